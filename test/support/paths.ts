@@ -1,0 +1,6 @@
+import path from 'node:path';
+
+export const REPOSITORY = path.resolve(import.meta.dirname, '../..');
+
+/** The shipped command. KILN_TEST_DIST points the tests at a build made with `scripts/build.mjs DIR`. */
+export const KILN = path.resolve(REPOSITORY, process.env.KILN_TEST_DIST ?? 'dist', 'kiln');
