@@ -1,15 +1,31 @@
 // Bundles src/ into dist/, or into the folder named by the first argument.
+import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { build } from 'esbuild';
 
 const root = path.resolve(import.meta.dirname, '..');
 const dist = path.resolve(root, process.argv[2] ?? 'dist');
+const read = (file) => fs.readFileSync(path.join(root, file), 'utf8');
+const { version } = JSON.parse(read('package.json'));
+
+// Any change to the code makes a new id, so that a running server of the old code is replaced.
+const sources = ['src', 'native', 'bin'].flatMap((folder) =>
+  fs.readdirSync(path.join(root, folder), { recursive: true }).map((file) => path.join(folder, file)),
+);
+const code = sources
+  .filter((file) => /\.(ts|c|sh)$/.test(file))
+  .sort()
+  .map(read);
+const id = createHash('sha256')
+  .update(JSON.stringify([version, code]))
+  .digest('hex')
+  .slice(0, 12);
 
 fs.rmSync(dist, { recursive: true, force: true });
 await build({
   absWorkingDir: root,
-  entryPoints: { cli: 'src/cli/main.ts' },
+  entryPoints: { cli: 'src/cli/main.ts', server: 'src/server/main.ts' },
   outdir: dist,
   bundle: true,
   splitting: true,
@@ -17,5 +33,11 @@ await build({
   platform: 'node',
   target: 'node20',
   packages: 'external',
+  define: { KILN_BUILD: JSON.stringify({ id, version }) },
 });
-fs.writeFileSync(path.join(dist, 'kiln'), '#!/usr/bin/env node\nimport("./cli.js");\n', { mode: 0o755 });
+
+const commands = [...read('src/cli/commands.ts').matchAll(/\['([\w-]+)', \(\) =>/g)].map(([, name]) => name);
+const launcher = read('bin/kiln.sh')
+  .replace('@COMMANDS@', ['help', ...commands].join(' | '))
+  .replace('@BUILD_ID@', id);
+fs.writeFileSync(path.join(dist, 'kiln'), launcher, { mode: 0o755 });

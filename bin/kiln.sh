@@ -1,0 +1,18 @@
+#!/bin/sh
+# The `kiln` command. A compile goes to the compiled client without starting any other process;
+# everything else, and the first compile, goes to Node. The build fills in the @NAMES@.
+case ${0##*/} in
+kiln) ;;
+*) set -- "${0##*/}" "$@" ;;
+esac
+case ${1-} in
+'' | -* | @COMMANDS@) ;;
+*)
+  if [ -e /lib/ld-linux-aarch64.so.1 ] && [ ! -e /lib64/ld-linux-x86-64.so.2 ]; then kiln_cpu=arm64; else kiln_cpu=x64; fi
+  kiln_client=${KILN_DIR:-${XDG_CACHE_HOME:-${HOME-}/.cache}/kiln}/native/@BUILD_ID@-$kiln_cpu-${LOGNAME-}/client
+  # It must be the user's own: a store may be shared.
+  if [ -O "$kiln_client" ] && [ -x "$kiln_client" ]; then exec "$kiln_client" "$0" "$@"; fi
+  ;;
+esac
+kiln_self=$(readlink -f -- "$0")
+exec node "${kiln_self%/*}/cli.js" "$@"

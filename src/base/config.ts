@@ -1,0 +1,97 @@
+// Settings come from the environment, then the nearest kiln.toml, then the user's config.toml.
+import fs from 'node:fs';
+import path from 'node:path';
+import { parse, TomlError } from 'smol-toml';
+import { InputError } from './errors.ts';
+import { ancestors, type Environment, statOf, under } from './files.ts';
+import { Lru } from './lru.ts';
+import { SETTINGS, type SettingName, type Settings, variableOf } from './settings.ts';
+
+type Values = Partial<Record<SettingName, unknown>>;
+
+const MAX_FILE_BYTES = 4 << 20;
+const NAMES = Object.keys(SETTINGS) as SettingName[];
+const VARIABLES = NAMES.map((name) => [name, variableOf(name)] as const);
+const DEFAULTS: Values = Object.fromEntries(NAMES.map((name) => [name, SETTINGS[name].fallback]));
+const parsedFiles = new Lru<string, Values>(64);
+
+/** The store that the environment alone names. bin/kiln.sh and native/client.c work it out the same way. */
+export function homeStore(env: Environment, cwd: string): string {
+  return under(cwd, env.KILN_DIR || `${env.XDG_CACHE_HOME || `${env.HOME ?? ''}/.cache`}/kiln`);
+}
+
+function parseValue(name: SettingName, text: string, folder: string, env: Environment, place: string): unknown {
+  const { kind } = SETTINGS[name];
+  const value = kind.parse(text, (file) =>
+    path.resolve(
+      folder,
+      file.replace(/^~(?=\/)/, () => env.HOME ?? '~'),
+    ),
+  );
+  if (value === undefined) throw new InputError(`${place} is "${text}"; use ${kind.expects}`);
+  return value;
+}
+
+/** The text of a TOML file, as UTF-8 or as the UTF-16 that Windows tools save. */
+function readText(file: string): string {
+  const bytes = fs.readFileSync(file);
+  return new TextDecoder(bytes[0] === 0xff ? 'utf-16le' : bytes[0] === 0xfe ? 'utf-16be' : 'utf-8').decode(bytes);
+}
+
+export function parseToml(file: string, text: string): Record<string, unknown> {
+  try {
+    return parse(text);
+  } catch (error) {
+    if (!(error instanceof TomlError)) throw error;
+    throw new InputError(
+      `${file}:${error.line}:${error.column}: ${error.message.split('\n')[0]}; correct the TOML there`,
+    );
+  }
+}
+
+function parseFile(file: string, env: Environment, trusted: boolean): Values {
+  const text = readText(file);
+  const lines = text.split('\n');
+  const values: Values = {};
+  for (const [key, value] of Object.entries(parseToml(file, text))) {
+    if (key === 'targets') continue;
+    const place = `${file}:${lines.findIndex((line) => line.replace(/^[\s"'[]+/, '').startsWith(key)) + 1}: ${key}`;
+    const name = NAMES.find((known) => known === key);
+    if (!name) throw new InputError(`${place} is not a setting; use one of ${NAMES.join(', ')}`);
+    if (SETTINGS[name].personal && !trusted) {
+      throw new InputError(
+        `${place} cannot be set by a project; use ${variableOf(name)} or ~/.config/kiln/config.toml`,
+      );
+    }
+    const spelled = Array.isArray(value) ? value.join(':') : typeof value === 'object' ? '' : String(value);
+    values[name] = parseValue(name, spelled, path.dirname(file), env, place);
+  }
+  return values;
+}
+
+function readFile(file: string, env: Environment, trusted: boolean): Values | undefined {
+  const stats = statOf(file);
+  if (!stats?.isFile()) return undefined;
+  if (stats.size > MAX_FILE_BYTES) throw new InputError(`${file} is larger than 4 MiB; make it smaller`);
+  const version = `${file}\0${stats.ino} ${stats.size} ${stats.ctimeMs}`;
+  return parsedFiles.get(version) ?? parsedFiles.set(version, parseFile(file, env, trusted));
+}
+
+function projectValues(env: Environment, cwd: string): Values | undefined {
+  for (const folder of ancestors(cwd)) {
+    const values = readFile(under(folder, 'kiln.toml'), env, false);
+    if (values) return values;
+  }
+  return undefined;
+}
+
+export function loadSettings(env: Environment, cwd: string): Settings & { dir: string } {
+  const userFile = `${env.XDG_CONFIG_HOME || `${env.HOME ?? ''}/.config`}/kiln/config.toml`;
+  const values = { ...DEFAULTS, ...readFile(userFile, env, true), ...projectValues(env, cwd) };
+  for (const [name, variable] of VARIABLES) {
+    const text = env[variable];
+    if (text) values[name] = parseValue(name, text, cwd, env, variable);
+  }
+  values.dir ??= homeStore(env, cwd);
+  return values as Settings & { dir: string };
+}

@@ -1,0 +1,91 @@
+import { randomUUID } from 'node:crypto';
+import fs from 'node:fs';
+import path from 'node:path';
+
+export type Environment = Readonly<Record<string, string | undefined>>;
+
+const NO_THROW = { throwIfNoEntry: false };
+
+/** `stat`, where any path that cannot be reached counts as absent. */
+export function statOf(file: string, follow = true): fs.Stats | undefined {
+  try {
+    return follow ? fs.statSync(file, NO_THROW) : fs.lstatSync(file, NO_THROW);
+  } catch {
+    return undefined;
+  }
+}
+
+export function readIfPresent(file: string): Buffer | undefined {
+  try {
+    return fs.readFileSync(file);
+  } catch {
+    return undefined;
+  }
+}
+
+export function listIfPresent(folder: string): string[] {
+  try {
+    return fs.readdirSync(folder);
+  } catch {
+    return [];
+  }
+}
+
+/** Joins without folding `..`, which would be wrong after a symbolic link. */
+export function under(folder: string, file: string): string {
+  return file.startsWith('/') ? file : `${folder === '/' ? '' : folder}/${file}`;
+}
+
+export function isInside(folder: string, file: string): boolean {
+  return file.startsWith(folder) && (file.length === folder.length || file[folder.length] === '/' || folder === '/');
+}
+
+/** The folder itself, then each one above it. */
+export function* ancestors(folder: string): Generator<string> {
+  for (let current = folder; ; current = path.dirname(current)) {
+    yield current;
+    if (current === path.dirname(current)) return;
+  }
+}
+
+/** A name beside `file`, to write under before publishing by rename. */
+export function temporaryBeside(file: string): string {
+  return `${path.dirname(file)}/.kiln-${randomUUID()}.tmp`;
+}
+
+export function writeAtomically(file: string, data: string | Uint8Array, temporary = temporaryBeside(file)): void {
+  try {
+    fs.mkdirSync(path.dirname(file), { recursive: true });
+    fs.writeFileSync(temporary, data);
+    fs.renameSync(temporary, file);
+  } catch (error) {
+    fs.rmSync(temporary, { force: true });
+    throw error;
+  }
+}
+
+/** Reads a file in pieces, so that memory stays flat. Each piece is valid until the next is read. */
+export function* piecesOf(file: string, size: number): Generator<Buffer> {
+  const descriptor = fs.openSync(file, 'r');
+  try {
+    const buffer = Buffer.allocUnsafe(Math.min(size, fs.fstatSync(descriptor).size + 1));
+    for (;;) {
+      const length = fs.readSync(descriptor, buffer);
+      if (length === 0) return;
+      yield buffer.subarray(0, length);
+    }
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
+/** Whether a file holds any of the patterns, which must be shorter than 8 KiB. */
+export function fileHolds(file: string, patterns: readonly (string | Buffer)[]): boolean {
+  let tail = Buffer.alloc(0);
+  for (const piece of piecesOf(file, 1 << 20)) {
+    const seam = Buffer.concat([tail, piece.subarray(0, 8192)]);
+    if (patterns.some((pattern) => piece.includes(pattern) || seam.includes(pattern))) return true;
+    tail = Buffer.from(piece.subarray(-8192));
+  }
+  return false;
+}

@@ -1,0 +1,88 @@
+// Every setting is one row here. The rows also generate docs/settings.md.
+import { parseDuration, parseSize } from './units.ts';
+
+interface Kind<T> {
+  /** Undefined when the text is not valid. `resolve` makes a path absolute. */
+  parse(text: string, resolve: (file: string) => string): T | undefined;
+  expects: string;
+}
+
+export interface Setting<T> {
+  kind: Kind<T>;
+  fallback: T;
+  shownDefault: string;
+  meaning: string;
+  /** Belongs to the machine rather than the project: a checked-out kiln.toml cannot set it. */
+  personal: boolean;
+}
+
+const SWITCH: Kind<boolean> = {
+  parse: (text) => (/^(1|true|on|yes)$/i.test(text) ? true : /^(0|false|off|no)$/i.test(text) ? false : undefined),
+  expects: '1 or 0 (also true, false, on, off, yes, no)',
+};
+const COUNT: Kind<number> = {
+  parse: (text) => (/^[1-9]\d{0,5}$/.test(text) ? Number(text) : undefined),
+  expects: 'a whole number above 0',
+};
+const SIZE: Kind<number> = { parse: parseSize, expects: 'a size such as 500MB or 20GiB' };
+const DURATION: Kind<number> = { parse: parseDuration, expects: 'a time such as 90s, 12h or 30d' };
+const PATH: Kind<string> = { parse: (text, resolve) => resolve(text), expects: 'a path' };
+const PATHS: Kind<readonly string[]> = {
+  parse: (text, resolve) => text.split(':').filter(Boolean).map(resolve),
+  expects: 'paths separated by colons',
+};
+
+function project<T>(kind: Kind<T>, fallback: T, shownDefault: string, meaning: string): Setting<T> {
+  return { kind, fallback, shownDefault, meaning, personal: false };
+}
+
+function personal<T>(kind: Kind<T>, fallback: T, shownDefault: string, meaning: string): Setting<T> {
+  return { ...project(kind, fallback, shownDefault, meaning), personal: true };
+}
+
+const off = (meaning: string): Setting<boolean> => project(SWITCH, false, 'off', meaning);
+const on = (meaning: string): Setting<boolean> => project(SWITCH, true, 'on', meaning);
+
+export const SETTINGS = {
+  dir: personal<string | undefined>(PATH, undefined, '`$XDG_CACHE_HOME/kiln`', 'The store. Each has its own server.'),
+  max_size: personal(
+    SIZE,
+    20 * 2 ** 30,
+    '`20GiB`',
+    'Above this the least recently used files are evicted. 0 is no limit.',
+  ),
+  max_age: personal(DURATION, 30 * 86_400_000, '`30d`', 'Files unused for this long are evicted. `0s` is no limit.'),
+  jobs: personal<number | undefined>(COUNT, undefined, 'what affinity and cgroup allow', 'Steps run at once.'),
+  memory: personal<number | undefined>(
+    SIZE,
+    undefined,
+    'what the machine and cgroup allow',
+    'Memory for all running steps.',
+  ),
+  idle_timeout: personal(DURATION, 600_000, '`10m`', 'The server exits after this long without a request.'),
+  base_dir: project<string | undefined>(
+    PATH,
+    undefined,
+    'found automatically',
+    'The project root, for sharing between checkouts.',
+  ),
+  extra_files: project(PATHS, [], 'none', 'More files to put in every key, separated by colons.'),
+  disable: off('Run the plain compiler.'),
+  recache: off('Rebuild every step and replace what is stored.'),
+  readonly: off('Use stored results but store nothing.'),
+  verify: off('After a hit, compile again without the cache and fail on a difference.'),
+  token_keys: on('Key steps on tokens, so that comments and moved lines cost one preprocess.'),
+  arch_reuse: on('Reuse the steps of one architecture when the list of architectures changes.'),
+  detach_host: on('Compile host code apart from device code and insert the device code afterwards.'),
+  cut_off: on('Stop after the front end when device code is unchanged.'),
+  snapshots: on("Precompile a HIP file's leading headers once they are seen again."),
+  device_link: on('Cache device links.'),
+  jobserver: on("Run a compile's steps in parallel only on slots from the build tool's jobserver, if it has one."),
+};
+
+export type SettingName = keyof typeof SETTINGS;
+export type Settings = { readonly [Name in SettingName]: (typeof SETTINGS)[Name]['fallback'] };
+
+export function variableOf(name: string): string {
+  return `KILN_${name.toUpperCase()}`;
+}
