@@ -1,0 +1,51 @@
+// A blob file is "KLB1", then pieces: a little-endian u32 length and one zstd frame of at most
+// 1 MiB of content. Pieces keep memory flat and let other requests run between them.
+import { createHash } from 'node:crypto';
+import fs from 'node:fs';
+import { setImmediate as breathe } from 'node:timers/promises';
+import type { Digest } from '../base/digest.ts';
+import { loadZstd } from '../base/zstd.ts';
+
+export const PIECE_BYTES = 1 << 20;
+const MAGIC = Buffer.from('KLB1');
+
+export async function writeBlob(descriptor: number, pieces: Iterable<Uint8Array>): Promise<void> {
+  const zstd = await loadZstd();
+  const length = Buffer.alloc(4);
+  fs.writeFileSync(descriptor, MAGIC);
+  for (const piece of pieces) {
+    const frame = zstd.compress(piece);
+    length.writeUInt32LE(frame.length);
+    fs.writeFileSync(descriptor, length);
+    fs.writeFileSync(descriptor, frame);
+    if (piece.length === PIECE_BYTES) await breathe();
+  }
+}
+
+/** Hands the content to `sink`. False means damage, and what `sink` received must be thrown away. */
+export async function readBlob(
+  descriptor: number,
+  digest: Digest,
+  sink: (piece: Uint8Array) => void,
+): Promise<boolean> {
+  const zstd = await loadZstd();
+  const hash = createHash('sha256');
+  const word = Buffer.alloc(4);
+  if (fs.readSync(descriptor, word) !== 4 || !word.equals(MAGIC)) return false;
+  for (;;) {
+    const got = fs.readSync(descriptor, word);
+    if (got === 0) return hash.digest('hex') === digest;
+    if (got < 4 || word.readUInt32LE() > 2 * PIECE_BYTES) return false;
+    const frame = Buffer.allocUnsafe(word.readUInt32LE());
+    if (fs.readSync(descriptor, frame) !== frame.length) return false;
+    let piece: Uint8Array;
+    try {
+      piece = zstd.decompress(frame, PIECE_BYTES);
+    } catch {
+      return false;
+    }
+    hash.update(piece);
+    sink(piece);
+    if (piece.length === PIECE_BYTES) await breathe();
+  }
+}

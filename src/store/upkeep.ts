@@ -1,0 +1,134 @@
+// Whole-store jobs: measuring, evicting, checking and emptying.
+import fs from 'node:fs';
+import { setImmediate as breathe } from 'node:timers/promises';
+import { isDigest } from '../base/digest.ts';
+import { listIfPresent, readIfPresent, statOf, writeAtomically } from '../base/files.ts';
+import { type Area, diskSpace, type Store } from './store.ts';
+
+export interface Limits {
+  max_size: number;
+  max_age: number;
+}
+
+export interface Usage {
+  files: number;
+  bytes: number;
+}
+
+interface StoredFile {
+  area: Area;
+  name: string;
+  bytes: number;
+  usedAt: number;
+}
+
+const HOUR_MS = 3_600_000;
+/** Evicting a little extra keeps a full store from being walked after every compile. */
+const EVICT_DOWN_TO = 0.9;
+
+async function* walk(store: Store): AsyncGenerator<StoredFile> {
+  for (const area of ['entries', 'blobs'] as const) {
+    for (const shard of listIfPresent(`${store.root}/${area}`)) {
+      for (const name of listIfPresent(`${store.root}/${area}/${shard}`).filter(isDigest)) {
+        const stats = statOf(store.fileOf(area, name));
+        if (stats) yield { area, name, bytes: diskSpace(stats.size), usedAt: stats.mtimeMs };
+      }
+      await breathe();
+    }
+  }
+}
+
+function count(usage: Usage, file: StoredFile): void {
+  usage.files += 1;
+  usage.bytes += file.bytes;
+}
+
+export async function measure(store: Store): Promise<Usage> {
+  const usage = { files: 0, bytes: 0 };
+  for await (const file of walk(store)) count(usage, file);
+  return usage;
+}
+
+/** Removes what has not been written to for `age` milliseconds. */
+function sweep(folder: string, age: number): void {
+  for (const name of listIfPresent(folder)) {
+    const file = `${folder}/${name}`;
+    if (Date.now() - (statOf(file)?.mtimeMs ?? 0) > age) fs.rmSync(file, { recursive: true, force: true });
+  }
+}
+
+export async function clean(store: Store, limits: Limits): Promise<{ removed: Usage; kept: Usage }> {
+  sweep(`${store.root}/tmp`, HOUR_MS);
+  // The programs of a version still in use are compiled again in a moment.
+  sweep(`${store.dir}/native`, 30 * 24 * HOUR_MS);
+  const files: StoredFile[] = [];
+  for await (const file of walk(store)) files.push(file);
+  files.sort((a, b) => b.usedAt - a.usedAt);
+
+  const total = files.reduce((sum, file) => sum + file.bytes, 0);
+  const room = limits.max_size > 0 && total > limits.max_size ? limits.max_size * EVICT_DOWN_TO : total;
+  const oldest = limits.max_age > 0 ? Date.now() - limits.max_age : 0;
+  const kept = { files: 0, bytes: 0 };
+  const removed = { files: 0, bytes: 0 };
+  for (const file of files) {
+    const stays = removed.files === 0 && file.usedAt >= oldest && kept.bytes + file.bytes <= room;
+    if (!stays) await fs.promises.rm(store.fileOf(file.area, file.name), { force: true });
+    count(stays ? kept : removed, file);
+  }
+  writeUsage(store, { bytes: kept.bytes, cleanedAt: Date.now() });
+  return { removed, kept };
+}
+
+/** Reads everything. Damaged files are removed, and their paths returned. */
+export async function verify(store: Store): Promise<{ checked: number; damaged: string[] }> {
+  let checked = 0;
+  const damaged: string[] = [];
+  for await (const { area, name } of walk(store)) {
+    const whole =
+      area === 'blobs' ? await store.read(name, () => {}, false) : store.readEntry(name, false) !== undefined;
+    if (!whole) damaged.push(store.fileOf(area, name));
+    checked += 1;
+  }
+  return { checked, damaged };
+}
+
+export async function clear(store: Store): Promise<Usage> {
+  const usage = await measure(store);
+  for (const name of ['entries', 'blobs', 'usage.json']) {
+    await fs.promises.rm(`${store.root}/${name}`, { recursive: true, force: true, maxRetries: 3 });
+  }
+  return usage;
+}
+
+interface UsageNote {
+  bytes: number;
+  cleanedAt: number;
+}
+
+function writeUsage(store: Store, note: UsageNote): void {
+  writeAtomically(`${store.root}/usage.json`, JSON.stringify(note));
+}
+
+function readUsage(store: Store): UsageNote {
+  try {
+    const { bytes, cleanedAt } = JSON.parse(String(readIfPresent(`${store.root}/usage.json`)));
+    return { bytes: Number(bytes) || 0, cleanedAt: Number(cleanedAt) || 0 };
+  } catch {
+    return { bytes: 0, cleanedAt: 0 };
+  }
+}
+
+/**
+ * Adds this process's writes to the store's running total, and cleans when that passes the limit
+ * or a day has gone by. Writers that race can lose an update; the next cleaning corrects it.
+ */
+export async function cleanIfDue(store: Store, limits: Limits): Promise<void> {
+  if (store.added === 0) return;
+  const note = readUsage(store);
+  note.bytes += store.added;
+  store.added = 0;
+  const full = limits.max_size > 0 && note.bytes > limits.max_size;
+  const period = Math.min(24 * HOUR_MS, limits.max_age || Number.POSITIVE_INFINITY);
+  if (full || Date.now() - note.cleanedAt > period) await clean(store, limits);
+  else writeUsage(store, note);
+}
