@@ -1,0 +1,107 @@
+// Everything that requests on one store share.
+import fs from 'node:fs';
+import type { Digest } from '../base/digest.ts';
+import { statOf } from '../base/files.ts';
+import type { Settings } from '../base/settings.ts';
+import { Counters } from '../store/counters.ts';
+import { Store } from '../store/store.ts';
+import { FileCache } from './file-cache.ts';
+import { History } from './history.ts';
+import { allowedCores, allowedMemory } from './machine.ts';
+import { Results } from './results.ts';
+import { type Budget, Scheduler } from './scheduler.ts';
+
+/** The rest is left for the server, the build tool, links and the delay in noticing growth. */
+const MEMORY_SHARE = 0.8;
+
+export class Engine {
+  readonly store: Store;
+  readonly files: FileCache;
+  readonly results: Results;
+  readonly history: History;
+  readonly counters: Counters;
+  readonly scheduler: Scheduler;
+  readonly #machine: Budget = { jobs: allowedCores(), memory: allowedMemory() * MEMORY_SHARE };
+  readonly #inFlight = new Map<Digest, Promise<unknown>>();
+
+  /** `tracer` gives the path of the compiled native/trace.c, if it can be had. */
+  constructor(
+    dir: string,
+    readonly tracer: () => string | undefined,
+  ) {
+    this.store = new Store(dir);
+    this.files = new FileCache(this.store);
+    this.results = new Results(this.store);
+    this.history = new History(this.store);
+    this.counters = new Counters(this.store);
+    this.scheduler = new Scheduler(this.#machine);
+    this.scheduler.onMadeRoom = (): void => this.counters.add('steps stopped for memory');
+  }
+
+  /** The latest request that runs a step sets the budget. */
+  useBudgetOf({ jobs, memory }: Settings): void {
+    this.scheduler.budget = { jobs: jobs ?? this.#machine.jobs, memory: memory || this.#machine.memory };
+  }
+
+  /** Looks `key` up, and makes it on a miss. Whoever arrives meanwhile waits, then looks again. */
+  async once<T>(
+    key: Digest,
+    signal: AbortSignal,
+    find: () => Promise<T | undefined>,
+    make: () => Promise<T>,
+  ): Promise<T> {
+    let waited = false;
+    for (;;) {
+      const earlier = this.#inFlight.get(key);
+      if (earlier && !waited) {
+        await settledOrAborted(earlier, signal);
+        waited = true;
+      }
+      const found = await find();
+      if (found) return found;
+      // After one wait the results evidently differ, so queueing further would only serialise them.
+      if (waited || !this.#inFlight.has(key)) break;
+    }
+    const making = make();
+    this.#inFlight.set(key, making);
+    try {
+      return await making;
+    } finally {
+      if (this.#inFlight.get(key) === making) this.#inFlight.delete(key);
+    }
+  }
+
+  /** Notes why a call was not cached, in a file that is started afresh at 1 MiB. */
+  log(text: string): void {
+    const file = `${this.store.dir}/bypass.log`;
+    try {
+      fs.writeFileSync(file, `${new Date().toISOString()} ${text}\n`, {
+        flag: (statOf(file)?.size ?? 0) > 1 << 20 ? 'w' : 'a',
+      });
+    } catch {
+      // The store is read-only or gone.
+    }
+  }
+
+  /** Stores what it can. A full or read-only store must not fail a build. */
+  async tryStoring(write: () => Promise<void> | void): Promise<void> {
+    try {
+      await write();
+    } catch {
+      this.counters.add('store errors');
+    }
+  }
+}
+
+function settledOrAborted(promise: Promise<unknown>, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) => {
+    signal.throwIfAborted();
+    const abort = (): void => reject(signal.reason);
+    const done = (): void => {
+      signal.removeEventListener('abort', abort);
+      resolve();
+    };
+    signal.addEventListener('abort', abort);
+    promise.then(done, done);
+  });
+}

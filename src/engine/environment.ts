@@ -1,0 +1,31 @@
+// The variables that matter. Those that a wrapper script mentions are added as facts (observe.ts).
+import { digestOfRecord } from '../base/digest.ts';
+import type { Environment } from '../base/files.ts';
+import type { Roots } from '../base/roots.ts';
+
+/** Read by a driver, so their effect shows in its plan. */
+const DRIVER =
+  /^(NVCC_|HIP|HCC_|ROCM_|HSA_PATH$|DEVICE_LIB_PATH$|CUDA_(PATH|HOME)$|CCC_|PERL|PYTHON(PATH|HOME)$|(SYSTEM_)?INCLUDES$|LIBRARIES$|(CUDAFE|PTXAS|OCG|NVVM|NVLINK|NVASM)_FLAGS$|BASH_ENV$|ENV$)/;
+/** Read by the programs that do the work. */
+const TOOL =
+  /^(NV_|NVVM(?!_FLAGS)|LIBNVVM|__NV|CICC|PTXAS(?!_FLAGS)|CUDAFE(?!_FLAGS)|EDG_|AMD_|CLANG_|LLVM_|LLD_|OFFLOAD_BUNDLER_|COMPRESSED_BUNDLE_|GCC_(?!COLORS|URLS)|COMPILER_PATH$|LIBRARY_PATH$|CPATH$|\w+_INCLUDE_PATH$|SOURCE_DATE_EPOCH$|LD_|GNUTARGET$|SDKROOT$|POSIXLY_CORRECT$|AS_)/;
+const HARMLESS = /_VISIBLE_DEVICES$/;
+const DISPLAY = /^(LANG|LANGUAGE|LC_\w+|TERM|COLORTERM|TERM_URLS|COLUMNS|NO_COLOR|CLICOLOR\w*|GCC_COLORS|GCC_URLS)$/;
+
+function select(env: Environment, wanted: (name: string) => boolean): [string, string][] {
+  return Object.keys(env)
+    .filter(wanted)
+    .sort()
+    .map((name) => [name, env[name] ?? '']);
+}
+
+export function keyedVariables(env: Environment, roots: Roots, forDriver: boolean): string[] {
+  const matters = (name: string): boolean =>
+    (TOOL.test(name) || (forDriver && DRIVER.test(name))) && !HARMLESS.test(name);
+  return select(env, matters).map(([name, value]) => `${name}=${roots.text.mask(value)}`);
+}
+
+/** Everything that decides how messages look. It counts only for a result that has messages. */
+export function displayOf(env: Environment, columns: number | undefined): string {
+  return digestOfRecord([columns, select(env, (name) => DISPLAY.test(name))]);
+}

@@ -1,0 +1,166 @@
+// Answers questions about files with as few system calls as soundness allows.
+//
+// A folder's ctime changes whenever an entry is added, removed or replaced, so one `stat` of a
+// folder vouches for every remembered absence and link in it. A file's ctime changes on every
+// write and cannot be set back, so one `stat` vouches for its remembered digest.
+import fs from 'node:fs';
+import { digestOfRecord } from '../base/digest.ts';
+import { fileHolds, listIfPresent, statOf } from '../base/files.ts';
+import type { Roots } from '../base/roots.ts';
+import type { Store } from '../store/store.ts';
+import { contentId } from '../toolchain/content-id.ts';
+
+export const ABSENT = '-';
+export const FOLDER = 'd';
+export const PRESENT = 'f';
+
+interface Folder {
+  path: string;
+  round: number;
+  /** Goes up whenever the entries may have changed. */
+  version: number;
+  stats: Version | undefined;
+}
+
+type Version = Pick<fs.Stats, 'dev' | 'ino' | 'size' | 'ctimeMs' | 'mtimeMs'>;
+
+interface Entry {
+  folder: Folder;
+  folderVersion: number;
+  kind: string;
+  linkTarget: string;
+  stats: Version | undefined;
+  /** What has been worked out from this version of the content. */
+  derived: Map<string, string> | undefined;
+}
+
+const MAX_ENTRIES = 120_000;
+const MAX_DERIVED = 16;
+/** Digests of files above this size, the compilers themselves, outlive the server. */
+const WORTH_KEEPING = 2 << 20;
+const NO_FOLDER: Version = { dev: 0, ino: 0, size: 0, ctimeMs: 0, mtimeMs: 0 };
+
+function same(a: Version | undefined, b: Version): boolean {
+  return a?.ctimeMs === b.ctimeMs && a.ino === b.ino && a.size === b.size && a.mtimeMs === b.mtimeMs && a.dev === b.dev;
+}
+
+/** A second change within the same clock tick would not show, so a fresh time vouches for nothing. */
+function settled({ dev, ino, size, ctimeMs, mtimeMs }: Version): Version | undefined {
+  const tick = ctimeMs % 1000 === 0 ? 2000 : 20;
+  return Math.abs(Date.now() - ctimeMs) > tick ? { dev, ino, size, ctimeMs, mtimeMs } : undefined;
+}
+
+function kindOf(stats: fs.Stats | undefined): string {
+  return !stats ? ABSENT : stats.isDirectory() ? FOLDER : PRESENT;
+}
+
+export class FileCache {
+  readonly #entries = new Map<string, Entry>();
+  readonly #folders = new Map<string, Folder>();
+  #round = 0;
+
+  constructor(private readonly store: Store) {}
+
+  /** Folders are looked at once per round. Start one before each batch of questions. */
+  newRound(): void {
+    this.#round += 1;
+    if (this.#entries.size < MAX_ENTRIES) return;
+    this.#entries.clear();
+    this.#folders.clear();
+  }
+
+  kind(file: string): string {
+    const entry = this.#entry(file);
+    return entry.linkTarget ? kindOf(statOf(file)) : entry.kind;
+  }
+
+  /** Empty when the path is not a symbolic link. */
+  linkTarget(file: string): string {
+    return this.#entry(file).linkTarget;
+  }
+
+  listing(folder: string): string {
+    const read = (): string => digestOfRecord(listIfPresent(folder).sort());
+    const stats = statOf(folder);
+    return stats ? this.#derive(folder, stats, 'listing', read) : ABSENT;
+  }
+
+  /** The content's identity (see content-id.ts), marked when the file can be run; else its kind. */
+  content(file: string, roots?: Roots): string {
+    const stats = statOf(file);
+    if (!stats?.isFile()) return kindOf(stats);
+    return this.#derive(file, stats, roots?.id ?? '', () => {
+      try {
+        return this.#contentId(file, stats, roots) + (stats.mode & 0o100 ? 'x' : '');
+      } catch {
+        return 'unreadable';
+      }
+    });
+  }
+
+  holds(file: string, text: string): boolean {
+    return this.derive(file, `holds ${text}`, () => (fileHolds(file, [text]) ? 'yes' : '')) !== '';
+  }
+
+  /** Remembers `compute` for as long as the file stays as it is. Empty when it is not a file. */
+  derive(file: string, topic: string, compute: () => string): string {
+    const stats = statOf(file);
+    return stats?.isFile() ? this.#derive(file, stats, topic, compute) : '';
+  }
+
+  #derive(file: string, stats: fs.Stats, topic: string, compute: () => string): string {
+    const entry = this.#entries.get(file) ?? this.#entry(file);
+    if (!entry.derived || !same(entry.stats, stats) || entry.derived.size > MAX_DERIVED) {
+      entry.stats = settled(stats);
+      entry.derived = new Map();
+    }
+    let value = entry.derived.get(topic);
+    if (value === undefined) {
+      value = compute();
+      entry.derived.set(topic, value);
+    }
+    return value;
+  }
+
+  #contentId(file: string, stats: fs.Stats, roots: Roots | undefined): string {
+    const version = stats.size > WORTH_KEEPING && settled(stats);
+    if (!version) return contentId(file, stats.size, roots);
+    const key = digestOfRecord(['content', file, version, roots?.id]);
+    const known = this.store.readEntry<string>(key);
+    if (known) return known;
+    const id = contentId(file, stats.size, roots);
+    try {
+      if (same(statOf(file), version)) this.store.writeEntry(key, id);
+    } catch {
+      // It is only worked out again.
+    }
+    return id;
+  }
+
+  #entry(file: string): Entry {
+    let entry = this.#entries.get(file);
+    if (!entry) {
+      const parent = file.replace(/\/+[^/]*\/*$/, '') || '/';
+      const folder = this.#folders.get(parent) ?? { path: parent, round: -1, version: 0, stats: undefined };
+      this.#folders.set(parent, folder);
+      entry = { folder, folderVersion: -1, kind: ABSENT, linkTarget: '', stats: undefined, derived: undefined };
+      this.#entries.set(file, entry);
+    }
+    const { folder } = entry;
+    if (folder.round !== this.#round) {
+      const stats = statOf(folder.path) ?? NO_FOLDER;
+      if (!same(folder.stats, stats)) {
+        folder.stats = settled(stats);
+        folder.version += 1;
+      }
+      folder.round = this.#round;
+    }
+    if (entry.folderVersion !== folder.version) {
+      const stats = statOf(file, false);
+      entry.kind = kindOf(stats);
+      entry.linkTarget = stats?.isSymbolicLink() ? fs.readlinkSync(file) : '';
+      entry.folderVersion = folder.version;
+    }
+    return entry;
+  }
+}

@@ -1,0 +1,72 @@
+// What this machine, its affinity mask and its cgroups allow.
+import fs from 'node:fs';
+import os from 'node:os';
+import { digestOfRecord } from '../base/digest.ts';
+import { ancestors, listIfPresent, readIfPresent } from '../base/files.ts';
+
+type Read = (file: string) => string | undefined;
+
+const readText: Read = (file) => readIfPresent(file)?.toString();
+
+/** This process's cgroup and those above it, for cgroup v2 and for one v1 controller. */
+function* cgroups(controller: string, read: Read): Generator<string> {
+  for (const line of (read('/proc/self/cgroup') ?? '').split('\n')) {
+    const [, controllers, group] = /^\d+:([^:]*):(\/.*)$/.exec(line) ?? [];
+    if (group === undefined || (controllers && !controllers.split(',').includes(controller))) continue;
+    for (const folder of ancestors(group))
+      yield `/sys/fs/cgroup${controllers ? `/${controller}` : ''}${folder.replace(/\/$/, '')}`;
+  }
+}
+
+export function allowedCores(read = readText, affinity = os.availableParallelism()): number {
+  let cores = affinity;
+  for (const folder of cgroups('cpu', read)) {
+    const v1 = (): string => `${read(`${folder}/cpu.cfs_quota_us`)} ${read(`${folder}/cpu.cfs_period_us`)}`;
+    const [quota = 0, period = 0] = (read(`${folder}/cpu.max`) ?? v1()).trim().split(/\s+/).map(Number);
+    if (quota > 0 && period > 0) cores = Math.min(cores, Math.ceil(quota / period));
+  }
+  return cores;
+}
+
+export function allowedMemory(read = readText, installed = os.totalmem()): number {
+  let bytes = installed;
+  for (const folder of cgroups('memory', read)) {
+    for (const name of ['memory.max', 'memory.high', 'memory.limit_in_bytes']) {
+      bytes = Math.min(bytes, Number(read(`${folder}/${name}`)) || bytes);
+    }
+  }
+  return bytes;
+}
+
+/** Resident memory by process group. */
+export function residentBytes(): Map<number, number> {
+  const groups = new Map<number, number>();
+  for (const pid of listIfPresent('/proc').filter((name) => /^\d+$/.test(name))) {
+    const stat = readText(`/proc/${pid}/stat`) ?? '';
+    const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+    const group = Number(fields[2]);
+    groups.set(group, (groups.get(group) ?? 0) + Number(fields[21]) * pageBytes());
+  }
+  return groups;
+}
+
+let page: number | undefined;
+
+function pageBytes(): number {
+  page ??= Number(/KernelPageSize:\s*(\d+)/.exec(readText('/proc/self/smaps') ?? '')?.[1] ?? 4) * 1024;
+  return page;
+}
+
+let processor: string | undefined;
+
+/** Everything that `-march=native` can depend on. */
+export function processorId(): string {
+  processor ??= digestOfRecord([
+    ...new Set(
+      fs
+        .readFileSync('/proc/cpuinfo', 'utf8')
+        .match(/^(vendor_id|cpu family|model|stepping|cache size|flags|Features|CPU ).*/gm),
+    ),
+  ]);
+  return processor;
+}

@@ -1,0 +1,88 @@
+import type { Digest } from '../base/digest.ts';
+import type { Environment } from '../base/files.ts';
+import type { RootName } from '../base/roots.ts';
+import type { Artifact } from './artifact.ts';
+import type { Facts, Givens } from './facts.ts';
+import type { Finished } from './trace.ts';
+
+/** One run of one tool. It runs in the request's folder, and its own files are in `HERE`. */
+export interface Step<Notes = undefined> {
+  /** The role, then perhaps a space and the architecture. */
+  name: string;
+  argv: string[];
+  env: Environment;
+  /** Placed in `HERE`, by name. */
+  inputs?: Record<string, Artifact>;
+  /** Names in `HERE`. */
+  outputs?: string[];
+  /** Other names that the tool may leave in `HERE`. Anything else there is an output that Kiln does not know. */
+  scrap?: string[];
+  /** Outputs that carry source paths in line markers only, so that a path in them binds nothing. */
+  marked?: string[];
+  /** Absolute paths that the tool writes itself. Such a step is never cached; its request may be. */
+  writes?: string[];
+  /** Absolute paths that the tool may look at without depending on them. */
+  ignores?: string[];
+  /** Without a key the step runs every time. */
+  key?: StepKey;
+  /** Its messages are not for the user. */
+  quiet?: boolean;
+  /** A failure is returned rather than thrown. */
+  mayFail?: boolean;
+  /** The names of the longest chain of steps that wait for this one. */
+  before?: string[];
+  /** Examines a fresh result. `file` gives the path of a name in `HERE`. */
+  review?(file: (name: string) => string, run: Finished, facts: Facts): Review<Notes>;
+}
+
+export interface StepKey {
+  /** Stands for `argv` where some arguments cannot change the output. */
+  args?: string[];
+  /** Stands for the inputs' digests: tokens, where positions may not matter. */
+  content?: unknown;
+  /** With `content`: the inputs exactly, line numbers and paths included. */
+  positions?: Digest;
+  /** The inputs came from a result made at other positions. */
+  shifted?: boolean;
+  /** Positions are known to reach the output. */
+  positional?: boolean;
+  /** Facts that `content` already vouches for. */
+  covered?: Facts;
+  /** Values outside the key, which count only if the review says that they were used. */
+  givens?: Givens;
+}
+
+export interface Review<Notes> {
+  /** Kept with the result. */
+  notes: Notes;
+  positional?: boolean;
+  roots?: RootName[];
+  uses?: string[];
+  /** Why this result must not be stored, if it must not. */
+  unstable?: string | undefined;
+}
+
+/** A step's result as it is stored. */
+export interface StepRecord<Notes> {
+  outputs: Record<string, Artifact>;
+  /** Byte strings. */
+  stdout: string;
+  stderr: string;
+  notes: Notes;
+  cpuMs: number;
+  positions?: Digest | undefined;
+  positional: boolean;
+}
+
+export interface StepResult<Notes = undefined> extends StepRecord<Notes> {
+  status: number;
+  facts: Facts;
+  /** Made at other positions: right as code, but not for line numbers in later messages. */
+  shifted: boolean;
+}
+
+export function outputOf(result: StepRecord<unknown>, name: string): Artifact {
+  const artifact = result.outputs[name];
+  if (!artifact) throw new Error(`a step did not make ${name}`);
+  return artifact;
+}
