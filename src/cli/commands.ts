@@ -1,0 +1,9 @@
+import type { Command } from 'commander';
+
+/** Any other first word names a compiler. Each command's file is loaded only when it may be needed. */
+export const COMMANDS = new Map<string, () => Promise<{ register(program: Command): void }>>([
+  ['toolchain', () => import('./toolchain.ts')],
+  ['stats', () => import('./stats.ts')],
+  ['cache', () => import('./cache.ts')],
+  ['server', () => import('./server.ts')],
+]);

@@ -1,0 +1,79 @@
+import type { Command } from 'commander';
+import { loadSettings } from '../base/config.ts';
+import { formatDuration, formatSize } from '../base/units.ts';
+import { ask } from '../server/client.ts';
+import { Counters, type Counts } from '../store/counters.ts';
+import { Store } from '../store/store.ts';
+import { measure } from '../store/upkeep.ts';
+import { type JsonOption, labelled, report } from './print.ts';
+
+const EVENTS = [
+  'store errors',
+  'steps stopped for memory',
+  'steps run again alone',
+  'hits that failed verification',
+  'hits that could not be verified',
+];
+
+/** The counters under a prefix, commonest first. */
+function group(counts: Counts, prefix: string): Record<string, number> {
+  const rows = [...counts].filter(([name]) => name.startsWith(prefix)).sort(([, a], [, b]) => b - a);
+  return Object.fromEntries(rows.map(([name, count]) => [name.slice(prefix.length), count]));
+}
+
+function section(title: string, counts: Record<string, number>): string[] {
+  const rows = Object.entries(counts);
+  return rows.length === 0 ? [] : ['', title, ...labelled(rows, '  ')];
+}
+
+async function stats(options: JsonOption & { zero?: boolean }): Promise<void> {
+  const settings = loadSettings(process.env, process.cwd());
+  const store = new Store(settings.dir);
+  const counters = new Counters(store);
+  if (options.zero) {
+    if (!(await ask('zero'))) counters.zero();
+    if (!options.json) return;
+  }
+  await ask('flush');
+  const counts = counters.read();
+  const count = (name: string): number => counts.get(name) ?? 0;
+  const data = {
+    savedMs: count('saved ms'),
+    hits: count('hits'),
+    partialHits: count('partial hits'),
+    misses: count('misses'),
+    failures: count('failures'),
+    steps: { reused: count('steps reused'), run: count('steps run') },
+    bypasses: group(counts, 'bypass: '),
+    notStored: group(counts, 'not stored: '),
+    events: Object.fromEntries(EVENTS.filter(count).map((name) => [name, count(name)])),
+    store: { dir: settings.dir, ...(await measure(store)), maxBytes: settings.max_size },
+  };
+  report(options, data, () => [
+    ...labelled([
+      ['Time saved', `${formatDuration(data.savedMs)} of compiler CPU time`],
+      ['Hits', data.hits],
+      ['Partial hits', data.partialHits],
+      ['Misses', data.misses],
+      ['Failed compiles', data.failures],
+      ['Steps', `${data.steps.reused} reused, ${data.steps.run} run`],
+      [
+        'Store',
+        `${formatSize(data.store.bytes)}${settings.max_size ? ` of ${formatSize(settings.max_size)}` : ''} in ${settings.dir}`,
+      ],
+    ]),
+    ...section(`Run by the plain compiler (each call is in ${settings.dir}/bypass.log)`, data.bypasses),
+    ...section('Compiled but not stored whole', data.notStored),
+    ...section('Events', data.events),
+  ]);
+}
+
+export function register(program: Command): void {
+  program
+    .command('stats')
+    .description('show the time saved, hits, misses and the reasons for bypasses')
+    .option('--zero', 'set the counters to zero')
+    .option('--json', 'print JSON')
+    .addHelpText('after', '\nExample:\n  kiln stats --zero && ninja && kiln stats')
+    .action(stats);
+}

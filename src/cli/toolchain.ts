@@ -1,0 +1,46 @@
+import type { Command } from 'commander';
+import { loadSettings } from '../base/config.ts';
+import { errorMessage, InputError } from '../base/errors.ts';
+import { ensureNative, nativePath } from '../base/install.ts';
+import { findProgram } from '../base/programs.ts';
+import { type Fingerprint, fingerprintOf } from '../drivers/fingerprint.ts';
+import { Engine } from '../engine/engine.ts';
+import { type JsonOption, report } from './print.ts';
+
+const USUAL = ['nvcc', 'hipcc', 'amdclang++', 'clang++', 'g++'];
+
+async function toolchain(compiler: string | undefined, compilerOptions: string[], options: JsonOption): Promise<void> {
+  const { env } = process;
+  const cwd = process.cwd();
+  const tracer = nativePath('trace', env, cwd);
+  const engine = new Engine(loadSettings(env, cwd).dir, () =>
+    ensureNative('trace', tracer, env) ? tracer : undefined,
+  );
+  const toolchains: Fingerprint[] = [];
+  for (const name of compiler ? [compiler] : USUAL.filter((usual) => findProgram(usual, env, cwd))) {
+    try {
+      toolchains.push(await fingerprintOf(engine, name, compilerOptions, env, cwd));
+    } catch (error) {
+      if (compiler) throw error;
+      console.error(`kiln: ${errorMessage(error)}`);
+    }
+  }
+  if (toolchains.length === 0) throw new InputError(`none of ${USUAL.join(', ')} works from PATH; name a compiler`);
+  report(options, { toolchains }, () =>
+    toolchains.flatMap(({ compiler: file, fingerprint, parts }) => [
+      `${file}  ${fingerprint}`,
+      ...parts.map(({ kind, digest, path }) => `  ${kind.padEnd(7)}  ${digest.slice(0, 12)}  ${path}`),
+    ]),
+  );
+}
+
+export function register(program: Command): void {
+  program
+    .command('toolchain')
+    .description("show a toolchain's fingerprint and its parts")
+    .argument('[compiler]', 'by default, each usual one on PATH')
+    .argument('[options...]', 'options that choose parts of the toolchain, after --')
+    .option('--json', 'print JSON')
+    .addHelpText('after', '\nExample:\n  kiln toolchain nvcc -- -ccbin g++-12')
+    .action(toolchain);
+}

@@ -1,0 +1,158 @@
+// HIP with clang's classic offload driver: a pass and lld for each architecture, the bundler, then the host.
+import fs from 'node:fs';
+import path from 'node:path';
+import { fileHolds, under } from '../../base/files.ts';
+import { asBytes } from '../../base/roots.ts';
+import { spliceSection } from '../../binary/splice.ts';
+import { type Artifact, artifactOf } from '../../engine/artifact.ts';
+import { outputOf } from '../../engine/step.ts';
+import { HERE } from '../../engine/trace.ts';
+import { type Built, type Call, joinMessages, unitIdentity } from '../driver.ts';
+import { type Command, type Done, escapeRegExp, Graph, type Wiring, wire } from '../graph.ts';
+import { isClangFrontEnd, isHostLink, type Jobs } from '../jobs.ts';
+import { hidesPaths, valuesOf, without } from '../options.ts';
+import { DEPFILE } from '../preprocess.ts';
+import type { Probed } from '../probe.ts';
+import { cannotBeLinkedTwice } from '../whole.ts';
+import { HipPass } from './pass.ts';
+
+const PLACEHOLDER = 'The device code is inserted here.';
+const toolOf = (job: readonly string[]): string => path.basename(job[0] ?? '').replace(/-\d+$/, '');
+const isPass = (job: readonly string[]): boolean => isClangFrontEnd(job) && job.at(-2) === 'hip';
+
+/** Whether every job is one that this driver knows how to run by itself. */
+export function splits({ jobs, familiar, embedder }: Jobs, probed: Probed): boolean {
+  const known = (job: string[], at: number): boolean =>
+    isPass(job) ||
+    /^(lld|ld\.lld|clang-offload-bundler)$/.test(toolOf(job)) ||
+    (toolOf(job) === 'llvm-mc' && embedder !== '') ||
+    isHostLink(job, jobs[at - 1]);
+  const sideOutputs = jobs
+    .flat()
+    .some((arg) => /^-(split-dwarf|serialize-diag|opt-record-file|stack-usage-file|fembed-offload)/.test(arg));
+  const hip = jobs.some((job) => isPass(job) || toolOf(job) === 'llvm-mc');
+  return hip && familiar && probed.replayable && probed.stdout === '' && !sideOutputs && jobs.every(known);
+}
+
+/** clang's own unit id hashes every option, so it would change with the list of architectures. */
+function unitIdOf(call: Call, { args }: Probed, source: string): string {
+  const varying =
+    /^(--(no-)?(offload|cuda-gpu)-arch=|--amdgpu-target=|-MM?D$|-MP$|-f(no-)?(color-diagnostics|diagnostics-color))/;
+  return unitIdentity(call, [source, valuesOf(args, '-o').at(-1) ?? ''], without(args, varying, /^-(M[FTQ]|o)$/)).slice(
+    0,
+    16,
+  );
+}
+
+async function hostPass(
+  { session }: Call,
+  graph: Graph<Artifact>,
+  command: Command,
+  pass: HipPass,
+): Promise<Done<Artifact>> {
+  const [[planned, name] = []] = command.reads;
+  const { argv } = command;
+  const detaches =
+    session.settings.detach_host &&
+    argv.includes('-emit-obj') &&
+    !hidesPaths(argv) &&
+    !argv.some((arg) => arg.startsWith('-mcmodel'));
+  if (planned !== undefined && name !== undefined && detaches) {
+    const [objectName = ''] = command.makes.values();
+    const host = await pass.compile({ [name]: session.artifactFrom(PLACEHOLDER) });
+    const splice = {
+      object: await session.fileOf(outputOf(host, objectName)),
+      sections: ['.hip_fatbin'],
+      placeholder: Buffer.from(PLACEHOLDER),
+      payload: await session.fileOf(await graph.file(planned)),
+      padTo: 1,
+      target: session.scratch.fresh(),
+    };
+    if (spliceSection(splice)) return { ...host, outputs: { [objectName]: artifactOf(splice.target) } };
+    // A unit with nothing to register embeds nothing.
+    if (!fileHolds(splice.object, [PLACEHOLDER])) return host;
+  }
+  return pass.compile(await graph.inputs(command.reads));
+}
+
+/** The driver writes this assembly file itself, for llvm-mc to turn the bundle into an object. */
+function embedding({ session }: Call, command: Command, embedder: string, wiring: Wiring): Record<string, Artifact> {
+  const [[script, name] = ['', '']] = [...command.makes].filter(([planned]) => planned.endsWith('.mcin'));
+  command.makes.delete(script);
+  const text = embedder.replace(wiring.temporaries, (planned) => {
+    command.reads.set(planned, 'bundle');
+    return `${HERE}/bundle`;
+  });
+  return { [name]: session.artifactFrom(asBytes(text)) };
+}
+
+export async function compileHip(call: Call, probed: Probed, { jobs, notices, embedder }: Jobs): Promise<Built> {
+  const { session } = call;
+  const { env, temporary } = probed;
+  const { cwd } = session.request;
+  const wiring: Wiring = {
+    temporaries: new RegExp(`${escapeRegExp(temporary)}/[^"\\n]*`, 'g'),
+    localName: (planned, clash) => `file${clash}${path.extname(planned)}`,
+    outputOption: /^(-o$|-outputs?=)/,
+  };
+  const pinned = probed.args.some((arg) => /^(-cuid=|-fuse-cuid=none)/.test(arg));
+  const graph = new Graph<Artifact>(session);
+  const made = new Set<string>();
+  const depfiles = new Map<string, HipPass>();
+  const unitIds = new Set<string>();
+  for (const [at, planned] of jobs.entries()) {
+    const job = planned.map((arg) => {
+      if (pinned || !arg.startsWith('-cuid=')) return arg;
+      const option = `-cuid=${unitIdOf(call, probed, planned.at(-1) ?? '')}`;
+      unitIds.add(option);
+      return option;
+    });
+    const links = isHostLink(job, jobs[at - 1]);
+    const command = wire(job, made, wiring, !links);
+    if (isPass(job)) {
+      // Each pass overwrites the dependency file, so the last one's stays.
+      const [depfile] = valuesOf(job, '-dependency-file');
+      const last =
+        depfile !== undefined &&
+        !jobs.slice(at + 1).some((later) => valuesOf(later, '-dependency-file').includes(depfile));
+      const pass = new HipPass(session, env, command, last);
+      if (last) depfiles.set(depfile, pass);
+      graph.add(command, () => hostPass(call, graph, command, pass));
+      continue;
+    }
+    const own = toolOf(job) === 'llvm-mc' ? embedding(call, command, embedder, wiring) : {};
+    const cached = /lld$/.test(toolOf(job)) && !links && (session.settings.device_link || !embedder);
+    const architecture = job.find((arg) => arg.startsWith('-plugin-opt=mcpu='))?.slice(17) ?? '';
+    graph.add(command, async () =>
+      session.run({
+        name: links ? 'link' : `${toolOf(job)} ${architecture}`.trim(),
+        argv: command.argv,
+        env,
+        inputs: { ...own, ...(await graph.inputs(command.reads)) },
+        outputs: [...command.makes.values()],
+        ...(cached ? { key: {} } : {}),
+        ...(links ? { writes: command.finals.map((final) => under(cwd, final)) } : {}),
+      }),
+    );
+  }
+
+  const built = await graph.finish(temporary);
+  const linked = jobs.some((job, at) => isHostLink(job, jobs[at - 1]));
+  const first = built.outputs[0]?.content;
+  const linkable = jobs.some((job) => isPass(job) && (!job.includes('-fcuda-is-device') || job.includes('-fgpu-rdc')));
+  const mayClash = unitIds.size > 0 && linkable && first && !Buffer.isBuffer(first);
+  const shares = !mayClash || (built.outputs.length === 1 && cannotBeLinkedTwice(await session.fileOf(first)));
+  for (const [depfile, pass] of depfiles) {
+    const content = fs.readFileSync(await session.fileOf(outputOf(await pass.preprocessed, DEPFILE)));
+    built.outputs.push({ path: under(cwd, depfile), content });
+  }
+  const messages = joinMessages([{ stdout: '', stderr: asBytes(notices) }, built]);
+  return {
+    ...built,
+    ...messages,
+    status: 0,
+    linked,
+    boundTo: shares ? undefined : 'place',
+    pin: { args: [...unitIds] },
+  };
+}

@@ -1,0 +1,171 @@
+// One pass of a HIP compile, for the host or for one architecture: preprocess, front end, back end.
+import { digestOfRecord } from '../../base/digest.ts';
+import { type Environment, fileHolds, under } from '../../base/files.ts';
+import { bitcodePatterns } from '../../binary/bitcode.ts';
+import type { Artifact } from '../../engine/artifact.ts';
+import { eachFact } from '../../engine/facts.ts';
+import type { Session } from '../../engine/session.ts';
+import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
+import { HERE } from '../../engine/trace.ts';
+import type { Command } from '../graph.ts';
+import { hidesPaths, seesPositions, valuesOf, without } from '../options.ts';
+import { coveredBy, type Pass, preprocessJob, withoutDependencies, withoutDisplay } from '../preprocess.ts';
+import { computesWithNames, NAMED_BY_POSITION } from './positions.ts';
+import { expansionOf, type Leading, readLeading, snapshotFor } from './snapshot.ts';
+
+const BITCODE = 'front.bc';
+const NAMED_IN_BITCODE = NAMED_BY_POSITION.flatMap(bitcodePatterns);
+
+/** Options whose whole effect shows in the preprocessed text. */
+function withoutPreprocessing(argv: readonly string[]): string[] {
+  return without(argv, /^-[DUI]./, /^-([DUI]|include|imacros|i(system|quote|dirafter)|internal-(externc-)?isystem)$/);
+}
+
+export class HipPass {
+  readonly architecture: string;
+  readonly preprocessed: Promise<StepResult<Pass>>;
+  readonly #job: string[];
+  readonly #output: string;
+  readonly #leading: Leading | undefined;
+
+  constructor(
+    private readonly session: Session,
+    private readonly env: Environment,
+    command: Command,
+    dependencies: boolean,
+  ) {
+    const { argv } = command;
+    this.architecture = argv.includes('-fcuda-is-device') ? (valuesOf(argv, '-target-cpu')[0] ?? 'device') : 'host';
+    this.#job = without(withoutDependencies(argv), undefined, /^-o$/);
+    [this.#output = ''] = command.makes.values();
+    const leading = readLeading(under(session.request.cwd, argv.at(-1) ?? ''));
+    this.#leading = leading;
+    this.preprocessed = preprocessJob(session, argv, env, {
+      name: `preprocess ${this.architecture}`,
+      dependencies,
+      before: [`front ${this.architecture}`, `back ${this.architecture}`],
+      inspect: (text) => (computesWithNames(text) ? 'names' : expansionOf(text, leading?.lastLine ?? 0)),
+    });
+    this.preprocessed.catch(() => {});
+  }
+
+  async compile(inputs: Record<string, Artifact>): Promise<StepResult> {
+    const { session } = this;
+    const pass = await this.preprocessed;
+    const splits = session.settings.cut_off && this.#job.includes('-emit-obj') && !seesPositions(this.#job);
+    if (splits) {
+      const job = this.#job.flatMap((arg) =>
+        arg === '-emit-obj' ? ['-emit-llvm-bc', '-disable-llvm-passes', '-emit-llvm-uselists'] : arg,
+      );
+      const front = await this.#fromSource('front', job, BITCODE, pass, inputs);
+      const back = await session.run(this.#backEnd(outputOf(front, BITCODE)));
+      // The back end cannot say where in the source its messages belong.
+      if (back.status === 0 && back.stdout + back.stderr === '')
+        return { ...back, stdout: front.stdout, stderr: front.stderr };
+    }
+    return this.#fromSource('compile', this.#job, this.#output, pass, inputs);
+  }
+
+  #backEnd(bitcode: Artifact): Step {
+    const unneeded = /^(-mlink-builtin-bitcode|-mlink-bitcode-file|-fcuda-include-gpubinary)$/;
+    const options = without(withoutPreprocessing(withoutDisplay(this.#job.slice(0, -3))), /^-cuid=/, unneeded);
+    const argv = [...options, '-o', `${HERE}/${this.#output}`, '-x', 'ir', `${HERE}/${BITCODE}`];
+    const key = { args: without(argv, /-compilation-dir=/) };
+    return {
+      name: `back ${this.architecture}`,
+      argv,
+      env: this.env,
+      inputs: { [BITCODE]: bitcode },
+      outputs: [this.#output],
+      key,
+      mayFail: true,
+      quiet: true,
+    };
+  }
+
+  /** A step that reads the source, keyed on its tokens. */
+  async #fromSource(
+    role: string,
+    job: string[],
+    output: string,
+    pass: StepResult<Pass>,
+    inputs: Record<string, Artifact>,
+  ): Promise<StepResult> {
+    const { session } = this;
+    const { tokens, positions, extra } = pass.notes;
+    const all = session.world.roots.list.map(([name]) => name);
+    const debug = seesPositions(job);
+    const bitcode = job.includes('-emit-llvm-bc');
+    // Bitcode that is an output names its source file, and holds offsets into it.
+    const opaque = hidesPaths(job) || extra === 'names' || (bitcode && debug);
+    const published = bitcode && role !== 'front';
+    const args = withoutPreprocessing(withoutDisplay(job));
+    const step: Step = {
+      name: `${role} ${this.architecture}`,
+      argv: [...job, '-o', `${HERE}/${output}`],
+      env: this.env,
+      inputs,
+      outputs: [output],
+      marked: role === 'front' ? [output] : [],
+      before: [`back ${this.architecture}`],
+      review(file) {
+        const named = fileHolds(file(output), bitcode ? NAMED_IN_BITCODE : NAMED_BY_POSITION);
+        const sourceRoots = published ? session.world.roots.within(job.at(-1) ?? '') : [];
+        return { notes: undefined, positional: named, roots: opaque || named ? all : sourceRoots };
+      },
+    };
+    // The compiler reads the clock anew, so its tokens are not those that were seen.
+    if (tokens.clock) return session.run(step);
+    const positional = debug || opaque || tokens.positional || !session.settings.token_keys;
+    const covered = coveredBy(pass);
+    step.key = {
+      args: debug ? withoutDisplay(job) : without(args, /-compilation-dir=/),
+      content: [tokens.digest, pass.stderr, Object.values(inputs).map(({ digest }) => digest)],
+      // Messages quote the source, comments and all, and debug information holds its checksum.
+      positions: digestOfRecord([positions, pass.notes.sources.map((name) => covered.get(name))]),
+      positional,
+      covered,
+    };
+    const stored = await session.find(step);
+    return session.adopt(
+      stored ?? (positional ? undefined : await this.#fromSnapshot(step, job, pass)) ?? (await session.aside(step)),
+    );
+  }
+
+  async #fromSnapshot(step: Step, job: string[], pass: StepResult<Pass>): Promise<StepResult | undefined> {
+    const { session, env, architecture } = this;
+    const leading = this.#leading;
+    if (!session.settings.snapshots || !leading || pass.stderr || job.includes('-include-pch')) return undefined;
+    const plain = without(job, undefined, /^-fcuda-include-gpubinary$/);
+    const snapshot = await snapshotFor({
+      session,
+      env,
+      job: plain,
+      architecture,
+      leading,
+      expansion: pass.notes.extra,
+    });
+    // The snapshot's blanked copy of the source must be of the version that was preprocessed.
+    const now = readLeading(under(session.request.cwd, job.at(-1) ?? ''));
+    if (
+      !snapshot ||
+      now?.rest !== leading.rest ||
+      session.world.firstChange([...eachFact(pass.facts)], { roots: session.world.roots.id })
+    )
+      return undefined;
+    const { key: _, ...unkeyed } = step;
+    const result = await session.aside({
+      ...unkeyed,
+      argv: snapshot.apply(step.argv),
+      inputs: { ...step.inputs, ...snapshot.inputs },
+      mayFail: true,
+    });
+    // Messages are left to a run without the snapshot, which words them as the plain compiler does.
+    if (result.status !== 0 || result.stdout + result.stderr !== '' || result.positional || session.unstable)
+      return undefined;
+    const keyed = { ...result, positions: step.key?.positions };
+    session.tally.ran += 1;
+    await session.save(step, keyed);
+    return keyed;
+  }
+}

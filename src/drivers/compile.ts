@@ -1,0 +1,162 @@
+// A compiler call from start to finish: a whole stored result, else the driver's steps, else the plain compiler.
+import { loadSettings } from '../base/config.ts';
+import { type Digest, digestOfRecord } from '../base/digest.ts';
+import { errorMessage, InputError } from '../base/errors.ts';
+import { under } from '../base/files.ts';
+import { asBytes } from '../base/roots.ts';
+import { publish } from '../engine/artifact.ts';
+import { Bypass, Redo } from '../engine/bypass.ts';
+import type { Engine } from '../engine/engine.ts';
+import { displayOf } from '../engine/environment.ts';
+import { World } from '../engine/facts.ts';
+import { type Context, type Request, Session } from '../engine/session.ts';
+import { findCompiler } from '../toolchain/compiler.ts';
+import { driverFor, isHipLink } from './choose.ts';
+import type { Driver, Messages } from './driver.ts';
+import { findLayout, type Layout } from './layout.ts';
+import { likelySources, uncacheableOption } from './options.ts';
+import { verifyHit } from './verify.ts';
+import { restoreWhole, saveWhole, wholeKey } from './whole-result.ts';
+import { expandResponseFiles } from './words.ts';
+
+export interface Compiled extends Messages {
+  status: number;
+}
+
+/** The client is to run the compiler itself. `warning` is for a mistake that the user must hear of. */
+export interface Declined {
+  reason: string;
+  warning?: string;
+}
+
+interface Prepared {
+  context: Context;
+  layout: Layout;
+  driver: Driver;
+  argv: string[];
+  sources: string[];
+  key: Digest;
+}
+
+const MAX_ATTEMPTS = 4;
+const DEVICE_LINK = /^(-dlink|--device-link)$/;
+
+export function prepare(engine: Engine, request: Request): Prepared {
+  const { cwd, env } = request;
+  const [name = '', ...given] = request.argv;
+  const settings = loadSettings(env, cwd);
+  if (settings.disable) throw new Bypass('disabled');
+  const driver = driverFor(name);
+  const compiler = driver && findCompiler(name, env, cwd);
+  if (!compiler) throw new Bypass('unknown compiler', name);
+  const args = expandResponseFiles(given, cwd);
+  const refused = uncacheableOption(args);
+  if (refused) throw new Bypass(...refused);
+  if (env.DEPENDENCIES_OUTPUT || env.SUNPRO_DEPENDENCIES) throw new Bypass('writes extra files', 'DEPENDENCIES_OUTPUT');
+  const sources = likelySources(args);
+  const mayCompile = sources.length > 0 || args.some((arg) => /^(-[cSx]|--x$|--genco$)/.test(arg));
+  const linksDeviceCode =
+    args.some((arg) => DEVICE_LINK.test(arg) || /^--?(dlto|rdc|relocatable-device-code)/.test(arg)) || isHipLink(args);
+  if (!mayCompile && !(linksDeviceCode && settings.device_link)) throw new Bypass('links');
+
+  const place = { cwd, env, source: sources[0], baseDir: settings.base_dir, toolchain: compiler.root };
+  const layout = findLayout(engine.files, place);
+  const world = new World(engine.files, cwd, env, layout.roots);
+  const mask = (text: string): string => layout.roots.text.mask(text);
+  const argv = [name.includes('/') && under(cwd, name) === compiler.file ? name : compiler.file, ...given];
+  const call = [layout.folder, ...argv];
+  const givens = {
+    folder: digestOfRecord([mask(cwd), mask(layout.folder)]),
+    display: displayOf(env, request.columns),
+    place: digestOfRecord(call.map((word) => layout.marked.text.mask(word))),
+    call: digestOfRecord(call),
+  };
+  const extra = settings.extra_files.map((file) => world.valueOf('file', mask(file)));
+  const salt = [extra, settings.arch_reuse ? [] : args.map(mask)];
+  const unit = mask(under(layout.folder, sources[0] ?? args.at(-1) ?? ''));
+  const context = { engine, request, settings, world, unit, salt, givens };
+  return { context, layout, driver, argv, sources, key: wholeKey(context, argv, args, sources) };
+}
+
+async function hit({ context, argv, sources, key }: Prepared): Promise<Compiled | undefined> {
+  const { engine, settings } = context;
+  const restored = settings.recache ? undefined : await restoreWhole(context, key);
+  if (!restored) return undefined;
+  const difference = settings.verify ? await verifyHit(context, argv, restored, sources) : undefined;
+  if (difference) {
+    engine.counters.add('hits that failed verification');
+    const cure = 'compile with KILN_RECACHE=1 to replace it, and please report this';
+    return {
+      status: 1,
+      stdout: '',
+      stderr: asBytes(`kiln: the cached result is not the plain compiler's: ${difference}; ${cure}\n`),
+    };
+  }
+  engine.counters.add('hits');
+  engine.counters.add('saved ms', restored.result.cpuMs);
+  return { status: 0, stdout: restored.stdout, stderr: restored.stderr };
+}
+
+async function build(session: Session, { layout, driver, argv, key }: Prepared): Promise<Compiled> {
+  const { engine, settings, request, tally } = session;
+  const built = await driver({ session, layout, argv });
+  const { status, stdout, stderr } = built;
+  if (status !== 0) {
+    engine.counters.add('failures');
+    return { status, stdout, stderr };
+  }
+  request.signal.throwIfAborted();
+  if (!built.inPlace) await publish(engine.store, built.outputs, request.umask);
+  if (!settings.readonly) {
+    await engine.tryStoring(async () => {
+      if (!session.unstable && !built.linked) await saveWhole(session, key, built);
+      engine.history.save(session.unit);
+    });
+  }
+  if (session.unstable && !built.linked) engine.counters.add(`not stored: ${session.unstable}`);
+  engine.counters.add(tally.reused > 0 ? 'partial hits' : 'misses');
+  engine.counters.add('steps run', tally.ran);
+  engine.counters.add('steps reused', tally.reused);
+  engine.counters.add('saved ms', tally.savedMs);
+  return { status, stdout, stderr };
+}
+
+async function miss(prepared: Prepared): Promise<Compiled> {
+  let exact = false;
+  for (let attempt = 1; ; attempt++) {
+    const session = new Session(prepared.context);
+    session.exact = exact;
+    try {
+      return await build(session, prepared);
+    } catch (error) {
+      if (!(error instanceof Redo) || attempt === MAX_ATTEMPTS) throw error;
+      exact ||= error.exact;
+    } finally {
+      await session.close();
+    }
+  }
+}
+
+/** Never fails: whatever goes wrong, the plain compiler can still do the job. */
+export async function compile(engine: Engine, request: Request): Promise<Compiled | Declined> {
+  try {
+    const prepared = prepare(engine, request);
+    return await engine.once(
+      prepared.key,
+      request.signal,
+      () => hit(prepared),
+      () => miss(prepared),
+    );
+  } catch (error) {
+    if (request.signal.aborted) return { reason: 'interrupted' };
+    const reason =
+      error instanceof Bypass ? error.reason : error instanceof InputError ? 'bad settings' : 'an error in Kiln';
+    engine.counters.add(reason === 'the compile failed' ? 'failures' : `bypass: ${reason}`);
+    engine.log(
+      `${request.argv.join(' ').slice(0, 500)}\n  ${error instanceof Bypass ? error.message : (error as Error).stack}`,
+    );
+    return error instanceof InputError
+      ? { reason, warning: `kiln: ${errorMessage(error)}. Compiling without the cache.\n` }
+      : { reason };
+  }
+}

@@ -1,0 +1,92 @@
+// A toolchain's fingerprint, for people to see and compare. It comes from tracing a tiny compile,
+// so its parts are the very facts that guard the results of real ones.
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import { type Digest, digestOfRecord } from '../base/digest.ts';
+import { InputError } from '../base/errors.ts';
+import type { Environment } from '../base/files.ts';
+import { Bypass } from '../engine/bypass.ts';
+import type { Engine } from '../engine/engine.ts';
+import { eachFact } from '../engine/facts.ts';
+import { Session } from '../engine/session.ts';
+import { prepare } from './compile.ts';
+
+export interface Part {
+  kind: 'program' | 'library' | 'bitcode' | 'script';
+  path: string;
+  digest: Digest;
+}
+
+export interface Fingerprint {
+  compiler: string;
+  fingerprint: Digest;
+  parts: Part[];
+}
+
+function sampleFor(compiler: string, options: string[]): { file: string; text: string; args: string[] } {
+  const name = path.basename(compiler);
+  if (name.includes('nvcc')) return { file: 'sample.cu', text: '__global__ void k() {}\n', args: [] };
+  const targeted = options.some((option) => option.startsWith('--offload-arch'));
+  if (!targeted && !/hipcc|amdclang/.test(name))
+    return { file: 'sample.cpp', text: 'int f() { return 0; }\n', args: [] };
+  const text = '__attribute__((device)) int f() { return 0; }\n';
+  return { file: 'sample.hip', text, args: ['-nogpuinc', ...(targeted ? [] : ['--offload-arch=gfx906'])] };
+}
+
+function kindOf(file: string, value: string): Part['kind'] | undefined {
+  if (file.endsWith('.bc')) return 'bitcode';
+  if (/\.so[.\d]*$/.test(file)) return 'library';
+  if (value.endsWith('x')) return 'program';
+  return /\.(p[lm]|py|sh|profile|cfg)$|\/specs$/.test(file) ? 'script' : undefined;
+}
+
+export async function fingerprintOf(
+  engine: Engine,
+  compiler: string,
+  options: string[],
+  env: Environment,
+  cwd: string,
+): Promise<Fingerprint> {
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-sample-'));
+  const { file, text, args } = sampleFor(compiler, options);
+  fs.writeFileSync(`${folder}/${file}`, text);
+  const argv = [compiler, ...args, ...options, '-c', `${folder}/${file}`, '-o', `${folder}/sample.o`];
+  const plainEnv = { ...env, KILN_DISABLE: '0', KILN_RECACHE: '1', KILN_READONLY: '1' };
+  const request = {
+    argv,
+    cwd,
+    env: plainEnv,
+    umask: 0o077,
+    columns: undefined,
+    pid: process.pid,
+    signal: new AbortController().signal,
+  };
+  let session: Session | undefined;
+  try {
+    const prepared = prepare(engine, request);
+    session = new Session(prepared.context);
+    const built = await prepared.driver({ session, layout: prepared.layout, argv: prepared.argv });
+    if (built.status !== 0) throw new Bypass('the compile failed', built.stderr);
+    const parts = new Map<string, Part>();
+    for (const [fact, subject, value] of eachFact(session.facts)) {
+      const kind = fact === 'file' ? kindOf(subject, value) : undefined;
+      const real = kind && fs.realpathSync(session.world.locate(subject));
+      if (kind && real) parts.set(real, { kind, path: real, digest: value.slice(0, 64) });
+    }
+    const sorted = [...parts.values()].sort((a, b) => a.kind.localeCompare(b.kind) || a.path.localeCompare(b.path));
+    return {
+      compiler: prepared.argv[0] ?? compiler,
+      fingerprint: digestOfRecord([...new Set(sorted.map(({ digest }) => digest))].sort()),
+      parts: sorted,
+    };
+  } catch (error) {
+    if (!(error instanceof Bypass)) throw error;
+    throw new InputError(
+      `cannot identify ${compiler} (${error.message.trim()}); name nvcc, hipcc, clang or gcc, followed by any options that it needs`,
+    );
+  } finally {
+    await session?.close();
+    fs.rmSync(folder, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,122 @@
+// A plan's commands, wired into a graph by the temporary files that they name.
+import path from 'node:path';
+import { under } from '../base/files.ts';
+import type { Artifact, Output } from '../engine/artifact.ts';
+import { Bypass } from '../engine/bypass.ts';
+import type { Session } from '../engine/session.ts';
+import { HERE } from '../engine/trace.ts';
+import { joinMessages, type Messages } from './driver.ts';
+
+/** A command, rewritten to work in its own folder under names that do not depend on the rest of the plan. */
+export interface Command {
+  argv: string[];
+  /** Local name by planned path, for the temporary files that earlier commands make. */
+  reads: Map<string, string>;
+  /** Local name by planned path, for temporary files and the user's outputs. */
+  makes: Map<string, string>;
+  /** The planned paths in `makes` that are the user's outputs. */
+  finals: string[];
+}
+
+export interface Wiring {
+  /** Matches each temporary path in an argument. */
+  temporaries: RegExp;
+  /** The local name for a temporary file; `clash` counts earlier files that wanted the same one. */
+  localName(planned: string, clash: number): string;
+  /** Matches an option that names an output, with the `=` if the value is joined. */
+  outputOption: RegExp;
+}
+
+export function escapeRegExp(text: string): string {
+  return text.replace(/[.*+?^${}()|[\]\\]/g, '\\$&');
+}
+
+/** `made` holds the temporary files named so far: the first command to name one makes it. */
+export function wire(argv: readonly string[], made: Set<string>, wiring: Wiring, redirect = true): Command {
+  const command: Command = { argv: [], reads: new Map(), makes: new Map(), finals: [] };
+  const local = (planned: string): string => {
+    const files = made.has(planned) ? command.reads : command.makes;
+    const taken = [...command.reads.values(), ...command.makes.values()];
+    for (let clash = 0; !files.has(planned); clash++) {
+      if (!taken.includes(wiring.localName(planned, clash))) files.set(planned, wiring.localName(planned, clash));
+    }
+    return `${HERE}/${files.get(planned)}`;
+  };
+  command.argv = argv.map((arg, at) => {
+    const rewritten = arg.replace(wiring.temporaries, (planned) => local(planned));
+    const joined = wiring.outputOption.exec(arg)?.[0] ?? '';
+    const follows = wiring.outputOption.exec(argv[at - 1] ?? '')?.[0].endsWith('=') === false;
+    if (rewritten !== arg || !(follows || joined.endsWith('='))) return rewritten;
+    const final = follows ? arg : arg.slice(joined.length);
+    command.finals.push(final);
+    if (!redirect) return arg;
+    command.makes.set(final, `output${command.finals.length}${path.extname(final)}`);
+    return `${follows ? '' : joined}${HERE}/${command.makes.get(final)}`;
+  });
+  for (const planned of command.makes.keys()) if (!command.finals.includes(planned)) made.add(planned);
+  return command;
+}
+
+/** What a command gave, by local name. */
+export interface Done<File extends Artifact> extends Messages {
+  outputs: Record<string, File>;
+}
+
+/** Runs each command as soon as the files it asks for exist, and reports in the plan's order. */
+export class Graph<File extends Artifact> {
+  readonly #files = new Map<string, () => Promise<File>>();
+  readonly #results: Promise<Done<File>>[] = [];
+  readonly #commands: Command[] = [];
+
+  constructor(private readonly session: Session) {}
+
+  add(command: Command, work: () => Promise<Done<File>>): void {
+    // Started a moment later, so that a command may ask for any file in the plan.
+    const result = Promise.resolve().then(work);
+    result.catch(() => {});
+    this.#results.push(result);
+    this.#commands.push(command);
+    for (const [planned, name] of command.makes) {
+      this.#files.set(planned, async () => {
+        const file = (await result).outputs[name];
+        if (!file) throw new Bypass('unfamiliar plan', `${name} was not made`);
+        return file;
+      });
+    }
+  }
+
+  async file(planned: string): Promise<File> {
+    const made = this.#files.get(planned);
+    if (!made) throw new Bypass('unfamiliar plan', `nothing makes ${path.basename(planned)}`);
+    return made();
+  }
+
+  /** By local name. */
+  async inputs(reads: Iterable<[planned: string, name: string]>): Promise<Record<string, File>> {
+    return Object.fromEntries(
+      await Promise.all([...reads].map(async ([planned, name]) => [name, await this.file(planned)])),
+    );
+  }
+
+  /** `temporary` is the folder of the plan's temporary files. */
+  async finish(temporary: string): Promise<Messages & { outputs: Output[] }> {
+    const { request, scratch } = this.session;
+    const results = await Promise.all(this.#results);
+    const messages = results.map(({ stdout, stderr }, at) => {
+      const { reads = [], makes = [] } = this.#commands[at] ?? {};
+      // A message that names a temporary file names it as the driver would have.
+      const restore = (text: string): string =>
+        [...reads, ...makes].reduce(
+          (restored, [planned, name]) =>
+            restored.replaceAll(`${HERE}/${name}`, () => planned.replace(temporary, () => scratch.parent)),
+          text,
+        );
+      return { stdout: restore(stdout), stderr: restore(stderr) };
+    });
+    const finals = this.#commands.flatMap(({ finals, makes }) => finals.filter((final) => makes.has(final)));
+    const outputs = await Promise.all(
+      finals.map(async (final) => ({ path: under(request.cwd, final), content: await this.file(final) })),
+    );
+    return { ...joinMessages(messages), outputs };
+  }
+}

@@ -1,0 +1,85 @@
+// Finds a compile's project and build folder. A wrong guess can cost a hit but never cause one,
+// because a root that reaches the output becomes a fact. Unit ids rest only on marked roots.
+import fs from 'node:fs';
+import path from 'node:path';
+import { ancestors, type Environment, isInside, readIfPresent, statOf, under } from '../base/files.ts';
+import { Lru } from '../base/lru.ts';
+import { type RootFolders, Roots } from '../base/roots.ts';
+import type { FileCache } from '../engine/file-cache.ts';
+
+export interface Layout {
+  roots: Roots;
+  /** Only the roots that a setting, version control or a build system marks as such. */
+  marked: Roots;
+  /** The working folder as the user spells it, through any links. */
+  folder: string;
+  /** Tells unrelated projects apart. Empty when it is not known. */
+  projectName(): string;
+}
+
+const knownRoots = new Lru<string, Roots>(256);
+
+function rootsFor(folders: RootFolders): Roots {
+  const key = JSON.stringify(folders);
+  return knownRoots.get(key) ?? knownRoots.set(key, new Roots(folders));
+}
+
+function spelledFolder(env: Environment, cwd: string): string {
+  const { PWD } = env;
+  if (!PWD || PWD === cwd || PWD !== path.resolve(PWD)) return cwd;
+  const [spelled, real] = [statOf(PWD), statOf(cwd)];
+  return spelled && spelled.ino === real?.ino && spelled.dev === real.dev ? PWD : cwd;
+}
+
+function repositoryName(root: string): string {
+  const pointer = /^gitdir: (.*)/.exec(String(readIfPresent(`${root}/.git`)))?.[1];
+  // A worktree's folder is `worktrees/NAME` inside the repository's.
+  const folder = pointer ? path.resolve(root, pointer, '../..') : `${root}/.git`;
+  return /^\s*url = .*?([^/:]+?)(?:\.git)?\/?$/m.exec(String(readIfPresent(`${folder}/config`)))?.[1] ?? '';
+}
+
+function commonFolder(a: string, b: string): string {
+  return [...ancestors(a)].find((folder) => isInside(folder, b)) ?? '/';
+}
+
+export interface Place {
+  cwd: string;
+  env: Environment;
+  source: string | undefined;
+  baseDir: string | undefined;
+  toolchain: string | undefined;
+}
+
+export function findLayout(files: FileCache, { cwd, env, source, baseDir, toolchain }: Place): Layout {
+  files.newRound();
+  const folder = spelledFolder(env, cwd);
+  const tooWide = (candidate: string): boolean => ['/', '/tmp', '/home', env.HOME, env.TMPDIR].includes(candidate);
+  const has = (parent: string, names: string[]): boolean =>
+    names.some((name) => files.kind(under(parent, name)) !== '-');
+  const nearest = (start: string, test: (candidate: string) => boolean): string | undefined =>
+    [...ancestors(start)].find((candidate) => !tooWide(candidate) && test(candidate));
+  const isRepository = (candidate: string): boolean =>
+    has(candidate, ['.git', '.hg']) && !files.holds(`${candidate}/.git`, '/modules/');
+
+  const build = nearest(folder, (candidate) => has(candidate, ['CMakeCache.txt', 'build.ninja']));
+  const cmake = (name: string): string =>
+    files.derive(`${build}/CMakeCache.txt`, name, () => {
+      return new RegExp(`^${name}:\\w+=(.*)$`, 'm').exec(fs.readFileSync(`${build}/CMakeCache.txt`, 'utf8'))?.[1] ?? '';
+    });
+  const cmakeSource = (build && cmake('CMAKE_HOME_DIRECTORY')) || undefined;
+  const start = cmakeSource ?? (source === undefined ? folder : path.dirname(path.resolve(folder, source)));
+  const project =
+    baseDir ??
+    nearest(start, isRepository) ??
+    cmakeSource ??
+    nearest(start, (candidate) => has(candidate, ['kiln.toml', 'pyproject.toml', 'setup.py']));
+  const common = commonFolder(start, folder);
+  const guessed = tooWide(common) ? start : common;
+  return {
+    roots: rootsFor({ B: project ?? guessed, W: build ?? folder, T: toolchain }),
+    marked: rootsFor({ B: project, W: project && build, T: toolchain }),
+    folder,
+    projectName: () =>
+      (project && (repositoryName(project) || (build && cmake('CMAKE_PROJECT_NAME')) || (baseDir && '.'))) || '',
+  };
+}

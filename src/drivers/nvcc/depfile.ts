@@ -1,0 +1,40 @@
+// nvcc's dependency file: the one step of its plan that it does itself.
+import path from 'node:path';
+import type { Environment } from '../../base/files.ts';
+import { asBytes } from '../../base/roots.ts';
+import { Bypass } from '../../engine/bypass.ts';
+import type { Header } from '../tokens.ts';
+import { expandResponseFiles, quotedWords } from '../words.ts';
+
+/** The arguments that nvcc acts on, less those that it only passes to another tool. */
+export function ownOptions(args: readonly string[], env: Environment, cwd: string): string[] {
+  const fromEnv = (name: string): string[] => expandResponseFiles(quotedWords(env[name] ?? ''), cwd);
+  const all = [...fromEnv('NVCC_PREPEND_FLAGS'), ...args, ...fromEnv('NVCC_APPEND_FLAGS')];
+  return all.filter((_, at) => !/^(-X[a-z]+|--[a-z]+-options)$/.test(all[at - 1] ?? ''));
+}
+
+/** The last value of an option, spelled `NAME VALUE` or `NAME=VALUE`. */
+export function optionValue(options: readonly string[], names: readonly string[]): string | undefined {
+  const values = options.map((option, at) => {
+    const name = names.find((known) => option === known || option.startsWith(`${known}=`));
+    return name === undefined ? undefined : option === name ? options[at + 1] : option.slice(name.length + 1);
+  });
+  return values.findLast((value) => value !== undefined);
+}
+
+export function formatDepfile(options: readonly string[], source: string, headers: Iterable<Header>): Buffer {
+  const has = (...names: string[]): boolean => names.some((name) => options.includes(name));
+  const all = has('-MD', '--generate-dependencies-with-compile');
+  const project = has('-MMD', '--generate-nonsystem-dependencies-with-compile');
+  if (all === project || optionValue(options, ['-odir', '--output-directory']) !== undefined) {
+    throw new Bypass('unfamiliar dependency options');
+  }
+  const target =
+    optionValue(options, ['-MT', '--dependency-target-name']) ??
+    optionValue(options, ['-o', '--output-file']) ??
+    `${path.parse(source).name}.o`;
+  const listed = [...headers].filter(({ system }) => all || !system).map(({ file }) => file);
+  const files = [...new Set([asBytes(source), ...listed])].map((file) => file.replaceAll(' ', '\\ '));
+  const phony = has('-MP', '--generate-dependency-targets') ? files.slice(1).map((file) => `\n${file}:\n`) : [];
+  return Buffer.from(`${asBytes(target)} : ${files.join(' \\\n    ')}\n${phony.join('')}`, 'latin1');
+}

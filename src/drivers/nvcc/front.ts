@@ -1,0 +1,148 @@
+// The steps that read source text: the preprocessor, cudafe++ and cicc.
+import fs from 'node:fs';
+import path from 'node:path';
+import { digestOfRecord } from '../../base/digest.ts';
+import { type Environment, fileHolds } from '../../base/files.ts';
+import { findProgram } from '../../base/programs.ts';
+import type { Artifact } from '../../engine/artifact.ts';
+import { Bypass } from '../../engine/bypass.ts';
+import type { Step, StepKey, StepResult } from '../../engine/step.ts';
+import { type Call, unitIdentity } from '../driver.ts';
+import type { Done, Graph } from '../graph.ts';
+import { valuesOf } from '../options.ts';
+import { type Header, headersOf, type Tokens, tokensOf } from '../tokens.ts';
+import type { NvccCommand } from './plan.ts';
+
+/** A file between two of nvcc's steps. Text with line markers has `tokens`. */
+export interface NvccFile extends Artifact {
+  tokens?: Tokens | undefined;
+  /** Its line markers are those of an earlier version or another checkout. */
+  shifted?: boolean;
+  headers?: Header[];
+}
+
+/** nvcc's name for a translation unit, which appears in the names of its internal entities. */
+export interface ModuleId {
+  text: string;
+  /** Made from a seed, not from a symbol that no other unit can define. */
+  seeded: boolean;
+  /** The source path that it hashes. */
+  source: string;
+}
+
+export interface Build extends Call {
+  graph: Graph<NvccFile>;
+  commands: NvccCommand[];
+  env: Environment;
+  /** The user's output, or the empty string. */
+  output: string;
+  /** Some step records line numbers, so all must work from the true ones. */
+  positional: boolean;
+  moduleIds: ModuleId[];
+}
+
+export interface FrontNotes {
+  tokens: Record<string, Tokens>;
+  moduleId: ModuleId | undefined;
+}
+
+const MARKED = /\.cudafe1\.(cpp|stub\.c)$/;
+/** Written by cicc and read by nothing. */
+const UNUSED = /\.cudafe1\.(c|gpu)$/;
+/** Their contents cannot be searched for paths. */
+const PACKED = /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/;
+
+export async function preprocess({ session, env }: Build, command: NvccCommand): Promise<Done<NvccFile>> {
+  const [name = ''] = command.makes.values();
+  const result = await session.run({
+    name: command.name,
+    argv: command.argv,
+    env,
+    outputs: [name],
+    marked: [name],
+    before: ['cudafe', 'cicc', 'ptxas'].slice(command.name === 'preprocess' ? 0 : 1),
+    review(file, { startedAt }) {
+      const text = fs.readFileSync(file(name), 'latin1');
+      const tokens = tokensOf(text, session.world.roots, { startedAt });
+      const notes = { tokens, headers: [...headersOf(text)] };
+      return { notes, roots: tokens.roots, unstable: tokens.clock ? 'uses the date or time' : undefined };
+    },
+  });
+  return { ...result, outputs: { [name]: { ...(result.outputs[name] as Artifact), ...result.notes } } };
+}
+
+/** Keys a step on the tokens of those inputs that have them. */
+export function tokenKey({ session, positional }: Build, inputs: Record<string, NvccFile>): StepKey {
+  const files = Object.entries(inputs);
+  return {
+    content: files.map(([name, { tokens, digest }]) => [name, tokens?.digest ?? digest]),
+    positions: digestOfRecord(files.map(([, { digest }]) => digest)),
+    shifted: files.some(([, { shifted }]) => shifted),
+    positional: positional || !session.settings.token_keys || files.some(([, { tokens }]) => tokens?.positional),
+  };
+}
+
+/** Without an external symbol nvcc seeds the module id with a process id. A seed of the unit's own makes it repeatable. */
+function seeding(build: Build, command: NvccCommand, source: string): { args: string[]; suffix: RegExp; unit: string } {
+  const { session, env } = build;
+  if (command.argv.includes('--frandom-seed')) return { args: [], suffix: /$/, unit: source };
+  const unit = unitIdentity(build, [valuesOf(command.argv, '--orig_src_file_name')[0] ?? source, build.output]);
+  const tool = findProgram(command.argv[0] ?? '', env, session.request.cwd);
+  // The option is new in CUDA 12.4.
+  if (!tool || !session.engine.files.holds(tool, 'frandom-seed'))
+    return { args: [], suffix: /_[0-9a-f]{8}_\d+$/, unit };
+  const seed = Number.parseInt(unit.slice(0, 7), 16) + 2 ** 28;
+  return { args: ['--frandom-seed', String(seed)], suffix: new RegExp(`_${seed.toString(16)}$`), unit };
+}
+
+/** The step for cudafe++ or cicc. Whichever has `--gen_module_id_file` makes the module id. */
+export function frontStep(build: Build, command: NvccCommand, inputs: Record<string, NvccFile>): Step<FrontNotes> {
+  const { session, env } = build;
+  const { roots } = session.world;
+  const [source] = valuesOf(command.argv, '--orig_src_path_name');
+  if (source === undefined) throw new Bypass('unfamiliar plan', `${command.role} names no source`);
+  const made = [...command.makes.values()];
+  const outputs = made.filter((name) => !UNUSED.test(name));
+  const marked = outputs.filter((name) => MARKED.test(name));
+  const idFile = command.argv.includes('--gen_module_id_file')
+    ? valuesOf(command.argv, '--module_id_file_name')[0]
+    : undefined;
+  const seed = idFile === undefined ? undefined : seeding(build, command, source);
+  const key = tokenKey(build, inputs);
+  return {
+    name: command.name,
+    argv: [command.argv[0] ?? '', ...(seed?.args ?? []), ...command.argv.slice(1)],
+    env,
+    inputs,
+    outputs,
+    marked,
+    scrap: made,
+    before: command.role === 'cudafe' ? ['cicc', 'ptxas'] : [command.name.replace('cicc compute', 'ptxas sm'), 'host'],
+    key: { ...key, args: command.argv, givens: { unit: seed?.unit ?? '' } },
+    review(file) {
+      const read = (name: string): string => fs.readFileSync(file(name), 'latin1');
+      const text = idFile && read(path.basename(idFile));
+      const moduleId = text && seed ? { text, seeded: seed.suffix.test(text), source } : undefined;
+      const dropSwitchedOff = session.settings.detach_host;
+      const tokens = Object.fromEntries(marked.map((name) => [name, tokensOf(read(name), roots, { dropSwitchedOff })]));
+      const packed = key.positional && command.argv.some((arg) => PACKED.test(arg));
+      return {
+        notes: { tokens, moduleId },
+        uses: moduleId?.seeded ? ['unit'] : [],
+        roots: packed ? roots.list.map(([name]) => name) : [],
+        // The front end names some local variables after their line.
+        positional: outputs.some((name) => fileHolds(file(name), ['__cuda_local_var_'])),
+      };
+    },
+  };
+}
+
+export function frontDone(build: Build, result: StepResult<FrontNotes>): Done<NvccFile> {
+  const { notes, shifted } = result;
+  if (notes.moduleId) build.moduleIds.push(notes.moduleId);
+  const outputs = Object.entries(result.outputs).map(([name, output]): [string, NvccFile] => {
+    const tokens = notes.tokens[name];
+    return [name, tokens ? { ...output, tokens, shifted } : output];
+  });
+  return { ...result, outputs: Object.fromEntries(outputs) };
+}

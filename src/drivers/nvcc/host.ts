@@ -1,0 +1,136 @@
+// The host compile, and the fat binary that it embeds.
+//
+// The fat binary enters as C text: one `asm` block and an array's length. Compiling with an empty
+// fat binary and splicing the real one into the object gives the same sections and symbols, so
+// the host compile neither waits for ptxas nor runs again when only device code changes.
+import fs from 'node:fs';
+import path from 'node:path';
+import { piecesOf } from '../../base/files.ts';
+import { spliceSection } from '../../binary/splice.ts';
+import { type Artifact, artifactOf } from '../../engine/artifact.ts';
+import { outputOf, type StepResult } from '../../engine/step.ts';
+import { HERE } from '../../engine/trace.ts';
+import type { Done } from '../graph.ts';
+import { hidesPaths } from '../options.ts';
+import { type Build, type NvccFile, tokenKey } from './front.ts';
+import type { NvccCommand } from './plan.ts';
+
+const ARCHITECTURE_MACRO = /^(-D__CUDA_ARCH\w*|-D__CUDA_ARCH_LIST__)=.*/;
+const PLAIN_ARCHITECTURE = /^(-D__CUDA_ARCH(?:_LIST)?__)=.*/;
+
+/** The binary itself is written beside the C text, under the same name less `.c`. */
+const binaryBeside = (text: string): string => text.replace(/\.c$/, '');
+
+/** Quick, and its output is large, so it is not cached. */
+export function fatbinary(
+  { session, env }: Build,
+  command: NvccCommand,
+  inputs: Record<string, NvccFile>,
+): Promise<StepResult> {
+  const made = [...command.makes.values()];
+  const binaries = command.argv.some((arg) => arg.startsWith('--create=')) ? [] : made.map(binaryBeside);
+  return session.run({
+    name: command.name,
+    argv: [...command.argv, ...binaries.map((name) => `--create=${HERE}/${name}`)],
+    env,
+    inputs,
+    outputs: [...made, ...binaries],
+    before: ['host'],
+    review: () => ({ notes: undefined, roots: session.world.roots.within(command.argv.slice(1).join(' ')) }),
+  });
+}
+
+function compile(build: Build, command: NvccCommand, inputs: Record<string, NvccFile>): Promise<StepResult> {
+  const { session, env } = build;
+  const { roots, files } = session.world;
+  const outputs = [...command.makes.values()];
+  const step = { name: command.name, argv: command.argv, env, inputs, outputs };
+  const hidden = hidesPaths(command.argv) ? roots.list.map(([name]) => name) : [];
+  const key = tokenKey(build, inputs);
+  // Anything but cudafe++'s output still goes through the preprocessor, whose facts the request needs.
+  if (!Object.values(inputs).some(({ tokens }) => tokens)) return session.run(step);
+  // The text is already preprocessed, so the architectures count only if it or a header asks for them.
+  const architectures = command.argv.filter((arg) => ARCHITECTURE_MACRO.test(arg)).join(' ');
+  const args = key.positional ? command.argv : command.argv.map((arg) => arg.replace(PLAIN_ARCHITECTURE, '$1'));
+  return session.run({
+    ...step,
+    key: { ...key, args, givens: { architectures } },
+    review(file, { accesses }) {
+      const headers = accesses.filter(({ kind, path: name }) => kind === 'r' && /\.(h|hpp|cuh)$/.test(name));
+      const texts = [
+        ...Object.keys(inputs).map(file),
+        ...headers.map((header) => path.resolve(session.request.cwd, header.path)),
+      ];
+      const asks = texts.some((text) => files.holds(text, '__CUDA_ARCH__') || files.holds(text, '__CUDA_ARCH_LIST__'));
+      return { notes: undefined, uses: asks ? ['architectures'] : [], roots: hidden };
+    },
+  });
+}
+
+/** The C text less the data and its length. Only the ends of the file are read: it can be huge. */
+function frameOf(file: string): string {
+  let [head, tail] = ['', ''];
+  for (const piece of piecesOf(file, 1 << 20)) {
+    head ||= piece.toString('latin1', 0, 4096);
+    tail = (tail + piece.toString('latin1', Math.max(0, piece.length - 4096))).slice(-4096);
+  }
+  return (
+    head.slice(0, head.indexOf('".quad')) +
+    tail.slice(tail.indexOf('\n', tail.lastIndexOf('".quad'))).replace(/\[\d+\]/, '[]')
+  );
+}
+
+async function detached(
+  build: Build,
+  command: NvccCommand,
+  packer: NvccCommand,
+  inputs: Promise<Record<string, NvccFile>>,
+): Promise<Done<NvccFile> | undefined> {
+  const { session, graph } = build;
+  const [[planned, name] = ['', '']] = packer.makes;
+  const [objectName = ''] = command.makes.values();
+  const bare = { ...packer, argv: packer.argv.filter((arg) => !arg.includes(`file=${HERE}/`)) };
+  const empty = await fatbinary(build, bare, {});
+  const host = await compile(build, command, { ...(await inputs), [name]: outputOf(empty, name) });
+  const fileOf = (artifact: Artifact): Promise<string> => session.fileOf(artifact);
+  const [real, placeholder] = await Promise.all([graph.file(planned).then(fileOf), fileOf(outputOf(empty, name))]);
+  const splice = {
+    object: await fileOf(outputOf(host, objectName)),
+    sections: ['.nv_fatbin', '__nv_relfatbin'],
+    placeholder: fs.readFileSync(binaryBeside(placeholder)),
+    payload: binaryBeside(real),
+    padTo: 8,
+    target: session.scratch.fresh(),
+  };
+  if (!fs.existsSync(splice.payload) || frameOf(real) !== frameOf(placeholder) || !spliceSection(splice))
+    return undefined;
+  return { ...host, outputs: { [objectName]: artifactOf(splice.target) } };
+}
+
+export async function host(build: Build, command: NvccCommand): Promise<Done<NvccFile>> {
+  const { graph, commands, session } = build;
+  const makerOf = (planned: string): NvccCommand | undefined => commands.find(({ makes }) => makes.has(planned));
+  const plannedAs = (name: string): string | undefined =>
+    commands.flatMap(({ makes }) => [...makes.keys()]).find((planned) => path.basename(planned) === name);
+  // cudafe++'s output includes a stub from cicc, which includes the fat binary.
+  const reads = new Map(command.reads);
+  for (const planned of reads.keys()) {
+    for (const [name, local] of makerOf(planned)?.mentions ?? []) reads.set(plannedAs(name) ?? name, local);
+  }
+  const packer = [...reads.keys()]
+    .filter((planned) => !command.reads.has(planned))
+    .map(makerOf)
+    .find((maker) => maker?.role === 'fatbinary');
+  if (
+    packer &&
+    session.settings.detach_host &&
+    !build.positional &&
+    !command.argv.some((arg) => arg.startsWith('-mcmodel'))
+  ) {
+    const others = graph.inputs([...reads].filter(([planned]) => !packer.makes.has(planned)));
+    others.catch(() => {});
+    const done = await detached(build, command, packer, others);
+    if (done) return done;
+  }
+  return compile(build, command, await graph.inputs(reads));
+}

@@ -1,0 +1,102 @@
+// Reads the output of `nvcc --dryrun`. Steps are recognised by what they run, never by position:
+// the order and the options change between toolkits.
+import path from 'node:path';
+import type { Environment } from '../../base/files.ts';
+import { Bypass } from '../../engine/bypass.ts';
+import { type Command, escapeRegExp, type Wiring, wire } from '../graph.ts';
+import { valuesOf } from '../options.ts';
+import { shellWords } from '../words.ts';
+
+export type Role = 'preprocess' | 'cudafe' | 'cicc' | 'ptxas' | 'fatbinary' | 'nvlink' | 'host' | 'link';
+
+export interface NvccCommand extends Command {
+  role: Role;
+  /** The role and the architecture. */
+  name: string;
+  /** Local name by planned file name, for files that the command writes into an `#include`. */
+  mentions: Map<string, string>;
+}
+
+export interface NvccPlan {
+  env: Environment;
+  commands: NvccCommand[];
+  /** The dependency file, which nvcc writes itself from the preprocessed text. */
+  depfile: string | undefined;
+  /** What nvcc itself had to say. */
+  notices: string;
+}
+
+const TOOLS: Record<string, Role> = {
+  'cudafe++': 'cudafe',
+  cicc: 'cicc',
+  ptxas: 'ptxas',
+  fatbinary: 'fatbinary',
+  nvlink: 'nvlink',
+};
+const REGISTRATIONS = '--register-link-binaries=';
+const TEMPORARY_NAME = /^tmpxft_[0-9a-f]+_[0-9a-f]+(?:-\d+)?/;
+
+function localName(planned: string, clash: number): string {
+  const rest = path.basename(planned).replace(TEMPORARY_NAME, '');
+  return `tmpxft_00000000_00000000-${clash}${rest.replace(/(\.(compute|sm|lto)_\d+[a-z]?)+(?=\.)/, '')}`;
+}
+
+function roleOf(argv: string[]): Role {
+  const tool = TOOLS[path.basename(argv[0] ?? '')];
+  if (tool) return tool;
+  if (argv.includes('-E')) return 'preprocess';
+  if (argv.includes('-c')) return 'host';
+  if (argv.includes('-Wl,--start-group') && argv.includes('-o')) return 'link';
+  throw new Bypass('unfamiliar plan', `a step runs ${argv[0]}`);
+}
+
+function architectureOf(argv: string[]): string {
+  const spelled = argv.map((arg) => /^(?:--?arch=|-D__CUDA_ARCH__=)(\w+)$/.exec(arg)?.[1]).find(Boolean);
+  return valuesOf(argv, '-arch')[0] ?? spelled ?? '';
+}
+
+export function parseNvccPlan(text: string, driverEnv: Environment, temporary: string): NvccPlan {
+  const env = { ...driverEnv };
+  const wiring: Wiring = {
+    temporaries: new RegExp(`${escapeRegExp(temporary)}/+tmpxft_[^"/]*`, 'g'),
+    localName,
+    outputOption: /^(-o$|--create=)/,
+  };
+  const made = new Set<string>();
+  const plan: NvccPlan = { env, commands: [], depfile: undefined, notices: '' };
+  for (const whole of text.split(/(?<=\n)/)) {
+    const line = whole.slice(3).replace(/\n$/, '');
+    const [, variable, value] = /^(\w+)=(.*)$/.exec(line) ?? [];
+    const filter = /^-- Filter Dependencies -- > (.+)$/.exec(line)?.[1];
+    if (!whole.startsWith('#$ ')) {
+      plan.notices += whole;
+    } else if (variable !== undefined) {
+      env[variable] = value;
+    } else if (filter !== undefined) {
+      if (plan.depfile) throw new Bypass('several dependency files');
+      plan.depfile = filter;
+    } else if (!line.startsWith(`rm ${temporary}`)) {
+      const words = shellWords(line, env);
+      const role = roleOf(words);
+      // Every architecture's nvlink writes this one file, and the last one's stays.
+      made.delete(words.find((word) => word.startsWith(REGISTRATIONS))?.slice(REGISTRATIONS.length) ?? '');
+      const mentions = new Map(
+        words.filter((word) => TEMPORARY_NAME.test(word)).map((word) => [word, localName(word, 0)]),
+      );
+      const command = wire(
+        words.map((word) => mentions.get(word) ?? word),
+        made,
+        wiring,
+        role !== 'link',
+      );
+      plan.commands.push({
+        ...command,
+        role,
+        name: `${role} ${role === 'host' ? '' : architectureOf(words)}`.trim(),
+        mentions,
+      });
+    }
+  }
+  if (plan.commands.length === 0 || !env.TOP) throw new Bypass('unfamiliar plan', 'nvcc listed no steps');
+  return plan;
+}

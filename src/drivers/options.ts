@@ -1,0 +1,68 @@
+// What Kiln needs to know about options. That is little: the driver's plan says what an option
+// does, and the trace says which files it reads. The rows here are those that neither shows.
+
+/** Options that rule caching out before anything is run, with the reason that is counted. */
+const UNCACHEABLE: [RegExp, string][] = [
+  [/^(-E|--preprocess|-MM?|--generate-(nonsystem-)?dependencies|-fsyntax-only|--analyze)$/, 'does not compile'],
+  [
+    /^(-###|--?dryrun|--?help.*|-h|-V|--version|-dump(machine|\w*version|specs)|--?print-.*|--?list-gpu-.*)$/,
+    'does not compile',
+  ],
+  [/^(-v|--verbose|-Wl,(-v|--verbose)|-H|-Q)$/, 'verbose output'],
+  [/^(--?keep(-dir)?|--?save-temps|--?clean(-targets)?)(=|$)/, 'keeps intermediate files'],
+  [/^(--?time(=|$)|-ftime-(report|trace)|--?fdevice-time-trace|-fmem-report|-fproc-stat-report)/, 'reports timings'],
+  [/^(--?run|--?run-args(=.*)?)$/, 'runs the program'],
+  [/^(-|\/dev\/(stdin|stdout|null|fd\/\d+)|-o-|-o\/dev\/.*)$/, 'uses a pipe or device'],
+  [/^-f(modules(-ts)?|cxx-modules|module-.*|deps-.*)(=|$)/, 'uses C++ modules'],
+  [
+    /^(-fprofile-(use|arcs|generate)|-fauto-profile|-fbranch-probabilities|--coverage|-ftest-coverage)(=|$)/,
+    'uses profile data',
+  ],
+  [/^(-MJ.*|-wrapper)$/, 'writes extra files'],
+];
+
+export function uncacheableOption(args: readonly string[]): [reason: string, option: string] | undefined {
+  for (const arg of args) {
+    const row = arg[0] === '-' || arg[0] === '/' ? UNCACHEABLE.find(([pattern]) => pattern.test(arg)) : undefined;
+    if (row) return [row[1], arg];
+  }
+  return undefined;
+}
+
+/** With these, line numbers and file names reach the output, where a search can find the names. */
+const DEBUG = /^(-g(?!0$|no-|cc|en|pu)|-debug-info-kind|--?(generate-line-info|lineinfo|debug_mode|show-src)|-Wa,.*-g)/;
+/** With these they reach it too, perhaps compressed, hashed or packed into bits. */
+const OPAQUE =
+  /^(-gz|--compress-debug|-Wa,.*--compress-debug|-flto|-fembed|-ffat-lto|-f(profile|coverage|sanitize|xray|openmp|pass-plugin|plugin|unique-internal|record|memory-profile|pseudo-probe|instrument|stack-usage|cs-profile)(?!-(compilation-dir|prefix-map))|-record-command-line|-load$|-Rpass|-opt-record|-Wdocumentation|-Wunused-macros)/;
+
+export function seesPositions(args: readonly string[]): boolean {
+  return args.some((arg) => DEBUG.test(arg) || OPAQUE.test(arg));
+}
+
+export function hidesPaths(args: readonly string[]): boolean {
+  return args.some((arg) => OPAQUE.test(arg));
+}
+
+const SOURCE = /\.(cu|hip|cl|clcpp|c|cc|cp|cpp|cxx|c\+\+|C|CPP|s|S|sx|i|ii|ptx|ll|bc)$/;
+const TAKES_A_FILE = /^(-o|-M[FTQ]|--?include|--pre-include|-imacros|--output-file|--dependency-\S+|-X\w+)$/;
+
+/** The arguments that look like sources. A guess, used only to find the project and to spread keys. */
+export function likelySources(args: readonly string[]): string[] {
+  return args.filter((arg, at) => !/^[-@]/.test(arg) && SOURCE.test(arg) && !TAKES_A_FILE.test(args[at - 1] ?? ''));
+}
+
+/** The values that follow an option. */
+export function valuesOf(args: readonly string[], option: string): string[] {
+  return args.filter((_, at) => args[at - 1] === option);
+}
+
+/** Removes the options that match `alone`, and those that match `withValue` together with the next argument. */
+export function without(args: readonly string[], alone: RegExp | undefined, withValue?: RegExp): string[] {
+  const kept: string[] = [];
+  for (let at = 0; at < args.length; at++) {
+    const arg = args[at] ?? '';
+    if (withValue?.test(arg)) at += 1;
+    else if (!alone?.test(arg)) kept.push(arg);
+  }
+  return kept;
+}

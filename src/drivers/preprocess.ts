@@ -1,0 +1,102 @@
+// Runs a gcc or clang front-end job as a preprocessor, to learn what its pass depends on.
+import fs from 'node:fs';
+import type { Digest } from '../base/digest.ts';
+import type { Environment } from '../base/files.ts';
+import { eachFact, type Facts } from '../engine/facts.ts';
+import type { Session } from '../engine/session.ts';
+import type { StepResult } from '../engine/step.ts';
+import { HERE } from '../engine/trace.ts';
+import { digestOfFile } from '../toolchain/content-id.ts';
+import { without } from './options.ts';
+import { headersOf, type Tokens, tokensOf } from './tokens.ts';
+
+export interface Pass {
+  tokens: Tokens;
+  /** Of the text as it is, with line numbers and paths. */
+  positions: Digest;
+  /** The facts of the source and its headers, by name. */
+  sources: string[];
+  /** What `inspect` made of the text. */
+  extra: string;
+}
+
+export const DEPFILE = 'dependencies';
+const TEXT = 'preprocessed';
+
+/** Options for the dependency file, and those that only shape messages or name the unit. */
+export function withoutDependencies(argv: readonly string[]): string[] {
+  return without(argv, /^(-MP|-MG|-MV|-sys-header-deps|-module-file-deps)$/, /^(-dependency-file|-MM?D|-M[FTQ])$/);
+}
+
+export function withoutDisplay(argv: readonly string[]): string[] {
+  return without(argv, /^(-fcolor-diagnostics|-fmessage-length=.*)$/);
+}
+
+export interface PassOptions {
+  name: string;
+  /** Also write the job's dependency file, as the output `DEPFILE`. */
+  dependencies?: boolean;
+  inspect?(text: string): string;
+  before?: string[];
+}
+
+export function preprocessJob(
+  session: Session,
+  job: readonly string[],
+  env: Environment,
+  options: PassOptions,
+): Promise<StepResult<Pass>> {
+  const { roots } = session.world;
+  const actions =
+    /^(-emit-(obj|llvm|llvm-bc|llvm-uselists|pch)|-S|-E|-cuid=.*|-fcolor-diagnostics|-fmessage-length=.*)$/;
+  const kept = without(
+    options.dependencies ? job : withoutDependencies(job),
+    actions,
+    /^(-o|-fcuda-include-gpubinary|-split-dwarf-output)$/,
+  );
+  const argv = [
+    ...kept
+      .filter((arg) => !arg.startsWith('-fembed-offload-object'))
+      .map((arg, at, all) => (all[at - 1] === '-dependency-file' ? `${HERE}/${DEPFILE}` : arg)),
+    ...['-E', '-o', `${HERE}/${TEXT}`],
+  ];
+  return session.run({
+    name: options.name,
+    argv,
+    env,
+    outputs: options.dependencies ? [DEPFILE] : [],
+    marked: [DEPFILE],
+    scrap: [TEXT],
+    quiet: true,
+    before: options.before ?? [],
+    // The digest of positions is only good for these very paths. That binds this step, not its request.
+    key: { givens: { roots: roots.id } },
+    review(file, { startedAt }, facts) {
+      const text = fs.readFileSync(file(TEXT), 'latin1');
+      const tokens = tokensOf(text, roots, { startedAt });
+      const main = /^# \d+ "(.*)"/.exec(text)?.[1] ?? '';
+      const named = [main, ...[...headersOf(text)].map((header) => header.file)];
+      const names = new Set(named.map((name) => `file:${roots.text.mask(Buffer.from(name, 'latin1').toString())}`));
+      const sources = [...names].filter((name) => facts.has(name));
+      const notes = { tokens, positions: digestOfFile(file(TEXT)), sources, extra: options.inspect?.(text) ?? '' };
+      fs.rmSync(file(TEXT));
+      return {
+        notes,
+        uses: ['roots'],
+        roots: tokens.roots,
+        unstable: tokens.clock ? 'uses the date or time' : undefined,
+      };
+    },
+  });
+}
+
+/** The facts that a pass's tokens vouch for: its sources, and where they were and were not found. */
+export function coveredBy({ facts, notes }: StepResult<Pass>): Facts {
+  const sources = new Set(notes.sources);
+  const covered: Facts = new Map();
+  for (const [kind, subject, value] of eachFact(facts)) {
+    const name = `${kind}:${subject}`;
+    if (kind === 'kind' || kind === 'link' || sources.has(name)) covered.set(name, value);
+  }
+  return covered;
+}

@@ -1,0 +1,104 @@
+// A request's result as one stored piece, so that an unchanged compile starts no process.
+import { type Digest, digestOfRecord } from '../base/digest.ts';
+import { type Artifact, type Output, publish, stored } from '../engine/artifact.ts';
+import { Redo } from '../engine/bypass.ts';
+import { keyedVariables } from '../engine/environment.ts';
+import { processorId } from '../engine/machine.ts';
+import { type Context, KEY_VERSION, type Session } from '../engine/session.ts';
+import type { Built, Messages } from './driver.ts';
+
+/** Paths and texts hold placeholders for the roots. */
+export interface WholeResult extends Messages {
+  outputs: { path: string; artifact: Artifact; isText: boolean }[];
+  cpuMs: number;
+  pin: Built['pin'];
+}
+
+/** `args` are with response files expanded. The sources' digests keep each key's list of results short. */
+export function wholeKey(
+  { request, world, settings, salt, givens }: Context,
+  argv: string[],
+  args: string[],
+  sources: string[],
+): Digest {
+  const mask = (text: string): string => world.roots.text.mask(text);
+  const { token_keys, detach_host, cut_off, snapshots, device_link } = settings;
+  const variables = keyedVariables(request.env, world.roots, true);
+  return digestOfRecord({
+    version: KEY_VERSION,
+    argv: argv.map(mask),
+    folder: givens.folder,
+    variables,
+    sources: sources.map((source) => world.valueOf('file', mask(source))),
+    processor: [...args, ...variables].some((arg) => arg.includes('=native')) ? processorId() : undefined,
+    levers: [token_keys, detach_host, cut_off, snapshots, device_link],
+    salt,
+  });
+}
+
+export async function saveWhole(session: Session, key: Digest, built: Built): Promise<void> {
+  const { engine, world, facts, givens, request } = session;
+  const { roots } = world;
+  const mask = (bytes: string, makefile = false): string => {
+    const masked = roots.bytes.mask(bytes, makefile);
+    // What could not be masked cannot follow another checkout.
+    for (const name of roots.within(masked)) world.note(facts, 'root', name);
+    return masked;
+  };
+  const outputs: WholeResult['outputs'] = [];
+  for (const { path, content } of built.outputs) {
+    const isText = Buffer.isBuffer(content);
+    const artifact = isText ? session.artifactFrom(mask(content.toString('latin1'), true)) : content;
+    if (artifact.file) await engine.store.putFile(artifact.digest, artifact.file);
+    const relative = path.startsWith(`${request.cwd}/`) ? path.slice(request.cwd.length + 1) : path;
+    const spelledAbsolute = request.argv.some((arg) => arg.endsWith(path));
+    outputs.push({ path: roots.text.mask(spelledAbsolute ? path : relative), artifact: stored(artifact), isText });
+  }
+  const result: WholeResult = {
+    outputs,
+    stdout: mask(built.stdout),
+    stderr: mask(built.stderr),
+    cpuMs: session.tally.cpuMs,
+    pin: built.pin,
+  };
+  if (built.stdout + built.stderr !== '') world.note(facts, 'given', 'display', givens);
+  if (built.boundTo) world.note(facts, 'given', built.boundTo, givens);
+  await engine.results.save(key, facts, result);
+}
+
+export interface Restored extends Messages {
+  outputs: string[];
+  result: WholeResult;
+}
+
+/** Writes the outputs of a stored result that holds here, if there is one. */
+export async function restoreWhole(
+  { engine, world, givens, request }: Context,
+  key: Digest,
+): Promise<Restored | undefined> {
+  const found = await engine.results.find<WholeResult>(key, world, givens, () => true);
+  if (!found) return undefined;
+  const { result } = found;
+  const { bytes } = world.roots;
+  const outputs: Output[] = [];
+  for (const { path, artifact, isText } of result.outputs) {
+    const text = isText ? await engine.store.readBytes(artifact.digest) : undefined;
+    if (isText && !text) return undefined;
+    outputs.push({
+      path: world.locate(path),
+      content: text ? Buffer.from(bytes.expand(text.toString('latin1')), 'latin1') : artifact,
+    });
+  }
+  try {
+    await publish(engine.store, outputs, request.umask);
+  } catch (error) {
+    if (error instanceof Redo) return undefined;
+    throw error;
+  }
+  return {
+    stdout: bytes.expand(result.stdout),
+    stderr: bytes.expand(result.stderr),
+    outputs: outputs.map(({ path }) => path),
+    result,
+  };
+}

@@ -1,0 +1,88 @@
+// Compiles that are cached as one piece: the command runs unchanged, and its trace gives the facts.
+import fs from 'node:fs';
+import { fileHolds, under } from '../base/files.ts';
+import { strongSymbols } from '../binary/splice.ts';
+import { artifactOf, type Output } from '../engine/artifact.ts';
+import { Bypass } from '../engine/bypass.ts';
+import { computesWithNames, NAMED_BY_POSITION } from './clang/positions.ts';
+import type { Built, Call } from './driver.ts';
+import { isClangFrontEnd, isGccFrontEnd } from './jobs.ts';
+import { hidesPaths, valuesOf } from './options.ts';
+import { preprocessJob } from './preprocess.ts';
+import type { Probed } from './probe.ts';
+
+/** Symbols that are named after the unit id, and so prove nothing about what else the unit defines. */
+const OF_THE_UNIT = /^__(hip_(cuid|fatbin|gpubin)|fatbinwrap|cuda)|\.(static|intern|anon)\./;
+
+/** Two units that define the same symbol are never in one link, so they may share a unit id. */
+export function cannotBeLinkedTwice(object: string): boolean {
+  return strongSymbols(object).some((name) => !OF_THE_UNIT.test(name));
+}
+
+function outputsOf(jobs: string[][], temporary: string): { objects: string[]; depfiles: string[] } {
+  const own = (files: string[]): string[] => [...new Set(files.filter((file) => !file.startsWith(temporary)))];
+  const objects = jobs.flatMap((job) => [
+    ...['-o', '--output-file', '--create', '-split-dwarf-output'].flatMap((option) => valuesOf(job, option)),
+    ...job.flatMap((arg) => /^--?(?:output|create)=(.+)/.exec(arg)?.[1] ?? []),
+    ...(job.includes('--extract-dwo') ? job.slice(-1) : []),
+  ]);
+  const depfiles = jobs.flatMap((job) => {
+    const named = ['-dependency-file', '-MF', '-MD', '-MMD'].map((option) => valuesOf(job, option).at(-1));
+    return named.find(Boolean) ?? [];
+  });
+  return { objects: own(objects), depfiles: own(depfiles) };
+}
+
+export async function compileWhole(call: Call, probed: Probed, jobs: string[][]): Promise<Built> {
+  const { session } = call;
+  const { cwd, env } = session.request;
+  const { world } = session;
+  const { objects, depfiles } = outputsOf(jobs, probed.temporary);
+  const writes = [...objects, ...depfiles].map((file) => under(cwd, file));
+  const [object] = writes;
+  if (object === undefined || objects.length === 0) throw new Bypass('does not compile');
+  const clang = jobs.some(isClangFrontEnd);
+  const readsSource = (job: string[]): boolean =>
+    isGccFrontEnd(job)
+      ? !job.includes('-fpreprocessed')
+      : isClangFrontEnd(job) && job.at(-2) !== 'ir' && !job.at(-1)?.startsWith(probed.temporary);
+  const inspect = (text: string): string => (clang && computesWithNames(text) ? 'names' : '');
+  const checks = Promise.allSettled(
+    jobs.filter(readsSource).map((job) => preprocessJob(session, job, probed.env, { name: 'preprocess', inspect })),
+  );
+  const compiled = await session.run({ name: 'compile', argv: call.argv, env, writes, mayFail: true });
+  const passes = await checks;
+  const { status, stdout, stderr } = compiled;
+  if (status !== 0) return { status, stdout, stderr, outputs: [], inPlace: true };
+  if (!writes.every((file) => fs.existsSync(file))) {
+    session.unstable = 'unfamiliar plan';
+    return { status, stdout, stderr, outputs: [], inPlace: true };
+  }
+  if (passes.some((pass) => pass.status === 'rejected')) session.unstable = 'cannot be preprocessed';
+
+  // A path can be searched for in a plain object, but not in bitcode, compressed data or a fat binary.
+  const args = jobs.flat();
+  const packed =
+    hidesPaths(args) || args.some((arg) => /^(-emit-llvm(-bc)?|-emit-pch|--output-pch.*|-fcuda-is-device)$/.test(arg));
+  const positional = args.some((arg) => /^-(debug-info-kind|emit-llvm|emit-pch)/.test(arg)) || hidesPaths(args);
+  const named =
+    passes.some((pass) => pass.status === 'fulfilled' && pass.value.notes.extra) ||
+    fileHolds(object, NAMED_BY_POSITION);
+  for (const [name, folder] of world.roots.list) {
+    const found = objects.some((file) => fileHolds(under(cwd, file), [folder]));
+    if (found || named || (packed && positional)) world.note(session.facts, 'root', name);
+  }
+  const outputs = writes.map(
+    (path, at): Output => ({ path, content: at < objects.length ? artifactOf(path) : fs.readFileSync(path) }),
+  );
+  const hasUnitId =
+    args.some((arg) => arg.startsWith('-cuid=')) && !probed.args.some((arg) => arg.startsWith('-cuid='));
+  return {
+    status,
+    stdout,
+    stderr,
+    outputs,
+    inPlace: true,
+    boundTo: hasUnitId && !cannotBeLinkedTwice(object) ? 'place' : undefined,
+  };
+}

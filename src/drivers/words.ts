@@ -1,0 +1,73 @@
+// Splitting text into arguments: the command lines that drivers print, and response files.
+import { type Environment, readIfPresent, statOf, under } from '../base/files.ts';
+import { Bypass } from '../engine/bypass.ts';
+
+const SHELL_PART = /([ \t]+)|'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|\$(\w+)|\$\{(\w+)\}|([^\s'"\\$`;&|<>()]+)/suy;
+const IN_QUOTES = /\\([$`"\\])|\$(\w+)|\$\{(\w+)\}|(`|\$[({@*#?!$-])/g;
+
+/** The arguments that `sh` would make of a simple command. Anything more than that is refused. */
+export function shellWords(line: string, env: Environment): string[] {
+  const refuse = (): never => {
+    throw new Bypass('unfamiliar plan', `needs a shell: ${line.slice(0, 200)}`);
+  };
+  const words: string[] = [];
+  let word: string | undefined;
+  for (let at = 0; at < line.length; at = SHELL_PART.lastIndex) {
+    SHELL_PART.lastIndex = at;
+    const [, space, single, double, escaped, bare, braced, plain] = SHELL_PART.exec(line) ?? refuse();
+    if (space !== undefined) {
+      if (word !== undefined) words.push(word);
+      word = undefined;
+      continue;
+    }
+    const variable = bare ?? braced;
+    const unquoted = variable === undefined ? plain : (env[variable] ?? '');
+    // The shell would split, match or expand these, or take them for a comment.
+    if (unquoted !== undefined && (/[\s*?[{]/.test(unquoted) || (word === undefined && /^[~#]/.test(unquoted))))
+      refuse();
+    if (unquoted === '') continue;
+    const quoted = double?.replace(IN_QUOTES, (_, literal, name, bracedName, other) =>
+      other ? refuse() : (literal ?? env[name ?? bracedName] ?? ''),
+    );
+    word = (word ?? '') + (single ?? quoted ?? escaped ?? unquoted);
+  }
+  return word === undefined ? words : [...words, word];
+}
+
+/** Words separated by white space, with quotes and backslashes but no expansion. */
+export function quotedWords(text: string): string[] {
+  const words = text.match(/(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\\.|[^\s"'\\])+/gs) ?? [];
+  const unescaped = (part: string): string => part.replace(/\\(.)/gs, '$1');
+  return words.map((word) =>
+    word.replace(
+      /"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|\\(.)/gs,
+      (_, double, single, escaped) => escaped ?? unescaped(double ?? single),
+    ),
+  );
+}
+
+const MAX_NESTING = 16;
+const MAX_BYTES = 8 << 20;
+
+/** Puts the contents of `@FILE` and nvcc's `--options-file FILE,…` in their place. The compiler still reads them itself. */
+export function expandResponseFiles(args: readonly string[], cwd: string): string[] {
+  let budget = MAX_BYTES;
+  const expand = (words: readonly string[], depth: number): string[] =>
+    words.flatMap((word, at) => {
+      if (/^(--options-file|-optf)$/.test(word) && !/^(-X|--\w+-options$)/.test(words[at - 1] ?? '')) return [];
+      const named = /^(--options-file|-optf)$/.test(words[at - 1] ?? '')
+        ? word
+        : /^(?:--options-file|-optf)=(.+)/.exec(word)?.[1];
+      const files = named?.split(',') ?? (word[0] === '@' ? [word.slice(1)] : undefined);
+      if (!files) return [word];
+      return files.flatMap((name) => {
+        const stats = statOf(under(cwd, name));
+        if (!stats) return [word];
+        if (!stats.isFile()) throw new Bypass('uses a pipe or device', name);
+        budget -= stats.size + 64;
+        if (depth >= MAX_NESTING || budget < 0) throw new Bypass('response files past 16 levels or 8 MiB', name);
+        return expand(quotedWords(String(readIfPresent(under(cwd, name)) ?? '')), depth + 1);
+      });
+    });
+  return args.some((arg) => /^(@|--options-file|-optf)/.test(arg)) ? expand(args, 0) : [...args];
+}

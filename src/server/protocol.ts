@@ -1,0 +1,94 @@
+// What passes over the socket. native/client.c speaks the same.
+//
+// Request: a little-endian u32 length, then NUL-terminated fields:
+//   BUILD_ID  COMMAND  PID  UMASK  COLUMNS  CWD  ARGC  ARGV…  ENVIRONMENT…
+// The first two fields and the commands `stop` and `status` keep their form in every version.
+// Reply: frames of a type byte, a little-endian u32 length and that many bytes.
+import { isUtf8 } from 'node:buffer';
+import { parseEnvironment } from '../engine/trace.ts';
+
+/** Requests that the engine answers. */
+export type Work = 'compile';
+export type Command = Work | 'status' | 'stop' | 'flush' | 'zero';
+
+export interface Message {
+  build: string;
+  command: Command;
+  pid: number;
+  umask: number;
+  columns: number | undefined;
+  cwd: string;
+  argv: string[];
+  env: Record<string, string | undefined>;
+}
+
+export const FRAME = {
+  stdout: 'o',
+  stderr: 'e',
+  /** One byte: the exit status. */
+  exit: 'x',
+  /** Run the compiler yourself. */
+  plain: 'p',
+  /** This server is of another version and has made way: start a new one. */
+  retry: 'r',
+} as const;
+
+export const MAX_REQUEST_BYTES = 16 << 20;
+
+function withLength(prefix: string, body: Buffer): Buffer {
+  const head = Buffer.alloc(prefix.length + 4, prefix);
+  head.writeUInt32LE(body.length, prefix.length);
+  return Buffer.concat([head, body]);
+}
+
+export function encodeRequest({ build, command, pid, umask, columns, cwd, argv, env }: Message): Buffer {
+  const variables = Object.entries(env).map(([name, value]) => `${name}=${value}`);
+  const fields = [build, command, pid, umask, columns ?? -1, cwd, argv.length, ...argv, ...variables];
+  return withLength('', Buffer.from(`${fields.join('\0')}\0`));
+}
+
+/** Undefined when the request is malformed, or holds text that is not UTF-8 and so cannot be passed on. */
+export function decodeRequest(body: Buffer): Message | undefined {
+  const [build = '', command, pid, umask, columns, cwd, count, ...rest] = body.toString().split('\0').slice(0, -1);
+  const argc = Number(count);
+  if (!isUtf8(body) || !cwd?.startsWith('/') || !(argc >= 0 && argc <= rest.length)) return undefined;
+  return {
+    build,
+    command: command as Command,
+    pid: Number(pid),
+    umask: Number(umask) & 0o777,
+    columns: Number(columns) >= 0 ? Number(columns) : undefined,
+    cwd,
+    argv: rest.slice(0, argc),
+    env: parseEnvironment(rest.slice(argc)),
+  };
+}
+
+/** `bytes` is a byte string. */
+export function frame(type: string, bytes = ''): Buffer {
+  return withLength(type, Buffer.from(bytes, 'latin1'));
+}
+
+export interface Reply {
+  /** The type of the last frame. */
+  ending: string;
+  status: number;
+  stdout: Buffer;
+  stderr: Buffer;
+}
+
+/** Undefined when the reply was cut short. */
+export function decodeReply(bytes: Buffer): Reply | undefined {
+  const reply: Reply = { ending: '', status: 0, stdout: Buffer.alloc(0), stderr: Buffer.alloc(0) };
+  for (let at = 0; at + 5 <= bytes.length; ) {
+    const type = bytes.toString('latin1', at, at + 1);
+    const end = at + 5 + bytes.readUInt32LE(at + 1);
+    const body = bytes.subarray(at + 5, end);
+    if (end > bytes.length) break;
+    if (type === FRAME.stdout) reply.stdout = body;
+    else if (type === FRAME.stderr) reply.stderr = body;
+    else return { ...reply, ending: type, status: body[0] ?? 0 };
+    at = end;
+  }
+  return undefined;
+}

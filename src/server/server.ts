@@ -1,0 +1,198 @@
+// The server's life: listen, answer, look after the store, and exit when idle or replaced.
+import fs from 'node:fs';
+import net from 'node:net';
+import { loadSettings } from '../base/config.ts';
+import { statOf } from '../base/files.ts';
+import { BUILD, ensureNative, nativePath } from '../base/install.ts';
+import { asBytes } from '../base/roots.ts';
+import type { Settings } from '../base/settings.ts';
+import { type Compiled, compile, type Declined } from '../drivers/compile.ts';
+import { Engine } from '../engine/engine.ts';
+import type { Request } from '../engine/session.ts';
+import { cleanIfDue } from '../store/upkeep.ts';
+import { type Command, decodeRequest, FRAME, frame, MAX_REQUEST_BYTES, type Message, type Work } from './protocol.ts';
+
+export interface Status {
+  pid: number;
+  version: string;
+  store: string;
+  uptimeMs: number;
+  requests: number;
+  active: number;
+  cpuMs: number;
+  /** Of the compilers that it has run. */
+  childCpuMs: number;
+  memoryBytes: number;
+  peakMemoryBytes: number;
+  jobs: number;
+  memoryBudgetBytes: number;
+}
+
+const WORK: Record<Work, (engine: Engine, request: Request) => Promise<Compiled | Declined>> = { compile };
+
+const TICK_MS = 1000;
+
+function readRequest(socket: net.Socket): Promise<Buffer | undefined> {
+  return new Promise((resolve) => {
+    let received: Buffer = Buffer.alloc(0);
+    socket.on('data', (chunk: Buffer) => {
+      if (received.length > MAX_REQUEST_BYTES) return;
+      received = received.length === 0 ? chunk : Buffer.concat([received, chunk]);
+      const length = received.length < 4 ? 0 : received.readUInt32LE();
+      if (length > MAX_REQUEST_BYTES) resolve(undefined);
+      else if (received.length >= 4 + length) resolve(received.subarray(4, 4 + length));
+    });
+    socket.on('close', () => resolve(undefined));
+  });
+}
+
+export class Server {
+  readonly #engine: Engine;
+  readonly #listener = net.createServer((socket) => void this.#serve(socket));
+  readonly #active = new Set<Promise<unknown>>();
+  /** The latest client's, since the store's limits may be given to any call. */
+  #latest: Pick<Message, 'env' | 'cwd'>;
+  #settings: Settings;
+  #socketInode: number | undefined;
+  #lastRequestAt = Date.now();
+  #requests = 0;
+  #upkeep: Promise<void> = Promise.resolve();
+  #ending: Promise<void> | undefined;
+
+  constructor(
+    private readonly socket: string,
+    env: Message['env'],
+    cwd: string,
+  ) {
+    const settings = loadSettings(env, cwd);
+    const tracer = nativePath('trace', env, cwd);
+    // A store that is read-only or mounted without execution cannot hold it.
+    const places = [tracer, `${socket}.${BUILD.id}.trace`];
+    this.#engine = new Engine(settings.dir, () => places.find((place) => ensureNative('trace', place, env)));
+    this.#settings = settings;
+    this.#latest = { env, cwd };
+  }
+
+  /** The socket appears under its name only once it answers, and replaces any dead one. */
+  async listen(): Promise<void> {
+    const temporary = `${this.socket}.${process.pid}`;
+    fs.rmSync(temporary, { force: true });
+    await new Promise<void>((resolve, reject) =>
+      this.#listener.once('error', reject).listen({ path: temporary, backlog: 4096 }, resolve),
+    );
+    fs.renameSync(temporary, this.socket);
+    this.#socketInode = statOf(this.socket)?.ino;
+    setInterval(() => this.#tick(), TICK_MS);
+  }
+
+  /** Takes no more requests, finishes those it has, and exits. */
+  end(): Promise<void> {
+    this.#ending ??= (async (): Promise<void> => {
+      if (this.#ownsSocket()) fs.rmSync(this.socket, { force: true });
+      this.#listener.close();
+      while (this.#active.size > 0) await Promise.allSettled(this.#active);
+      await this.#lookAfterStore();
+      // The connection that asked for this closes with the process, which is what its client waits for.
+      setImmediate(() => process.exit(0));
+    })();
+    return this.#ending;
+  }
+
+  #ownsSocket(): boolean {
+    return statOf(this.socket)?.ino === this.#socketInode;
+  }
+
+  #tick(): void {
+    const idle = this.#active.size === 0 && Date.now() - this.#lastRequestAt > this.#settings.idle_timeout;
+    if (idle || !this.#ownsSocket()) void this.end();
+    else if (Date.now() - this.#lastRequestAt < 3 * TICK_MS) void this.#lookAfterStore();
+  }
+
+  #lookAfterStore(): Promise<void> {
+    const engine = this.#engine;
+    this.#upkeep = this.#upkeep.then(() =>
+      engine.tryStoring(async () => {
+        this.#settings = loadSettings(this.#latest.env, this.#latest.cwd);
+        engine.counters.flush();
+        await cleanIfDue(engine.store, this.#settings);
+      }),
+    );
+    return this.#upkeep;
+  }
+
+  async #serve(socket: net.Socket): Promise<void> {
+    const gone = new AbortController();
+    socket
+      .on('error', () => {})
+      .on('end', () => gone.abort())
+      .on('close', () => gone.abort());
+    const body = await readRequest(socket);
+    const message = body && decodeRequest(body);
+    if (!message) return void socket.end(frame(FRAME.plain));
+    if (message.command === 'stop') {
+      await this.end();
+      return void socket.write(frame(FRAME.exit, '\0'));
+    }
+    const answering = this.#answer(message, message.command, gone.signal).then(
+      (reply) =>
+        new Promise<void>((resolve) => socket.once('close', resolve).end(reply, resolve).destroyed && resolve()),
+      () => void socket.destroy(),
+    );
+    this.#active.add(answering);
+    await answering;
+    this.#active.delete(answering);
+    this.#lastRequestAt = Date.now();
+  }
+
+  async #answer(message: Message, command: Exclude<Command, 'stop'>, signal: AbortSignal): Promise<Buffer> {
+    const { counters } = this.#engine;
+    const done = (stdout = ''): Buffer =>
+      Buffer.concat([frame(FRAME.stdout, asBytes(stdout)), frame(FRAME.exit, '\0')]);
+    switch (command) {
+      case 'status':
+        return done(JSON.stringify(this.#status()));
+      case 'flush':
+        await this.#lookAfterStore();
+        return done();
+      case 'zero':
+        counters.zero();
+        return done();
+    }
+    if (message.build !== BUILD.id) {
+      queueMicrotask(() => void this.end());
+      return frame(FRAME.retry);
+    }
+    this.#requests += 1;
+    this.#latest = message;
+    this.#lastRequestAt = Date.now();
+    const outcome = await WORK[command](this.#engine, { ...message, signal });
+    if ('reason' in outcome)
+      return Buffer.concat([frame(FRAME.stderr, asBytes(outcome.warning ?? '')), frame(FRAME.plain)]);
+    const { stdout, stderr, status } = outcome;
+    return Buffer.concat([
+      frame(FRAME.stdout, stdout),
+      frame(FRAME.stderr, stderr),
+      frame(FRAME.exit, String.fromCharCode(status)),
+    ]);
+  }
+
+  #status(): Status {
+    const { userCPUTime, systemCPUTime, maxRSS } = process.resourceUsage();
+    const childTicks = fs.readFileSync('/proc/self/stat', 'latin1').split(') ')[1]?.split(' ').slice(13, 15) ?? [];
+    const { jobs, memory } = this.#engine.scheduler.budget;
+    return {
+      pid: process.pid,
+      version: BUILD.version,
+      store: this.#engine.store.dir,
+      uptimeMs: Math.round(process.uptime() * 1000),
+      requests: this.#requests,
+      active: this.#active.size,
+      cpuMs: Math.round((userCPUTime + systemCPUTime) / 1000),
+      childCpuMs: childTicks.reduce((sum, ticks) => sum + Number(ticks) * 10, 0),
+      memoryBytes: process.memoryUsage.rss(),
+      peakMemoryBytes: maxRSS * 1024,
+      jobs,
+      memoryBudgetBytes: Math.round(memory),
+    };
+  }
+}
