@@ -32,6 +32,11 @@ const PATHS: Kind<readonly string[]> = {
   expects: 'paths separated by colons',
 };
 
+const VERSIONS: Kind<readonly string[]> = {
+  parse: (text) => (/^\d+\.\d+([,: ]+\d+\.\d+)*$/.test(text) ? text.split(/[,: ]+/) : undefined),
+  expects: 'versions such as "12.9,13.0"',
+};
+
 function project<T>(kind: Kind<T>, fallback: T, shownDefault: string, meaning: string): Setting<T> {
   return { kind, fallback, shownDefault, meaning, personal: false };
 }
@@ -75,6 +80,12 @@ export const SETTINGS = {
   arch_reuse: on('Reuse the steps of one architecture when the list of architectures changes.'),
   detach_host: on('Compile host code apart from device code and insert the device code afterwards.'),
   cut_off: on('Stop after the front end when device code is unchanged.'),
+  cut_off_toolkits: project(
+    VERSIONS,
+    ['12.9', '13.0'],
+    '`12.9,13.0`',
+    "The CUDA versions for which nvcc's cut-off is used: those that passed the mutation test.",
+  ),
   snapshots: on("Precompile a HIP file's leading headers once they are seen again."),
   device_link: on('Cache device links.'),
   jobserver: on("Run a compile's steps in parallel only on slots from the build tool's jobserver, if it has one."),

@@ -8,6 +8,8 @@ import { measure } from '../store/upkeep.ts';
 import { type JsonOption, labelled, report } from './print.ts';
 
 const EVENTS = [
+  'device compiles cut off',
+  'header snapshots used',
   'store errors',
   'steps stopped for memory',
   'steps run again alone',

@@ -22,7 +22,9 @@ const UNCACHEABLE: [RegExp, string][] = [
 ];
 
 export function uncacheableOption(args: readonly string[]): [reason: string, option: string] | undefined {
-  for (const arg of args) {
+  for (const [at, arg] of args.entries()) {
+    // The report of ptxas or nvlink is an ordinary message.
+    if (/^(-X(ptxas|nvlink|cuda-ptxas)|--(ptxas|nvlink)-options)$/.test(args[at - 1] ?? '')) continue;
     const row = arg[0] === '-' || arg[0] === '/' ? UNCACHEABLE.find(([pattern]) => pattern.test(arg)) : undefined;
     if (row) return [row[1], arg];
   }

@@ -165,6 +165,7 @@ export class HipPass {
       return undefined;
     const keyed = { ...result, positions: step.key?.positions };
     session.tally.ran += 1;
+    session.engine.counters.add('header snapshots used');
     await session.save(step, keyed);
     return keyed;
   }

@@ -46,11 +46,16 @@ export interface FrontNotes {
   moduleId: ModuleId | undefined;
 }
 
+type FrontStep = Step<FrontNotes> & Required<Pick<Step<FrontNotes>, 'review'>>;
+
 const MARKED = /\.cudafe1\.(cpp|stub\.c)$/;
 /** Written by cicc and read by nothing. */
 const UNUSED = /\.cudafe1\.(c|gpu)$/;
-/** Their contents cannot be searched for paths. */
-const PACKED = /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/;
+
+/** Whether an output is packed, and so cannot be searched for paths. */
+export function isPacked({ argv }: NvccCommand): boolean {
+  return argv.some((arg) => /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/.test(arg));
+}
 
 export async function preprocess({ session, env }: Build, command: NvccCommand): Promise<Done<NvccFile>> {
   const [name = ''] = command.makes.values();
@@ -96,7 +101,7 @@ function seeding(build: Build, command: NvccCommand, source: string): { args: st
 }
 
 /** The step for cudafe++ or cicc. Whichever has `--gen_module_id_file` makes the module id. */
-export function frontStep(build: Build, command: NvccCommand, inputs: Record<string, NvccFile>): Step<FrontNotes> {
+export function frontStep(build: Build, command: NvccCommand, inputs: Record<string, NvccFile>): FrontStep {
   const { session, env } = build;
   const { roots } = session.world;
   const [source] = valuesOf(command.argv, '--orig_src_path_name');
@@ -123,9 +128,10 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
       const read = (name: string): string => fs.readFileSync(file(name), 'latin1');
       const text = idFile && read(path.basename(idFile));
       const moduleId = text && seed ? { text, seeded: seed.suffix.test(text), source } : undefined;
-      const dropSwitchedOff = session.settings.detach_host;
-      const tokens = Object.fromEntries(marked.map((name) => [name, tokensOf(read(name), roots, { dropSwitchedOff })]));
-      const packed = key.positional && command.argv.some((arg) => PACKED.test(arg));
+      const tokens = Object.fromEntries(
+        marked.map((name) => [name, tokensOf(read(name), roots, { dropSwitchedOff: true })]),
+      );
+      const packed = key.positional && isPacked(command);
       return {
         notes: { tokens, moduleId },
         uses: moduleId?.seeded ? ['unit'] : [],

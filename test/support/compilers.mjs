@@ -1,0 +1,29 @@
+// How the tests and the benchmark call the HIP compilers that Debian ships.
+import fs from 'node:fs';
+
+const BITCODE = fs
+  .readdirSync('/usr/lib')
+  .map((name) => `/usr/lib/${name}/amdgcn/bitcode`)
+  .find(fs.existsSync);
+
+export const clangHip = (version) => [
+  `clang++-${version}`,
+  '--rocm-path=/usr',
+  '--hip-version=5.2.21153',
+  `--rocm-device-lib-path=${BITCODE}`,
+];
+
+/** Enough of HIP's runtime header for a kernel and its launch; the real one takes seconds to compile. */
+export const TINY_HIP = `#pragma once
+#define __global__ __attribute__((global))
+#define __device__ __attribute__((device))
+#define __host__ __attribute__((host))
+#define __shared__ __attribute__((shared))
+#define __constant__ __attribute__((constant))
+#define __noinline__ __attribute__((noinline))
+#define __forceinline__ inline __attribute__((always_inline))
+#define __launch_bounds__(n) __attribute__((amdgpu_flat_work_group_size(1, n)))
+struct dim3 { unsigned x, y, z; dim3(unsigned x = 1) : x(x), y(1), z(1) {} };
+extern "C" int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
+extern "C" int __hipPushCallConfiguration(dim3, dim3, unsigned long = 0, void * = 0);
+`;
