@@ -14,7 +14,7 @@ export const BUILD = typeof KILN_BUILD === 'undefined' ? { id: 'source', version
 
 export const DIST = path.dirname(fileURLToPath(import.meta.url));
 
-export type NativeProgram = 'client' | 'trace';
+export type NativeProgram = 'client' | 'trace' | 'realpath';
 
 function* cCompilers(env: Environment): Generator<string> {
   yield* ['cc', 'gcc', 'clang', 'amdclang'];
@@ -30,11 +30,12 @@ function compile(name: NativeProgram, target: string, env: Environment): boolean
     const compiler = findProgram(candidate, env, '/');
     if (!compiler) continue;
     // A static program starts sooner, and still runs when containers share the store.
-    for (const linking of [['-static'], []]) {
+    const isLibrary = name === 'realpath';
+    for (const linking of isLibrary ? [['-shared', '-fPIC']] : [['-static'], []]) {
       const args = ['-O1', '-s', ...linking, `-DBUILD_ID="${BUILD.id}"`, source, '-o', temporary];
       spawnSync(compiler, args, { env: { PATH: env.PATH, KILN_DISABLE: '1' }, stdio: 'ignore', timeout: 60_000 });
       // Both programs answer a call without arguments with status 125.
-      if (spawnSync(temporary, { stdio: 'ignore' }).status !== 125) continue;
+      if (isLibrary ? !statOf(temporary) : spawnSync(temporary, { stdio: 'ignore' }).status !== 125) continue;
       fs.renameSync(temporary, target);
       return true;
     }
@@ -47,6 +48,16 @@ function compile(name: NativeProgram, target: string, env: Environment): boolean
 export function nativePath(name: NativeProgram, env: Environment, cwd: string): string {
   return `${homeStore(env, cwd)}/native/${BUILD.id}-${process.arch}-${env.LOGNAME ?? ''}/${name}`;
 }
+
+/** Gives the path of each compiled program, from the first of the places that can hold it. */
+export function nativeFinder(env: Environment, cwd: string, ...sparePrefixes: string[]): NativeFinder {
+  return (name) =>
+    [nativePath(name, env, cwd), ...sparePrefixes.map((prefix) => `${prefix}.${BUILD.id}.${name}`)].find((place) =>
+      ensureNative(name, place, env),
+    );
+}
+
+export type NativeFinder = (name: NativeProgram) => string | undefined;
 
 const RETRY_MS = 600_000;
 

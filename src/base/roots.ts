@@ -69,6 +69,10 @@ export class Roots {
     this.bytes = new Spellings(this.list, asBytes);
   }
 
+  get names(): RootName[] {
+    return this.list.map(([name]) => name);
+  }
+
   folder(name: string): string | undefined {
     return this.list.find(([known]) => known === name)?.[1];
   }

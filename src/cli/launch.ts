@@ -1,7 +1,7 @@
 // `kiln COMPILER ARGS…`, until the C client has been built or where it cannot be.
 import { spawnSync } from 'node:child_process';
 import os from 'node:os';
-import { ensureNative, nativePath } from '../base/install.ts';
+import { nativeFinder } from '../base/install.ts';
 import { findProgram } from '../base/programs.ts';
 import { SETTINGS } from '../base/settings.ts';
 import { askForWork } from '../server/client.ts';
@@ -21,7 +21,7 @@ async function tryServer(argv: string[]): Promise<Reply | undefined> {
   const { env } = process;
   if (SETTINGS.disable.kind.parse(env.KILN_DISABLE ?? '', String)) return undefined;
   try {
-    ensureNative('client', nativePath('client', env, process.cwd()), env);
+    nativeFinder(env, process.cwd())('client');
     return await askForWork('compile', argv);
   } catch {
     return undefined;

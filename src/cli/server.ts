@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { loadSettings } from '../base/config.ts';
-import { BUILD, ensureNative, nativePath } from '../base/install.ts';
+import { BUILD, nativeFinder } from '../base/install.ts';
 import { formatDuration, formatSize } from '../base/units.ts';
 import { ask, startServer } from '../server/client.ts';
 import type { Status } from '../server/server.ts';
@@ -26,7 +26,7 @@ async function start(options: JsonOption): Promise<void> {
   const { env } = process;
   // A bad setting is reported here; the server has nowhere to say it.
   loadSettings(env, process.cwd());
-  for (const name of ['client', 'trace'] as const) ensureNative(name, nativePath(name, env, process.cwd()), env);
+  for (const name of ['client', 'trace', 'realpath'] as const) nativeFinder(env, process.cwd())(name);
   if (!(await startServer()))
     throw new Error(`the server of version ${BUILD.version} did not start; compiles will run without the cache`);
   await status(options);

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { loadSettings } from '../base/config.ts';
 import { errorMessage, InputError } from '../base/errors.ts';
-import { ensureNative, nativePath } from '../base/install.ts';
+import { nativeFinder } from '../base/install.ts';
 import { findProgram } from '../base/programs.ts';
 import { type Fingerprint, fingerprintOf } from '../drivers/fingerprint.ts';
 import { Engine } from '../engine/engine.ts';
@@ -12,10 +12,7 @@ const USUAL = ['nvcc', 'hipcc', 'amdclang++', 'clang++', 'g++'];
 async function toolchain(compiler: string | undefined, compilerOptions: string[], options: JsonOption): Promise<void> {
   const { env } = process;
   const cwd = process.cwd();
-  const tracer = nativePath('trace', env, cwd);
-  const engine = new Engine(loadSettings(env, cwd).dir, () =>
-    ensureNative('trace', tracer, env) ? tracer : undefined,
-  );
+  const engine = new Engine(loadSettings(env, cwd).dir, nativeFinder(env, cwd));
   const toolchains: Fingerprint[] = [];
   for (const name of compiler ? [compiler] : USUAL.filter((usual) => findProgram(usual, env, cwd))) {
     try {

@@ -7,6 +7,7 @@ import type { Session } from '../engine/session.ts';
 import type { StepResult } from '../engine/step.ts';
 import { HERE } from '../engine/trace.ts';
 import { digestOfFile } from '../toolchain/content-id.ts';
+import { isGccFrontEnd } from './jobs.ts';
 import { without } from './options.ts';
 import { headersOf, type Tokens, tokensOf } from './tokens.ts';
 
@@ -68,6 +69,7 @@ export function preprocessJob(
     marked: [DEPFILE],
     scrap: [TEXT],
     quiet: true,
+    searchesHeaders: isGccFrontEnd(job),
     before: options.before ?? [],
     // The digest of positions is only good for these very paths. That binds this step, not its request.
     key: { givens: { roots: roots.id } },

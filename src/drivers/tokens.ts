@@ -91,7 +91,7 @@ export function tokensOf(text: string, roots: Roots, options: TokenOptions = {})
   const positional = SEES_POSITIONS.test(text);
   return {
     digest: hash.digest('hex'),
-    roots: positional ? roots.list.map(([name]) => name) : [...found],
+    roots: positional ? roots.names : [...found],
     positional,
     clock: options.startedAt !== undefined && holdsClock(text, options.startedAt, Date.now()),
   };

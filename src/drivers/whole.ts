@@ -50,7 +50,14 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][])
   const checks = Promise.allSettled(
     jobs.filter(readsSource).map((job) => preprocessJob(session, job, probed.env, { name: 'preprocess', inspect })),
   );
-  const compiled = await session.run({ name: 'compile', argv: call.argv, env, writes, mayFail: true });
+  const compiled = await session.run({
+    name: 'compile',
+    argv: call.argv,
+    env,
+    writes,
+    mayFail: true,
+    searchesHeaders: !clang,
+  });
   const passes = await checks;
   const { status, stdout, stderr } = compiled;
   if (status !== 0) return { status, stdout, stderr, outputs: [], inPlace: true };

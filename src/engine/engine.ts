@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import type { Digest } from '../base/digest.ts';
 import { statOf } from '../base/files.ts';
+import type { NativeFinder } from '../base/install.ts';
 import type { Settings } from '../base/settings.ts';
 import { Counters } from '../store/counters.ts';
 import { Store } from '../store/store.ts';
@@ -24,10 +25,9 @@ export class Engine {
   readonly #machine: Budget = { jobs: allowedCores(), memory: allowedMemory() * MEMORY_SHARE };
   readonly #inFlight = new Map<Digest, Promise<unknown>>();
 
-  /** `tracer` gives the path of the compiled native/trace.c, if it can be had. */
   constructor(
     dir: string,
-    readonly tracer: () => string | undefined,
+    readonly native: NativeFinder,
   ) {
     this.store = new Store(dir);
     this.files = new FileCache(this.store);

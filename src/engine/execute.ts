@@ -15,9 +15,11 @@ export interface Executed {
 /** A compiler named in a plan may itself be a link to Kiln or to another cache. */
 const NO_NESTED_CACHE = { KILN_DISABLE: '1', CCACHE_DISABLE: '1' };
 
+const PRELOAD = `${path.dirname(HERE)}/kiln-realpath.so`;
+
 async function attempt(session: Session, step: Step<unknown>, alone: boolean): Promise<Executed> {
   const { engine, request, unit } = session;
-  const tracer = engine.tracer();
+  const tracer = engine.native('trace');
   if (!tracer) throw new Bypass('no C compiler to build the tracer');
   const inputs = await Promise.all(
     Object.entries(step.inputs ?? {}).map(async ([name, input]) => [name, await session.fileOf(input)] as const),
@@ -40,7 +42,12 @@ async function attempt(session: Session, step: Step<unknown>, alone: boolean): P
     const here = `${folder}/${path.basename(HERE)}`;
     fs.mkdirSync(here, { recursive: true });
     for (const [name, file] of inputs) fs.linkSync(file, `${here}/${name}`);
-    const env = { ...step.env, ...NO_NESTED_CACHE, TMPDIR: folder };
+    const env: Record<string, string> = { ...step.env, ...NO_NESTED_CACHE, TMPDIR: folder };
+    const preload = step.searchesHeaders && !env.LD_PRELOAD && engine.native('realpath');
+    if (preload) {
+      fs.symlinkSync(preload, `${folder}/${path.basename(PRELOAD)}`);
+      env.LD_PRELOAD = PRELOAD;
+    }
     const { cwd, umask, columns } = request;
     return {
       here,
@@ -52,6 +59,9 @@ async function attempt(session: Session, step: Step<unknown>, alone: boolean): P
 export async function execute(session: Session, step: Step<unknown>): Promise<Executed> {
   const { engine, unit } = session;
   let executed = await attempt(session, step, false);
+  // The compiler is built for another C library, and its loader says so.
+  if (step.searchesHeaders && executed.run.stderr.includes(PRELOAD))
+    return execute(session, { ...step, searchesHeaders: false });
   if (executed.run.status !== 0 && executed.run.killed) {
     engine.counters.add('steps run again alone');
     executed = await attempt(session, step, true);

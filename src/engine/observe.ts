@@ -26,7 +26,7 @@ const GPU_QUERY = /^(__nvcc_device_query|rocm_agent_enumerator|rocminfo|(amdgpu|
 const SCRIPT = /\.(sh|bash|pl|pm|py)$|\/nix-support\//;
 const VARIABLE = /\$(?:ENV)?\{?["']?([A-Za-z_]\w*)|(?:environ(?:\.get)?|getenv|env)\s*[[(.]\s*["']?([A-Za-z_]\w*)/g;
 /** Always different, or described by other facts. */
-const NOT_AN_INPUT = new Set(['PATH', 'PWD', 'OLDPWD', 'TMPDIR', 'SHLVL', '_', 'HOME', 'MAKEFLAGS']);
+const NOT_AN_INPUT = new Set(['PATH', 'PWD', 'OLDPWD', 'TMPDIR', 'SHLVL', '_', 'MAKEFLAGS']);
 
 function variablesIn(file: string, anyFile: boolean): string {
   if (fs.statSync(file).size > 1 << 20) return '';
@@ -133,9 +133,9 @@ export function observe(world: World, run: Finished, outputs: readonly string[])
   const written = new Set(run.accesses.filter(({ kind }) => kind === 'w').map((access) => access.path));
   const strays: string[] = [];
   let unstable = run.unknowns[0];
-  if (run.programs.some(({ argv }) => argv.slice(0, 2).some((word) => GPU_QUERY.test(path.basename(word))))) {
-    unstable = "asks for this machine's GPUs";
-  }
+  const names = run.programs.flatMap(({ argv }) => argv.slice(0, 2).map((word) => path.basename(word)));
+  if (names.some((name) => GPU_QUERY.test(name))) unstable = "asks for this machine's GPUs";
+  if (names.includes('date')) unstable = 'uses the date or time';
   for (const access of run.accesses) {
     const { kind, path: file } = access;
     if (kind === 'u') unstable = file;

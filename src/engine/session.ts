@@ -119,6 +119,10 @@ export class Session implements Context {
   /** Stores a result as that of `step`. */
   async save<Notes>(step: Step<Notes>, result: StepResult<Notes>): Promise<void> {
     const { key } = step;
+    if ([...(key?.covered ?? [])].some(([name, value]) => (result.facts.get(name) ?? value) !== value)) {
+      this.unstable = 'an input changed during the compile';
+      return;
+    }
     if (!key || this.settings.readonly) return;
     const { store, results } = this.engine;
     const { status: _status, facts, shifted: _shifted, ...record } = result;
@@ -208,11 +212,7 @@ export class Session implements Context {
     for (const name of [...(review.uses ?? []), ...(spoke ? ['display'] : [])]) {
       this.world.note(facts, 'given', name, this.#givensOf(step));
     }
-    const moved = [...(key?.covered ?? [])].some(([name, value]) => (facts.get(name) ?? value) !== value);
-    const unstable =
-      observed.unstable ??
-      review.unstable ??
-      (moved ? 'an input changed during the compile' : stray && 'writes extra files');
+    const unstable = observed.unstable ?? review.unstable ?? (stray && 'writes extra files');
     const artifacts = Object.fromEntries(made.map((name) => [name, artifactOf(file(name))]));
     const record = {
       outputs: artifacts,

@@ -25,6 +25,8 @@ export interface Step<Notes = undefined> {
   ignores?: string[];
   /** Without a key the step runs every time. */
   key?: StepKey;
+  /** It may run gcc's preprocessor over many headers, which native/realpath.c makes cheaper to trace. */
+  searchesHeaders?: boolean;
   /** Its messages are not for the user. */
   quiet?: boolean;
   /** A failure is returned rather than thrown. */

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import net from 'node:net';
 import { loadSettings } from '../base/config.ts';
 import { statOf } from '../base/files.ts';
-import { BUILD, ensureNative, nativePath } from '../base/install.ts';
+import { BUILD, nativeFinder } from '../base/install.ts';
 import { asBytes } from '../base/roots.ts';
 import type { Settings } from '../base/settings.ts';
 import { type Compiled, compile, type Declined } from '../drivers/compile.ts';
@@ -65,10 +65,8 @@ export class Server {
     cwd: string,
   ) {
     const settings = loadSettings(env, cwd);
-    const tracer = nativePath('trace', env, cwd);
-    // A store that is read-only or mounted without execution cannot hold it.
-    const places = [tracer, `${socket}.${BUILD.id}.trace`];
-    this.#engine = new Engine(settings.dir, () => places.find((place) => ensureNative('trace', place, env)));
+    // A store that is read-only or mounted without execution cannot hold the compiled programs.
+    this.#engine = new Engine(settings.dir, nativeFinder(env, cwd, socket));
     this.#settings = settings;
     this.#latest = { env, cwd };
   }

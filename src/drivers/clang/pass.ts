@@ -1,4 +1,5 @@
 // One pass of a HIP compile, for the host or for one architecture: preprocess, front end, back end.
+import { isDeepStrictEqual } from 'node:util';
 import { digestOfRecord } from '../../base/digest.ts';
 import { type Environment, fileHolds, under } from '../../base/files.ts';
 import { bitcodePatterns } from '../../binary/bitcode.ts';
@@ -93,7 +94,7 @@ export class HipPass {
   ): Promise<StepResult> {
     const { session } = this;
     const { tokens, positions, extra } = pass.notes;
-    const all = session.world.roots.list.map(([name]) => name);
+    const all = session.world.roots.names;
     const debug = seesPositions(job);
     const bitcode = job.includes('-emit-llvm-bc');
     // Bitcode that is an output names its source file, and holds offsets into it.
@@ -149,7 +150,7 @@ export class HipPass {
     const now = readLeading(under(session.request.cwd, job.at(-1) ?? ''));
     if (
       !snapshot ||
-      now?.rest !== leading.rest ||
+      !isDeepStrictEqual(now, leading) ||
       session.world.firstChange([...eachFact(pass.facts)], { roots: session.world.roots.id })
     )
       return undefined;

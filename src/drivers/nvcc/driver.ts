@@ -3,10 +3,9 @@ import { asBytes } from '../../base/roots.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import { eachFact, type World } from '../../engine/facts.ts';
 import type { Step } from '../../engine/step.ts';
-import { HERE } from '../../engine/trace.ts';
 import { type Built, type Call, joinMessages } from '../driver.ts';
 import { type Done, Graph } from '../graph.ts';
-import { seesPositions, uncacheableOption, valuesOf } from '../options.ts';
+import { seesPositions, uncacheableOption } from '../options.ts';
 import { probe } from '../probe.ts';
 import { compileDevice } from './cut-off.ts';
 import { formatDepfile, optionValue, ownOptions } from './depfile.ts';
@@ -52,25 +51,6 @@ async function runCommand(build: Build, command: NvccCommand): Promise<Done<Nvcc
   }
 }
 
-/** A host compile of the user's own C or C++ file has no preprocessing step to vouch for it. */
-function uncheckedSources(commands: NvccCommand[]): NvccCommand[] {
-  return commands.filter(({ role, reads }) => role === 'host' && reads.size === 0);
-}
-
-/** The same command, preprocessing only and saying nothing. */
-function checkOf(command: NvccCommand, at: number): NvccCommand {
-  const [output] = valuesOf(command.argv, '-o');
-  const argv = command.argv.map((arg) => (arg === '-c' ? '-E' : arg === output ? `${HERE}/check.ii` : arg));
-  return {
-    ...command,
-    role: 'preprocess',
-    name: 'preprocess',
-    argv,
-    makes: new Map([[`check ${at}`, 'check.ii']]),
-    finals: [],
-  };
-}
-
 async function boundTo(build: Build, built: Pick<Built, 'outputs'>, userSeed: boolean): Promise<Built['boundTo']> {
   const [id] = build.moduleIds;
   const object = built.outputs[0]?.content;
@@ -101,9 +81,6 @@ export async function nvcc(call: Call): Promise<Built> {
   const output = optionValue(options, ['-o', '--output-file']) ?? commands.at(-1)?.finals[0] ?? '';
   const build: Build = { ...call, graph, commands, env: plan.env, output, positional, moduleIds: [] };
   for (const command of commands) graph.add(command, () => runCommand(build, command));
-  for (const check of uncheckedSources(commands).map(checkOf)) {
-    graph.add(check, async () => ({ ...(await preprocess(build, check)), stdout: '', stderr: '' }));
-  }
   const built = await graph.finish(probed.temporary);
 
   if (plan.depfile !== undefined) {
@@ -122,13 +99,12 @@ export async function nvcc(call: Call): Promise<Built> {
   }
   const userSeed = commands.some(({ argv }) => argv.includes('--frandom-seed'));
   const [id] = build.moduleIds;
-  const seed = id?.seeded && !userSeed ? [`-frandom-seed=${Number.parseInt(id.text.slice(-8), 16)}`] : [];
   return {
     ...built,
     ...joinMessages([{ stdout: asBytes(probed.stdout), stderr: asBytes(plan.notices) }, built]),
     status: 0,
     linked: commands.some(({ role }) => role === 'link'),
     boundTo: await boundTo(build, built, userSeed),
-    pin: { args: seed, source: id?.source },
+    pin: { args: id?.pin ?? [], source: id?.source },
   };
 }

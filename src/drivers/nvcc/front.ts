@@ -7,6 +7,7 @@ import { findProgram } from '../../base/programs.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import type { Step, StepKey, StepResult } from '../../engine/step.ts';
+import { computesWithNames } from '../clang/positions.ts';
 import { type Call, unitIdentity } from '../driver.ts';
 import type { Done, Graph } from '../graph.ts';
 import { valuesOf } from '../options.ts';
@@ -26,6 +27,8 @@ export interface ModuleId {
   text: string;
   /** Made from a seed, not from a symbol that no other unit can define. */
   seeded: boolean;
+  /** Options that make plain nvcc use the same seed. */
+  pin: string[];
   /** The source path that it hashes. */
   source: string;
 }
@@ -57,7 +60,7 @@ export function isPacked({ argv }: NvccCommand): boolean {
   return argv.some((arg) => /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/.test(arg));
 }
 
-export async function preprocess({ session, env }: Build, command: NvccCommand): Promise<Done<NvccFile>> {
+export async function preprocess({ session, env, commands }: Build, command: NvccCommand): Promise<Done<NvccFile>> {
   const [name = ''] = command.makes.values();
   const result = await session.run({
     name: command.name,
@@ -65,10 +68,14 @@ export async function preprocess({ session, env }: Build, command: NvccCommand):
     env,
     outputs: [name],
     marked: [name],
+    searchesHeaders: true,
     before: ['cudafe', 'cicc', 'ptxas'].slice(command.name === 'preprocess' ? 0 : 1),
     review(file, { startedAt }) {
       const text = fs.readFileSync(file(name), 'latin1');
       const tokens = tokensOf(text, session.world.roots, { startedAt });
+      if (commands.some(({ argv }) => argv.includes('--clang')) && computesWithNames(text)) {
+        Object.assign(tokens, { positional: true, roots: session.world.roots.names });
+      }
       const notes = { tokens, headers: [...headersOf(text)] };
       return { notes, roots: tokens.roots, unstable: tokens.clock ? 'uses the date or time' : undefined };
     },
@@ -93,7 +100,7 @@ function seeding(build: Build, command: NvccCommand, source: string): { args: st
   if (command.argv.includes('--frandom-seed')) return { args: [], suffix: /$/, unit: source };
   const unit = unitIdentity(build, [valuesOf(command.argv, '--orig_src_file_name')[0] ?? source, build.output]);
   const tool = findProgram(command.argv[0] ?? '', env, session.request.cwd);
-  // The option is new in CUDA 12.4.
+  // Older toolkits lack the option.
   if (!tool || !session.engine.files.holds(tool, 'frandom-seed'))
     return { args: [], suffix: /_[0-9a-f]{8}_\d+$/, unit };
   const seed = Number.parseInt(unit.slice(0, 7), 16) + 2 ** 28;
@@ -107,11 +114,16 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
   const [source] = valuesOf(command.argv, '--orig_src_path_name');
   if (source === undefined) throw new Bypass('unfamiliar plan', `${command.role} names no source`);
   const made = [...command.makes.values()];
-  const outputs = made.filter((name) => !UNUSED.test(name));
+  const wanted = (planned: string): boolean =>
+    !planned.endsWith('.module_id') || build.commands.some(({ reads }) => reads.has(planned));
+  const outputs = [...command.makes]
+    .filter(([planned, name]) => wanted(planned) && !UNUSED.test(name))
+    .map(([, name]) => name);
   const marked = outputs.filter((name) => MARKED.test(name));
   const idFile = command.argv.includes('--gen_module_id_file')
     ? valuesOf(command.argv, '--module_id_file_name')[0]
     : undefined;
+  const idName = idFile && path.basename(idFile);
   const seed = idFile === undefined ? undefined : seeding(build, command, source);
   const key = tokenKey(build, inputs);
   return {
@@ -126,8 +138,13 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
     key: { ...key, args: command.argv, givens: { unit: seed?.unit ?? '' } },
     review(file) {
       const read = (name: string): string => fs.readFileSync(file(name), 'latin1');
-      const text = idFile && read(path.basename(idFile));
-      const moduleId = text && seed ? { text, seeded: seed.suffix.test(text), source } : undefined;
+      const text = idName && outputs.includes(idName) ? read(idName) : '';
+      // Where the id is not written out, as with -ptx, the seed shows in the output if it was used.
+      const [, number] = seed?.args ?? [];
+      const shows = (name: string): boolean => fileHolds(file(name), [Number(number).toString(16)]);
+      const seeded = text ? seed?.suffix.test(text) : !number || isPacked(command) || outputs.some(shows);
+      const pin = number && seeded ? [`-frandom-seed=${number}`] : [];
+      const moduleId = seed && { text, seeded: Boolean(seeded), pin, source };
       const tokens = Object.fromEntries(
         marked.map((name) => [name, tokensOf(read(name), roots, { dropSwitchedOff: true })]),
       );
@@ -135,7 +152,7 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
       return {
         notes: { tokens, moduleId },
         uses: moduleId?.seeded ? ['unit'] : [],
-        roots: packed ? roots.list.map(([name]) => name) : [],
+        roots: packed ? roots.names : [],
         // The front end names some local variables after their line.
         positional: outputs.some((name) => fileHolds(file(name), ['__cuda_local_var_'])),
       };

@@ -5,14 +5,16 @@
 // the host compile neither waits for ptxas nor runs again when only device code changes.
 import fs from 'node:fs';
 import path from 'node:path';
-import { piecesOf } from '../../base/files.ts';
+import { digestOfRecord } from '../../base/digest.ts';
+import { fileHolds, piecesOf } from '../../base/files.ts';
 import { spliceSection } from '../../binary/splice.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
 import { outputOf, type StepResult } from '../../engine/step.ts';
 import { HERE } from '../../engine/trace.ts';
+import { NAMED_BY_POSITION } from '../clang/positions.ts';
 import type { Done } from '../graph.ts';
-import { hidesPaths } from '../options.ts';
-import { type Build, type NvccFile, tokenKey } from './front.ts';
+import { hidesPaths, valuesOf } from '../options.ts';
+import { type Build, type NvccFile, preprocess, tokenKey } from './front.ts';
 import type { NvccCommand } from './plan.ts';
 
 const ARCHITECTURE_MACRO = /^(-D__CUDA_ARCH\w*|-D__CUDA_ARCH_LIST__)=.*/;
@@ -45,10 +47,8 @@ function compile(build: Build, command: NvccCommand, inputs: Record<string, Nvcc
   const { roots, files } = session.world;
   const outputs = [...command.makes.values()];
   const step = { name: command.name, argv: command.argv, env, inputs, outputs };
-  const hidden = hidesPaths(command.argv) ? roots.list.map(([name]) => name) : [];
+  const hidden = hidesPaths(command.argv) ? roots.names : [];
   const key = tokenKey(build, inputs);
-  // Anything but cudafe++'s output still goes through the preprocessor, whose facts the request needs.
-  if (!Object.values(inputs).some(({ tokens }) => tokens)) return session.run(step);
   // The text is already preprocessed, so the architectures count only if it or a header asks for them.
   const architectures = command.argv.filter((arg) => ARCHITECTURE_MACRO.test(arg)).join(' ');
   const args = key.positional ? command.argv : command.argv.map((arg) => arg.replace(PLAIN_ARCHITECTURE, '$1'));
@@ -62,7 +62,8 @@ function compile(build: Build, command: NvccCommand, inputs: Record<string, Nvcc
         ...headers.map((header) => path.resolve(session.request.cwd, header.path)),
       ];
       const asks = texts.some((text) => files.holds(text, '__CUDA_ARCH__') || files.holds(text, '__CUDA_ARCH_LIST__'));
-      return { notes: undefined, uses: asks ? ['architectures'] : [], roots: hidden };
+      const named = outputs.some((name) => fileHolds(file(name), NAMED_BY_POSITION));
+      return { notes: undefined, uses: asks ? ['architectures'] : [], roots: hidden, positional: named };
     },
   });
 }
@@ -107,7 +108,28 @@ async function detached(
   return { ...host, outputs: { [objectName]: artifactOf(splice.target) } };
 }
 
+/** The user's own C or C++ file. A preprocess of Kiln's own tells whether it reads the clock or its path. */
+async function plainSource(build: Build, command: NvccCommand): Promise<Done<NvccFile>> {
+  const { session, env, positional } = build;
+  const [output] = valuesOf(command.argv, '-o');
+  const argv = command.argv.map((arg) => (arg === '-c' ? '-E' : arg === output ? `${HERE}/check.ii` : arg));
+  const check = await preprocess(build, { ...command, name: 'preprocess', argv, makes: new Map([['', 'check.ii']]) });
+  const tokens = check.outputs['check.ii']?.tokens;
+  const roots = hidesPaths(argv) ? session.world.roots.names : (tokens?.roots ?? []);
+  return session.run({
+    name: command.name,
+    argv: command.argv,
+    env,
+    outputs: [...command.makes.values()],
+    searchesHeaders: true,
+    // Its messages name this checkout's files.
+    ...(tokens?.clock ? {} : { key: { positional, positions: digestOfRecord(session.world.roots.id) } }),
+    review: () => ({ notes: undefined, roots }),
+  });
+}
+
 export async function host(build: Build, command: NvccCommand): Promise<Done<NvccFile>> {
+  if (command.reads.size === 0) return plainSource(build, command);
   const { graph, commands, session } = build;
   const makerOf = (planned: string): NvccCommand | undefined => commands.find(({ makes }) => makes.has(planned));
   const plannedAs = (name: string): string | undefined =>
