@@ -4,7 +4,10 @@ import { errorMessage, InputError } from '../base/errors.ts';
 
 type CommandModule = { register(program: Command): void };
 
-const COMMANDS: Record<string, () => Promise<CommandModule>> = {};
+const COMMANDS: Record<string, () => Promise<CommandModule>> = {
+  inspect: () => import('./inspect.ts'),
+  check: () => import('./check.ts'),
+};
 
 async function main(args: string[]): Promise<void> {
   const program = new Command('kiln').description('The build cache and builder for GPU kernels').exitOverride();

@@ -1,0 +1,83 @@
+// Turns what the scan finds into plain data.
+import type { Binary } from './binary.ts';
+import { type Demangler, loadDemangler } from './demangle.ts';
+import { Extractor } from './extract.ts';
+import { readLinking } from './host.ts';
+import { readKernels } from './image.ts';
+import type { ArchitectureReport, FileReport, Image, ImageReport, UnitReport, Unreadable } from './model.ts';
+import { scan } from './scan.ts';
+
+export interface InspectOptions {
+  kernels?: boolean;
+  /** The folder to write each image to. */
+  extract?: string;
+}
+
+export interface Inspection {
+  files: FileReport[];
+  extracted?: string[];
+  errors: Unreadable[];
+}
+
+export async function inspectBinaries(inputs: readonly string[], options: InspectOptions = {}): Promise<Inspection> {
+  const demangle = options.kernels ? await loadDemangler() : undefined;
+  const extractor = options.extract === undefined ? undefined : new Extractor(options.extract);
+  const files: FileReport[] = [];
+  const errors: Unreadable[] = [];
+  for (const input of inputs) {
+    const result = await scan(input, (binary, { file, members }) => {
+      const units: UnitReport[] = [];
+      for (const unit of binary.units) {
+        units.push({ ...unit, images: unit.images.map((image) => reportImage(image, demangle)) });
+        for (const image of unit.images) extractor?.write(members.at(-1) ?? file, unit.index, image);
+      }
+      files.push(reportFile(binary, units));
+    });
+    for (const error of result.errors) errors.push(error);
+  }
+  return { files, extracted: extractor?.written, errors };
+}
+
+/** Kernels are read if there is a demangler for them. */
+export function reportImage(image: Image, demangle?: Demangler): ImageReport {
+  const { open: _, ...report } = image;
+  if (!demangle) return report;
+  return { ...report, kernels: readKernels(image)?.map((kernel) => ({ ...kernel, name: demangle(kernel.symbol) })) };
+}
+
+function reportFile({ path, type, size, host, externalDeviceCode }: Binary, units: UnitReport[]): FileReport {
+  return {
+    path,
+    type,
+    size,
+    ...(host && readLinking(host)),
+    externalDeviceCode: externalDeviceCode || undefined,
+    architectures: summarise(units),
+    units,
+  };
+}
+
+export function summarise(units: readonly UnitReport[]): ArchitectureReport[] {
+  const rows = new Map<string, ArchitectureReport>();
+  for (const { images } of units) {
+    const counted = new Set<string>();
+    for (const { target, size, unpackedSize } of images) {
+      const row = rows.get(target) ?? { target, units: 0, size: 0, unpackedSize: 0 };
+      if (!counted.has(target)) row.units++;
+      counted.add(target);
+      row.size += size;
+      row.unpackedSize += unpackedSize;
+      rows.set(target, row);
+    }
+  }
+  return [...rows.values()].sort((a, b) => compareTargets(a.target, b.target));
+}
+
+/** Machine code first, then by generation. Padding the number puts gfx90a after gfx908 and before gfx1030. */
+export function compareTargets(a: string, b: string): number {
+  const key = (target: string) => {
+    const [, family = '', number = ''] = /^(sm_|compute_|lto_)(\d+)/.exec(target) ?? /^(gfx)(\w+)/.exec(target) ?? [];
+    return `${['sm_', 'gfx', 'compute_', 'lto_', ''].indexOf(family)}${number.padStart(8, '0')}${target}`;
+  };
+  return key(a) < key(b) ? -1 : key(a) > key(b) ? 1 : 0;
+}

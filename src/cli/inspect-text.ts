@@ -1,0 +1,98 @@
+// The tables of `kiln inspect`.
+import { type Difference, RESOURCES, type Resources } from '../binary/diff.ts';
+import type { FileReport, ImageReport, UnitReport } from '../binary/model.ts';
+import { bytes, plural, table } from './binary-text.ts';
+
+const HEADINGS: Record<keyof Resources, string> = {
+  registers: 'registers',
+  scalarRegisters: 'scalar',
+  spills: 'spills',
+  sharedBytes: 'shared',
+  scratchBytes: 'scratch',
+};
+const MARKS = { added: '+', removed: '-', changed: '~' };
+const LISTED_UNITS = 8;
+
+export function fileLines(file: FileReport): string[] {
+  const absence = file.externalDeviceCode ? 'device code held elsewhere, in .kpack files' : 'no device code';
+  const content = file.units.length > 0 ? plural(file.units.length, 'unit') : absence;
+  const facts = [
+    ['needs', file.needed?.join(', ')],
+    ['RUNPATH', file.runpath],
+    ['RPATH', file.rpath],
+    ['stack', file.executableStack ? 'executable' : undefined],
+  ].filter((row): row is string[] => Boolean(row[1]));
+  return [
+    `${file.path}: ${file.type.replace('-', ' ')}, ${bytes(file.size)}, ${content}`,
+    ...architectureLines(file),
+    ...unitLines(file.units),
+    ...table('ll', facts),
+    ...file.units.flatMap(kernelLines),
+  ];
+}
+
+function architectureLines({ architectures, units }: FileReport): string[] {
+  if (architectures.length === 0) return [];
+  const kinds = new Map<string, Set<string>>();
+  for (const image of units.flatMap((unit) => unit.images)) {
+    kinds.set(image.target, (kinds.get(image.target) ?? new Set<string>()).add(describeKind(image)));
+  }
+  const rows = architectures.map(({ target, units: count, size, unpackedSize }) => {
+    return [
+      target,
+      `${count}/${units.length}`,
+      bytes(size),
+      bytes(unpackedSize),
+      [...(kinds.get(target) ?? [])].join(', '),
+    ];
+  });
+  return table('lrrrl', [['ARCHITECTURE', 'UNITS', 'SIZE', 'UNPACKED', 'KIND'], ...rows]);
+}
+
+function describeKind({ kind, relocatable, compression, builtFor }: ImageReport): string {
+  const remarks = [compression, relocatable && 'relocatable', builtFor && `really ${builtFor}`].filter(Boolean);
+  return remarks.length > 0 ? `${kind} (${remarks.join(', ')})` : kind;
+}
+
+/** Says which units have which targets, when they do not all have the same. */
+function unitLines(units: readonly UnitReport[]): string[] {
+  const groups = new Map<string, string[]>();
+  for (const { images, index } of units) {
+    const targets = [...new Set(images.map((image) => image.target))].join(', ') || 'nothing';
+    const group = groups.get(targets) ?? [];
+    group.push(String(index));
+    groups.set(targets, group);
+  }
+  if (groups.size < 2) return [];
+  return [...groups].map(([targets, group]) => {
+    const more = group.length > LISTED_UNITS ? ` and ${group.length - LISTED_UNITS} more` : '';
+    return `  unit${group.length > 1 ? 's' : ''} ${group.slice(0, LISTED_UNITS).join(', ')}${more}: ${targets}`;
+  });
+}
+
+function kernelLines({ images, index, sourceName }: UnitReport): string[] {
+  const kernels = images.flatMap(({ target, kernels = [] }) => kernels.map((kernel) => ({ target, ...kernel })));
+  if (kernels.length === 0) return [];
+  const columns = RESOURCES.filter((resource) => kernels.some((kernel) => kernel[resource] !== undefined));
+  const heading = ['TARGET', ...columns.map((column) => HEADINGS[column].toUpperCase()), 'KERNEL'];
+  const rows = kernels.map((kernel) => [kernel.target, ...columns.map((it) => `${kernel[it] ?? '-'}`), kernel.name]);
+  const title = `  unit ${index}${sourceName ? ` (${sourceName})` : ''}`;
+  return ['', title, ...table(`l${'r'.repeat(columns.length)}l`, [heading, ...rows])];
+}
+
+export function differenceLines({ architectures, kernels }: Difference): string[] {
+  if (architectures.length === 0 && kernels.length === 0) return ['No change in architectures, kernels or resources.'];
+  const architectureRows = architectures.map(({ change, target, old, new: now }) => {
+    const sides = [old, now].filter((side) => side !== undefined);
+    return [MARKS[change], target, sides.map(({ units, size }) => `${plural(units, 'unit')}, ${size} B`).join(' -> ')];
+  });
+  const kernelRows = kernels.map(({ change, target, name, old, new: now }) => {
+    const figures = RESOURCES.filter((it) => old?.[it] !== now?.[it]).map((it) => {
+      const values = [old, now].filter((side) => side !== undefined).map((side) => side[it] ?? '?');
+      return `${HEADINGS[it]} ${values.join(' -> ')}`;
+    });
+    return [MARKS[change], target, figures.length > 0 ? `${name}: ${figures.join(', ')}` : name];
+  });
+  const part = (title: string, rows: string[][]) => (rows.length > 0 ? [title, ...table('lll', rows)] : []);
+  return [...part('Architectures', architectureRows), ...part('Kernels', kernelRows)];
+}
