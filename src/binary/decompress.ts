@@ -2,19 +2,17 @@
 import { createRequire } from 'node:module';
 import zlib from 'node:zlib';
 import { errorMessage, InputError } from '../base/errors.ts';
+import { loadZstd, type Zstd } from '../base/zstd.ts';
 import { LIMITS, overLimit } from './limits.ts';
 import type { Compression } from './model.ts';
-import { Source, startsWith, u64 } from './source.ts';
+import { Source, startsWith } from './source.ts';
 
 const require = createRequire(import.meta.url);
-let zstd: typeof import('@bokuweb/zstd-wasm');
-let loading: Promise<void> | undefined;
+let zstd: Zstd;
 
 /** The readers are synchronous, and the zstd decoder cannot start synchronously: await this before using them. */
-export function loadDecoders(): Promise<void> {
-  zstd ??= require('@bokuweb/zstd-wasm');
-  loading ??= zstd.init();
-  return loading;
+export async function loadDecoders(): Promise<void> {
+  zstd = await loadZstd();
 }
 
 /** `packed` may run on past a zlib or zstd stream; `used` says where that ended. */
@@ -49,8 +47,8 @@ const DECODERS: Record<Compression, (packed: Source, size: number) => { bytes: U
     return { bytes: buffer, used: engine.bytesWritten };
   },
   zstd(packed, size) {
-    const used = measureZstdFrame(packed, size);
-    return { bytes: zstd.decompress(packed.read(0, used, 'the zstd frame'), { defaultHeapSize: size }), used };
+    const used = measureZstdFrame(packed);
+    return { bytes: zstd.decompress(packed.read(0, used, 'the zstd frame'), size), used };
   },
 };
 
@@ -77,20 +75,14 @@ function checkLz4Block(block: Buffer, size: number): void {
   if (at !== block.length || produced !== size) throw new Error(`it does not give the ${size} bytes in the header`);
 }
 
-/** The frame's length (RFC 8878). The decoder allocates whatever size a frame claims, so that is checked here. */
-function measureZstdFrame(packed: Source, size: number): number {
+/** The frame's length (RFC 8878). The decoder refuses any bytes after it. */
+function measureZstdFrame(packed: Source): number {
   const start = packed.read(0, 5, 'the zstd header');
   if (!startsWith(start, '\x28\xb5\x2f\xfd')) throw new Error('there is no zstd frame');
   const descriptor = start.readUInt8(4);
   const singleSegment = (descriptor >> 5) & 1;
   const sizeBytes = descriptor >> 6 === 0 ? singleSegment : 1 << (descriptor >> 6);
-  let at = 5 + (1 - singleSegment) + ((1 << (descriptor & 3)) >> 1);
-  if (sizeBytes > 0) {
-    const field = Buffer.concat([packed.read(at, sizeBytes, 'the zstd header')], 8);
-    const claimed = u64(field, 0) + (sizeBytes === 2 ? 256 : 0);
-    if (claimed !== size) throw new Error(`the frame holds ${claimed} bytes where the header says ${size}`);
-  }
-  at += sizeBytes;
+  let at = 5 + (1 - singleSegment) + ((1 << (descriptor & 3)) >> 1) + sizeBytes;
   for (let last = false; !last; ) {
     packed.budget.count('zstd blocks', 1, packed.label);
     const block = packed.read(at, 3, 'a zstd block').readUIntLE(0, 3);

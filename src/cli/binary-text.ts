@@ -1,5 +1,5 @@
 // Printing for `kiln inspect` and `kiln check`.
-import { errorCode } from '../base/errors.ts';
+import { errorCode, InputError } from '../base/errors.ts';
 import type { Unreadable } from '../binary/model.ts';
 
 /** Names come from the file being read, and must not be able to drive the terminal or fake a line. */
@@ -8,14 +8,22 @@ export function printable(text: string): string {
 }
 
 export function printLines(lines: readonly string[]): void {
-  print(lines.map((line) => `${printable(line)}\n`).join(''));
+  print(() => lines.map((line) => `${printable(line)}\n`).join(''));
 }
 
 export function printJson(value: unknown): void {
-  print(`${JSON.stringify(value, null, 2)}\n`);
+  print(() => `${JSON.stringify(value, null, 2)}\n`);
 }
 
-function print(text: string): void {
+function print(render: () => string): void {
+  let text: string;
+  try {
+    text = render();
+  } catch (error) {
+    // V8 cannot make a longer string.
+    if (error instanceof RangeError) throw new InputError('the report is over 512 MiB. Name fewer files at a time.');
+    throw error;
+  }
   process.stdout.once('error', (error) => {
     // A reader such as `head` may stop early.
     if (errorCode(error) !== 'EPIPE') throw error;
@@ -38,11 +46,6 @@ export function table(alignment: string, rows: readonly string[][]): string[] {
     return column === alignment.length - 1 ? cell : cell.padEnd(widths[column] ?? 0);
   };
   return rows.map((row) => `  ${row.map(pad).join('  ')}`.trimEnd());
-}
-
-export function bytes(size: number): string {
-  const power = Math.min(3, Math.floor(Math.log2(Math.max(size, 1)) / 10));
-  return power === 0 ? `${size} B` : `${(size / 1024 ** power).toFixed(1)} ${'KMG'[power - 1]}iB`;
 }
 
 export function plural(count: number, noun: string): string {

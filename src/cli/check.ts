@@ -1,6 +1,7 @@
 // kiln check: enforce release rules.
 import { type Command, InvalidArgumentError } from 'commander';
 import { errorMessage, InputError } from '../base/errors.ts';
+import { parseSize } from '../base/units.ts';
 import { checkBinaries } from '../binary/check.ts';
 import type { CheckResult, Finding, ReleaseRules } from '../binary/rules.ts';
 import { plural, printJson, printLines, reportUnreadable } from './binary-text.ts';
@@ -26,7 +27,7 @@ export function register(program: Command): void {
     .option('--runpath <path>', 'RUNPATH, not RPATH, is exactly this')
     .option('--self-contained', "needed libraries, bar the system's and the driver's, resolve beside the file")
     .option('--allow-lib <regex>', 'with --self-contained: these need not resolve either (repeatable)', addPattern)
-    .option('--max-size <size>', 'no file or folder named is larger, such as 300MB or 2GiB', parseSize)
+    .option('--max-size <size>', 'no file or folder named is larger, such as 300MB or 2GiB', parseLimit)
     .option('--max-registers <count>', 'no kernel uses more registers per thread', parseCount)
     .option('--max-spills <count>', 'no kernel has more spills', parseCount)
     .option('--no-exec-stack', 'nothing asks for an executable stack')
@@ -84,9 +85,8 @@ function parseCount(text: string): number {
   return Number(text);
 }
 
-function parseSize(text: string): number {
-  const [, number, prefix, binary] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i?)b|b)?$/i.exec(text) ?? [];
-  if (!number) throw new InvalidArgumentError('Write a number of bytes, or a size such as 300MB or 2GiB.');
-  const power = prefix ? 'kmgt'.indexOf(prefix.toLowerCase()) + 1 : 0;
-  return Math.floor(Number(number) * (binary ? 1024 : 1000) ** power);
+function parseLimit(text: string): number {
+  const size = parseSize(text);
+  if (size === undefined) throw new InvalidArgumentError('Write a number of bytes, or a size such as 300MB or 2GiB.');
+  return size;
 }

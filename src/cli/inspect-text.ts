@@ -1,7 +1,9 @@
 // The tables of `kiln inspect`.
+import { formatSize } from '../base/units.ts';
 import { type Difference, RESOURCES, type Resources } from '../binary/diff.ts';
+import { compareTargets } from '../binary/inspect.ts';
 import type { FileReport, ImageReport, UnitReport } from '../binary/model.ts';
-import { bytes, plural, table } from './binary-text.ts';
+import { plural, table } from './binary-text.ts';
 
 const HEADINGS: Record<keyof Resources, string> = {
   registers: 'registers',
@@ -12,6 +14,7 @@ const HEADINGS: Record<keyof Resources, string> = {
 };
 const MARKS = { added: '+', removed: '-', changed: '~' };
 const LISTED_UNITS = 8;
+const LISTED_GROUPS = 12;
 
 export function fileLines(file: FileReport): string[] {
   const absence = file.externalDeviceCode ? 'device code held elsewhere, in .kpack files' : 'no device code';
@@ -23,7 +26,7 @@ export function fileLines(file: FileReport): string[] {
     ['stack', file.executableStack ? 'executable' : undefined],
   ].filter((row): row is string[] => Boolean(row[1]));
   return [
-    `${file.path}: ${file.type.replace('-', ' ')}, ${bytes(file.size)}, ${content}`,
+    `${file.path}: ${file.type.replace('-', ' ')}, ${formatSize(file.size)}, ${content}`,
     ...architectureLines(file),
     ...unitLines(file.units),
     ...table('ll', facts),
@@ -41,8 +44,8 @@ function architectureLines({ architectures, units }: FileReport): string[] {
     return [
       target,
       `${count}/${units.length}`,
-      bytes(size),
-      bytes(unpackedSize),
+      formatSize(size),
+      formatSize(unpackedSize),
       [...(kinds.get(target) ?? [])].join(', '),
     ];
   });
@@ -58,16 +61,18 @@ function describeKind({ kind, relocatable, compression, builtFor }: ImageReport)
 function unitLines(units: readonly UnitReport[]): string[] {
   const groups = new Map<string, string[]>();
   for (const { images, index } of units) {
-    const targets = [...new Set(images.map((image) => image.target))].join(', ') || 'nothing';
+    const targets = [...new Set(images.map((image) => image.target))].sort(compareTargets).join(', ') || 'nothing';
     const group = groups.get(targets) ?? [];
     group.push(String(index));
     groups.set(targets, group);
   }
   if (groups.size < 2) return [];
-  return [...groups].map(([targets, group]) => {
+  const lines = [...groups].slice(0, LISTED_GROUPS).map(([targets, group]) => {
     const more = group.length > LISTED_UNITS ? ` and ${group.length - LISTED_UNITS} more` : '';
     return `  unit${group.length > 1 ? 's' : ''} ${group.slice(0, LISTED_UNITS).join(', ')}${more}: ${targets}`;
   });
+  const hidden = groups.size - lines.length;
+  return hidden > 0 ? [...lines, `  and ${plural(hidden, 'more set')} of targets; --json lists every unit`] : lines;
 }
 
 function kernelLines({ images, index, sourceName }: UnitReport): string[] {
