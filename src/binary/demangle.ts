@@ -27,9 +27,8 @@ export async function loadDemangler(): Promise<Demangler> {
   const names = new Map<string, string>();
   let failures = 0;
   const demangle = (symbol: string): string => {
-    // Under -rdc, nvcc makes a static kernel's name unique with a prefix that changes from build to build.
-    const mangled = symbol.startsWith('__nv_static_') ? symbol.slice(symbol.indexOf('__Z') + 1) : symbol;
-    if (!mangled.startsWith('_Z') || failures >= MAX_FAILURES) return symbol;
+    const mangled = withoutModuleId(symbol);
+    if (!mangled.startsWith('_Z') || failures >= MAX_FAILURES) return mangled;
     try {
       const name = glue.demangle_any(mangled);
       if (name.length <= MAX_GROWTH * mangled.length) return name;
@@ -46,6 +45,12 @@ export async function loadDemangler(): Promise<Demangler> {
     names.set(symbol, name);
     return name;
   };
+}
+
+/** Under -rdc, nvcc names a static kernel `__nv_static_LENGTH_ID_SYMBOL`, with an id that changes between builds. */
+function withoutModuleId(symbol: string): string {
+  const prefix = /^__nv_static_(\d+)_/.exec(symbol);
+  return (prefix && symbol.slice(prefix[0].length + Number(prefix[1]) + 1)) || symbol;
 }
 
 /** The package's entry point imports the module as only bundlers can, so it is instantiated here. */

@@ -57,10 +57,18 @@ function kernelsOf(files: readonly FileReport[]): Map<string, Map<string, Resour
   return targets;
 }
 
-function compare<T>(before: Map<string, T>, after: Map<string, T>): [string, Change<T>][] {
+/** A figure that only one side records is not known to have changed. */
+function differs(old?: number, now?: number): boolean {
+  return old !== undefined && now !== undefined && old !== now;
+}
+
+function compare<T extends Record<string, number | undefined>>(
+  before: Map<string, T>,
+  after: Map<string, T>,
+): [string, Change<T>][] {
   return [...new Set([...before.keys(), ...after.keys()])].sort().flatMap((key): [string, Change<T>][] => {
     const [old, now] = [before.get(key), after.get(key)];
-    if (JSON.stringify(old) === JSON.stringify(now)) return [];
+    if (old && now && Object.keys(old).every((figure) => !differs(old[figure], now[figure]))) return [];
     return [[key, { change: !old ? 'added' : !now ? 'removed' : 'changed', old, new: now }]];
   });
 }
