@@ -1,0 +1,6 @@
+// npm's `prepare`: builds dist/. An install from a git URL arrives without the tools for that.
+import fs from 'node:fs';
+import { installNodePackages, root, run } from './setup.mjs';
+
+if (!fs.existsSync(`${root}/node_modules/esbuild`)) installNodePackages();
+run(process.execPath, ['scripts/build.mjs']);

@@ -1,0 +1,173 @@
+import { expect, test } from 'vitest';
+import { Launcher } from '../support/launcher.ts';
+
+const KERNEL =
+  '#include "v.h"\n__global__ void k(float *x) { x[0] = x[1] / V; }\nint launch(float *x) { k<<<1, 1>>>(x); return 1; }\n';
+const project = (more = {}) => new Launcher({ 'k.cu': KERNEL, 'v.h': '#define V 3\n', ...more });
+const gencode = (...numbers) => numbers.map((n) => `-gencode=arch=compute_${n},code=sm_${n}`).join(' ');
+
+test.each([
+  '-ptx k.cu -MMD',
+  '-optix-ir k.cu',
+  '-ltoir -dlto -arch=sm_80 k.cu',
+  '-dw k.cu -Xptxas -v -MD -MP -MT target',
+  `-fatbin k.cu -o out.fatbin ${gencode(80, 90)} --generate-nonsystem-dependencies-with-compile`,
+  '-c k.cu -g -lineinfo',
+  '-c k.cu -ccbin clang++-19',
+])('nvcc %s', async (args) => {
+  await project().twice(`nvcc ${args}`);
+});
+
+test.each([
+  [
+    'CMake',
+    [
+      '-forward-unknown-to-host-compiler',
+      '--options-file',
+      'includes.rsp',
+      '-DNAME=\\"a b\\"',
+      '-O3',
+      '--generate-code=arch=compute_80,code=[compute_80,sm_80]',
+      '-Xcompiler=-fPIC',
+      '-MD',
+      '-MT',
+      'k.cu.o',
+      '-MF',
+      'k.cu.o.d',
+      '-x',
+      'cu',
+      '-c',
+      'k.cu',
+      '-o',
+      'k.cu.o',
+    ],
+  ],
+  [
+    'PyTorch and flash-attention',
+    [
+      '--generate-dependencies-with-compile',
+      '--dependency-output',
+      'k.o.d',
+      '-c',
+      '-c',
+      'k.cu',
+      '-o',
+      'k.o',
+      '--expt-relaxed-constexpr',
+      '--expt-extended-lambda',
+      '--compiler-options',
+      "'-fPIC'",
+      '-U__CUDA_NO_HALF_OPERATORS__',
+      '--use_fast_math',
+      '--threads',
+      '4',
+      '-gencode',
+      'arch=compute_90a,code=sm_90a',
+      '-DPYBIND11_COMPILER_TYPE="_gcc"',
+      '--ptxas-options=--verbose,--warn-on-local-memory-usage',
+      '-Xfatbin',
+      '-compress-all',
+      '-Xcudafe',
+      '--diag_suppress=177',
+    ],
+  ],
+  [
+    'AITemplate',
+    [
+      '-t=0',
+      '-w',
+      '-gencode=arch=compute_80,code=[sm_80,compute_80]',
+      '-Xcompiler=-Wconversion',
+      '-Xcompiler',
+      '-fvisibility=hidden',
+      '-Xcompiler=-fno-strict-aliasing',
+      '-c',
+      '-o',
+      'k.obj',
+      'k.cu',
+    ],
+  ],
+])("%s's spelling", async (_, args) => {
+  await project({ 'includes.rsp': '-I"some dir" --options-file inner.rsp', 'inner.rsp': '-isystem=.' }).twice([
+    'nvcc',
+    ...args,
+  ]);
+});
+
+test('a wrapper that sets variables and adds options', async () => {
+  const wrapper = '#!/bin/sh\nexport CPATH=hidden\nnvcc -MT renamed "$@"\n';
+  const p = project({ 'k.cu': KERNEL.replace('"v.h"', '<w.h>'), 'hidden/w.h': '#define V 1\n', 'bin/nvcc': wrapper });
+  await p.follows('bin/nvcc -MMD -c k.cu', () => p.edit('hidden/w.h', '1', '2'));
+});
+
+test('a wrapper that works on the output afterwards is left to do so', async () => {
+  const p = project({ 'bin/nvcc': '#!/bin/sh\nnvcc "$@" || exit\nif [ -e k.ptx ]; then echo "// more" >>k.ptx; fi\n' });
+  expect((await p.same('bin/nvcc -ptx k.cu')).how).toBe('a wrapper does more than start the compiler');
+});
+
+test('compile and link in one call: the compiles are reused and the program runs', async () => {
+  const p = project({
+    'main.cpp': '#include <cstdio>\nint launch(float *);\nint main() { std::printf("%d", launch(nullptr)); }\n',
+  });
+  const command = 'nvcc k.cu main.cpp -o program';
+  expect((await p.served(command)).how).toBe('miss');
+  expect(await p.served(command)).toMatchObject({ how: 'partial', ran: 0, status: 0 });
+  expect((await p.run('./program')).stdout).toBe('1');
+});
+
+test('the device link is cached, and survives a host edit', async () => {
+  const p = project();
+  const [compile, link] = [`nvcc -dc k.cu ${gencode(80, 90)}`, `nvcc -dlink k.o -o linked.o ${gencode(80, 90)}`];
+  await p.kiln(compile);
+  await p.twice(link);
+  p.edit('k.cu', 'return 1', 'return 2');
+  await p.kiln(compile);
+  expect(await p.same(link)).toMatchObject({ how: 'partial', ran: 0 });
+  p.edit('v.h', '3', '5');
+  await p.kiln(compile);
+  expect((await p.same(link)).ran).toBe(2);
+  expect((await p.same(link, { env: { KILN_DEVICE_LINK: '0' } })).how).toBe('links');
+});
+
+test('each edit runs only the steps that it must', async () => {
+  const p = project();
+  const ran = async (...architectures) => (await p.same(`nvcc -c k.cu ${gencode(...architectures)}`)).ran;
+  expect(await ran(80, 90)).toBe(6);
+  p.edit('v.h', '#define', '// A comment.\n\n#define');
+  expect(await ran(80, 90), 'comment').toBe(0);
+  expect(await ran(90), 'architecture dropped').toBe(0);
+  expect(await ran(75, 90), 'architecture added: cicc and ptxas').toBe(2);
+  p.edit('v.h', '3', '7');
+  expect(await ran(90), 'kernel edit: cudafe++, cicc and ptxas').toBe(3);
+  p.edit('k.cu', 'return 1', 'return 2');
+  expect(await ran(90), 'first host edit: cudafe++, two probes and the host').toBe(4);
+  p.edit('k.cu', 'return 2', 'return 3');
+  expect(await ran(90), 'next host edit').toBe(3);
+});
+
+test.each([
+  ['KILN_TOKEN_KEYS', ['#include', '\n#include'], 3],
+  ['KILN_DETACH_HOST', ['/ V', '* V'], 4],
+  ['KILN_CUT_OFF', ['return 1', 'return 2'], 3],
+])('%s=0 turns its lever off', async (name, [before, after], steps) => {
+  const p = project();
+  const env = { [name]: '0' };
+  await p.kiln('nvcc -c k.cu', { env });
+  p.edit('k.cu', before, after);
+  const { ran, stats } = await p.same('nvcc -c k.cu', { env });
+  expect([ran, stats.events]).toEqual([steps, {}]);
+});
+
+test("a host warning after moved lines names the new line, although the front end's text was reused", async () => {
+  const p = project({ 'k.cu': `${KERNEL}bool less(int a, unsigned b) { return a < b; }\n` });
+  await p.kiln('nvcc -c k.cu');
+  p.edit('k.cu', '#include', '\n\n#include');
+  expect((await p.same('nvcc -c k.cu -Xcompiler -Wall')).stderr).toContain('k.cu:6');
+});
+
+test('a hit on a unit without external symbols passes verification', async () => {
+  const p = project({ 'k.cu': 'namespace { __global__ void k() {} struct L { L() { k<<<1, 1>>>(); } } l; }\n' });
+  await p.kiln('nvcc -c k.cu');
+  const { how, stats } = await p.served('nvcc -c k.cu', { env: { KILN_VERIFY: '1' } });
+  expect([how, stats.events]).toEqual(['hit', {}]);
+});

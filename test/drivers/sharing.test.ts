@@ -1,0 +1,106 @@
+// Checkouts share a result exactly when their path does not reach it.
+import fs from 'node:fs';
+import { expect, test } from 'vitest';
+import { clangHip, TINY_HIP } from '../support/compilers.mjs';
+import { Launcher } from '../support/launcher.ts';
+
+function checkouts(files, names = ['one', 'two']) {
+  const entries = names.flatMap((name) =>
+    Object.entries({ '.git/HEAD': '', 'build/.keep': '', ...files }).map(([file, text]) => [`${name}/${file}`, text]),
+  );
+  return new Launcher(Object.fromEntries(entries));
+}
+
+async function second(p, command, names = ['one', 'two']) {
+  await p.same(command(p.path(names[0])), { cwd: `${names[0]}/build` });
+  return (await p.same(command(p.path(names[1])), { cwd: `${names[1]}/build` })).how;
+}
+
+const PLAIN = '#include "v.h"\nint f() { int unused; return V; }\n';
+const LAMBDA =
+  'template <class T> const char *name(T) { return __PRETTY_FUNCTION__; }\nconst char *f() { return name([] {}); }\n';
+
+test.each([
+  ['g++', 'warnings and a dependency file', PLAIN, '-Wall -MD -MP -fdiagnostics-color=always', true],
+  ['g++', 'debug information', PLAIN, '-g', false],
+  ['g++', 'debug information with a prefix map', PLAIN, '-g -ffile-prefix-map=ROOT=.', true],
+  ['g++', 'compressed debug information', PLAIN, '-g -gz', false],
+  ['g++', 'only the length of __FILE__', 'int n = sizeof(__FILE__);\n', '-O2', false],
+  ['g++', '__builtin_FILE', 'int n = __builtin_FILE()[20];\n', '-O2', false],
+  ['clang++-19', 'warnings and a dependency file', PLAIN, '-Wall -MMD', true],
+  ['clang++-19', "a lambda's name", LAMBDA, '-O2', false],
+])('%s with %s', async (compiler, _, source, flags, shared) => {
+  const p = checkouts({ 'src/a.cpp': source, 'inc/v.h': '#define V 1\n' });
+  const command = (root) => [
+    compiler,
+    ...flags.replace('ROOT', root).split(' '),
+    `-I${root}/inc`,
+    '-c',
+    `${root}/src/a.cpp`,
+    '-o',
+    'a.o',
+  ];
+  expect((await second(p, command)) === 'hit').toBe(shared);
+});
+
+test('checkouts with spaces and other scripts in their names get their own dependency files', async () => {
+  const names = ['plain', 'with späce 頭'];
+  const p = checkouts({ 'a.cpp': PLAIN, 'v.h': '#define V 1\n' }, names);
+  const command = (root) => ['g++', '-MMD', '-c', `${root}/a.cpp`, '-o', 'a.o'];
+  await p.kiln(command(p.path(names[0])), { cwd: `${names[0]}/build` });
+  expect((await p.served(command(p.path(names[1])), { cwd: `${names[1]}/build` })).how).toBe('hit');
+  expect(p.read(`${names[1]}/build/a.d`)).toContain(`${p.root}/with\\ späce\\ 頭/v.h`);
+});
+
+test("a copied file that names the first checkout is not taken to name the second's", async () => {
+  const p = checkouts({ 'a.c': '#include <v.h>\nint x = V;\n', 'inc/v.h': '#define V 1\n' });
+  for (const file of ['one/flags', 'two/flags', 'outside']) p.write({ [file]: `-I${p.path('one/inc')}` });
+  const commands = ['gcc @flags -c a.c', `gcc @${p.path('outside')} -c a.c`];
+  for (const command of commands) await p.same(command, { cwd: 'one' });
+  p.write({ 'one/inc/v.h': '#define V 2\n' });
+  for (const command of commands) expect((await p.same(command, { cwd: 'two' })).how).not.toBe('hit');
+});
+
+test('two build folders of one checkout share', async () => {
+  const p = checkouts(
+    {
+      'a.c': '#include <made.h>\n',
+      'b1/build.ninja': '',
+      'b2/build.ninja': '',
+      'b1/made.h': 'int x;',
+      'b2/made.h': 'int x;',
+    },
+    ['one'],
+  );
+  const inFolder = async (name) =>
+    (await p.same(`gcc -MD -I${p.path(`one/${name}`)} -c ${p.path('one/a.c')}`, { cwd: `one/${name}` })).how;
+  expect([await inFolder('b1'), await inFolder('b2')]).toEqual(['miss', 'hit']);
+});
+
+const PRIVATE = 'namespace { __global__ void k() {} struct L { L() { k<<<1, 1>>>(); } } launch; }\n';
+const HIP = [...clangHip(19), '--offload-arch=gfx906', '-nogpuinc', '-fPIC'];
+
+test.each([
+  ['nvcc', ['nvcc', '-x', 'cu', '-Xcompiler=-fPIC'], PRIVATE],
+  ['HIP', [...HIP, '-x', 'hip'], TINY_HIP.replace('#pragma once', '') + PRIVATE],
+])('%s: twins in one project link together, and each hits in another checkout', async (_, compiler, source) => {
+  const p = checkouts({ 'a/k.cc': source, 'b/k.cc': source });
+  for (const [checkout, expected] of [
+    ['one', /miss|partial/],
+    ['two', /hit/],
+  ]) {
+    for (const folder of ['a', 'b']) {
+      expect((await p.served([...compiler, '-c', 'k.cc'], { cwd: `${checkout}/${folder}` })).how).toMatch(expected);
+    }
+    expect(await p.run('ld -r a/k.o b/k.o -o both.o', { cwd: checkout })).toMatchObject({ status: 0, stderr: '' });
+  }
+  // Without a marked project, nothing says that the two folders are not in one build.
+  for (const checkout of ['one', 'two']) fs.rmSync(p.path(`${checkout}/.git`), { recursive: true });
+  for (const folder of ['one/a', 'two/a']) await p.kiln([...compiler, '-c', 'k.cc'], { cwd: folder });
+  expect(await p.run('ld -r one/a/k.o two/a/k.o -o both.o')).toMatchObject({ status: 0, stderr: '' });
+});
+
+test('HIP with absolute paths hits in a second checkout', async () => {
+  const p = checkouts({ 'k.hip': '#include "tiny.h"\n__global__ void k(int *o) { *o = 1; }\n', 'tiny.h': TINY_HIP });
+  expect(await second(p, (root) => [...HIP, '-cuid=k', '-MD', '-c', `${root}/k.hip`, '-o', 'k.o'])).toBe('hit');
+});

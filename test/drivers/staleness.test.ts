@@ -1,0 +1,162 @@
+// Every way that an input can change unseen. gcc stands in for all compilers: the tracer treats them alike.
+import fs from 'node:fs';
+import { expect, test } from 'vitest';
+import { Launcher, until } from '../support/launcher.ts';
+import { KILN } from '../support/paths.ts';
+
+const CC = 'gcc -c a.c -o a.o';
+const USES = '#include <v.h>\nint f(void) { return V; }\n';
+const v = (value) => `#define V ${value}\n`;
+
+test('a new header earlier on the path, in a folder that did not exist', async () => {
+  const p = new Launcher({ 'a.c': USES.replace('v.h', 'lib/v.h'), 'second/lib/v.h': v(1) });
+  await p.follows(`${CC} -Ifirst -Isecond -MD`, () => p.write({ 'first/lib/v.h': v(2) }));
+});
+
+test('__has_include of a file that is never included', async () => {
+  const p = new Launcher({ 'a.c': '#if __has_include("x.h")\nint x;\n#endif\nint y;\n' });
+  await p.follows(CC, () => p.write({ 'x.h': '' }));
+});
+
+test.each([
+  ['-I', 'inc', 'one', 'two'],
+  ['-isystem', 'a-rather-long-name', 'one', 'two'],
+  ['-isystem', 'a-rather-long-name/v.h', '../one/v.h', '../two/v.h'],
+])('a moved link: %s %s', async (option, link, before, after) => {
+  const p = new Launcher({ 'a.c': USES, 'one/v.h': v(1), 'two/v.h': v(2) });
+  const [folder, file] = link.split('/');
+  if (file) fs.mkdirSync(p.path(folder));
+  fs.symlinkSync(before, p.path(link));
+  await p.follows(`${CC} -MD ${option} ${p.path(folder)}`, () => {
+    fs.rmSync(p.path(link));
+    fs.symlinkSync(after, p.path(link));
+  });
+});
+
+test('an edit that keeps the size and the time', async () => {
+  const p = new Launcher({ 'a.c': USES, 'v.h': v(1) });
+  fs.utimesSync(p.path('v.h'), 1e9, 1e9);
+  await p.follows(`${CC} -I.`, () => {
+    p.write({ 'v.h': v(2) });
+    fs.utimesSync(p.path('v.h'), 1e9, 1e9);
+  });
+});
+
+test('edits in quick succession', async () => {
+  const p = new Launcher({ 'a.c': USES });
+  const loop =
+    'for i in 1 2 1 3 2 1 3 3 2; do echo "#define V $i" >v.h; "$0" gcc -I. -S a.c; grep -c "\\$$i," a.s; done';
+  expect((await p.run(['sh', '-c', loop, KILN])).stdout).toBe('1\n'.repeat(9));
+});
+
+test.each(['__TIME__', '__DATE__', '__TIMESTAMP__', 'CAT(__TI, ME__)'])('%s is never stored', async (macro) => {
+  const p = new Launcher({ 'a.c': `#define CAT(a, b) a##b\nconst char *s = ${macro};\n` });
+  await p.kiln(CC);
+  const { how, stats } = await p.served(CC);
+  expect([how, stats.notStored]).toEqual(['miss', { 'uses the date or time': 1 }]);
+});
+
+test('SOURCE_DATE_EPOCH fixes the date, and is part of the key', async () => {
+  const p = new Launcher({ 'a.c': 'const char *s = __DATE__;\n' });
+  await p.follows(CC, () => ({ env: { SOURCE_DATE_EPOCH: '900000000' } }), { env: { SOURCE_DATE_EPOCH: '1' } });
+});
+
+test('CPATH', async () => {
+  const p = new Launcher({ 'a.c': USES, 'one/v.h': v(1), 'two/v.h': v(2) });
+  await p.follows(CC, () => ({ env: { CPATH: 'two' } }), { env: { CPATH: 'one' } });
+});
+
+test('a variable that only a wrapper script knows', async () => {
+  const p = new Launcher({ 'a.c': 'int x = V;\n', 'my-gcc': '#!/bin/sh\nexec gcc -DV=$LEVEL "$@"\n' });
+  await p.follows('./my-gcc -c a.c', () => ({ env: { LEVEL: '2' } }), { env: { LEVEL: '1' } });
+});
+
+test('another assembler earlier on PATH; an unrelated change to PATH still hits', async () => {
+  const p = new Launcher({ 'a.c': 'int x;\n', 'bin/other': '' });
+  await p.twice(CC);
+  const env = { PATH: `${p.path('bin')}:${process.env.PATH}` };
+  expect((await p.same(CC, { env })).how).toBe('hit');
+  p.write({ 'bin/as': '#!/bin/sh\nexec /usr/bin/as --defsym extra=1 "$@"\n' });
+  expect((await p.same(CC, { env })).how).not.toBe('hit');
+});
+
+test('nested response files, a specs file and KILN_EXTRA_FILES', async () => {
+  const p = new Launcher({
+    'a.c': 'int x = V + W;\n',
+    outer: '@inner',
+    inner: '-DV=1',
+    specs: '*cpp:\n+ -DW=1\n',
+    salt: '1',
+  });
+  const command = `${CC} @outer -specs=specs`;
+  const options = { env: { KILN_EXTRA_FILES: 'salt' } };
+  await p.follows(command, () => p.write({ inner: '-DV=2' }), options);
+  p.edit('specs', 'W=1', 'W=5');
+  expect((await p.same(command, options)).how).not.toBe('hit');
+  p.write({ salt: '2' });
+  expect((await p.same(command, options)).how).toBe('miss');
+});
+
+test('a header that changes during the compile keeps the result out of the store', async () => {
+  const assembler =
+    '#!/bin/sh\nif [ -e /tmp -a -n "$GATE" ]; then : >"$GATE/reached"; until [ -e "$GATE/go" ]; do sleep 0.02; done; rm "$GATE"/*; fi\nexec /usr/bin/as "$@"\n';
+  const p = new Launcher({ 'a.c': USES, 'v.h': v(1), 'bin/as': assembler });
+  const gate = fs.mkdtempSync('/dev/shm/kiln-gate-');
+  const first = p.served(`${CC} -I. -Bbin`, { env: { GATE: gate } });
+  await until(() => fs.existsSync(`${gate}/reached`));
+  p.write({ 'v.h': v(2) });
+  fs.writeFileSync(`${gate}/go`, '');
+  expect((await first).stats.notStored).toEqual({ 'an input changed during the compile': 1 });
+  fs.rmSync(gate, { recursive: true });
+});
+
+test('colour and locale come back as the compiler gives them', async () => {
+  const p = new Launcher({ 'a.c': '#warning look\nint f(void) { int unused; return 0; }\n' });
+  const onTerminal = async (...launcher) =>
+    (await p.run(['script', '-qc', [...launcher, CC, '-Wall'].join(' '), '/dev/null'], { env: { TERM: 'xterm' } }))
+      .stdout;
+  await p.follows(`${CC} -Wall`, () => ({ env: { LC_ALL: 'C' } }), { env: { LC_ALL: 'C.UTF-8' } });
+  const plain = await onTerminal();
+  expect(plain).toContain('\x1b[');
+  expect([await onTerminal(KILN), await onTerminal(KILN)]).toEqual([plain, plain]);
+  expect((await p.json('stats')).hits).toBe(1);
+});
+
+test.each([
+  ['gcc -E a.c', 'does not compile'],
+  ['gcc a.c -o program', 'links'],
+  ['gcc -c a.c -o /dev/null', 'uses a pipe or device'],
+  ['gcc -c a.c -save-temps', 'keeps intermediate files'],
+  ['cp a.c b.c', 'unknown compiler'],
+])('%s runs plain: %s', async (command, reason) => {
+  const p = new Launcher({ 'a.c': 'int main(void) { return 0; }\n' });
+  expect((await p.same(command)).how).toBe(reason);
+});
+
+test('side outputs that Kiln does not know keep a result out of the store; split DWARF is known', async () => {
+  const p = new Launcher({ 'a.c': 'int f(void) { return 0; }\n' });
+  for (const _ of [1, 2])
+    expect((await p.same(`${CC} -fstack-usage`)).stats.notStored).toEqual({ 'writes extra files': 1 });
+  await p.twice(`${CC} -g -gsplit-dwarf`);
+});
+
+test('response files that include themselves are refused quickly, and the compiler has its say', async () => {
+  const p = new Launcher({ 'a.c': '', loop: '@loop' });
+  expect((await p.same(`${CC} @loop`, { fails: true })).how).toBe('response files past 16 levels or 8 MiB');
+});
+
+test('KILN_RECACHE, KILN_READONLY, KILN_DISABLE and KILN_VERIFY', async () => {
+  const p = new Launcher({ 'a.c': 'int x = V;\n', 'my-gcc': '#!/bin/sh\nexec gcc -DV=$(printenv HIDDEN) "$@"\n' });
+  const how = async (env) => (await p.same('./my-gcc -c a.c', { env: { HIDDEN: '1', ...env } })).how;
+  expect([await how({ KILN_READONLY: '1' }), await how({}), await how({ KILN_READONLY: '1' })]).toEqual([
+    'miss',
+    'miss',
+    'hit',
+  ]);
+  expect([await how({ KILN_RECACHE: '1' }), await how({ KILN_DISABLE: '1' }), await how({ KILN_VERIFY: '1' })]).toEqual(
+    ['miss', '', 'hit'],
+  );
+  // A variable that a program reads behind the script's back is what verification is for.
+  const caught = await p.kiln('./my-gcc -c a.c', { env: { HIDDEN: '2', KILN_VERIFY: '1' } });
+  expect(caught).toMatchObject({ status: 1, stderr: expect.stringContaining("not the plain compiler's") });
+});
