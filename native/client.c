@@ -44,7 +44,8 @@ static _Noreturn void run_plain(char **argv) {
     int length = strcspn(at, ":");
     snprintf(file, sizeof file, "%.*s/%s", length ? length : 1, length ? at : ".", argv[0]);
     if (!access(file, X_OK) && !stat(file, &found) && S_ISREG(found.st_mode) && !is_kiln(file)) {
-      argv[0] = file;
+      execv(file, argv);
+      argv[0] = file; // A script without #! is left to execvp.
     } else if (!*(at += length)) {
       fprintf(stderr, "kiln: %s is neither a command nor a program on PATH; see kiln --help\n", argv[0]);
       exit(127);

@@ -20,8 +20,8 @@ function stop(message) {
 }
 
 function installApt(packages) {
-  const state = (name) => spawnSync('dpkg-query', ['-W', '-f=${db:Status-Status}', name], { encoding: 'utf8' }).stdout;
-  const missing = [...new Set(packages)].filter((name) => state(name) !== 'installed');
+  const installed = (name) => /^Status: .* installed$/m.test(spawnSync('dpkg-query', ['-s', name]).stdout ?? '');
+  const missing = [...new Set(packages)].filter((name) => !installed(name));
   if (missing.length === 0) return;
   if (!works('apt-get', '--version')) stop(`This needs Debian 12's packages: ${missing.join(' ')}`);
   console.error(`Installing with apt: ${missing.join(' ')}`);

@@ -32,12 +32,9 @@ async function stats(options: JsonOption & { zero?: boolean }): Promise<void> {
   const settings = loadSettings(process.env, process.cwd());
   const store = new Store(settings.dir);
   const counters = new Counters(store);
-  if (options.zero) {
-    if (!(await ask('zero'))) counters.zero();
-    if (!options.json) return;
-  }
   await ask('flush');
   const counts = counters.read();
+  if (options.zero && !(await ask('zero'))) counters.zero();
   const count = (name: string): number => counts.get(name) ?? 0;
   const data = {
     savedMs: count('saved ms'),
@@ -74,7 +71,7 @@ export function register(program: Command): void {
   program
     .command('stats')
     .description('show the time saved, hits, misses and the reasons for bypasses')
-    .option('--zero', 'set the counters to zero')
+    .option('--zero', 'after showing them, set the counters to zero')
     .option('--json', 'print JSON')
     .addHelpText('after', '\nExample:\n  kiln stats --zero && ninja && kiln stats')
     .action(stats);

@@ -14,7 +14,7 @@ export interface Jobs {
 }
 
 const BANNER =
-  /^(.*clang version \d|Target: |Thread model: |InstalledDir: |Build config: |(\w+ )?[Cc]onfiguration file( directory)?: | \(in-process\)$)/;
+  /^((\S.*)?clang version \d|Target: |Thread model: |InstalledDir: |Build config: |(\w+ )?[Cc]onfiguration file( directory)?: | \(in-process\)$)/;
 
 export function parseJobs(text: string): Jobs {
   const family = /^.*clang version \d/m.test(text) ? 'clang' : /^COLLECT_GCC_OPTIONS=/m.test(text) ? 'gcc' : undefined;

@@ -24,7 +24,9 @@ export interface Probed {
 /** Whether the wrappers did nothing beside the driver or after it. */
 function onlyStarts(run: Finished, driver: Started, marker: string, cwd: string): boolean {
   const index = run.programs.indexOf(driver);
-  const busy = (other: Started): boolean => other.until > driver.from && !other.argv.join(' ').includes(marker);
+  // The wrappers pass the marker on, perhaps escaped for a shell. Any other program that still runs is a filter.
+  const busy = (other: Started): boolean =>
+    other.until > driver.from && !other.argv.join(' ').replaceAll('\\', '').includes(marker);
   const alongside = run.programs.slice(0, index).some(busy);
   const afterwards =
     run.accesses.length > driver.until || run.programs.slice(index + 1).some(({ from }) => from >= driver.until);

@@ -2,6 +2,7 @@
 // depend on while it ran. A stored result is used only when all of its facts still hold.
 //
 //   file:PATH    the content of a file that was read or run
+//   stamp:PATH   a file's size and modification time, which ptxas writes into line tables
 //   device:PATH  NVIDIA's sections of an object file
 //   kind:PATH    whether a path is absent, a folder or a file
 //   link:PATH    where a symbolic link points
@@ -17,7 +18,7 @@ import type { Roots } from '../base/roots.ts';
 import { digestOfSections } from '../binary/splice.ts';
 import { ABSENT, type FileCache } from './file-cache.ts';
 
-export type FactKind = 'file' | 'device' | 'kind' | 'link' | 'list' | 'which' | 'env' | 'root' | 'given';
+export type FactKind = 'file' | 'stamp' | 'device' | 'kind' | 'link' | 'list' | 'which' | 'env' | 'root' | 'given';
 export type Facts = Map<string, string>;
 export type Fact = readonly [kind: FactKind, subject: string, value: string];
 export type Givens = Readonly<Record<string, string>>;
@@ -57,6 +58,10 @@ export class World {
     switch (kind) {
       case 'file':
         return this.files.content(this.locate(subject), subject[0] === '/' ? undefined : this.roots);
+      case 'stamp': {
+        const stats = statOf(this.locate(subject));
+        return stats ? `${stats.size} ${Math.floor(stats.mtimeMs / 1000)}` : ABSENT;
+      }
       case 'device': {
         const file = this.locate(subject);
         return this.files.derive(file, kind, () => digestOfSections(file, /^(\.|__)nv/) ?? '');

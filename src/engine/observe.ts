@@ -57,6 +57,7 @@ class Observer {
   constructor(
     private readonly world: World,
     private readonly run: Finished,
+    private readonly stamps: boolean,
   ) {
     this.#read = new Set(run.accesses.filter(({ kind }) => kind === 'r').map((access) => access.path));
     // A search of PATH starts at its first folder.
@@ -82,7 +83,11 @@ class Observer {
     } else if (state === FOLDER) {
       if (!this.#leadsToRoot(file)) facts.set(`kind:${subject}`, FOLDER);
     } else if (kind === 's') {
-      if (!this.#read.has(spelled)) facts.set(`kind:${subject}`, PRESENT);
+      if (this.#read.has(spelled)) return;
+      facts.set(`kind:${subject}`, PRESENT);
+      if (!this.stamps) return;
+      world.note(facts, 'stamp', subject);
+      if (!unchanged(file, state, this.run.startedAt)) this.unstable = 'an input changed during the compile';
     } else {
       this.#addContent(subject, file, state, kind === 'x');
     }
@@ -125,9 +130,9 @@ class Observer {
 }
 
 /** `outputs` are the absolute paths that the program is meant to write. */
-export function observe(world: World, run: Finished, outputs: readonly string[]): Observed {
+export function observe(world: World, run: Finished, outputs: readonly string[], stamps = false): Observed {
   world.files.newRound();
-  const observer = new Observer(world, run);
+  const observer = new Observer(world, run, stamps);
   const normal = (file: string): string => path.resolve(world.cwd, file);
   const expected = new Set(outputs.map(normal));
   const written = new Set(run.accesses.filter(({ kind }) => kind === 'w').map((access) => access.path));

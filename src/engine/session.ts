@@ -191,7 +191,7 @@ export class Session implements Context {
     const { run, here } = await execute(this, step);
     const { status, stdout, stderr, cpuMs } = run;
     if (status !== 0 && !step.mayFail) throw new Bypass('the compile failed', `${step.name}: ${stderr.slice(0, 300)}`);
-    const { facts, strays, ...observed } = observe(this.world, run, [...writes, ...(step.ignores ?? [])]);
+    const { facts, strays, ...observed } = observe(this.world, run, [...writes, ...(step.ignores ?? [])], step.stamps);
     const known = new Set([...Object.keys(step.inputs ?? {}), ...outputs, ...(step.scrap ?? [])]);
     const stray = strays[0] ?? fs.readdirSync(here).find((name) => !known.has(name));
     if (stray && !step.writes) throw new Bypass('writes extra files', `${step.name} wrote ${stray}`);

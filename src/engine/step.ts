@@ -27,6 +27,8 @@ export interface Step<Notes = undefined> {
   key?: StepKey;
   /** It may run gcc's preprocessor over many headers, which native/realpath.c makes cheaper to trace. */
   searchesHeaders?: boolean;
+  /** The sizes and times of files that it looks at without reading may reach its output. */
+  stamps?: boolean;
   /** Its messages are not for the user. */
   quiet?: boolean;
   /** A failure is returned rather than thrown. */

@@ -78,7 +78,7 @@ export const MUTATIONS = {
   ],
   packing: ['#pragma pack(1)', '#pragma pack(2)'],
   branch: ['[[likely]]', '[[unlikely]]'],
-  condition: ['__builtin_expect(n > 3, 0)', '__builtin_expect(n > 3, 1)', '__builtin_constant_p(n) || n > 3'],
+  condition: ['__builtin_expect(n > 3, 0)', '__builtin_expect(n > 3, 1)', '__builtin_expect(n, 4) > 3'],
   hint: [
     '__builtin_assume(n > 8);',
     '__builtin_assume(n == 2);',

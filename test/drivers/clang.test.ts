@@ -51,7 +51,7 @@ test('an architecture is reused without a pinned unit id, unless that is turned 
   const p = project();
   const ran = async (more, env) => (await p.served(`${clangHip(19).join(' ')} ${COMMON} -c k.hip${more}`, { env })).ran;
   expect([await ran(' --offload-arch=gfx908'), await ran('')]).toEqual([11, 0]);
-  const off = { KILN_ARCH_REUSE: '0' };
+  const off = { KILN_ARCH_REUSE: '0', KILN_SNAPSHOTS: '0' };
   expect([await ran(' --offload-arch=gfx908', off), await ran('', off)]).toEqual([11, 7]);
 });
 

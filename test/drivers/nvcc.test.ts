@@ -1,3 +1,4 @@
+import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { Launcher } from '../support/launcher.ts';
 
@@ -122,7 +123,7 @@ test('the device link is cached, and survives a host edit', async () => {
   await p.twice(link);
   p.edit('k.cu', 'return 1', 'return 2');
   await p.kiln(compile);
-  expect(await p.same(link)).toMatchObject({ how: 'partial', ran: 0 });
+  expect(await p.same(link)).toMatchObject({ how: 'hit' });
   p.edit('v.h', '3', '5');
   await p.kiln(compile);
   expect((await p.same(link)).ran).toBe(2);
@@ -163,6 +164,11 @@ test("a host warning after moved lines names the new line, although the front en
   await p.kiln('nvcc -c k.cu');
   p.edit('k.cu', '#include', '\n\n#include');
   expect((await p.same('nvcc -c k.cu -Xcompiler -Wall')).stderr).toContain('k.cu:6');
+});
+
+test("line tables hold a source's size and time, so a touched file is assembled again", async () => {
+  const p = project();
+  await p.follows('nvcc -cubin -lineinfo k.cu', () => fs.utimesSync(p.path('k.cu'), 1e9, 1e9));
 });
 
 test('a hit on a unit without external symbols passes verification', async () => {

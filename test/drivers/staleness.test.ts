@@ -99,7 +99,7 @@ test('nested response files, a specs file and KILN_EXTRA_FILES', async () => {
 
 test('a header that changes during the compile keeps the result out of the store', async () => {
   const assembler =
-    '#!/bin/sh\nif [ -e /tmp -a -n "$GATE" ]; then : >"$GATE/reached"; until [ -e "$GATE/go" ]; do sleep 0.02; done; rm "$GATE"/*; fi\nexec /usr/bin/as "$@"\n';
+    '#!/bin/sh\n: >"$GATE/reached"; until [ -e "$GATE/go" ]; do sleep 0.02; done; rm "$GATE"/*\nexec /usr/bin/as "$@"\n';
   const p = new Launcher({ 'a.c': USES, 'v.h': v(1), 'bin/as': assembler });
   const gate = fs.mkdtempSync('/dev/shm/kiln-gate-');
   const first = p.served(`${CC} -I. -Bbin`, { env: { GATE: gate } });

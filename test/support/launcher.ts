@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import { expect } from 'vitest';
 import { meaning, wording } from './objects.mjs';
+import { KILN } from './paths.ts';
 import { Project, words } from './project.ts';
 
 /** One copy of the compiled client serves all these tests. */
@@ -14,6 +15,14 @@ export class Launcher extends Project {
     fs.mkdirSync(NATIVE, { recursive: true });
     fs.mkdirSync(this.store);
     fs.symlinkSync(NATIVE, `${this.store}/native`);
+  }
+
+  /** Set while the counters are known to stand at zero. */
+  counted = true;
+
+  run(command, options = {}) {
+    if (String(command).includes(KILN)) this.counted = false;
+    return super.run(command, options);
   }
 
   files() {
@@ -35,9 +44,10 @@ export class Launcher extends Project {
 
   /** `how` is hit, partial, miss, failed or the reason for a bypass; `ran` counts the cacheable steps that ran. */
   async served(command, options = {}) {
-    await this.kiln('stats --zero', options);
+    if (!this.counted) await this.kiln('stats --zero');
     const result = await this.kiln(command, options);
-    const stats = await this.json('stats', options);
+    const stats = await this.json('stats --zero');
+    this.counted = true;
     const kinds = {
       hit: stats.hits,
       partial: stats.partialHits,
@@ -52,7 +62,7 @@ export class Launcher extends Project {
   }
 
   async same(command, options = {}) {
-    let served;
+    let served = {};
     const cached = await this.outcome(async () => {
       served = await this.served(command, options);
       return served;

@@ -63,7 +63,11 @@ async function reuse(
 ): Promise<StepResult<FrontNotes> | undefined> {
   const { session } = build;
   const whole = Object.values(baseline.inputs).every(({ digest }) => session.engine.store.keep(digest));
-  const full = whole ? await session.find(frontStep(build, command, baseline.inputs)) : undefined;
+  // A new module id renames internal entities.
+  const sameId = Object.entries(inputs).every(
+    ([name, { tokens, digest }]) => tokens || baseline.inputs[name]?.digest === digest,
+  );
+  const full = whole && sameId ? await session.find(frontStep(build, command, baseline.inputs)) : undefined;
   if (!full) return undefined;
   const [now, then] = await Promise.all(
     [inputs, baseline.inputs].map((texts) => session.aside(probeStep(build, command, texts))),

@@ -34,7 +34,14 @@ async function runCommand(build: Build, command: NvccCommand): Promise<Done<Nvcc
   if (command.role === 'preprocess') return preprocess(build, command);
   if (command.role === 'host') return host(build, command);
   const inputs = await graph.inputs(command.reads);
-  const step = { name: command.name, argv: command.argv, env, inputs, outputs: [...command.makes.values()] };
+  const step = {
+    name: command.name,
+    argv: command.argv,
+    env,
+    inputs,
+    outputs: [...command.makes.values()],
+    stamps: command.role !== 'link',
+  };
   switch (command.role) {
     case 'cudafe':
       return frontDone(build, await session.run(frontStep(build, command, inputs)));

@@ -134,6 +134,7 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
     outputs,
     marked,
     scrap: made,
+    stamps: Boolean(key.positional),
     before: command.role === 'cudafe' ? ['cicc', 'ptxas'] : [command.name.replace('cicc compute', 'ptxas sm'), 'host'],
     key: { ...key, args: command.argv, givens: { unit: seed?.unit ?? '' } },
     review(file) {

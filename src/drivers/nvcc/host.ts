@@ -42,6 +42,14 @@ export function fatbinary(
   });
 }
 
+/** Whether a file uses the architecture macros' values, as opposed to asking whether they are defined. */
+function asksForArchitecture(file: string): boolean {
+  if (!fileHolds(file, ['__CUDA_ARCH__', '__CUDA_ARCH_LIST__'])) return false;
+  const harmless =
+    /^#if defined\(__CUDACC_RTC__\) &&[^|\n]*$|^#\s*(else|endif|ifn?def)\b.*|defined\s*\(\s*__CUDA_ARCH__\s*\)/gm;
+  return /__CUDA_ARCH(_LIST)?__/.test(fs.readFileSync(file, 'latin1').replace(harmless, ''));
+}
+
 function compile(build: Build, command: NvccCommand, inputs: Record<string, NvccFile>): Promise<StepResult> {
   const { session, env } = build;
   const { roots, files } = session.world;
@@ -61,7 +69,9 @@ function compile(build: Build, command: NvccCommand, inputs: Record<string, Nvcc
         ...Object.keys(inputs).map(file),
         ...headers.map((header) => path.resolve(session.request.cwd, header.path)),
       ];
-      const asks = texts.some((text) => files.holds(text, '__CUDA_ARCH__') || files.holds(text, '__CUDA_ARCH_LIST__'));
+      const asks = texts.some((text) =>
+        files.derive(text, 'architecture', () => (asksForArchitecture(text) ? 'yes' : '')),
+      );
       const named = outputs.some((name) => fileHolds(file(name), NAMED_BY_POSITION));
       return { notes: undefined, uses: asks ? ['architectures'] : [], roots: hidden, positional: named };
     },

@@ -62,6 +62,10 @@ export function parseNvccPlan(text: string, driverEnv: Environment, temporary: s
     localName,
     outputOption: /^(-o$|--create=)/,
   };
+  // With --threads, nvcc collects each step's messages in files.
+  const collected = new RegExp(
+    `> ${escapeRegExp(temporary)}/\\S+_stdout 2>${escapeRegExp(temporary)}/\\S+_stderr\\s*$`,
+  );
   const made = new Set<string>();
   const plan: NvccPlan = { env, commands: [], depfile: undefined, notices: '' };
   for (const whole of text.split(/(?<=\n)/)) {
@@ -76,7 +80,7 @@ export function parseNvccPlan(text: string, driverEnv: Environment, temporary: s
       if (plan.depfile) throw new Bypass('several dependency files');
       plan.depfile = filter;
     } else if (!line.startsWith(`rm ${temporary}`)) {
-      const words = shellWords(line, env);
+      const words = shellWords(line.replace(collected, ''), env);
       const role = roleOf(words);
       // Every architecture's nvlink writes this one file, and the last one's stays.
       made.delete(words.find((word) => word.startsWith(REGISTRATIONS))?.slice(REGISTRATIONS.length) ?? '');

@@ -1,0 +1,136 @@
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
+import { setImmediate as settle } from 'node:timers/promises';
+import { expect, test } from 'vitest';
+import { History } from '../../src/engine/history.ts';
+import { jobserverPipe, Slots } from '../../src/engine/jobserver.ts';
+import { allowedCores, allowedMemory } from '../../src/engine/machine.ts';
+import { Scheduler } from '../../src/engine/scheduler.ts';
+import { Store } from '../../src/store/store.ts';
+import { Launcher, until } from '../support/launcher.ts';
+import { KILN } from '../support/paths.ts';
+
+/** Jobs that run until the test ends them. */
+function rig(budget) {
+  const resident = new Map();
+  const scheduler = new Scheduler(budget, () => resident);
+  const running = new Map();
+  const add = (id, { bytes = 1, path = 0, alone = false, slots = new Slots(undefined) } = {}) => {
+    let expected = bytes;
+    const observedBytes = (seen) => {
+      expected = Math.max(expected, seen);
+    };
+    const job = {
+      path,
+      alone,
+      slots,
+      signal: new AbortController().signal,
+      expectedBytes: () => expected,
+      observedBytes,
+    };
+    scheduler.run(job, (signal, watch) =>
+      new Promise((resolve, reject) => {
+        watch(id);
+        running.set(id, resolve);
+        signal.onabort = () => reject(signal.reason);
+      }).finally(() => running.delete(id)),
+    );
+  };
+  const after = async (id) => {
+    running.get(id)?.();
+    await settle();
+    return [...running.keys()];
+  };
+  return { add, after, resident };
+}
+
+test('cores limit jobs, and the longest path goes first', async () => {
+  const { add, after } = rig({ jobs: 1, memory: 100 });
+  for (const [id, path] of [
+    [1, 0],
+    [2, 5],
+    [3, 50],
+  ])
+    add(id, { path });
+  expect([await after(), await after(1), await after(3), await after(2)]).toEqual([[1], [3], [2], []]);
+});
+
+test('memory limits jobs; small ones pass; one too large for the budget still runs', async () => {
+  const { add, after } = rig({ jobs: 8, memory: 100 });
+  for (const [id, bytes] of [
+    [1, 60],
+    [2, 500],
+    [3, 30],
+  ])
+    add(id, { bytes });
+  expect([await after(), await after(1), await after(3), await after(2)]).toEqual([[1, 3], [3], [2], []]);
+});
+
+test('a job that must be alone waits for the others, and they for it', async () => {
+  const { add, after } = rig({ jobs: 8, memory: 100 });
+  for (const id of [1, 2, 3]) add(id, { alone: id === 2 });
+  expect([await after(), await after(1), await after(2), await after(3)]).toEqual([[1], [2], [3], []]);
+});
+
+test('when jobs outgrow the budget, the youngest is stopped and runs later', async () => {
+  const { add, after, resident } = rig({ jobs: 8, memory: 100 });
+  for (const id of [1, 2]) add(id);
+  expect(await after()).toEqual([1, 2]);
+  resident.set(1, 70).set(2, 70);
+  await until(async () => (await after()).length === 1);
+  expect([await after(), await after(1), await after(2)]).toEqual([[1], [2], []]);
+});
+
+test("a jobserver's tokens are taken for extra jobs and given back unchanged", async () => {
+  const fifo = new Launcher().path('fifo');
+  execFileSync('mkfifo', [fifo]);
+  const pipe = fs.openSync(fifo, fs.constants.O_RDWR | fs.constants.O_NONBLOCK);
+  fs.writeSync(pipe, 'q');
+  const slots = new Slots(jobserverPipe(`-j2 --jobserver-auth=3,4 --jobserver-auth=fifo:${fifo}`, process.pid));
+  const { add, after } = rig({ jobs: 8, memory: 100 });
+  for (const id of [1, 2, 3]) add(id, { slots });
+  expect([await after(), await after(1), await after(2), await after(3)]).toEqual([[1, 2], [2, 3], [3], []]);
+  const left = Buffer.alloc(4);
+  expect(left.toString('latin1', 0, fs.readSync(pipe, left))).toBe('q');
+  slots.close();
+  fs.closeSync(pipe);
+  expect(jobserverPipe('--jobserver-auth=3,4', process.pid)).toBeUndefined();
+});
+
+test('make gets all of its tokens back', async () => {
+  const recipe = `all:\n\t+${KILN} nvcc -fatbin k.cu -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90\n`;
+  const p = new Launcher({ 'k.cu': '__global__ void k() {}\n', Makefile: recipe });
+  expect(await p.run('make -s -j3')).toEqual({ status: 0, stdout: '', stderr: '' });
+  expect((await p.json('stats')).misses).toBe(1);
+});
+
+test('cgroup limits, v1 and v2, at any level', () => {
+  const v2 = {
+    '/proc/self/cgroup': '0::/a/b\n',
+    '/sys/fs/cgroup/a/b/cpu.max': 'max 100000',
+    '/sys/fs/cgroup/a/cpu.max': '250000 100000',
+    '/sys/fs/cgroup/a/b/memory.max': 'max',
+    '/sys/fs/cgroup/memory.max': '4096\n',
+  };
+  const v1 = {
+    '/proc/self/cgroup': '4:memory:/a\n1:cpu,cpuacct:/\n',
+    '/sys/fs/cgroup/cpu/cpu.cfs_quota_us': '200000\n',
+    '/sys/fs/cgroup/cpu/cpu.cfs_period_us': '100000\n',
+    '/sys/fs/cgroup/memory/a/memory.limit_in_bytes': '8192',
+  };
+  const limits = (files) => [allowedCores((file) => files[file], 16), allowedMemory((file) => files[file], 1e9)];
+  expect([v2, v1, {}].map(limits)).toEqual([
+    [3, 4096],
+    [2, 8192],
+    [16, 1e9],
+  ]);
+});
+
+test('an unseen step is estimated from its siblings, and records outlive the server', () => {
+  const store = new Store(new Launcher().store);
+  const history = new History(store);
+  history.record('a.cu', 'cicc compute_80', { ms: 10, bytes: 3e9 });
+  history.save('a.cu');
+  expect(history.estimate('b.cu', 'cicc compute_90').bytes).toBe(3e9);
+  expect(new History(store).estimate('a.cu', 'cicc compute_90')).toEqual({ ms: 10, bytes: 3e9 });
+});
