@@ -40,13 +40,18 @@ static _Noreturn void run_plain(char **argv) {
   const char *folders = getenv("PATH");
   char file[2 * PATH_MAX];
   struct stat found;
+  int passed_over = 0;
   for (const char *at = folders ? folders : "/usr/bin:/bin"; !strchr(argv[0], '/'); at++) {
     int length = strcspn(at, ":");
     snprintf(file, sizeof file, "%.*s/%s", length ? length : 1, length ? at : ".", argv[0]);
-    if (!access(file, X_OK) && !stat(file, &found) && S_ISREG(found.st_mode) && !is_kiln(file)) {
-      execv(file, argv);
-      argv[0] = file; // A script without #! is left to execvp.
-    } else if (!*(at += length)) {
+    int runs = !access(file, X_OK) && !stat(file, &found) && S_ISREG(found.st_mode);
+    if (runs && !is_kiln(file)) {
+      // gcc finds its parts by searching for its own name, which must not lead it to the link.
+      if (passed_over) argv[0] = file;
+      break;
+    }
+    passed_over |= runs;
+    if (!*(at += length)) {
       fprintf(stderr, "kiln: %s is neither a command nor a program on PATH; see kiln --help\n", argv[0]);
       exit(127);
     }

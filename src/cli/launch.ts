@@ -13,7 +13,7 @@ function runPlain([name = '', ...args]: string[]): number {
     console.error(`kiln: ${name} is neither a command nor a program on PATH; see kiln --help`);
     return 127;
   }
-  const { status, signal } = spawnSync(file, args, { stdio: 'inherit', argv0: name });
+  const { status, signal } = spawnSync(file, args, { stdio: 'inherit' });
   return status ?? (signal ? 128 + os.constants.signals[signal] : 126);
 }
 

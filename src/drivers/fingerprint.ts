@@ -5,10 +5,11 @@ import os from 'node:os';
 import path from 'node:path';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { InputError } from '../base/errors.ts';
-import type { Environment } from '../base/files.ts';
+import { type Environment, listIfPresent } from '../base/files.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
 import { eachFact } from '../engine/facts.ts';
+import { ABSENT } from '../engine/file-cache.ts';
 import { Session } from '../engine/session.ts';
 import { prepare } from './compile.ts';
 
@@ -68,9 +69,15 @@ export async function fingerprintOf(
     session = new Session(prepared.context);
     const built = await prepared.driver({ session, layout: prepared.layout, argv: prepared.argv });
     if (built.status !== 0) throw new Bypass('the compile failed', built.stderr);
+    // The sample links the bitcode of one architecture; the rest of its folder belongs to the toolchain too.
+    const { world, facts } = session;
+    const bitcode = [...eachFact(facts)].filter(([fact, subject]) => fact === 'file' && subject.endsWith('.bc'));
+    for (const folder of new Set(bitcode.map(([, subject]) => path.dirname(subject)))) {
+      for (const name of listIfPresent(world.locate(folder))) world.note(facts, 'file', `${folder}/${name}`);
+    }
     const parts = new Map<string, Part>();
     for (const [fact, subject, value] of eachFact(session.facts)) {
-      const kind = fact === 'file' ? kindOf(subject, value) : undefined;
+      const kind = fact === 'file' && value !== ABSENT ? kindOf(subject, value) : undefined;
       const real = kind && fs.realpathSync(session.world.locate(subject));
       if (kind && real) parts.set(real, { kind, path: real, digest: value.slice(0, 64) });
     }

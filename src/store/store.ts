@@ -116,7 +116,8 @@ export class Store {
   }
 
   async #put(digest: Digest, pieces: Iterable<Uint8Array>): Promise<void> {
-    if (this.keep(digest)) return;
+    // Reading the copy that is there costs less than packing, and a damaged one is replaced.
+    if (await this.read(digest, () => {})) return;
     const file = this.fileOf('blobs', digest);
     const temporary = this.#temporary();
     const descriptor = fs.openSync(temporary, 'wx');

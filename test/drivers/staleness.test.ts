@@ -142,6 +142,7 @@ test('side outputs that Kiln does not know keep a result out of the store; split
 
 test('response files that include themselves are refused quickly, and the compiler has its say', async () => {
   const p = new Launcher({ 'a.c': '', loop: '@loop' });
+  await p.kiln('server start');
   expect((await p.same(`${CC} @loop`, { fails: true })).how).toBe('response files past 16 levels or 8 MiB');
 });
 

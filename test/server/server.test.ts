@@ -12,7 +12,7 @@ const alive = (pid) =>
 function gated(p) {
   const gate = fs.mkdtempSync('/dev/shm/kiln-gate-');
   p.write({
-    'bin/as': `#!/bin/sh\n: >${gate}/$$\nwhile [ -d ${gate}/ ]; do sleep 0.02; done\nexec /usr/bin/as "$@"\n`,
+    'bin/as': `#!/bin/sh\ntouch ${gate}/$$ 2>/dev/null\nwhile [ -d ${gate}/ ]; do sleep 0.02; done\nexec /usr/bin/as "$@"\n`,
   });
   const waiting = () => fs.readdirSync(gate);
   return { waiting, open: () => fs.rmSync(gate, { recursive: true }) };

@@ -83,6 +83,10 @@ export async function nvcc(call: Call): Promise<Built> {
   ]);
   if (refused) throw new Bypass(...refused);
 
+  // cicc has libdevice built in and opens the file only in some modes; it is part of the toolchain in all.
+  const libdevice = `${plan.env.NVVMIR_LIBRARY_DIR}/libdevice.10.bc`;
+  session.world.note(session.facts, 'file', session.world.roots.text.mask(libdevice));
+
   const graph = new Graph<NvccFile>(session);
   const positional = commands.some(({ role, argv }) => role !== 'link' && seesPositions(argv));
   const output = optionValue(options, ['-o', '--output-file']) ?? commands.at(-1)?.finals[0] ?? '';

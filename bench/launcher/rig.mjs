@@ -1,0 +1,110 @@
+// A scratch folder, the tools under test, and a stopwatch.
+import { execFileSync, spawnSync } from 'node:child_process';
+import fs from 'node:fs';
+import net from 'node:net';
+import os from 'node:os';
+import path from 'node:path';
+
+const root = path.resolve(import.meta.dirname, '../..');
+export const KILN = path.resolve(root, process.env.KILN_TEST_DIST ?? 'dist', 'kiln');
+export const PEERS = path.join(root, '.tools/peers/bin');
+
+/** The first two processors that this process may use. */
+export const CORES = /Cpus_allowed_list:\s*(.*)/
+  .exec(fs.readFileSync('/proc/self/status', 'latin1'))[1]
+  .split(',')
+  .flatMap((span) => {
+    const [from, to = from] = span.split('-').map(Number);
+    return Array.from({ length: to - from + 1 }, (_, at) => from + at);
+  })
+  .slice(0, 2);
+
+export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
+
+async function freePort() {
+  const server = net.createServer();
+  await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
+  const { port } = server.address();
+  await new Promise((resolve) => server.close(resolve));
+  return port;
+}
+
+/** A tool with an empty cache. It and its server are confined to `cores` processors, so wall time includes the server's work. */
+export class Rig {
+  base = fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-bench-'));
+
+  static async use(tool, cores, work) {
+    const rig = new Rig(tool, cores, await freePort());
+    try {
+      if (tool === 'kiln') rig.run([KILN, 'server', 'start']);
+      if (tool === 'sccache') rig.run([...rig.launcher, '--start-server']);
+      return await work(rig);
+    } finally {
+      if (tool === 'kiln') rig.run([KILN, 'server', 'stop']);
+      if (tool === 'sccache') rig.run([...rig.launcher, '--stop-server']);
+      fs.rmSync(rig.base, { recursive: true, force: true });
+    }
+  }
+
+  constructor(tool, cores, port) {
+    this.launcher = { plain: [], kiln: [KILN] }[tool] ?? [path.join(PEERS, tool)];
+    this.pin = ['-c', CORES.slice(0, cores).join()];
+    const cache = `${this.base}/cache`;
+    this.env = {
+      ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(KILN|S?CCACHE)_/.test(name))),
+      ...{ KILN_DIR: cache, CCACHE_DIR: cache, CCACHE_BASEDIR: this.base },
+      ...{ SCCACHE_DIR: cache, SCCACHE_SERVER_PORT: String(port), SCCACHE_DIRECT: 'true' },
+    };
+  }
+
+  /** Files are dated in the past: the peers do not cache what has just been written. */
+  write(files) {
+    for (const [name, text] of Object.entries(files)) {
+      const file = path.join(this.base, name);
+      fs.mkdirSync(path.dirname(file), { recursive: true });
+      fs.writeFileSync(file, text);
+      this.clock = (this.clock ?? 1.7e9) + 1;
+      fs.utimesSync(file, this.clock, this.clock);
+    }
+  }
+
+  /** Returns the seconds taken. */
+  run(argv, folder = '.') {
+    const cwd = path.join(this.base, folder);
+    const start = performance.now();
+    const { status, stderr } = spawnSync('taskset', [...this.pin, ...argv], {
+      cwd,
+      env: { ...this.env, PWD: cwd },
+      stdio: ['ignore', 'ignore', 'pipe'],
+    });
+    if (status !== 0) throw new Error(`${argv.join(' ')} failed: ${stderr}`);
+    return (performance.now() - start) / 1000;
+  }
+
+  /** The median of runs that a shell starts and times, as Node's own fork would swamp a hit. */
+  repeat(argv, folder, count) {
+    const loop =
+      'n=$1; shift; while ((n--)); do a=$EPOCHREALTIME; "$@" >/dev/null 2>&1 || exit; echo "$a $EPOCHREALTIME"; done';
+    const cwd = path.join(this.base, folder);
+    const text = execFileSync('taskset', [...this.pin, 'bash', '-c', loop, 'bash', count, ...argv], {
+      cwd,
+      env: { ...this.env, PWD: cwd },
+      encoding: 'utf8',
+    });
+    return median(
+      text
+        .trim()
+        .split('\n')
+        .map((line) => line.split(' ').reduce((a, b) => b - a)),
+    );
+  }
+
+  kilnJson(...args) {
+    return JSON.parse(execFileSync(KILN, [...args, '--json'], { env: this.env }));
+  }
+}
+
+export function printTable(title, header, rows) {
+  const line = (cells) => `| ${cells.join(' | ')} |`;
+  console.log([`\n### ${title}\n`, line(header), line(header.map(() => '---')), ...rows.map(line)].join('\n'));
+}

@@ -1,0 +1,54 @@
+// `npm run bench [-- CASE… --tools kiln,ccache --rounds N --no-setup]`: prints Markdown tables.
+import { execFileSync } from 'node:child_process';
+import os from 'node:os';
+import { parseArgs } from 'node:util';
+import { root, setUp } from '../scripts/setup.mjs';
+import { apt } from '../scripts/tools/compilers.mjs';
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    tools: { type: 'string', default: 'ccache,sccache,kiln' },
+    rounds: { type: 'string', default: '3' },
+    'no-setup': { type: 'boolean' },
+  },
+});
+if (!values['no-setup'])
+  setUp({
+    apt: [...apt, 'librocprim-dev'],
+    conda: { peers: ['ccache', 'sccache'], cutlass: ['--no-deps', 'cutlass=4.3.5'] },
+  });
+
+// These look for the compilers as they load.
+const { editsOf, twelveFiles } = await import('./launcher/compiles.mjs');
+const { memoryLimit } = await import('./launcher/memory-limit.mjs');
+const { PEERS } = await import('./launcher/rig.mjs');
+const { largeStore, manyClients } = await import('./launcher/scale.mjs');
+const files = (await import('./launcher/subjects.mjs')).subjects(`${root}/.tools/cutlass/include`);
+
+const tools = values.tools.split(',');
+const cases = {
+  ...Object.fromEntries(
+    Object.entries(files).map(([name, subject]) => [
+      name,
+      () =>
+        name.endsWith('small')
+          ? twelveFiles(name, subject, tools)
+          : editsOf(name, subject, tools, Number(values.rounds)),
+    ]),
+  ),
+  store: largeStore,
+  clients: manyClients,
+};
+const optional = { 'memory-limit': () => memoryLimit(files.cub) };
+
+const version = (program) =>
+  execFileSync(program, ['--version'], { encoding: 'utf8' }).match(/.*(version|release|sccache).*/)[0];
+const peers = tools.filter((tool) => tool !== 'kiln').map((tool) => version(`${PEERS}/${tool}`));
+console.log([os.cpus()[0].model, `Node ${process.version}`, version('nvcc'), ...peers].join('; '));
+for (const name of positionals.length > 0 ? positionals : Object.keys(cases)) {
+  const run = cases[name] ?? optional[name];
+  if (!run)
+    throw new Error(`no case is named ${name}; choose from ${Object.keys({ ...cases, ...optional }).join(', ')}`);
+  await run();
+}
