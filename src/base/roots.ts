@@ -19,6 +19,7 @@ export function asBytes(text: string): string {
 class Spellings {
   readonly #marks = new Map<string, string>();
   readonly #folders = new Map<string, string>();
+  readonly #spellings: string[];
   #pattern: RegExp | undefined;
 
   constructor(roots: [RootName, string][], spell: (folder: string) => string) {
@@ -29,13 +30,13 @@ class Spellings {
       this.#marks.set(escaped, `\0${name.toLowerCase()}`).set(plain, `\0${name}`);
       this.#folders.set(name, plain).set(name.toLowerCase(), escaped);
     }
+    this.#spellings = [...this.#marks.keys()];
   }
 
   /** `makefile` text always gets the placeholder that expands with escapes. */
   mask(text: string, makefile = false): string {
-    if (this.#marks.size === 0 || !text.includes('/')) return text;
-    const quoted = (): string[] =>
-      [...this.#marks.keys()].map((folder) => folder.replace(/[.*+?^{}()|[\]\\]/g, '\\$&'));
+    if (!this.#spellings.some((folder) => text.includes(folder))) return text;
+    const quoted = (): string[] => this.#spellings.map((folder) => folder.replace(/[.*+?^{}()|[\]\\]/g, '\\$&'));
     this.#pattern ??= new RegExp(`(?=/)${BEFORE}(?:${quoted().join('|')})${AFTER}`, 'g');
     return text.replace(this.#pattern, (folder) => {
       const mark = this.#marks.get(folder) ?? folder;

@@ -20,10 +20,13 @@ export interface Header {
   system: boolean;
 }
 
-const MARKER_OR_BLANK = /^(?:#(?:line)? \d+(?: "(.*)"((?: \d)*))?[ \t]*|[ \t]*)\n/gm;
-const ENTERED = /^# \d+ "(.*)" 1((?: \d)*)$/gm;
+const MARKER = /^#(?:line)? \d+(?: "(.*)"((?: \d)*))?[ \t]*$/;
+const ENTERED = /\n# \d+ "(.*)" 1((?: \d)*)(?=\n)/g;
+const [NEWLINE, SPACE, HASH] = [10, 32, 35];
 const RAW_STRING = /R"([^\s()\\]{0,16})\(/g;
-const SEES_POSITIONS = /__builtin_(?:LINE|COLUMN|FILE|source_location)/;
+/** Since glibc 2.38, `assert` asks for its own position this way; any other use may be asking for a caller's. */
+const SEES_POSITIONS =
+  /__builtin_(?:(FILE ?\(\), __builtin_LINE ?\(\), __extension__ __PRETTY_FUNCTION__)|LINE|COLUMN|FILE|source_location)/g;
 /** cudafe++ leaves device code in the host's text, switched off. */
 const SWITCHED_OFF = /^#if 0\n(?:(?!#\s*(?:if|el|endif)).*\n)*#endif\n/gm;
 
@@ -49,16 +52,47 @@ function* aroundRawStrings(text: string): Generator<[piece: string, raw: boolean
 
 /** Whether a string in the text spells a moment between two times, in any time zone. */
 function holdsClock(text: string, from: number, until: number): boolean {
-  for (const [, minute, second, year] of text.matchAll(/\d:(\d\d):(\d\d)(?:( \d{4})|\\*")/g)) {
+  for (const [, minute, second, year] of text.matchAll(/:(\d\d):(\d\d)(?:( \d{4})|\\*")/g)) {
     // With a year it is __TIMESTAMP__, a file's time. Time zones differ by quarters of an hour.
     const sinceStart = (((Number(minute) * 60 + Number(second) - Math.floor(from / 1000)) % 900) + 900) % 900;
     if (year || sinceStart <= (until - from) / 1000 + 1) return true;
   }
   const DAY = 86_400_000;
-  return [from - DAY, from, until, until + DAY].some((time) => {
+  const dates = [from - DAY, from, until, until + DAY].map((time) => {
     const [, day, month, year] = new Date(time).toUTCString().split(' ');
-    return text.includes(`"${month} ${day?.replace(/^0/, ' ')} ${year}`);
+    return `${month} ${day?.replace(/^0/, ' ')} ${year}`;
   });
+  return new RegExp(dates.join('|')).test(text);
+}
+
+/** Drops blank lines, and replaces each line that `marker` recognises. This loop sees megabytes on every miss. */
+function withoutPositions(text: string, marker: (line: string) => string | undefined): string {
+  const kept: string[] = [];
+  let from = 0;
+  for (let start = 0, end = text.indexOf('\n'); end >= 0; start = end + 1, end = text.indexOf('\n', start)) {
+    let first = start;
+    while (text.charCodeAt(first) === SPACE) first += 1;
+    const letter = text.charCodeAt(first);
+    const replacement = letter === NEWLINE ? '' : letter === HASH ? marker(text.slice(start, end)) : undefined;
+    if (replacement === undefined) continue;
+    if (from < start) kept.push(text.slice(from, start));
+    if (replacement) kept.push(replacement);
+    from = end + 1;
+  }
+  return kept.join('') + text.slice(from);
+}
+
+/** The line and file that the markers give to an offset. A marker may leave the file out. */
+function placeOf(text: string, offset: number): string {
+  let line: number | undefined;
+  for (let end = offset, passed = -1; end > 0; passed++) {
+    const start = text.lastIndexOf('\n', end - 1) + 1;
+    const [whole, name] = text.charCodeAt(start) === HASH ? (MARKER.exec(text.slice(start, end)) ?? []) : [];
+    if (whole !== undefined) line ??= Number(/\d+/.exec(whole)) + passed;
+    if (name !== undefined) return `${line} ${name}`;
+    end = start - 1;
+  }
+  return `offset ${offset}`;
 }
 
 export interface TokenOptions {
@@ -73,7 +107,9 @@ export function tokensOf(text: string, roots: Roots, options: TokenOptions = {})
   const found = new Set<RootName>();
   const numbers = new Map<string, string>();
   let [file, flags] = ['', ''];
-  const marker = (_: string, name: string | undefined, given: string | undefined): string => {
+  const marker = (line: string): string | undefined => {
+    const [whole, name, given] = MARKER.exec(line) ?? [];
+    if (whole === undefined) return undefined;
     // Warnings depend on whether a token is in a system header.
     const system = given?.includes('3') ? '3' : '';
     if (name === undefined || (name === file && system === flags)) return '';
@@ -82,13 +118,21 @@ export function tokensOf(text: string, roots: Roots, options: TokenOptions = {})
     return `#${numbers.get(name)} ${system}\n`;
   };
   for (const [piece, raw] of aroundRawStrings(text)) {
-    let code = raw ? piece : piece.replace(MARKER_OR_BLANK, marker);
+    let code = raw ? piece : withoutPositions(piece, marker);
     if (!raw && options.dropSwitchedOff) code = code.replace(SWITCHED_OFF, '');
     for (const name of roots.within(code)) found.add(name);
     hash.update(code, 'latin1');
   }
   hash.update(roots.bytes.mask(`\0${[...numbers.keys()].join('\n')}`), 'latin1');
-  const positional = SEES_POSITIONS.test(text);
+  let positional = false;
+  for (const { 1: assertion, index } of text.matchAll(SEES_POSITIONS)) {
+    positional = assertion === undefined;
+    if (positional) break;
+    // It is as if __FILE__ and __LINE__ had been expanded here.
+    const place = placeOf(text, index);
+    for (const name of roots.within(place)) found.add(name);
+    hash.update(`\0${place}`, 'latin1');
+  }
   return {
     digest: hash.digest('hex'),
     roots: positional ? roots.names : [...found],
@@ -97,13 +141,18 @@ export function tokensOf(text: string, roots: Roots, options: TokenOptions = {})
   };
 }
 
-/** The files that were included, in order and with repeats. */
+/** The files that were included, in order. */
 export function* headersOf(text: string): Generator<Header> {
+  const seen = new Set<string>();
   for (const [, quoted = '', flags = ''] of text.matchAll(ENTERED)) {
+    if (seen.has(quoted + flags)) continue;
+    seen.add(quoted + flags);
     const file = quoted.replace(
       /\\(?:([0-7]{3})|(.))/g,
       (_, octal, plain) => plain ?? String.fromCharCode(Number.parseInt(octal, 8)),
     );
-    if (!/^<(built-in|command[ -]line)>$/.test(file)) yield { file, system: flags.includes('3') };
+    // A copy, because a slice would keep the whole text in memory.
+    const own = Buffer.from(file, 'latin1').toString('latin1');
+    if (!/^<(built-in|command[ -]line)>$/.test(file)) yield { file: own, system: flags.includes('3') };
   }
 }

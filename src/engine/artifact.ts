@@ -39,20 +39,27 @@ export interface Output {
   content: Artifact | Buffer;
 }
 
-/** Makes all the outputs appear, each whole and dated now, or leaves the old ones as they were. */
+/** Makes all the outputs appear, each whole and dated now, or leaves the old ones as they were. None is ever half there. */
 export async function publish(store: Store, outputs: readonly Output[], umask: number): Promise<void> {
   const staged: [temporary: string, target: string][] = [];
+  const replaces = new Set<string>();
   try {
     for (const { path, content } of outputs) {
       // Renaming over a link or a device would replace it, where compilers differ in what they do.
-      if (statOf(path, false)?.isFile() === false) throw new Bypass('the output is not a regular file', path);
+      const old = statOf(path, false);
+      if (old?.isFile() === false) throw new Bypass('the output is not a regular file', path);
+      if (old) replaces.add(path);
       const temporary = temporaryBeside(path);
       staged.push([temporary, path]);
       if (Buffer.isBuffer(content)) fs.writeFileSync(temporary, content, { flag: 'wx' });
       else await copyOut(store, content, temporary);
       fs.chmodSync(temporary, (!Buffer.isBuffer(content) && content.executable ? 0o777 : 0o666) & ~umask);
     }
-    for (const [temporary, target] of staged) fs.renameSync(temporary, target);
+    for (const [temporary, target] of staged) {
+      // Renaming over a file makes ext4 write the new one out first, which takes longer than a whole hit.
+      if (replaces.has(target)) fs.rmSync(target, { force: true });
+      fs.renameSync(temporary, target);
+    }
   } catch (error) {
     for (const [temporary] of staged) fs.rmSync(temporary, { force: true });
     throw error;

@@ -14,7 +14,7 @@
 import { digestOfRecord } from '../base/digest.ts';
 import { type Environment, statOf, under } from '../base/files.ts';
 import { isKiln, isProgram, searchPath } from '../base/programs.ts';
-import type { Roots } from '../base/roots.ts';
+import { Roots } from '../base/roots.ts';
 import { digestOfSections } from '../binary/splice.ts';
 import { ABSENT, type FileCache } from './file-cache.ts';
 
@@ -57,7 +57,7 @@ export class World {
   valueOf(kind: FactKind, subject: string, givens: Givens = {}): string {
     switch (kind) {
       case 'file':
-        return this.files.content(this.locate(subject), subject[0] === '/' ? undefined : this.roots);
+        return this.files.content(this.locate(subject), this.#rootsWithin(subject));
       case 'stamp': {
         const stats = statOf(this.locate(subject));
         return stats ? `${stats.size} ${Math.floor(stats.mtimeMs / 1000)}` : ABSENT;
@@ -98,10 +98,19 @@ export class World {
   }
 
   #folders: string[] | undefined;
+  #toolchain: Roots | undefined;
 
   get searchPath(): string[] {
     this.#folders ??= searchPath(this.env);
     return this.#folders;
+  }
+
+  /** A toolchain's files know nothing of the project, so their digests serve every checkout. */
+  #rootsWithin(subject: string): Roots | undefined {
+    if (subject[0] === '/') return undefined;
+    if (!subject.startsWith('\0T')) return this.roots;
+    this.#toolchain ??= new Roots({ T: this.roots.folder('T') });
+    return this.#toolchain;
   }
 
   #which(name: string): string {

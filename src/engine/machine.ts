@@ -38,16 +38,24 @@ export function allowedMemory(read = readText, installed = os.totalmem()): numbe
   return bytes;
 }
 
-/** Resident memory by process group. */
-export function residentBytes(): Map<number, number> {
-  const groups = new Map<number, number>();
-  for (const pid of listIfPresent('/proc').filter((name) => /^\d+$/.test(name))) {
-    const stat = readText(`/proc/${pid}/stat`) ?? '';
-    const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
-    const group = Number(fields[2]);
-    groups.set(group, (groups.get(group) ?? 0) + Number(fields[21]) * pageBytes());
+function statFields(pid: string | number): string[] {
+  const stat = readText(`/proc/${pid}/stat`) ?? '';
+  return stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+}
+
+/** The leader and what it started. Kernels that do not list children are searched by process group. */
+function family(leader: number): string[] {
+  if (readText(`/proc/self/task/${process.pid}/children`) === undefined) {
+    return listIfPresent('/proc').filter((pid) => /^\d+$/.test(pid) && Number(statFields(pid)[2]) === leader);
   }
-  return groups;
+  const pids = [String(leader)];
+  for (const pid of pids) pids.push(...(readText(`/proc/${pid}/task/${pid}/children`)?.match(/\d+/g) ?? []));
+  return pids;
+}
+
+/** The resident memory of a process group. */
+export function residentBytes(leader: number): number {
+  return family(leader).reduce((sum, pid) => sum + (Number(statFields(pid)[21]) || 0) * pageBytes(), 0);
 }
 
 let page: number | undefined;

@@ -106,9 +106,10 @@ class Observer {
       for (const name of names.split(' ').filter(Boolean)) world.note(facts, 'env', name);
     }
     // Paths written in a file outside the roots stay the same in every checkout.
-    if (subject[0] !== '/' || /^\/usr\/(include|lib|share)|^\/lib|\.so[.\d]*$/.test(file)) return;
+    if (!/^(\/|\0T)/.test(subject) || /^\/usr\/(include|lib|share)|^\/lib|\.so[.\d]*$/.test(file)) return;
     if (Number(state.split(' ')[1]) > 1 << 20) return;
-    for (const [name, folder] of world.roots.list) if (world.files.holds(file, folder)) world.note(facts, 'root', name);
+    const unmasked = world.roots.list.filter(([name]) => !subject.startsWith(`\0${name}`));
+    for (const [name, folder] of unmasked) if (world.files.holds(file, folder)) world.note(facts, 'root', name);
   }
 
   /** A file without a source's ending that a wrapper may have read as a script. */

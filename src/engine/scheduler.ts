@@ -116,7 +116,7 @@ export class Scheduler {
         waiting.admit(running);
       }
     }
-    if (this.#running.length + this.#waiting.length > 1) {
+    if (this.budget.jobs > 1 && this.#running.length + this.#waiting.length > 1) {
       this.#timer ??= setInterval(() => this.#watch(), WATCH_MS);
     } else {
       clearInterval(this.#timer);
@@ -125,11 +125,10 @@ export class Scheduler {
   }
 
   #watch(): void {
-    const resident = this.measure();
     const live = this.#running.filter(({ stopper }) => !stopper.signal.aborted);
     let total = 0;
     for (const running of live) {
-      const bytes = resident.get(running.group ?? -1) ?? 0;
+      const bytes = running.group === undefined ? 0 : this.measure(running.group);
       running.reserved = Math.max(running.reserved, bytes * GROWTH);
       running.job.observedBytes(bytes);
       const fits = total === 0 || bytes === 0 || total + bytes <= this.budget.memory;

@@ -30,6 +30,7 @@ export interface Status {
 
 const WORK: Record<Work, (engine: Engine, request: Request) => Promise<Compiled | Declined>> = { compile };
 
+const CLIENT_GONE = new Error('the client has gone');
 const TICK_MS = 1000;
 
 function readRequest(socket: net.Socket): Promise<Buffer | undefined> {
@@ -122,8 +123,8 @@ export class Server {
     const gone = new AbortController();
     socket
       .on('error', () => {})
-      .on('end', () => gone.abort())
-      .on('close', () => gone.abort());
+      .on('end', () => gone.abort(CLIENT_GONE))
+      .on('close', () => gone.abort(CLIENT_GONE));
     const body = await readRequest(socket);
     const message = body && decodeRequest(body);
     if (!message) return void socket.end(frame(FRAME.plain));

@@ -17,6 +17,7 @@ const COMMON = {
     'struct Extra { int f() const; };\nint Extra::f() const { return 9; }',
   ],
   hostLambda: ['a', '[=] { return a + 1; }()', '[](auto b) { return b * 2; }(a)'],
+  assertion: RARELY('', 'if (a < 0) fail(__builtin_FILE(), __builtin_LINE(), __extension__ __PRETTY_FUNCTION__);'),
   hostOnly: ['0', '1', '2'],
   hostWarning: RARELY('', 'int spare;', 'a == 2;'),
   launched: ['int', 'float', 'short'],
@@ -110,8 +111,9 @@ ${k.pragma}
 ${k.linkage[1]}
 template <class T> __global__ void scale(T *out, float by) { *out = *out / by; }
 ${k.hostFunction}
+void fail(const char *, int, const char *);
 int launch(int *out, int a) {
-  ${k.hostWarning} ${k.broken}
+  ${k.hostWarning} ${k.broken} ${k.assertion}
   kernel<<<1, 1>>>(out, nullptr, a);
   scale<<<1, 1>>>((${k.launched} *)out, 2);
 #if !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)

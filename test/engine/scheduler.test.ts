@@ -13,7 +13,7 @@ import { KILN } from '../support/paths.ts';
 /** Jobs that run until the test ends them. */
 function rig(budget) {
   const resident = new Map();
-  const scheduler = new Scheduler(budget, () => resident);
+  const scheduler = new Scheduler(budget, (group) => resident.get(group) ?? 0);
   const running = new Map();
   const add = (id, { bytes = 1, path = 0, alone = false, slots = new Slots(undefined) } = {}) => {
     let expected = bytes;

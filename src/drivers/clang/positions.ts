@@ -16,7 +16,7 @@ export const NAMED_BY_POSITION = [
 export function computesWithNames(text: string): boolean {
   for (const use of text.matchAll(/__PRETTY_FUNCTION__|__builtin_FUNCSIG|__FUNCSIG__/g)) {
     const line = text.slice(text.lastIndexOf('\n', use.index) + 1, use.index);
-    if (!line.includes('__assert_fail') || !/", \d+, (__extension__ )?$/.test(line)) return true;
+    if (!line.includes('__assert_fail') || !/(", \d+|__builtin_LINE ?\(\)), (__extension__ )?$/.test(line)) return true;
   }
   return false;
 }
