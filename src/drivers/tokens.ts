@@ -21,6 +21,7 @@ export interface Header {
 }
 
 const MARKER = /^#(?:line)? \d+(?: "(.*)"((?: \d)*))?[ \t]*$/;
+const NUMBERED = /#(?:line)? \d+/y;
 const ENTERED = /\n# \d+ "(.*)" 1((?: \d)*)(?=\n)/g;
 const [NEWLINE, SPACE, HASH] = [10, 32, 35];
 const RAW_STRING = /R"([^\s()\\]{0,16})\(/g;
@@ -105,17 +106,26 @@ export interface TokenOptions {
 export function tokensOf(text: string, roots: Roots, options: TokenOptions = {}): Tokens {
   const hash = createHash('sha256');
   const found = new Set<RootName>();
-  const numbers = new Map<string, string>();
-  let [file, flags] = ['', ''];
+  const files = new Map<string, number>();
+  /** What a marker says, by the text after its line number. Most recur thousands of times. */
+  const meanings = new Map<string, string>();
+  let current = '';
   const marker = (line: string): string | undefined => {
-    const [whole, name, given] = MARKER.exec(line) ?? [];
-    if (whole === undefined) return undefined;
-    // Warnings depend on whether a token is in a system header.
-    const system = given?.includes('3') ? '3' : '';
-    if (name === undefined || (name === file && system === flags)) return '';
-    [file, flags] = [name, system];
-    if (!numbers.has(name)) numbers.set(name, String(numbers.size));
-    return `#${numbers.get(name)} ${system}\n`;
+    NUMBERED.lastIndex = 0;
+    if (!NUMBERED.test(line)) return undefined;
+    const rest = line.slice(NUMBERED.lastIndex);
+    let meaning = meanings.get(rest);
+    if (meaning === undefined) {
+      const [whole, name, flags] = MARKER.exec(line) ?? [];
+      if (whole === undefined) return undefined;
+      if (name !== undefined && !files.has(name)) files.set(name, files.size);
+      // Warnings depend on whether a token is in a system header.
+      meaning = name === undefined ? '' : `#${files.get(name)} ${flags?.includes('3') ? '3' : ''}\n`;
+      meanings.set(rest, meaning);
+    }
+    if (meaning === '' || meaning === current) return '';
+    current = meaning;
+    return meaning;
   };
   for (const [piece, raw] of aroundRawStrings(text)) {
     let code = raw ? piece : withoutPositions(piece, marker);
@@ -123,7 +133,7 @@ export function tokensOf(text: string, roots: Roots, options: TokenOptions = {})
     for (const name of roots.within(code)) found.add(name);
     hash.update(code, 'latin1');
   }
-  hash.update(roots.bytes.mask(`\0${[...numbers.keys()].join('\n')}`), 'latin1');
+  hash.update(roots.bytes.mask(`\0${[...files.keys()].join('\n')}`), 'latin1');
   let positional = false;
   for (const { 1: assertion, index } of text.matchAll(SEES_POSITIONS)) {
     positional = assertion === undefined;

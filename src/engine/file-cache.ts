@@ -9,6 +9,7 @@ import { fileHolds, listIfPresent, statOf } from '../base/files.ts';
 import type { Roots } from '../base/roots.ts';
 import type { Store } from '../store/store.ts';
 import { contentId } from '../toolchain/content-id.ts';
+import { isFile, isFolder, same, settled, type Version, versionOf } from './file-version.ts';
 
 export const ABSENT = '-';
 export const FOLDER = 'd';
@@ -21,8 +22,6 @@ interface Folder {
   version: number;
   stats: Version | undefined;
 }
-
-type Version = Pick<fs.Stats, 'dev' | 'ino' | 'size' | 'ctimeMs' | 'mtimeMs'>;
 
 interface Entry {
   folder: Folder;
@@ -38,20 +37,10 @@ const MAX_ENTRIES = 120_000;
 const MAX_DERIVED = 16;
 /** Digests of files above this size, the compilers themselves, outlive the server. */
 const WORTH_KEEPING = 2 << 20;
-const NO_FOLDER: Version = { dev: 0, ino: 0, size: 0, ctimeMs: 0, mtimeMs: 0 };
+const NO_FOLDER: Version = { dev: 0, ino: 0, mode: 0, size: 0, ctimeMs: 0, mtimeMs: 0 };
 
-function same(a: Version | undefined, b: Version): boolean {
-  return a?.ctimeMs === b.ctimeMs && a.ino === b.ino && a.size === b.size && a.mtimeMs === b.mtimeMs && a.dev === b.dev;
-}
-
-/** A second change within the same clock tick would not show, so a fresh time vouches for nothing. */
-function settled({ dev, ino, size, ctimeMs, mtimeMs }: Version): Version | undefined {
-  const tick = ctimeMs % 1000 === 0 ? 2000 : 20;
-  return Math.abs(Date.now() - ctimeMs) > tick ? { dev, ino, size, ctimeMs, mtimeMs } : undefined;
-}
-
-function kindOf(stats: fs.Stats | undefined): string {
-  return !stats ? ABSENT : stats.isDirectory() ? FOLDER : PRESENT;
+function kindOf(stats: Version | undefined): string {
+  return !stats ? ABSENT : isFolder(stats) ? FOLDER : PRESENT;
 }
 
 export class FileCache {
@@ -71,7 +60,7 @@ export class FileCache {
 
   kind(file: string): string {
     const entry = this.#entry(file);
-    return entry.linkTarget ? kindOf(statOf(file)) : entry.kind;
+    return entry.linkTarget ? kindOf(versionOf(file)) : entry.kind;
   }
 
   /** Empty when the path is not a symbolic link. */
@@ -81,14 +70,14 @@ export class FileCache {
 
   listing(folder: string): string {
     const read = (): string => digestOfRecord(listIfPresent(folder).sort());
-    const stats = statOf(folder);
+    const stats = versionOf(folder);
     return stats ? this.#derive(folder, stats, 'listing', read) : ABSENT;
   }
 
   /** The content's identity (see content-id.ts), marked when the file can be run; else its kind. */
   content(file: string, roots?: Roots): string {
-    const stats = statOf(file);
-    if (!stats?.isFile()) return kindOf(stats);
+    const stats = versionOf(file);
+    if (!stats || !isFile(stats)) return kindOf(stats);
     return this.#derive(file, stats, roots?.id ?? '', () => {
       try {
         return this.#contentId(file, stats, roots) + (stats.mode & 0o100 ? 'x' : '');
@@ -104,11 +93,11 @@ export class FileCache {
 
   /** Remembers `compute` for as long as the file stays as it is. Empty when it is not a file. */
   derive(file: string, topic: string, compute: () => string): string {
-    const stats = statOf(file);
-    return stats?.isFile() ? this.#derive(file, stats, topic, compute) : '';
+    const stats = versionOf(file);
+    return stats && isFile(stats) ? this.#derive(file, stats, topic, compute) : '';
   }
 
-  #derive(file: string, stats: fs.Stats, topic: string, compute: () => string): string {
+  #derive(file: string, stats: Version, topic: string, compute: () => string): string {
     const entry = this.#entries.get(file) ?? this.#entry(file);
     if (!entry.derived || !same(entry.stats, stats) || entry.derived.size > MAX_DERIVED) {
       entry.stats = settled(stats);
@@ -122,7 +111,7 @@ export class FileCache {
     return value;
   }
 
-  #contentId(file: string, stats: fs.Stats, roots: Roots | undefined): string {
+  #contentId(file: string, stats: Version, roots: Roots | undefined): string {
     const version = stats.size > WORTH_KEEPING && settled(stats);
     if (!version) return contentId(file, stats.size, roots);
     const key = digestOfRecord(['content', file, version, roots?.id]);
@@ -130,7 +119,7 @@ export class FileCache {
     if (known) return known;
     const id = contentId(file, stats.size, roots);
     try {
-      if (same(statOf(file), version)) this.store.writeEntry(key, id);
+      if (same(versionOf(file), version)) this.store.writeEntry(key, id);
     } catch {
       // It is only worked out again.
     }
@@ -148,7 +137,7 @@ export class FileCache {
     }
     const { folder } = entry;
     if (folder.round !== this.#round) {
-      const stats = statOf(folder.path) ?? NO_FOLDER;
+      const stats = versionOf(folder.path) ?? NO_FOLDER;
       if (!same(folder.stats, stats)) {
         folder.stats = settled(stats);
         folder.version += 1;

@@ -106,7 +106,8 @@ class Observer {
       for (const name of names.split(' ').filter(Boolean)) world.note(facts, 'env', name);
     }
     // Paths written in a file outside the roots stay the same in every checkout.
-    if (!/^(\/|\0T)/.test(subject) || /^\/usr\/(include|lib|share)|^\/lib|\.so[.\d]*$/.test(file)) return;
+    const inToolchain = subject.startsWith('\0T') && !subject.includes('/include/');
+    if (!(subject[0] === '/' || inToolchain) || /^\/usr\/(include|lib|share)|^\/lib|\.so[.\d]*$/.test(file)) return;
     if (Number(state.split(' ')[1]) > 1 << 20) return;
     const unmasked = world.roots.list.filter(([name]) => !subject.startsWith(`\0${name}`));
     for (const [name, folder] of unmasked) if (world.files.holds(file, folder)) world.note(facts, 'root', name);

@@ -7,6 +7,7 @@ import type { Digest } from '../base/digest.ts';
 import { loadZstd } from '../base/zstd.ts';
 
 export const PIECE_BYTES = 1 << 20;
+const frames = Buffer.allocUnsafeSlow(2 * PIECE_BYTES);
 const MAGIC = Buffer.from('KLB1');
 
 export async function writeBlob(descriptor: number, pieces: Iterable<Uint8Array>): Promise<void> {
@@ -32,20 +33,25 @@ export async function readBlob(
   const hash = createHash('sha256');
   const word = Buffer.alloc(4);
   if (fs.readSync(descriptor, word) !== 4 || !word.equals(MAGIC)) return false;
-  for (;;) {
+  // Nothing of a piece is held between turns, so many readers need no more memory than one.
+  const nextPiece = (): number | undefined => {
     const got = fs.readSync(descriptor, word);
-    if (got === 0) return hash.digest('hex') === digest;
-    if (got < 4 || word.readUInt32LE() > 2 * PIECE_BYTES) return false;
-    const frame = Buffer.allocUnsafe(word.readUInt32LE());
-    if (fs.readSync(descriptor, frame) !== frame.length) return false;
+    if (got === 0) return 0;
+    const frame = frames.subarray(0, word.readUInt32LE());
+    if (got < 4 || fs.readSync(descriptor, frame) !== word.readUInt32LE()) return undefined;
     let piece: Uint8Array;
     try {
       piece = zstd.decompress(frame, PIECE_BYTES);
     } catch {
-      return false;
+      return undefined;
     }
     hash.update(piece);
     sink(piece);
-    if (piece.length === PIECE_BYTES) await breathe();
+    return piece.length || undefined;
+  };
+  for (;;) {
+    const length = nextPiece();
+    if (!length) return length === 0 && hash.digest('hex') === digest;
+    if (length === PIECE_BYTES) await breathe();
   }
 }

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { setImmediate as settle } from 'node:timers/promises';
 import { expect, test } from 'vitest';
+import { versionOf } from '../../src/engine/file-version.ts';
 import { History } from '../../src/engine/history.ts';
 import { jobserverPipe, Slots } from '../../src/engine/jobserver.ts';
 import { allowedCores, allowedMemory } from '../../src/engine/machine.ts';
@@ -102,6 +103,14 @@ test('make gets all of its tokens back', async () => {
   const p = new Launcher({ 'k.cu': '__global__ void k() {}\n', Makefile: recipe });
   expect(await p.run('make -s -j3')).toEqual({ status: 0, stdout: '', stderr: '' });
   expect((await p.json('stats')).misses).toBe(1);
+});
+
+test("the quick stat gives what Node's does", () => {
+  for (const file of [KILN, '/usr']) {
+    const { dev, ino, mode, size, ctimeMs, mtimeMs } = fs.statSync(file);
+    expect(versionOf(file)).toMatchObject({ dev, ino, mode, size, ctimeMs, mtimeMs });
+  }
+  expect([versionOf('/absent'), versionOf(`${KILN}/below`)]).toEqual([undefined, undefined]);
 });
 
 test('cgroup limits, v1 and v2, at any level', () => {
