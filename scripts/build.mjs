@@ -25,7 +25,7 @@ const id = createHash('sha256')
 fs.rmSync(dist, { recursive: true, force: true });
 await build({
   absWorkingDir: root,
-  entryPoints: { cli: 'src/cli/main.ts', server: 'src/server/main.ts' },
+  entryPoints: { cli: 'src/cli/main.ts', server: 'src/server/main.ts', bzip2: 'src/miopen/bzip2-worker.ts' },
   outdir: dist,
   bundle: true,
   splitting: true,

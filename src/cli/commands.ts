@@ -4,6 +4,8 @@ import type { Command } from 'commander';
 export const COMMANDS = new Map<string, () => Promise<{ register(program: Command): void }>>([
   ['inspect', () => import('./inspect.ts')],
   ['check', () => import('./check.ts')],
+  ['exec', () => import('./exec.ts')],
+  ['miopen', () => import('./miopen.ts')],
   ['toolchain', () => import('./toolchain.ts')],
   ['stats', () => import('./stats.ts')],
   ['cache', () => import('./cache.ts')],

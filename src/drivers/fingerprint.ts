@@ -47,6 +47,7 @@ export async function fingerprintOf(
   options: string[],
   env: Environment,
   cwd: string,
+  examine?: (session: Session, sampleFolder: string) => void,
 ): Promise<Fingerprint> {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-sample-'));
   const { file, text, args } = sampleFor(compiler, options);
@@ -68,6 +69,7 @@ export async function fingerprintOf(
     session = new Session(prepared.context);
     const built = await prepared.driver({ session, layout: prepared.layout, argv: prepared.argv });
     if (built.status !== 0) throw new Bypass('the compile failed', built.stderr);
+    examine?.(session, folder);
     const parts = new Map<string, Part>();
     for (const [fact, subject, value] of eachFact(session.facts)) {
       const kind = fact === 'file' ? kindOf(subject, value) : undefined;

@@ -97,3 +97,9 @@ export async function askForWork(command: Work, argv: string[], caller: Caller =
   }
   return undefined;
 }
+
+/** Like `askForWork`, but undefined unless the server did the work: the caller then does without it. */
+export async function askForAnswer(command: Work, argv: string[], caller: Caller = {}): Promise<Reply | undefined> {
+  const reply = await askForWork(command, argv, caller).catch(() => undefined);
+  return reply?.ending === FRAME.exit ? reply : undefined;
+}

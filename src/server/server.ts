@@ -9,6 +9,8 @@ import type { Settings } from '../base/settings.ts';
 import { type Compiled, compile, type Declined } from '../drivers/compile.ts';
 import { Engine } from '../engine/engine.ts';
 import type { Request } from '../engine/session.ts';
+import { serveExec } from '../exec/serve.ts';
+import { compileKernel } from '../miopen/kernel-step.ts';
 import { cleanIfDue } from '../store/upkeep.ts';
 import { type Command, decodeRequest, FRAME, frame, MAX_REQUEST_BYTES, type Message, type Work } from './protocol.ts';
 
@@ -28,7 +30,11 @@ export interface Status {
   memoryBudgetBytes: number;
 }
 
-const WORK: Record<Work, (engine: Engine, request: Request) => Promise<Compiled | Declined>> = { compile };
+const WORK: Record<Work, (engine: Engine, request: Request) => Promise<Compiled | Declined>> = {
+  compile,
+  exec: serveExec,
+  kernel: compileKernel,
+};
 
 const TICK_MS = 1000;
 

@@ -1,0 +1,42 @@
+import type { Command } from 'commander';
+import { exec } from '../exec/exec.ts';
+import { interruptibly } from './interrupt.ts';
+
+interface Options {
+  in: string[];
+  out: string[];
+  tool?: string[];
+  env?: string[];
+  key?: string[];
+}
+
+const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
+
+function run(command: string[], options: Options): Promise<void> {
+  // A reader that has gone, such as `head`, must not stop the outputs from being made.
+  for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {});
+  return interruptibly(async (signal) => {
+    const { in: inputs, out: outputs, tool: tools, env: variables, key: keys } = options;
+    const { status, notStored } = await exec({ command, inputs, outputs, tools, variables, keys, signal });
+    if (notStored) console.error(`kiln: the result was not stored: ${notStored}`);
+    process.exitCode = status;
+  });
+}
+
+export function register(program: Command): void {
+  program
+    .command('exec')
+    .description('cache any generator or build command')
+    .usage('--in GLOB… --out PATH… [OPTIONS] -- COMMAND…')
+    .argument('[command...]', 'the program and its arguments, after --')
+    .requiredOption('--in <glob...>', 'files, folders or globs that the command reads; !GLOB leaves files out')
+    .requiredOption('--out <path...>', 'files or folders that it writes; a hit replaces each one whole')
+    .option('--tool <compiler>', "put a compiler's fingerprint, or another program, in the key; repeatable", collect)
+    .option('--env <name>', 'put an environment variable in the key; repeatable', collect)
+    .option('--key <text>', 'put text in the key; repeatable', collect)
+    .addHelpText(
+      'after',
+      "\nExample:\n  kiln exec --in generate.py 'templates/**' --out library --tool hipcc -- python3 generate.py",
+    )
+    .action(run);
+}

@@ -1,0 +1,87 @@
+import type { Command } from 'commander';
+import { formatSize } from '../base/units.ts';
+import type { Problem } from '../miopen/contents.ts';
+import { type JsonOption, report } from './print.ts';
+
+/** SQLite is loaded only by the commands that use it. */
+const contents = () => import('../miopen/contents.ts');
+
+/** Any bad row makes the exit status 1. */
+function conclude(options: JsonOption, data: unknown, problems: Problem[], lines: string[]): void {
+  const describe = ({ file, id, name, args, message }: Problem): string =>
+    `${file}: row ${id}, ${name} ${JSON.stringify(args)}: ${message}`;
+  const cure = problems.length > 0 ? ['Build the bad rows again with kiln miopen build --replace.'] : [];
+  report(options, data, () => [...problems.map(describe), ...lines, ...cure]);
+  if (problems.length > 0) process.exitCode = 1;
+}
+
+async function list(file: string, kernels: string[], options: JsonOption): Promise<void> {
+  const rows = (await contents()).listRows(file, kernels);
+  // The quotes show the spaces, on which a match depends.
+  report(options, { file, rows }, () => [
+    ...rows.map(({ name, args, size }) => `${formatSize(size).padStart(9)}  ${name}  ${JSON.stringify(args)}`),
+    `${file}: ${rows.length} rows`,
+  ]);
+}
+
+async function verify(files: string[], options: JsonOption & { arch?: string }): Promise<void> {
+  const { verifyDatabase } = await contents();
+  const device =
+    options.arch === undefined ? undefined : (await import('../miopen/device.ts')).parseDevice(options.arch);
+  const databases = [];
+  for (const file of files) databases.push(await verifyDatabase(file, device));
+  const lines = databases.map(({ file, rows, problems }) => `${file}: ${rows} rows, ${problems.length} bad`);
+  conclude(
+    options,
+    { databases },
+    databases.flatMap(({ problems }) => problems),
+    lines,
+  );
+}
+
+async function extract(file: string, kernels: string[], options: JsonOption & { out: string }): Promise<void> {
+  const result = await (await contents()).extractRows(file, options.out, kernels);
+  conclude(
+    options,
+    result,
+    result.problems,
+    result.extracted.map((row) => `${row.file}  ${JSON.stringify(row.args)}`),
+  );
+}
+
+async function merge(files: string[], options: JsonOption & { db: string; replace?: boolean }): Promise<void> {
+  const result = await (await contents()).mergeDatabases(files, options.db, options.replace ?? false);
+  const { file, stored, kept, problems } = result;
+  conclude(options, result, problems, [`${file}: ${stored} stored, ${kept} kept, ${problems.length} bad`]);
+}
+
+export function registerContents(miopen: Command): void {
+  const command = (name: string, description: string, example: string): Command =>
+    miopen
+      .command(name)
+      .description(description)
+      .option('--json', 'print JSON')
+      .addHelpText('after', `\nExample:\n  kiln miopen ${name} ${example}`);
+  command('list', "show each row's size and exact key", 'gfx801_4.ukdb MIOpenNeuron.cl')
+    .argument('<database>')
+    .argument('[kernels...]', 'only the rows of these kernel files')
+    .action(list);
+  command('verify', 'unpack every row and check its MD5, size and target', 'gfx801_4.ukdb')
+    .argument('<databases...>')
+    .option('--arch <gpu>', "the GPU that the rows must suit (default: from the file's name)")
+    .action(verify);
+  command('extract', 'write code objects to files', 'gfx801_4.ukdb --out objects')
+    .argument('<database>')
+    .argument('[kernels...]', 'only the rows of these kernel files')
+    .requiredOption('--out <dir>', 'the folder to write to')
+    .action(extract);
+  command(
+    'merge',
+    'copy the sound rows of some databases into one',
+    'a/gfx906_60.ukdb b/gfx906_60.ukdb --db gfx906_60.kdb',
+  )
+    .argument('<databases...>')
+    .requiredOption('--db <file>', 'the database to add to')
+    .option('--replace', 'let later rows replace earlier ones')
+    .action(merge);
+}

@@ -1,0 +1,152 @@
+// Caches a whole command: a generator, a script or a build step.
+import fs from 'node:fs';
+import os from 'node:os';
+import { isDeepStrictEqual } from 'node:util';
+import type { Digest } from '../base/digest.ts';
+import { errorMessage, InputError } from '../base/errors.ts';
+import { under } from '../base/files.ts';
+import { Bypass } from '../engine/bypass.ts';
+import { askForAnswer } from '../server/client.ts';
+import { type Ran, runCommand } from './command.ts';
+import { listInputs } from './inputs.ts';
+import { describeJob, type ExecOptions, type Job } from './job.ts';
+import { contentsOf, execKey, localProgram, rootsOf } from './key.ts';
+import type { Draft, Question } from './serve.ts';
+import { outermost, readTree, type Tree } from './tree.ts';
+import { takeTurn } from './turn.ts';
+import { Watch } from './watch.ts';
+
+export type { ExecOptions };
+
+export interface ExecResult {
+  /** The command's exit status, as a shell gives it. */
+  status: number;
+  /** The outputs came from the cache. */
+  hit: boolean;
+  /** Why a command that succeeded was not stored, unless a setting asked for that. */
+  notStored?: string;
+}
+
+interface Keyed {
+  key: Digest;
+  watch: Watch;
+  /** Reads the inputs again and tells whether they still give this key. */
+  holds(): Promise<boolean>;
+}
+
+async function ask({ cwd, options }: Job, question: Question) {
+  const reply = await askForAnswer('exec', [JSON.stringify(question)], { cwd, signal: options.signal });
+  options.signal?.throwIfAborted();
+  if (!reply) throw new Bypass('the server is not available');
+  if (reply.status !== 0 && question.ask !== 'restore') throw new Bypass(reply.stderr.toString());
+  return reply;
+}
+
+async function inputsOf({ options, spellings }: Job): Promise<string[]> {
+  return [...(await listInputs(options.inputs, spellings)), ...localProgram(options.command, spellings)];
+}
+
+async function keyFor(job: Job): Promise<Keyed> {
+  const { options, cwd, files, outputs, settings } = job;
+  const inputs = await inputsOf(job);
+  const watch = new Watch(cwd, inputs, outputs);
+  const compute = async (): Promise<Digest> => {
+    const tools = await Promise.all(job.tools.map((argv) => ask(job, { ask: 'tool', argv })));
+    const parts = {
+      command: options.command,
+      inputs: contentsOf(files, cwd, inputs),
+      outputs,
+      tools: tools.map(({ stdout }) => stdout.toString()),
+      variables: (options.variables ?? []).map((name) => [name, process.env[name]] as const),
+      texts: options.keys ?? [],
+      extraFiles: settings.extra_files.map((file) => files.content(file)),
+    };
+    return execKey(parts, rootsOf(job.spellings));
+  };
+  const key = await compute();
+  return { key, watch, holds: async () => (await compute()) === key };
+}
+
+async function run(job: Job): Promise<Ran> {
+  const { command, signal } = job.options;
+  const ran = await runCommand(command, job.cwd, job, signal);
+  signal?.throwIfAborted();
+  return ran;
+}
+
+async function store(job: Job, { key, watch, holds }: Keyed, { messages }: Ran): Promise<void> {
+  if (!messages) throw new Bypass('the command wrote more than 32 MiB of messages');
+  const draft: Draft = { ...watch.collectOutputs(job.spellings), ...messages };
+  // A pattern that has stopped matching is reported by the name of a file that it matched.
+  watch.checkInputs(await inputsOf(job).catch(() => []));
+  if (!(await holds())) throw new Bypass('an input or a tool changed during the run');
+  // It may be larger than a request can be.
+  const folder = fs.mkdtempSync(under(job.cwd, `${os.tmpdir()}/kiln-exec-`));
+  try {
+    fs.writeFileSync(`${folder}/draft`, JSON.stringify(draft));
+    await ask(job, { ask: 'save', key, outputs: outermost(job.outputs), draftFile: `${folder}/draft` });
+  } finally {
+    fs.rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+/** KILN_VERIFY: runs the command over what was restored, and fails if that changes anything. */
+async function verify(job: Job): Promise<ExecResult> {
+  const read = (): Tree[] => job.outputs.map((output) => readTree(under(job.cwd, output)));
+  const restored = read();
+  const { status } = await run(job);
+  const fresh = read();
+  const differing = job.outputs.find((_, at) => !isDeepStrictEqual(restored[at], fresh[at]));
+  if (status !== 0 || differing === undefined) return { status, hit: status === 0 };
+  job.stderr.write(
+    `kiln: the cached ${differing} is not what the command makes; add what is missing from the key, and run with KILN_RECACHE=1\n`,
+  );
+  return { status: 1, hit: false };
+}
+
+/** Trouble with the cache never fails a command: it becomes the reason why nothing was stored. */
+async function reasonFrom(job: Job, attempt: () => Promise<void>): Promise<string | undefined> {
+  try {
+    await attempt();
+    return undefined;
+  } catch (error) {
+    if (error instanceof InputError || job.options.signal?.aborted) throw error;
+    return errorMessage(error);
+  }
+}
+
+/** Runs a command, or restores its outputs and messages if it has run before with the same inputs. */
+export async function exec(options: ExecOptions): Promise<ExecResult> {
+  const job = describeJob(options);
+  const { settings } = job;
+  if (settings.disable) {
+    await reasonFrom(job, async () => void (await inputsOf(job)));
+    return { status: (await run(job)).status, hit: false };
+  }
+  const state: { keyed?: Keyed; release?: () => void; restored?: { stdout: Buffer; stderr: Buffer } } = {};
+  try {
+    let notStored = await reasonFrom(job, async () => {
+      const first = await keyFor(job);
+      const turn = await takeTurn(settings.dir, first.key, options.signal);
+      state.release = turn.release;
+      // Inputs may have been edited during a long wait.
+      state.keyed = turn.waited ? await keyFor(job) : first;
+      const reply = await ask(job, { ask: 'restore', key: state.keyed.key, outputs: outermost(job.outputs) });
+      if (reply.status === 0) state.restored = reply;
+      else state.keyed.watch.noteOutputs();
+    });
+    const { keyed, restored } = state;
+    if (restored && settings.verify) return await verify(job);
+    if (restored) {
+      job.stdout.write(restored.stdout);
+      job.stderr.write(restored.stderr);
+      return { status: 0, hit: true };
+    }
+    const ran = await run(job);
+    if (ran.status !== 0 || settings.readonly) return { status: ran.status, hit: false };
+    if (keyed) notStored ??= await reasonFrom(job, () => store(job, keyed, ran));
+    return { status: 0, hit: false, ...(notStored === undefined ? {} : { notStored }) };
+  } finally {
+    state.release?.();
+  }
+}

@@ -1,0 +1,94 @@
+// The files that `--in` and `--out` name. `spellings` are the working folder's (key.ts), the real path last.
+import fs from 'node:fs';
+import path from 'node:path';
+import { InputError } from '../base/errors.ts';
+import { ancestors, isInside, statOf, under } from '../base/files.ts';
+
+const MAX_INPUTS = 500_000;
+
+/** Whether a link has led back into a folder that the path already passed through. */
+function isLoop(folder: string): boolean {
+  if (!statOf(folder, false)?.isSymbolicLink()) return false;
+  const real = fs.realpathSync.native(folder);
+  return [...ancestors(path.dirname(folder))].some((above) => fs.realpathSync.native(above) === real);
+}
+
+/** Links to folders are followed, as the command would follow them. */
+async function matchGlob(pattern: string, cwd: string): Promise<string[]> {
+  const { default: glob } = await import('fast-glob');
+  const list = (folder: string, options: { withFileTypes: true }): fs.Dirent[] =>
+    isLoop(folder) || !statOf(folder)?.isDirectory() ? [] : fs.readdirSync(folder, options);
+  const readdirSync = list as unknown as typeof fs.readdirSync;
+  return glob.sync(pattern, { cwd, dot: true, onlyFiles: false, fs: { readdirSync } });
+}
+
+/** Relative inside the working folder. `..` is kept as it is spelled, since it may follow a link. */
+function nameOf(match: string, spellings: readonly string[]): string {
+  const parts = match.split('/').filter((part) => part !== '.' && part !== '');
+  const name = (match.startsWith('/') ? '/' : '') + parts.join('/');
+  const folder = spellings.find((spelling) => spelling !== '/' && isInside(spelling, name));
+  return folder ? name.slice(folder.length + 1) : name;
+}
+
+async function filesOf(pattern: string, spellings: readonly string[]): Promise<Set<string>> {
+  const cwd = spellings.at(-1) ?? '';
+  const files = new Set<string>();
+  const folders = new Set<string>();
+  const add = (name: string): void => {
+    const file = under(cwd, name || '.');
+    if (!statOf(file)?.isDirectory()) {
+      files.add(name);
+    } else if (!folders.has(name)) {
+      folders.add(name);
+      for (const child of fs.readdirSync(file)) {
+        const inner = name ? under(name, child) : child;
+        if (!statOf(under(cwd, inner))?.isDirectory() || !isLoop(under(cwd, inner))) add(inner);
+      }
+    }
+    if (files.size > MAX_INPUTS) {
+      throw new InputError(`--in ${pattern} matches more than ${MAX_INPUTS} files; narrow the pattern`);
+    }
+  };
+  // A name such as `tile[4].h` means the file of that name, if there is one.
+  const matches = statOf(under(cwd, pattern), false) ? [pattern] : await matchGlob(pattern, cwd);
+  for (const match of matches) add(nameOf(match, spellings));
+  return files;
+}
+
+/** Sorted names. A folder stands for every file under it, and `!PATTERN` takes files out again. */
+export async function listInputs(patterns: readonly string[], spellings: readonly string[]): Promise<string[]> {
+  const wanted: string[][] = [];
+  const unwanted: Set<string>[] = [];
+  for (const pattern of patterns) {
+    if (/^!?$/.test(pattern)) throw new InputError('--in has an empty pattern; name a file, a folder or a glob');
+    if (/^!(?!\()/.test(pattern)) {
+      unwanted.push(await filesOf(pattern.slice(1), spellings));
+      continue;
+    }
+    const files = await filesOf(pattern, spellings);
+    if (files.size === 0)
+      throw new InputError(`--in ${pattern} matches no file in ${spellings[0]}; correct or remove it`);
+    wanted.push([...files]);
+  }
+  const names = [...new Set(wanted.flat())].filter((name) => !unwanted.some((files) => files.has(name)));
+  if (names.length === 0) throw new InputError('--in leaves no input; name the files that the command reads');
+  return names.sort();
+}
+
+/** The outputs' sorted names, in the same form as those of inputs. */
+export function nameOutputs(outputs: readonly string[], spellings: readonly string[]): string[] {
+  const cwd = spellings.at(-1) ?? '';
+  if (outputs.length === 0) throw new InputError('--out is missing; name the files or folders that the command writes');
+  const names = outputs.map((output) => {
+    const name = nameOf(output, spellings);
+    const file = under(cwd, name);
+    const real = statOf(file, false)?.isDirectory() ? fs.realpathSync.native(file) : path.resolve(file);
+    if (isInside(real, cwd) || path.basename(name) === '..') {
+      throw new InputError(
+        `--out "${output}" holds the working folder, which a hit would replace; name the files or folders in it`,
+      );
+    }
+    return name;
+  });
+  return [...new Set(names)].sort();
+}

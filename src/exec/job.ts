@@ -1,0 +1,75 @@
+// What a caller asks of `exec`, checked and put in one form.
+import fs from 'node:fs';
+import { loadSettings } from '../base/config.ts';
+import { InputError } from '../base/errors.ts';
+import { statOf } from '../base/files.ts';
+import { findProgram } from '../base/programs.ts';
+import type { Settings } from '../base/settings.ts';
+import { quotedWords } from '../drivers/words.ts';
+import { FileCache } from '../engine/file-cache.ts';
+import { Store } from '../store/store.ts';
+import type { Streams } from './command.ts';
+import { nameOutputs } from './inputs.ts';
+import { spellingsOf } from './key.ts';
+
+export interface ExecOptions {
+  /** The program and its arguments. No shell is involved. */
+  command: readonly string[];
+  /** Files, folders and globs that the command reads. `!PATTERN` leaves files out. */
+  inputs: readonly string[];
+  /** Files and folders that the command writes. A hit replaces each one whole. */
+  outputs: readonly string[];
+  /** Compilers or other programs whose identity is part of the key. Options may follow a name. */
+  tools?: readonly string[] | undefined;
+  /** Names of environment variables whose values are part of the key. */
+  variables?: readonly string[] | undefined;
+  /** Any other text that decides the result. */
+  keys?: readonly string[] | undefined;
+  cwd?: string | undefined;
+  /** Where the command's messages go. By default, to this process's own streams. */
+  stdout?: NodeJS.WritableStream | undefined;
+  stderr?: NodeJS.WritableStream | undefined;
+  /** Stops the command; the call then rejects and stores nothing. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface Job extends Streams {
+  options: ExecOptions;
+  cwd: string;
+  settings: Settings & { dir: string };
+  outputs: string[];
+  /** Each is a program and its options. */
+  tools: string[][];
+  spellings: string[];
+  files: FileCache;
+}
+
+function toolWords(tool: string, cwd: string): string[] {
+  const words = findProgram(tool, process.env, cwd) ? [tool] : quotedWords(tool);
+  if (findProgram(words[0] ?? '', process.env, cwd)) return words;
+  throw new InputError(`--tool ${tool} is not a program on PATH; correct the name or give its path`);
+}
+
+export function describeJob(options: ExecOptions): Job {
+  if (!options.command[0]) throw new InputError('there is no command to run; put one after --');
+  const folder = options.cwd ?? process.cwd();
+  if (!statOf(folder)?.isDirectory()) throw new InputError(`${folder} is not a folder; name one to run the command in`);
+  const misnamed = options.variables?.find((name) => !/^[^=\s]+$/.test(name));
+  if (misnamed !== undefined) {
+    throw new InputError(`--env "${misnamed}" is not a variable's name; set the variable first and give only its name`);
+  }
+  const cwd = fs.realpathSync(folder);
+  const settings = loadSettings(process.env, cwd);
+  const spellings = spellingsOf(cwd, process.env);
+  return {
+    options,
+    cwd,
+    settings,
+    spellings,
+    outputs: nameOutputs(options.outputs, spellings),
+    tools: (options.tools ?? []).map((tool) => toolWords(tool, cwd)),
+    files: new FileCache(new Store(settings.dir)),
+    stdout: options.stdout ?? process.stdout,
+    stderr: options.stderr ?? process.stderr,
+  };
+}

@@ -1,0 +1,115 @@
+// Puts stored outputs in place: all of them, or none.
+import fs from 'node:fs';
+import path from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { ancestors, statOf, temporaryBeside } from '../base/files.ts';
+import { copyOut } from '../engine/artifact.ts';
+import { Bypass } from '../engine/bypass.ts';
+import type { Store } from '../store/store.ts';
+import { readTree, removeTree, staysInside, type Tree } from './tree.ts';
+
+export interface Placement {
+  /** Absolute. */
+  target: string;
+  tree: Tree;
+}
+
+/** Takes back one change. */
+type Undo = () => void;
+
+function makeParents(target: string, journal: Undo[]): void {
+  const missing = [...ancestors(path.dirname(target))].filter((folder) => !statOf(folder, false));
+  for (const folder of missing.reverse()) {
+    if (fs.mkdirSync(folder, { recursive: true })) journal.push(() => fs.rmdirSync(folder));
+  }
+}
+
+async function stage(store: Store, tree: Tree, root: string, signal: AbortSignal): Promise<void> {
+  for (const entry of tree) {
+    signal.throwIfAborted();
+    const file = root + entry.name;
+    if (entry.kind === 'folder') fs.mkdirSync(file, 0o700);
+    else if (entry.kind === 'link') fs.symlinkSync(entry.target, file);
+    else await copyOut(store, { digest: entry.digest }, file);
+  }
+  // Last and innermost first, since a folder may be read-only.
+  for (const entry of tree.toReversed()) if (entry.kind !== 'link') fs.chmodSync(root + entry.name, entry.mode & 0o777);
+}
+
+/** A folder that is right already is left in place, so that whoever is reading it is not disturbed. */
+function isInPlace({ target, tree }: Placement): boolean {
+  return tree[0]?.kind === 'folder' && isDeepStrictEqual(readTree(target), tree);
+}
+
+/** Returns where the old output went, if there was one. */
+function swap(staged: string, target: string, journal: Undo[]): string | undefined {
+  const old = statOf(target, false);
+  const aside = old && temporaryBeside(target);
+  if (aside) {
+    // A second name lets one rename replace a file, which is then never absent.
+    if (!old.isFile() || !tryLink(target, aside)) fs.renameSync(target, aside);
+    journal.push(() => {
+      fs.renameSync(aside, target);
+      fs.rmSync(aside, { force: true });
+    });
+  }
+  fs.renameSync(staged, target);
+  journal.push(() => fs.renameSync(target, staged));
+  return aside;
+}
+
+function tryLink(file: string, name: string): boolean {
+  try {
+    fs.linkSync(file, name);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function tryEach(actions: Undo[]): void {
+  for (const action of actions) {
+    try {
+      action();
+    } catch {
+      // The others are still worth doing.
+    }
+  }
+}
+
+/** Each output is built beside its place and then renamed into it. On any failure the old outputs are back. */
+export async function restoreOutputs(store: Store, placements: Placement[], signal: AbortSignal): Promise<void> {
+  for (const { target, tree } of placements) {
+    if (!staysInside(tree)) throw new Bypass('a stored result names a file outside its output', target);
+    // The command would write through a link, or trip over a file where it expects a folder.
+    const old = statOf(target, false);
+    const kind = old?.isDirectory() ? 'folder' : old?.isSymbolicLink() ? 'link' : old?.isFile() ? 'file' : 'other';
+    if (old && kind !== tree[0]?.kind) throw new Bypass('another kind of file is in the place of an output', target);
+  }
+  const inPlace = placements.filter(isInPlace);
+  const journal: Undo[] = [];
+  let replaced: string[];
+  try {
+    const staged: [string, string][] = [];
+    for (const { target, tree } of placements.filter((placement) => !inPlace.includes(placement))) {
+      makeParents(target, journal);
+      const temporary = temporaryBeside(target);
+      journal.push(() => removeTree(temporary));
+      await stage(store, tree, temporary, signal);
+      staged.push([temporary, target]);
+    }
+    // Build tools compare dates, so a hit has to look as fresh as a run.
+    const now = new Date();
+    for (const { target, tree } of inPlace) {
+      for (const entry of tree) {
+        fs.lutimesSync(target + entry.name, now, now);
+        if (entry.kind === 'file') store.keep(entry.digest);
+      }
+    }
+    replaced = staged.flatMap(([temporary, target]) => swap(temporary, target, journal) ?? []);
+  } catch (error) {
+    tryEach(journal.reverse());
+    throw error;
+  }
+  tryEach(replaced.map((old) => () => removeTree(old)));
+}

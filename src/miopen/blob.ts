@@ -1,0 +1,72 @@
+// A code object as MIOpen stores it: bzip2, with the MD5 and the size of the plain bytes.
+import { createHash } from 'node:crypto';
+import { Worker } from 'node:worker_threads';
+import { errorMessage } from '../base/errors.ts';
+import { DIST } from '../base/install.ts';
+import type { Answer, Task } from './bzip2-worker.ts';
+
+export interface Blob {
+  bytes: Buffer;
+  md5: string;
+  /** 0 when `bytes` is not compressed. */
+  size: number;
+}
+
+const MAX_CODE_BYTES = 256 << 20;
+
+const md5Of = (bytes: Uint8Array): string => createHash('md5').update(bytes).digest('hex');
+
+function checkSize(size: number): void {
+  if (size > MAX_CODE_BYTES) throw new Error(`its size, ${size} bytes, is past the limit of 256 MiB`);
+}
+
+export class BlobCodec {
+  readonly #worker = new Worker(`${DIST}/bzip2.js`, { resourceLimits: { maxYoungGenerationSizeMb: 2 } });
+  /** The worker answers in order. */
+  readonly #waiting: ((answer: Answer) => void)[] = [];
+  #broken: Answer | undefined;
+
+  constructor() {
+    this.#worker.on('message', (answer: Answer) => this.#waiting.shift()?.(answer));
+    this.#worker.on('error', (error) => {
+      this.#broken = { error: `bzip2 does not work here: ${error.message}` };
+      for (const resolve of this.#waiting.splice(0)) resolve(this.#broken);
+    });
+  }
+
+  async pack(code: Buffer): Promise<Blob> {
+    checkSize(code.length);
+    const packed = await this.#ask({ bytes: code });
+    // As MIOpen does, keep the plain bytes when packing would make them longer.
+    const [bytes, size] = packed.length > code.length ? [code, 0] : [packed, code.length];
+    return { bytes, md5: md5Of(code), size };
+  }
+
+  /** Throws where MIOpen would, and where the size is not exact. */
+  async unpack({ bytes, md5, size }: Blob): Promise<Buffer> {
+    if (!Number.isInteger(size) || size < 0) throw new Error(`its size, ${size}, is not a number of bytes`);
+    checkSize(size);
+    const failed = (error: unknown): never => {
+      throw new Error(`it does not unpack to its size of ${size} bytes (${errorMessage(error)})`);
+    };
+    const code = size === 0 ? bytes : await this.#ask({ bytes, size }).catch(failed);
+    if (size !== 0 && code.length !== size) failed(`it gives ${code.length}`);
+    if (md5Of(code) !== md5) throw new Error(`its MD5 is ${md5Of(code)} where the row says ${md5}`);
+    return code;
+  }
+
+  async close(): Promise<void> {
+    await this.#worker.terminate();
+  }
+
+  async #ask(task: Task): Promise<Buffer> {
+    const answer =
+      this.#broken ??
+      (await new Promise<Answer>((resolve) => {
+        this.#waiting.push(resolve);
+        this.#worker.postMessage(task);
+      }));
+    if ('error' in answer) throw new Error(answer.error);
+    return Buffer.from(answer.bytes.buffer, answer.bytes.byteOffset, answer.bytes.length);
+  }
+}

@@ -1,0 +1,117 @@
+// The server's part in `kiln miopen build`: one kernel's compile as one step of the engine.
+//
+// The launcher's drivers first ask for the plan and preprocess, which adds half again to a small
+// kernel, and a script such as clang-ocl has no plan to give. Here the command runs as it is, and
+// its trace says what the code object depends on.
+
+import fs from 'node:fs';
+import { loadSettings } from '../base/config.ts';
+import { digestOfRecord } from '../base/digest.ts';
+import { errorMessage } from '../base/errors.ts';
+import { Roots } from '../base/roots.ts';
+import type { Compiled, Declined } from '../drivers/compile.ts';
+import { hidesPaths, uncacheableOption } from '../drivers/options.ts';
+import { Bypass, Redo } from '../engine/bypass.ts';
+import type { Engine } from '../engine/engine.ts';
+import { keyedVariables } from '../engine/environment.ts';
+import { eachFact, type Facts, World } from '../engine/facts.ts';
+import { type Request, Session } from '../engine/session.ts';
+import { outputOf, type Step } from '../engine/step.ts';
+import { HERE } from '../engine/trace.ts';
+import { findCompiler } from '../toolchain/compiler.ts';
+
+const OBJECT = 'kernel.o';
+/** clang-ocl leaves this behind. */
+const SCRAP = [`${OBJECT}.orig.bc`];
+const CLOCK_MACROS = ['__DATE__', '__TIME__', '__TIMESTAMP__'];
+const NOT_A_SOURCE = /^(\0T|\/usr\/|\/lib)|\.(bc|so[.\d]*)$/;
+
+function readsClock(world: World, argv: string[], facts: Facts): boolean {
+  const sources = [...eachFact(facts)].filter(([kind, subject]) => kind === 'file' && !NOT_A_SOURCE.test(subject));
+  return CLOCK_MACROS.some(
+    (macro) =>
+      argv.some((arg) => arg.includes(macro)) ||
+      sources.some(([, subject, value]) => !value.endsWith('x') && world.files.holds(world.locate(subject), macro)),
+  );
+}
+
+function stepFor({ request, world }: Session): Step {
+  const { argv, env } = request;
+  const source = world.valueOf('file', argv.at(-1) ?? '');
+  return {
+    name: 'kernel',
+    argv: [...argv, '-o', `${HERE}/${OBJECT}`],
+    env,
+    outputs: [OBJECT],
+    scrap: SCRAP,
+    quiet: true,
+    mayFail: true,
+    // The driver runs inside the step, so its variables count too.
+    key: { content: [source, keyedVariables(env, world.roots, true)] },
+    review: (_file, _run, facts) => ({
+      notes: undefined,
+      roots: hidesPaths(argv) ? ['B', 'T'] : [],
+      unstable: readsClock(world, argv, facts) ? 'uses the date or time' : undefined,
+    }),
+  };
+}
+
+function openSession(engine: Engine, request: Request): Session {
+  const { argv, cwd, env } = request;
+  const settings = loadSettings(env, cwd);
+  const compiler = findCompiler(argv[0] ?? '', env, cwd);
+  if (!compiler) throw new Bypass('unknown compiler', argv[0]);
+  const refused = uncacheableOption(argv);
+  if (refused) throw new Bypass(...refused);
+  engine.files.newRound();
+  const world = new World(engine.files, cwd, env, new Roots({ B: cwd, T: compiler.root }));
+  const salt = settings.extra_files.map((file) => world.valueOf('file', world.roots.text.mask(file)));
+  const givens = { folder: digestOfRecord(cwd) };
+  return new Session({ engine, request, settings, world, unit: `miopen ${argv.at(-1)}`, salt, givens });
+}
+
+async function compile(session: Session): Promise<Compiled> {
+  const { engine, settings, tally } = session;
+  const step = stepFor(session);
+  const result = await session.run(step);
+  if (result.status !== 0) {
+    engine.counters.add('failures');
+    return { status: result.status, stdout: '', stderr: result.stdout + result.stderr };
+  }
+  const object = outputOf(result, OBJECT);
+  const code = object.file ? fs.readFileSync(object.file) : await engine.store.readBytes(object.digest);
+  // Reading has removed the damaged blob, so this time the step runs.
+  if (!code) throw new Redo(false);
+  const hit = tally.reused > 0;
+  if (hit && settings.verify) {
+    const fresh = await session.run({ ...step, key: undefined });
+    if (fresh.outputs[OBJECT]?.digest !== object.digest) {
+      engine.counters.add('hits that failed verification');
+      const stderr = "the cached code is not the compiler's; build with KILN_RECACHE=1, and please report this";
+      return { status: 1, stdout: '', stderr };
+    }
+  }
+  if (!hit && !settings.readonly) await engine.tryStoring(() => engine.history.save(session.unit));
+  if (session.unstable) engine.counters.add(`not stored: ${session.unstable}`);
+  engine.counters.add(hit ? 'hits' : 'misses');
+  engine.counters.add('saved ms', tally.savedMs);
+  return { status: 0, stdout: code.toString('latin1'), stderr: '' };
+}
+
+/** `argv` is a compile without `-o`, its source last. The code object is the answer's standard output. */
+export async function compileKernel(engine: Engine, request: Request, retries = 1): Promise<Compiled | Declined> {
+  let session: Session | undefined;
+  try {
+    session = openSession(engine, request);
+    return await compile(session);
+  } catch (error) {
+    if (request.signal.aborted) return { reason: 'interrupted' };
+    if (error instanceof Redo && retries > 0) return await compileKernel(engine, request, retries - 1);
+    const reason = error instanceof Bypass ? error.reason : 'an error in Kiln';
+    engine.counters.add(`bypass: ${reason}`);
+    engine.log(`${request.argv.join(' ').slice(0, 500)}\n  ${errorMessage(error)}`);
+    return { reason };
+  } finally {
+    await session?.close();
+  }
+}

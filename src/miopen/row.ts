@@ -1,0 +1,44 @@
+// A row of a kernel list, and the key that MIOpen will look it up by.
+import { type AmdTarget, parseAmdTarget } from '../binary/amd-targets.ts';
+import { quotedWords } from '../drivers/words.ts';
+import type { RowKey } from './database.ts';
+
+export interface Row {
+  line: number;
+  /** The source file's name. */
+  kernel: string;
+  /** From a log: the whole key. From a CSV: trimmed, and cut before `-mcpu`. */
+  options: string;
+  /** Why it cannot be built, if the list already shows that. */
+  problem?: string;
+}
+
+export interface KernelList {
+  format: 'csv' | 'log';
+  rows: Row[];
+}
+
+/** The GPU that a key names. Only MLIR kernels name none. */
+export function deviceOfKey(args: string): AmdTarget | undefined {
+  const id = /(?:^| )-mcpu=(\S+)$/.exec(args)?.[1];
+  return id === undefined ? undefined : parseAmdTarget(id);
+}
+
+export function keyOf({ kernel, options }: Row, format: KernelList['format'], processor: string): RowKey {
+  // Without options MIOpen has one space before -mcpu, where gem5's generator would write two.
+  const args = format === 'log' ? options : `${options && ` ${options}`} -mcpu=${processor}`;
+  return { name: `${kernel}.o`, args };
+}
+
+/** Quotes and backslashes group words, as they do for MIOpen. Nothing is expanded or run. */
+export function splitOptions(options: string): string[] {
+  if (/["'\\]/.test(options.replace(/"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\\./gs, ''))) {
+    throw new Error('a quote in the options is not closed, or they end in a backslash; correct them');
+  }
+  const odd = /[^\S \t]|[\0\ufffd]/.exec(options)?.[0];
+  if (odd) {
+    const code = `U+${odd.charCodeAt(0).toString(16).toUpperCase().padStart(4, '0')}`;
+    throw new Error(`the options hold the character ${code}; type them again with plain spaces, and save as UTF-8`);
+  }
+  return quotedWords(options);
+}
