@@ -40,10 +40,8 @@ export function runCommand(argv: readonly string[], cwd: string, streams: Stream
   let total = 0;
   const record = (from: Readable | null, to: NodeJS.WritableStream): Buffer[] => {
     const chunks: Buffer[] = [];
-    from?.pipe(to, { end: false });
-    // If the reader goes away, the command still has to be read to its end.
-    from?.on('pause', () => to.writable || from.resume());
     from?.on('data', (chunk: Buffer) => {
+      to.write(chunk);
       total += chunk.length;
       if (total <= MAX_MESSAGE_BYTES) chunks.push(chunk);
     });

@@ -20,6 +20,16 @@ function checkSize(size: number): void {
   if (size > MAX_CODE_BYTES) throw new Error(`its size, ${size} bytes, is past the limit of 256 MiB`);
 }
 
+/** Runs `work` with a codec. Its thread takes a while to start, which `work` need not wait for. */
+export async function withCodec<T>(work: (codec: BlobCodec) => Promise<T>): Promise<T> {
+  const codec = new BlobCodec();
+  try {
+    return await work(codec);
+  } finally {
+    await codec.close();
+  }
+}
+
 export class BlobCodec {
   readonly #worker = new Worker(`${DIST}/bzip2.js`, { resourceLimits: { maxYoungGenerationSizeMb: 2 } });
   /** The worker answers in order. */

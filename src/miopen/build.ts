@@ -4,7 +4,7 @@ import { loadSettings } from '../base/config.ts';
 import { errorMessage } from '../base/errors.ts';
 import { formatAmdTarget } from '../binary/amd-targets.ts';
 import { allowedCores } from '../engine/machine.ts';
-import { type Blob, BlobCodec } from './blob.ts';
+import { type Blob, type BlobCodec, withCodec } from './blob.ts';
 import { readCodeObject } from './code-object.ts';
 import { KernelCompiler } from './compiler.ts';
 import { KernelDatabase, type RowKey } from './database.ts';
@@ -82,10 +82,11 @@ async function makeBlob(
   return codec.pack(recipe.unbundle ? elf : code);
 }
 
-export async function buildDatabases(
+async function fillAll(
   listFile: string,
   options: BuildOptions,
   progress: Progress,
+  codec: BlobCodec,
 ): Promise<BuildReport> {
   const { env } = process;
   const settings = loadSettings(env, process.cwd());
@@ -119,7 +120,6 @@ export async function buildDatabases(
   });
   const work = open.flatMap((destination) => destination.plan.rows.map((row) => ({ destination, row })));
   const queue = work.values();
-  const codec = new BlobCodec();
   let done = 0;
   const fill = async ({ plan, database, filled }: (typeof open)[number], row: Row): Promise<void> => {
     const key = keyOf(row, list.format, plan.device.processor);
@@ -143,7 +143,6 @@ export async function buildDatabases(
   };
   const lanes = Math.min(jobs * ROWS_PER_JOB, MAX_ROWS_IN_HAND);
   await Promise.all(Array.from({ length: lanes }, () => lane().catch((error) => stopper.abort(error))));
-  await codec.close();
   for (const { database, filled } of open) {
     database.close();
     filled.failed.sort((a, b) => a.line - b.line);
@@ -155,4 +154,8 @@ export async function buildDatabases(
     versionAssumed: assumed,
     databases: open.map(({ filled }) => filled),
   };
+}
+
+export function buildDatabases(listFile: string, options: BuildOptions, progress: Progress): Promise<BuildReport> {
+  return withCodec((codec) => fillAll(listFile, options, progress, codec));
 }

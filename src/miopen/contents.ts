@@ -5,7 +5,7 @@ import { digestOfRecord } from '../base/digest.ts';
 import { errorMessage, InputError } from '../base/errors.ts';
 import { statOf, writeAtomically } from '../base/files.ts';
 import type { AmdTarget } from '../binary/amd-targets.ts';
-import { type Blob, BlobCodec } from './blob.ts';
+import { type Blob, withCodec } from './blob.ts';
 import { readCodeObject } from './code-object.ts';
 import { KernelDatabase, type RowInfo, type RowKey } from './database.ts';
 import { deviceOfKey } from './row.ts';
@@ -25,10 +25,9 @@ interface Visit {
 }
 
 /** One blob is in memory at a time. Closes the database. */
-async function visitRows(database: KernelDatabase, visit: Visit): Promise<Problem[]> {
+function visitRows(database: KernelDatabase, visit: Visit): Promise<Problem[]> {
   const problems: Problem[] = [];
-  const codec = new BlobCodec();
-  try {
+  return withCodec(async (codec) => {
     for (const row of database.rows()) {
       if (visit.wanted?.(row) === false) continue;
       let sound: [Blob, Buffer];
@@ -50,10 +49,7 @@ async function visitRows(database: KernelDatabase, visit: Visit): Promise<Proble
       visit.use(row, ...sound);
     }
     return problems;
-  } finally {
-    await codec.close();
-    database.close();
-  }
+  }).finally(() => database.close());
 }
 
 /** The GPU for which MIOpen would open a file of this name. Before gfx10 a processor has three digits. */

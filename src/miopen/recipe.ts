@@ -67,11 +67,11 @@ const hip: Flags = ({ installation: { release, hip: found }, toolchain, sources 
 ];
 
 const assembly: Flags = ({ installation: { release }, sources }, device, options) => {
-  // 2.9 assembles everything without xnack.
-  const off = device.xnack === '-' || !isAtLeast(release, 2, 10);
+  // MIOpen turns xnack off unless the GPU has it on, and its assembly relies on that. 2.9 always does.
+  const on = device.xnack === '+' && isAtLeast(release, 2, 10);
+  const xnack = hasFeature(device.processor, 'xnack') ? (on ? '+' : '-') : undefined;
   return [
-    ...['-x', 'assembler', '-target', 'amdgcn--amdhsa', ...options, `-mcpu=${device.processor}`],
-    ...(off && hasFeature(device.processor, 'xnack') ? ['-mno-xnack'] : []),
+    ...['-x', 'assembler', '-target', 'amdgcn--amdhsa', ...options, `-mcpu=${formatAmdTarget({ ...device, xnack })}`],
     ...includes(sources.assemblyFolders),
   ];
 };
@@ -81,6 +81,12 @@ const LANGUAGES = new Map([
   ['.cpp', hip],
   ['.s', assembly],
 ]);
+
+/** Before V4 code cannot suit both states of xnack. The compilers of that time turned it on only for APUs. */
+function targetFor(device: AmdTarget, codeObjectVersion: number): AmdTarget {
+  const open = codeObjectVersion > 3 || device.xnack || !hasFeature(device.processor, 'xnack');
+  return open ? device : { ...device, xnack: /^gfx(801|810|902|909)$/.test(device.processor) ? '+' : '-' };
+}
 
 export function recipeFor(setup: Setup, kernel: string, words: string[], device: AmdTarget): Recipe {
   const { toolchain, installation } = setup;
@@ -96,14 +102,24 @@ export function recipeFor(setup: Setup, kernel: string, words: string[], device:
       ? [toolchain.clangOcl, viaClangOcl]
       : [clangFor(toolchain, codeObjectVersion), language];
   return {
-    argv: [program, ...flags(setup, device, options), `-mcode-object-version=${codeObjectVersion}`, source],
+    argv: [
+      program,
+      ...flags(setup, language === assembly ? device : targetFor(device, codeObjectVersion), options),
+      `-mcode-object-version=${codeObjectVersion}`,
+      source,
+    ],
     codeObjectVersion,
     unbundle: !isAtLeast(installation.release, 2, 10),
   };
 }
 
-/** The same compile for ROCm 4.0's clang and older ones, which have no `-mcode-object-version`. */
+/** The same compile for ROCm 4.0's clang and older ones, which have no `-mcode-object-version` and no target IDs. */
 export function inOldSyntax({ argv, codeObjectVersion }: Recipe): string[] {
   const v3 = argv.includes('-x') ? ['-mcode-object-v3'] : ['-Xclang', '-target-feature', '-Xclang', '+code-object-v3'];
-  return argv.toSpliced(-2, 1, ...(codeObjectVersion === 2 ? ['-mno-code-object-v3'] : v3));
+  const plain = argv.flatMap((arg) => {
+    const [, processor, state] = /^((?:-mcpu|--cuda-gpu-arch)=\w+):xnack([+-])$/.exec(arg) ?? [];
+    if (!processor) return arg;
+    return state === '-' && argv.includes('assembler') ? [processor, '-mno-xnack'] : processor;
+  });
+  return plain.toSpliced(-2, 1, ...(codeObjectVersion === 2 ? ['-mno-code-object-v3'] : v3));
 }
