@@ -8,7 +8,7 @@ const MAX_INPUTS = 500_000;
 
 /** Whether a link has led back into a folder that the path already passed through. */
 function isLoop(folder: string): boolean {
-  if (!statOf(folder, false)?.isSymbolicLink()) return false;
+  if (!statOf(folder, false)?.isSymbolicLink() || !statOf(folder)?.isDirectory()) return false;
   const real = fs.realpathSync.native(folder);
   return [...ancestors(path.dirname(folder))].some((above) => fs.realpathSync.native(above) === real);
 }
@@ -19,7 +19,8 @@ async function matchGlob(pattern: string, cwd: string): Promise<string[]> {
   const list = (folder: string, options: { withFileTypes: true }): fs.Dirent[] =>
     isLoop(folder) || !statOf(folder)?.isDirectory() ? [] : fs.readdirSync(folder, options);
   const readdirSync = list as unknown as typeof fs.readdirSync;
-  return glob.sync(pattern, { cwd, dot: true, onlyFiles: false, fs: { readdirSync } });
+  const matches = glob.sync(pattern, { cwd, dot: true, onlyFiles: false, fs: { readdirSync } });
+  return matches.filter((match) => !isLoop(under(cwd, match)));
 }
 
 /** Relative inside the working folder. `..` is kept as it is spelled, since it may follow a link. */
@@ -42,7 +43,7 @@ async function filesOf(pattern: string, spellings: readonly string[]): Promise<S
       folders.add(name);
       for (const child of fs.readdirSync(file)) {
         const inner = name ? under(name, child) : child;
-        if (!statOf(under(cwd, inner))?.isDirectory() || !isLoop(under(cwd, inner))) add(inner);
+        if (!isLoop(under(cwd, inner))) add(inner);
       }
     }
     if (files.size > MAX_INPUTS) {

@@ -56,6 +56,8 @@ const hip: Flags = ({ installation: { release, hip: found }, toolchain, sources 
   ...(isAtLeast(release, 2, 10) && device.processor === 'gfx908'
     ? ['-DCK_AMD_BUFFER_ATOMIC_FADD_RETURNS_FLOAT=1']
     : []),
+  // A kernel is linked with nothing, so it needs no unit id, which would come from its path.
+  ...(found && isAtLeast(found, 4, 5) ? ['-fuse-cuid=none'] : []),
   ...(found
     ? [
         `--rocm-path=${found.prefix}`,

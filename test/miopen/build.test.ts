@@ -31,7 +31,7 @@ test('builds all three languages where the installed MIOpen looks, one database 
   const llvm = '-mllvm -amdgpu-early-inline-all -mllvm -amdgpu-internalize-symbols -mcode-object-version=3';
   const libraries = '--rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode';
   await project.run(
-    `clang-15 -DN=3 -mcpu=gfx801 ${flags} ${llvm} ${libraries} -Ikernels/include kernels/Scale.cl -o plain`,
+    `clang-15 -DN=3 -mcpu=gfx801:xnack+ ${flags} ${llvm} ${libraries} -Ikernels/include kernels/Scale.cl -o plain`,
   );
   expect((await project.run('md5sum plain')).stdout).toContain(rows[0].md5);
 
@@ -61,8 +61,7 @@ test('keeps rows unless told to replace them, and the cache follows headers and 
   expect(await hashes()).toEqual(first);
   const second = await hashes(' --replace');
   expect(second.filter((md5) => first.includes(md5))).toEqual([]);
-  const plain = await hashes(' --replace', { KILN_DISABLE: '1' });
-  expect([plain[0], plain[2]]).toEqual([second[0], second[2]]);
+  expect(await hashes(' --replace', { KILN_DISABLE: '1' })).toEqual(second);
   expect(await project.json('stats')).toMatchObject({ hits: 3, misses: 6 });
 });
 
