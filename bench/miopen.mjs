@@ -73,7 +73,7 @@ function measureSpeed() {
   return Object.fromEntries(Object.entries(times).map(([name, values]) => [name, median(values)]));
 }
 
-/** 10,000 keys that differ only in their spaces: each is looked up, checked, packed and stored, but ten are compiled. */
+/** 10,000 keys that differ only in their spaces: each is looked up, checked and stored, but ten are compiled. */
 function measureMemory() {
   const lines = Array.from({ length: 10_000 }, (_, row) => {
     const [a, b, c] = [10, 100, 1000].map((place) => ' '.repeat(1 + (Math.floor(row / place) % 10)));

@@ -1,3 +1,4 @@
+import v8 from 'node:v8';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { BuildOptions, Filled } from '../miopen/build.ts';
 import { interruptibly } from './interrupt.ts';
@@ -16,6 +17,8 @@ function summary({ file, stored, kept, skipped, failed }: Filled): string {
 
 async function build(list: string, options: BuildOptions & JsonOption, signal: AbortSignal): Promise<void> {
   const { buildDatabases } = await import('../miopen/build.ts');
+  // Nothing of a row outlives it, so a larger young generation would only add memory on a long list.
+  v8.setFlagsFromString('--semi-space-growth-factor=1');
   const showProgress = (text: string): void => void (process.stderr.isTTY && process.stderr.write(`\r\x1b[K${text}`));
   const built = await buildDatabases(list, options, {
     signal,

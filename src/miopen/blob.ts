@@ -20,7 +20,7 @@ function checkSize(size: number): void {
   if (size > MAX_CODE_BYTES) throw new Error(`its size, ${size} bytes, is past the limit of 256 MiB`);
 }
 
-/** Runs `work` with a codec. Its thread takes a while to start, which `work` need not wait for. */
+/** Runs `work` with a codec. Its thread starts on first use and ends with `work`. */
 export async function withCodec<T>(work: (codec: BlobCodec) => Promise<T>): Promise<T> {
   const codec = new BlobCodec();
   try {
@@ -31,18 +31,10 @@ export async function withCodec<T>(work: (codec: BlobCodec) => Promise<T>): Prom
 }
 
 export class BlobCodec {
-  readonly #worker = new Worker(`${DIST}/bzip2.js`, { resourceLimits: { maxYoungGenerationSizeMb: 2 } });
+  #worker: Worker | undefined;
   /** The worker answers in order. */
   readonly #waiting: ((answer: Answer) => void)[] = [];
   #broken: Answer | undefined;
-
-  constructor() {
-    this.#worker.on('message', (answer: Answer) => this.#waiting.shift()?.(answer));
-    this.#worker.on('error', (error) => {
-      this.#broken = { error: `bzip2 does not work here: ${error.message}` };
-      for (const resolve of this.#waiting.splice(0)) resolve(this.#broken);
-    });
-  }
 
   async pack(code: Buffer): Promise<Blob> {
     checkSize(code.length);
@@ -66,7 +58,16 @@ export class BlobCodec {
   }
 
   async close(): Promise<void> {
-    await this.#worker.terminate();
+    await this.#worker?.terminate();
+  }
+
+  #start(): Worker {
+    return new Worker(`${DIST}/bzip2.js`, { resourceLimits: { maxYoungGenerationSizeMb: 2 } })
+      .on('message', (answer: Answer) => this.#waiting.shift()?.(answer))
+      .on('error', (error) => {
+        this.#broken = { error: `bzip2 does not work here: ${error.message}` };
+        for (const resolve of this.#waiting.splice(0)) resolve(this.#broken);
+      });
   }
 
   async #ask(task: Task): Promise<Buffer> {
@@ -74,6 +75,7 @@ export class BlobCodec {
       this.#broken ??
       (await new Promise<Answer>((resolve) => {
         this.#waiting.push(resolve);
+        this.#worker ??= this.#start();
         this.#worker.postMessage(task);
       }));
     if ('error' in answer) throw new Error(answer.error);

@@ -10,6 +10,7 @@ import { KernelCompiler } from './compiler.ts';
 import { KernelDatabase, type RowKey } from './database.ts';
 import { findInstallation } from './installation.ts';
 import { readList } from './list.ts';
+import { cachedPacking, type Pack } from './packing.ts';
 import { type Destinations, type Planned, planBuild } from './plan.ts';
 import { recipeFor, type Setup } from './recipe.ts';
 import { deviceOfKey, keyOf, type Row, splitOptions } from './row.ts';
@@ -63,7 +64,7 @@ const MAX_MESSAGE = 2000;
 async function makeBlob(
   setup: Setup,
   compiler: KernelCompiler,
-  codec: BlobCodec,
+  pack: Pack,
   row: Row,
   { device }: Planned,
 ): Promise<Blob> {
@@ -79,7 +80,7 @@ async function makeBlob(
       `${recipe.argv[0]} made a V${version} code object, not V${recipe.codeObjectVersion}; give another --compiler`,
     );
   }
-  return codec.pack(recipe.unbundle ? elf : code);
+  return pack(recipe.unbundle ? elf : code);
 }
 
 async function fillAll(
@@ -120,11 +121,12 @@ async function fillAll(
   });
   const work = open.flatMap((destination) => destination.plan.rows.map((row) => ({ destination, row })));
   const queue = work.values();
+  const pack = cachedPacking(codec, settings);
   let done = 0;
   const fill = async ({ plan, database, filled }: (typeof open)[number], row: Row): Promise<void> => {
     const key = keyOf(row, list.format, plan.device.processor);
     if (!options.replace && database.has(key)) return void filled.kept++;
-    const blob = await makeBlob(setup, compiler, codec, row, plan).catch((error) => {
+    const blob = await makeBlob(setup, compiler, pack, row, plan).catch((error) => {
       signal.throwIfAborted();
       const failure = { line: row.line, ...key, message: structuredClone(errorMessage(error).slice(0, MAX_MESSAGE)) };
       filled.failed.push(failure);

@@ -1,7 +1,11 @@
 // A list of kernel files and options, as gem5 keeps it or as a spreadsheet or an editor saves it.
-import { parse } from 'csv-parse/sync';
+import { createRequire } from 'node:module';
 import { errorMessage, InputError } from '../base/errors.ts';
 import { type Row, splitOptions } from './row.ts';
+
+const require = createRequire(import.meta.url);
+/** Loaded only for a list that has quotes. */
+const library = (): typeof import('csv-parse/sync') => require('csv-parse/sync');
 
 const KERNEL = /^(?:.*[/\\])?([^/\\\s-][^/\\]*\.(?:cl|cpp|s|mlir))(?:\.o)?$/;
 const DELIMITERS = [',', ';', '\t', '|'];
@@ -14,8 +18,9 @@ interface Header {
 
 /** Lines are parsed one by one, so that a stray quote cannot swallow the rows after it. */
 function cellsOf(text: string, delimiter: string): string[] {
+  const tight = (): string => text.replace(new RegExp(`(^|[${delimiter}]) +"`, 'g'), '$1"');
   const cells: string[] = text.includes('"')
-    ? (parse(text.replace(new RegExp(`(^|[${delimiter}]) +"`, 'g'), '$1"'), { delimiter, relax_quotes: true })[0] ?? [])
+    ? (library().parse(tight(), { delimiter, relax_quotes: true })[0] ?? [])
     : text.split(delimiter);
   return cells.map((cell) => cell.trim());
 }
