@@ -40,7 +40,7 @@ const KERNEL = `__kernel void normalise(__global float* x, __global const float*
 }
 `;
 /** Chosen so that the rows' times are spread like those of gem5's list: one long compile and eleven short ones. */
-const STEPS = [96, 24, 2, 2, 2, 2, 2, 2, 12, 2, 12, 12];
+const STEPS = [288, 72, 2, 2, 2, 2, 2, 2, 48, 2, 24, 48];
 const ROWS = STEPS.map((steps, row) => [`-DSTEPS=${steps}`, `-DROW=${row}`]);
 const FLAGS = [
   ...'-mcpu=gfx801:xnack+ -target amdgcn-amd-amdhsa -x cl -O3 -cl-kernel-arg-info -cl-denorms-are-zero'.split(' '),
