@@ -6,7 +6,7 @@ import { ancestors, statOf, temporaryBeside } from '../base/files.ts';
 import { copyOut } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Store } from '../store/store.ts';
-import { readTree, removeTree, staysInside, type Tree } from './tree.ts';
+import { readTree, removeTree, type Tree } from './tree.ts';
 
 export interface Placement {
   /** Absolute. */
@@ -77,10 +77,12 @@ function tryEach(actions: Undo[]): void {
   }
 }
 
-/** Each output is built beside its place and then renamed into it. On any failure the old outputs are back. */
+/**
+ * Each output is built beside its place and then renamed into it. On any failure the old outputs
+ * are back. The trees must have passed `staysInside`.
+ */
 export async function restoreOutputs(store: Store, placements: Placement[], signal: AbortSignal): Promise<void> {
   for (const { target, tree } of placements) {
-    if (!staysInside(tree)) throw new Bypass('a stored result names a file outside its output', target);
     // The command would write through a link, or trip over a file where it expects a folder.
     const old = statOf(target, false);
     const kind = old?.isDirectory() ? 'folder' : old?.isSymbolicLink() ? 'link' : old?.isFile() ? 'file' : 'other';

@@ -12,7 +12,7 @@ import type { Request } from '../engine/session.ts';
 import { rootsOf, spellingsOf } from './key.ts';
 import { restoreOutputs } from './restore.ts';
 import { identifyTool } from './tools.ts';
-import type { Tree } from './tree.ts';
+import { staysInside, type Tree } from './tree.ts';
 
 /** What a run left, as the caller hands it over. */
 export interface Draft {
@@ -60,7 +60,8 @@ function surroundings(engine: Engine, { cwd, env }: Request) {
 
 async function restore(engine: Engine, request: Request, key: Digest, outputs: string[]): Promise<Compiled> {
   const { world, givens, spellings } = surroundings(engine, request);
-  const found = await engine.results.find<StoredRun>(key, world, givens, (run) => run.trees.length === outputs.length);
+  const fits = ({ trees }: StoredRun): boolean => trees.length === outputs.length && trees.every(staysInside);
+  const found = await engine.results.find(key, world, givens, fits);
   if (!found) return answer(1);
   const { trees, stdout, stderr } = found.result;
   const texts = await Promise.all([stdout, stderr].map(({ digest }) => engine.store.readBytes(digest)));
