@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 
 /** Any other first word names a compiler. Each command's file is loaded only when it may be needed. */
 export const COMMANDS = new Map<string, () => Promise<{ register(program: Command): void }>>([
+  ['build', () => import('./build.ts')],
   ['inspect', () => import('./inspect.ts')],
   ['check', () => import('./check.ts')],
   ['toolchain', () => import('./toolchain.ts')],

@@ -1,0 +1,63 @@
+// A CMake project as a target: one build folder for each variant.
+import path from 'node:path';
+import { statOf } from '../base/files.ts';
+import { architecturesOf, platformOf } from './architectures.ts';
+import { Mistake } from './mistake.ts';
+import type { Action, Planning, Product } from './model.ts';
+import { rulesOf } from './rules.ts';
+import { describeVariant, keysOf, type Variant } from './variants.ts';
+
+function variablesOf({ toolchains }: Planning, variant: Variant, archs: string[]): Record<string, unknown> {
+  const { debug, compiler, host_compiler, runpath, defines } = variant.target;
+  const variables: Record<string, unknown> = { CMAKE_BUILD_TYPE: debug ? 'Debug' : 'Release' };
+  if (host_compiler) variables.CMAKE_CXX_COMPILER = toolchains.host(variant);
+  if (platformOf(archs) === 'cuda') {
+    const names = archs.map((name) => name.replace(/^sm_(.*)/, '$1-real').replace(/^compute_(.*)/, '$1-virtual'));
+    variables.CMAKE_CUDA_ARCHITECTURES = names.join(';');
+    variables.CMAKE_CUDA_COMPILER = toolchains.nvcc(variant);
+    if (host_compiler) variables.CMAKE_CUDA_HOST_COMPILER = toolchains.host(variant);
+  } else if (archs.length > 0) {
+    for (const name of ['CMAKE_HIP_ARCHITECTURES', 'GPU_TARGETS', 'AMDGPU_TARGETS']) variables[name] = archs.join(';');
+    if (compiler) variables.CMAKE_HIP_COMPILER = toolchains.rocm(variant).compiler;
+  }
+  if (runpath !== undefined) {
+    variables.CMAKE_BUILD_WITH_INSTALL_RPATH = true;
+    variables.CMAKE_INSTALL_RPATH = runpath;
+  }
+  return { ...variables, ...defines };
+}
+
+/** `launcher` is put before every compiler. */
+export function cmakeProducts(planning: Planning, variant: Variant, launcher: string | undefined): Product[] {
+  const { root, spell } = planning;
+  const { project = '', flags = [], cmake_targets = [], outputs = {} } = variant.target;
+  if (!statOf(path.resolve(root, project, 'CMakeLists.txt'))) {
+    throw new Mistake(keysOf(variant, 'project'), `${project} has no CMakeLists.txt; name the project's folder`);
+  }
+  const archs = architecturesOf(variant);
+  const cmake = planning.toolchains.tool(variant, 'cmake');
+  const define = ([name, value]: [string, unknown]): string =>
+    `-D${name}=${value === true ? 'ON' : value === false ? 'OFF' : value}`;
+  const variables = Object.entries(variablesOf(planning, variant, archs)).map(define);
+  const settings = ['-S', spell(project), '--no-warn-unused-cli', ...variables, ...flags];
+  // CMake never forgets a variable, so other settings get another folder. The cache makes that cheap.
+  const folder = planning.intermediate('cmake', [settings, variant.name, variant.values]);
+  const launchers = ['C', 'CXX', 'CUDA', 'HIP'].map((name) => `-DCMAKE_${name}_COMPILER_LAUNCHER=${launcher ?? ''}`);
+  const label = describeVariant(variant);
+  const configure: Action = {
+    kind: 'cmake',
+    label: `configure ${label}`,
+    argv: [cmake, '-B', folder, ...launchers, ...settings],
+    inputs: [],
+    output: `${folder}/CMakeCache.txt`,
+  };
+  const argv = [cmake, '--build', folder, ...(cmake_targets.length > 0 ? ['--target', ...cmake_targets] : [])];
+  return Object.entries(outputs).map(([made, output]) => ({
+    variant,
+    output: path.resolve(root, output),
+    units: [{ action: configure }],
+    combine: (inputs) => ({ kind: 'cmake', label: `build ${label}`, argv, inputs, output: path.join(folder, made) }),
+    needs: [],
+    rules: rulesOf(variant, archs),
+  }));
+}

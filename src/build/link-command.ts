@@ -1,0 +1,97 @@
+// The command that joins a variant's objects.
+import path from 'node:path';
+import { architectureArgs, architecturesOf, platformOf } from './architectures.ts';
+import { hostCompilerArgs, sanitizerArgs, sanitizesDevice, throughNvcc } from './compile-command.ts';
+import type { Action, Planning } from './model.ts';
+import type { Variant } from './variants.ts';
+
+/** What a variant links, and what those bring along unless they are shared, each before what it needs. */
+export function linkedBy(variant: Variant): Variant[] {
+  const order = new Set<Variant>();
+  const visit = (linked: Variant): void => {
+    if (order.has(linked)) return;
+    if (linked.target.kind !== 'shared') linked.links.toReversed().forEach(visit);
+    order.add(linked);
+  };
+  variant.links.toReversed().forEach(visit);
+  return [...order].reverse();
+}
+
+const isShared = ({ target }: Variant): boolean => target.kind === 'shared';
+
+/** Unless it is set, a program finds the shared targets that it links from wherever it is put with them. */
+function runpathOf({ root }: Planning, variant: Variant): string {
+  const folderOf = ({ target }: Variant): string => path.dirname(path.resolve(root, target.output ?? ''));
+  const folders = linkedBy(variant)
+    .filter(isShared)
+    .map((library) => ['$ORIGIN', path.relative(folderOf(variant), folderOf(library))].filter(Boolean).join('/'));
+  return variant.target.runpath ?? [...new Set(folders)].join(':');
+}
+
+function libraryArgs({ spell }: Planning, variant: Variant, parts: Variant[]): string[] {
+  // nvcc refuses a file whose ending it does not know, such as .so.1.
+  const byPath = (file: string): string[] =>
+    /\.[ao]$/.test(file) ? [spell(file)] : [`-L${spell(path.dirname(file))}`, `-l:${path.basename(file)}`];
+  return [
+    ...linkedBy(variant).flatMap(({ target }) => byPath(target.output ?? '')),
+    ...parts.flatMap(({ target }) => (target.lib_dirs ?? []).map((folder) => `-L${spell(folder)}`)),
+    ...parts.flatMap(({ target }) =>
+      (target.libs ?? []).flatMap((name) => (/\/|\.(a|o|so[.\d]*)$/.test(name) ? byPath(name) : [`-l${name}`])),
+    ),
+  ];
+}
+
+/** The program, its first arguments and its last. */
+function driverOf(planning: Planning, parts: Variant[], linker: string[]): { first: string[]; last: string[] } {
+  const { toolchains } = planning;
+  const [variant] = parts as [Variant];
+  const gpu = parts.find(({ target }) => target.archs?.length);
+  const archs = gpu ? architecturesOf(gpu) : [];
+  const rdc = parts.some(({ target }) => target.rdc);
+  const sanitizers = [...new Set(parts.flatMap(sanitizerArgs))];
+  if (gpu && platformOf(archs) === 'cuda') {
+    // nvcc's shell would expand $ORIGIN, so the linker reads its options from a file.
+    const file = planning.intermediate('linker', linker, '.rsp');
+    planning.generated.set(file, linker.map((arg) => `"${arg.replace(/["\\]/g, '\\$&')}"\n`).join(''));
+    const device = rdc ? ['-rdc=true', '-Xcompiler=-fPIC'] : ['--no-device-link'];
+    const first = [toolchains.nvcc(gpu), ...hostCompilerArgs(planning, gpu), ...architectureArgs(archs), ...device];
+    return { first: [...first, ...throughNvcc([...sanitizers, `-Wl,@${file}`])], last: [] };
+  }
+  const common = [...sanitizers, ...linker.flatMap((arg) => ['-Xlinker', arg])];
+  if (!gpu) return { first: [toolchains.host(variant), ...common], last: [] };
+  const { compiler, args, root } = toolchains.rocm(gpu);
+  const isHipcc = args.length === 0;
+  // Without architectures, hipcc asks the machine for its GPUs.
+  const device = [...(rdc ? ['-fgpu-rdc', '--hip-link'] : []), ...(rdc || isHipcc ? architectureArgs(archs) : [])];
+  const runtime = sanitizesDevice(gpu, archs) ? ['-shared-libasan'] : [];
+  const first = [compiler, ...(rdc ? args : []), ...device, ...runtime, ...common];
+  return { first, last: isHipcc ? [] : [`-L${root}/lib`, '-lamdhip64'] };
+}
+
+export function combinerFor(planning: Planning, variant: Variant): (objects: string[]) => Action {
+  const { toolchains, spell } = planning;
+  const { kind, output: published = '', link_flags = [] } = variant.target;
+  const label = spell(published);
+  const output = planning.intermediate(path.basename(label), label, '.out');
+  if (kind === 'static') {
+    // D leaves out dates and owners.
+    const start = [toolchains.tool(variant, 'ar'), 'qcsD', output];
+    return (inputs) => ({ kind: 'archive', label, argv: [...start, ...inputs], inputs, output });
+  }
+  if (kind === 'object') {
+    const start = [toolchains.host(variant), '-r', '-nostdlib', '-o', output];
+    return (inputs) => ({ kind: 'link', label, argv: [...start, ...inputs], inputs, output });
+  }
+
+  const parts = [variant, ...linkedBy(variant).filter((linked) => !isShared(linked))];
+  const runpath = runpathOf(planning, variant);
+  const linker = ['-znoexecstack'];
+  if (kind === 'shared') linker.push(`-soname=${path.basename(label)}`);
+  if (runpath) linker.push('--enable-new-dtags', `-rpath=${runpath}`);
+  // Relaxing turns a reference through the GOT into one that reaches only 2 GB.
+  if (parts.some(({ target }) => target.embed?.length)) linker.push('--no-relax');
+  const { first, last } = driverOf(planning, parts, linker);
+  const start = [...first, ...(kind === 'shared' ? ['-shared'] : []), '-o', output];
+  const end = [...libraryArgs(planning, variant, parts), ...last, ...link_flags];
+  return (inputs) => ({ kind: 'link', label, argv: [...start, ...inputs, ...end], inputs, output });
+}

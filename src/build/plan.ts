@@ -1,0 +1,164 @@
+// From a manifest to a plan. Every fault that can be known beforehand is found here, and nothing is written.
+import path from 'node:path';
+import { digestOfRecord } from '../base/digest.ts';
+import { InputError } from '../base/errors.ts';
+import { type Environment, isInside, statOf } from '../base/files.ts';
+import { architecturesOf, codeObjectName, platformOf } from './architectures.ts';
+import { cmakeProducts } from './cmake.ts';
+import { compileAction, recipeFor } from './compile-command.ts';
+import { symbolOf } from './embed.ts';
+import { combinerFor, linkedBy } from './link-command.ts';
+import { type Loaded, targetsOf } from './manifest.ts';
+import { type Compile, Merger } from './merge.ts';
+import { explain, Mistake, suggestion } from './mistake.ts';
+import { PARTS, type Plan, type Planning, type Product, type Unit } from './model.ts';
+import type { Notebook } from './notebook.ts';
+import { rulesOf } from './rules.ts';
+import { isGpuLanguage, type Language, type Source, sourcesOf } from './sources.ts';
+import { Toolchains } from './toolchains.ts';
+import { Claims, expandTargets, inBuildOrder, keysOf, type Variant } from './variants.ts';
+
+export interface PlanOptions {
+  /** Empty for all. */
+  targets: readonly string[];
+  folder: string;
+  env: Environment;
+  /** Without it, no sources are merged. */
+  merging?: { notebook: Notebook; cores: number };
+  /** For build files that are run from elsewhere. */
+  absolute?: boolean;
+  launcher?: string | undefined;
+}
+
+function planningFor(root: string, { folder, env, absolute }: PlanOptions): Planning {
+  const spell = (file: string): string => {
+    const full = path.resolve(root, file);
+    if (absolute || !isInside(root, full)) return full;
+    // A name must not read as an option or a response file.
+    return (full.slice(root === '/' ? 1 : root.length + 1) || '.').replace(/^[-@]/, './$&');
+  };
+  const parts = spell(`${folder}/${PARTS}`);
+  const intermediate = (name: string, identity: unknown, ending = ''): string =>
+    `${parts}/${name.replace(/[^\w-]+/g, '_').slice(0, 60)}-${digestOfRecord(identity).slice(0, 16)}${ending}`;
+  return { root, folder, generated: new Map(), toolchains: new Toolchains(env, root), spell, intermediate };
+}
+
+/** `byArchitecture`: other variants may compile the same files for other architectures. */
+function compilesOf(planning: Planning, variant: Variant, sources: Source[], archs: string[], byArchitecture: boolean) {
+  const makers = new Map<Language, Compile['of']>();
+  return sources.map(({ file, language }): Compile => {
+    let of = makers.get(language);
+    if (!of) {
+      const recipe = recipeFor(planning, variant, language, archs);
+      // Where the toolchain is installed must not rename objects, or machines would share less.
+      const options = recipe.argv.slice(1).filter((arg) => !arg.startsWith('--rocm-'));
+      const { compiler, device_libs } = variant.target;
+      const identity = digestOfRecord([options, compiler, device_libs, variant.target.host_compiler]);
+      const architectures = byArchitecture ? recipe.architectures : [];
+      of = (source) => compileAction(planning, recipe, source, [identity, architectures]);
+      makers.set(language, of);
+    }
+    return { action: of(file), language, of };
+  });
+}
+
+function embedUnits({ root, spell, intermediate }: Planning, variant: Variant): Unit[] {
+  const symbols = new Map<string, string>();
+  return (variant.target.embed ?? []).map((file, index) => {
+    const keys = keysOf(variant, 'embed', index);
+    const cure = variant.target.delete_embedded ? 'generate it again, as each build deletes it' : 'correct the path';
+    if (!statOf(path.resolve(root, file))?.isFile()) throw new Mistake(keys, `${file} is not a file; ${cure}`);
+    const symbol = symbolOf(file);
+    const other = symbols.get(symbol);
+    if (other) throw new Mistake(keys, `${other} and ${file} would both define ${symbol}_start; rename one`);
+    symbols.set(symbol, file);
+    const label = spell(file);
+    const output = intermediate(path.basename(file), ['embed', label], '.o');
+    return { action: { kind: 'embed', label, argv: [], inputs: [label], output } };
+  });
+}
+
+function codeObjects(planning: Planning, variant: Variant, sources: Source[]): Product[] {
+  const { output = '', naming } = variant.target;
+  return architecturesOf(variant).flatMap((arch) =>
+    compilesOf(planning, variant, sources, [arch], true).flatMap(({ action }): Product[] => {
+      const name = codeObjectName(path.parse(action.label).name, arch, naming === 'tensile');
+      if (!name) return [];
+      const units = [{ action: { ...action, label: `${action.label} for ${arch}` } }];
+      const rules = rulesOf(variant, [arch]);
+      return [{ variant, output: path.resolve(planning.root, output, name), units, needs: [], rules }];
+    }),
+  );
+}
+
+async function select(variants: Variant[], names: readonly string[], manifest: string): Promise<Variant[]> {
+  const known = [...new Set(variants.map(({ name }) => name))];
+  const unknown = names.find((name) => !known.includes(name));
+  if (unknown !== undefined) throw new InputError(`${manifest} has no target "${unknown}"${await suggestion(unknown, known)}`);
+  return names.length === 0 ? variants : inBuildOrder(variants.filter(({ name }) => names.includes(name)));
+}
+
+function checkOutputs({ root, folder }: Planning, products: Product[]): void {
+  const claims = new Claims(root);
+  const actions = products.flatMap(({ units }) => units.map(({ action }) => action));
+  const inputs = new Set(actions.flatMap(({ inputs }) => inputs.map((input) => path.resolve(root, input))));
+  for (const { variant, output } of products) {
+    claims.add(variant, output);
+    const problem =
+      (inputs.has(output) && 'is an input of the build') ||
+      (isInside(`${folder}/${PARTS}`, output) && 'is among the intermediate files') ||
+      (statOf(output)?.isFile() === false && 'is not a regular file');
+    if (problem) throw new Mistake(keysOf(variant, 'output'), `${output} ${problem}; choose another output`);
+  }
+}
+
+async function planVariants(loaded: Loaded, options: PlanOptions): Promise<Plan> {
+  const { root } = loaded;
+  const all = expandTargets(targetsOf(loaded), root);
+  const lists = all.filter(({ target }) => target.kind !== 'code-objects').map((it) => architecturesOf(it).join());
+  const byArchitecture = new Set(lists.filter(Boolean)).size > 1;
+  const variants = await select(all, options.targets, loaded.origin.name);
+  const planning = planningFor(root, options);
+  const { folder, generated } = planning;
+  const merger = options.merging && new Merger(planning, options.merging.notebook, options.merging.cores);
+
+  const products = new Map<Variant, Product[]>();
+  const compiles = new Map<Variant, Compile[]>();
+  for (const variant of variants) {
+    const { kind } = variant.target;
+    const archs = architecturesOf(variant);
+    const sources = await sourcesOf(variant, platformOf(archs), root, (file) => isInside(`${folder}/${PARTS}`, file));
+    if (kind === 'cmake') products.set(variant, cmakeProducts(planning, variant, options.launcher));
+    else if (kind === 'code-objects') products.set(variant, codeObjects(planning, variant, sources));
+    else compiles.set(variant, compilesOf(planning, variant, sources, archs, byArchitecture));
+    merger?.announce(variant, compiles.get(variant) ?? []);
+  }
+  const hasGpuCode = (variant: Variant): boolean => (compiles.get(variant) ?? []).some((it) => isGpuLanguage(it.language));
+  for (const [variant, own] of compiles) {
+    const { kind, output = '' } = variant.target;
+    const units = [...(merger?.unitsOf(variant, own) ?? own.map(({ action }) => ({ action }))), ...embedUnits(planning, variant)];
+    const linked = kind === 'static' ? [] : linkedBy(variant);
+    const alone = kind === 'object' && units.length === 1 && own.length <= 1;
+    const product: Product = {
+      variant,
+      output: path.resolve(root, output),
+      units,
+      combine: alone ? undefined : combinerFor(planning, variant),
+      needs: linked.flatMap((it) => products.get(it) ?? []),
+      rules: rulesOf(variant, [variant, ...linked].some(hasGpuCode) ? architecturesOf(variant) : []),
+      mayLackKernels: linked.some(hasGpuCode),
+    };
+    products.set(variant, [product]);
+  }
+  const ordered = variants.flatMap((variant) => products.get(variant) ?? []);
+  checkOutputs(planning, ordered);
+  return { root, folder, generated, products: ordered };
+}
+
+export async function makePlan(loaded: Loaded, options: PlanOptions): Promise<Plan> {
+  try {
+    return await planVariants(loaded, options);
+  } catch (error) {
+    throw error instanceof Mistake ? await explain(loaded.origin, error) : error;
+  }
+}
