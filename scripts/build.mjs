@@ -1,4 +1,5 @@
 // Bundles src/ into dist/, or into the folder named by the first argument.
+import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -25,7 +26,7 @@ const id = createHash('sha256')
 fs.rmSync(dist, { recursive: true, force: true });
 await build({
   absWorkingDir: root,
-  entryPoints: { cli: 'src/cli/main.ts', server: 'src/server/main.ts' },
+  entryPoints: { index: 'src/index.ts', cli: 'src/cli/main.ts', server: 'src/server/main.ts' },
   outdir: dist,
   bundle: true,
   splitting: true,
@@ -34,6 +35,20 @@ await build({
   target: 'node20',
   packages: 'external',
   define: { KILN_BUILD: JSON.stringify({ id, version }) },
+});
+
+// `npm run lint` checks the types; this only writes them out for the library's users.
+const declare = [
+  '--noCheck',
+  '--noEmit',
+  'false',
+  '--declaration',
+  '--emitDeclarationOnly',
+  '--outDir',
+  `${dist}/types`,
+];
+execFileSync(process.execPath, [`${root}/node_modules/typescript/bin/tsc`, '-p', root, ...declare], {
+  stdio: 'inherit',
 });
 
 const commands = [...read('src/cli/commands.ts').matchAll(/\['([\w-]+)', \(\) =>/g)].map(([, name]) => name);

@@ -33,8 +33,7 @@ function parseValue(name: SettingName, text: string, folder: string, env: Enviro
 }
 
 /** The text of a TOML file, as UTF-8 or as the UTF-16 that Windows tools save. */
-function readText(file: string): string {
-  const bytes = fs.readFileSync(file);
+export function decodeText(bytes: Uint8Array): string {
   return new TextDecoder(bytes[0] === 0xff ? 'utf-16le' : bytes[0] === 0xfe ? 'utf-16be' : 'utf-8').decode(bytes);
 }
 
@@ -50,7 +49,7 @@ export function parseToml(file: string, text: string): Record<string, unknown> {
 }
 
 function parseFile(file: string, env: Environment, trusted: boolean): Values {
-  const text = readText(file);
+  const text = decodeText(fs.readFileSync(file));
   const lines = text.split('\n');
   const values: Values = {};
   for (const [key, value] of Object.entries(parseToml(file, text))) {

@@ -8,7 +8,9 @@ import { asBytes } from '../base/roots.ts';
 const ALIGNMENT = 256;
 const ON_X64 = process.arch === 'x64';
 /** The linker puts large sections last, so that code still reaches all the other data. */
-const SECTION = ON_X64 ? { name: '.lrodata', flags: 0x1000_0002, letters: 'al' } : { name: '.rodata', flags: 2, letters: 'a' };
+const SECTION = ON_X64
+  ? { name: '.lrodata', flags: 0x1000_0002, letters: 'al' }
+  : { name: '.rodata', flags: 2, letters: 'a' };
 
 /** As `ld -b binary` names it when run beside the file. */
 export function symbolOf(file: string): string {

@@ -6,14 +6,14 @@ import { decodeText, parseToml } from '../base/config.ts';
 import { InputError } from '../base/errors.ts';
 import { ancestors, statOf } from '../base/files.ts';
 import { SETTINGS } from '../base/settings.ts';
-import { jsonSyntaxError, type KeyPath, Mistake, type Origin } from './mistake.ts';
+import { explain, jsonSyntaxError, type KeyPath, Mistake, type Origin } from './mistake.ts';
 import { type BuildManifest, type BuildTarget, CHECK, KEYS_OF_KIND, TARGET, TARGETS } from './schema.ts';
 
 const MAX_BYTES = 4 << 20;
 
 export interface Loaded {
   origin: Origin;
-  data: unknown;
+  targets: BuildManifest['targets'];
   /** The real path of the folder that the manifest's paths start at. */
   root: string;
 }
@@ -37,11 +37,13 @@ export function findManifest(cwd: string): string {
   throw new InputError(`there is no kiln.toml in ${cwd} or above it; write one, or name a manifest with -f`);
 }
 
-/** `given` is a file, `-` for standard input, or the manifest itself. */
-export async function loadManifest(given: string | BuildManifest | undefined, cwd: string): Promise<Loaded> {
+type Unchecked = Omit<Loaded, 'targets'> & { data: unknown };
+
+async function read(given: string | BuildManifest | undefined, cwd: string): Promise<Unchecked> {
   if (!statOf(cwd)?.isDirectory()) throw new InputError(`${cwd} is not a folder; name the project's folder`);
   const here = fs.realpathSync(cwd);
-  if (typeof given === 'object') return { origin: { name: 'manifest', format: 'object', text: '' }, data: given, root: here };
+  if (typeof given === 'object')
+    return { origin: { name: 'manifest', format: 'object', text: '' }, data: given, root: here };
   const named = given ?? findManifest(here);
   const piped = named === '-';
   const name = piped ? '<stdin>' : named;
@@ -100,7 +102,7 @@ function checkKeys(keys: KeyPath, target: BuildTarget): void {
 }
 
 /** The cache's settings may share kiln.toml; they are read and checked elsewhere. */
-export function targetsOf({ data, origin }: Loaded): BuildManifest['targets'] {
+function targetsOf({ data, origin }: Unchecked): BuildManifest['targets'] {
   const table = (typeof data === 'object' ? (data ?? {}) : {}) as Record<string, unknown>;
   const isSettingsFile = path.basename(origin.name) === 'kiln.toml';
   const known = ['targets', ...(isSettingsFile ? Object.keys(SETTINGS) : ['$schema'])];
@@ -116,4 +118,15 @@ export function targetsOf({ data, origin }: Loaded): BuildManifest['targets'] {
   if (entries.length === 0) throw new Mistake([], 'has no targets; add a [targets.NAME] table');
   for (const [name, target] of entries) checkKeys(['targets', name], target);
   return parsed.output;
+}
+
+/** `given` is a file, `-` for standard input, or the manifest itself. */
+export async function loadManifest(given: string | BuildManifest | undefined, cwd: string): Promise<Loaded> {
+  const unchecked = await read(given, cwd);
+  const { origin, root } = unchecked;
+  try {
+    return { origin, root, targets: targetsOf(unchecked) };
+  } catch (error) {
+    throw error instanceof Mistake ? await explain(origin, error) : error;
+  }
 }

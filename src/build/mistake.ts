@@ -28,7 +28,8 @@ async function tomlLine(text: string, keys: KeyPath): Promise<number> {
   const visit = (node: Node, above: KeyPath): void => {
     let at = above;
     if (node.type === 'TOMLTable') at = node.resolvedKey;
-    if (node.type === 'TOMLKeyValue') at = [...at, ...node.key.keys.map((key) => ('name' in key ? key.name : key.value))];
+    if (node.type === 'TOMLKeyValue')
+      at = [...at, ...node.key.keys.map((key) => ('name' in key ? key.name : key.value))];
     const depth = Math.min(at.length, keys.length);
     if (keys.slice(0, depth).some((key, index) => key !== at[index])) return;
     if (depth > best.depth) best = { depth, line: node.loc.start.line };
@@ -61,7 +62,9 @@ export async function jsonSyntaxError({ name, text }: Origin): Promise<InputErro
   parse(text, errors, { disallowComments: true });
   const [first] = errors;
   const problem = first ? printParseErrorCode(first.error).replace(/\B[A-Z]/g, ' $&') : 'not JSON';
-  return new InputError(`${name}:${lineAt(text, first?.offset ?? 0)}: ${problem.toLowerCase()}; correct the JSON there`);
+  return new InputError(
+    `${name}:${lineAt(text, first?.offset ?? 0)}: ${problem.toLowerCase()}; correct the JSON there`,
+  );
 }
 
 export async function suggestion(wrong: string, valid: readonly string[]): Promise<string> {

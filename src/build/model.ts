@@ -51,5 +51,5 @@ export interface Planning extends Omit<Plan, 'products'> {
   intermediate(name: string, identity: unknown, ending?: string): string;
 }
 
-/** The subfolder of the plan's folder that holds objects and generated files. */
-export const PARTS = 'parts';
+/** The subfolder of the plan's folder that holds objects and generated files. Cleaning removes it, so its name is Kiln's own. */
+export const PARTS = 'kiln-parts';

@@ -16,7 +16,7 @@ export class Notebook {
   #saved = '';
 
   constructor(folder: string) {
-    this.#file = `${folder}/notes.json`;
+    this.#file = `${folder}/kiln-notes.json`;
   }
 
   get notes(): v.InferOutput<typeof NOTES> {

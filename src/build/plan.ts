@@ -8,7 +8,7 @@ import { cmakeProducts } from './cmake.ts';
 import { compileAction, recipeFor } from './compile-command.ts';
 import { symbolOf } from './embed.ts';
 import { combinerFor, linkedBy } from './link-command.ts';
-import { type Loaded, targetsOf } from './manifest.ts';
+import type { Loaded } from './manifest.ts';
 import { type Compile, Merger } from './merge.ts';
 import { explain, Mistake, suggestion } from './mistake.ts';
 import { PARTS, type Plan, type Planning, type Product, type Unit } from './model.ts';
@@ -27,6 +27,8 @@ export interface PlanOptions {
   merging?: { notebook: Notebook; cores: number };
   /** For build files that are run from elsewhere. */
   absolute?: boolean;
+  /** Embedded files may have been deleted by the build that is to be cleaned. */
+  cleaning?: boolean;
   launcher?: string | undefined;
 }
 
@@ -62,12 +64,13 @@ function compilesOf(planning: Planning, variant: Variant, sources: Source[], arc
   });
 }
 
-function embedUnits({ root, spell, intermediate }: Planning, variant: Variant): Unit[] {
+function embedUnits({ root, spell, intermediate }: Planning, variant: Variant, mustExist: boolean): Unit[] {
   const symbols = new Map<string, string>();
   return (variant.target.embed ?? []).map((file, index) => {
     const keys = keysOf(variant, 'embed', index);
     const cure = variant.target.delete_embedded ? 'generate it again, as each build deletes it' : 'correct the path';
-    if (!statOf(path.resolve(root, file))?.isFile()) throw new Mistake(keys, `${file} is not a file; ${cure}`);
+    if (mustExist && !statOf(path.resolve(root, file))?.isFile())
+      throw new Mistake(keys, `${file} is not a file; ${cure}`);
     const symbol = symbolOf(file);
     const other = symbols.get(symbol);
     if (other) throw new Mistake(keys, `${other} and ${file} would both define ${symbol}_start; rename one`);
@@ -94,7 +97,8 @@ function codeObjects(planning: Planning, variant: Variant, sources: Source[]): P
 async function select(variants: Variant[], names: readonly string[], manifest: string): Promise<Variant[]> {
   const known = [...new Set(variants.map(({ name }) => name))];
   const unknown = names.find((name) => !known.includes(name));
-  if (unknown !== undefined) throw new InputError(`${manifest} has no target "${unknown}"${await suggestion(unknown, known)}`);
+  if (unknown !== undefined)
+    throw new InputError(`${manifest} has no target "${unknown}"${await suggestion(unknown, known)}`);
   return names.length === 0 ? variants : inBuildOrder(variants.filter(({ name }) => names.includes(name)));
 }
 
@@ -114,7 +118,7 @@ function checkOutputs({ root, folder }: Planning, products: Product[]): void {
 
 async function planVariants(loaded: Loaded, options: PlanOptions): Promise<Plan> {
   const { root } = loaded;
-  const all = expandTargets(targetsOf(loaded), root);
+  const all = expandTargets(loaded.targets, root);
   const lists = all.filter(({ target }) => target.kind !== 'code-objects').map((it) => architecturesOf(it).join());
   const byArchitecture = new Set(lists.filter(Boolean)).size > 1;
   const variants = await select(all, options.targets, loaded.origin.name);
@@ -133,10 +137,14 @@ async function planVariants(loaded: Loaded, options: PlanOptions): Promise<Plan>
     else compiles.set(variant, compilesOf(planning, variant, sources, archs, byArchitecture));
     merger?.announce(variant, compiles.get(variant) ?? []);
   }
-  const hasGpuCode = (variant: Variant): boolean => (compiles.get(variant) ?? []).some((it) => isGpuLanguage(it.language));
+  const hasGpuCode = (variant: Variant): boolean =>
+    (compiles.get(variant) ?? []).some((it) => isGpuLanguage(it.language));
   for (const [variant, own] of compiles) {
     const { kind, output = '' } = variant.target;
-    const units = [...(merger?.unitsOf(variant, own) ?? own.map(({ action }) => ({ action }))), ...embedUnits(planning, variant)];
+    const units = [
+      ...(merger?.unitsOf(variant, own) ?? own.map(({ action }) => ({ action }))),
+      ...embedUnits(planning, variant, !options.cleaning),
+    ];
     const linked = kind === 'static' ? [] : linkedBy(variant);
     const alone = kind === 'object' && units.length === 1 && own.length <= 1;
     const product: Product = {

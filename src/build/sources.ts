@@ -62,7 +62,10 @@ export async function sourcesOf(
     const excludes = pattern.startsWith('!');
     const files = (await matches(pattern.slice(Number(excludes)), root)).filter((file) => !isOwn(file));
     if (files.length === 0 && !excludes) {
-      throw new Mistake(keysOf(variant, 'sources', index), `"${pattern}" matches no file in ${root}; correct or remove it`);
+      throw new Mistake(
+        keysOf(variant, 'sources', index),
+        `"${pattern}" matches no file in ${root}; correct or remove it`,
+      );
     }
     for (const file of files) excludes ? found.delete(file) : found.set(file, index);
   }

@@ -30,7 +30,9 @@ function bitcodeIn(root: string): string | undefined {
 /** Older clangs look for the version only in bin/.hipVersion, and without it leave out the runtime's wrapper header. */
 function hipVersionArgs(root: string): string[] {
   const text = String(readIfPresent(`${root}/share/hip/version`));
-  const parts = ['MAJOR', 'MINOR', 'PATCH'].map((part) => new RegExp(`^HIP_VERSION_${part}=(\\d+)`, 'm').exec(text)?.[1]);
+  const parts = ['MAJOR', 'MINOR', 'PATCH'].map(
+    (part) => new RegExp(`^HIP_VERSION_${part}=(\\d+)`, 'm').exec(text)?.[1],
+  );
   return parts.every(Boolean) ? [`--hip-version=${parts.join('.')}`] : [];
 }
 
@@ -75,7 +77,12 @@ export class Toolchains {
       const numbered = searchPath(this.env)
         .flatMap((folder) => listIfPresent(folder).filter((name) => /^clang-\d+$/.test(name)))
         .sort((a, b) => Number(b.slice(6)) - Number(a.slice(6)));
-      return [...homes.flatMap((home) => ROCM_CLANGS.map((name) => `${home}/${name}`)), 'amdclang', ...numbered, 'clang'];
+      return [
+        ...homes.flatMap((home) => ROCM_CLANGS.map((name) => `${home}/${name}`)),
+        'amdclang',
+        ...numbered,
+        'clang',
+      ];
     });
     return this.#choose(variant, 'compiler', usual, 'clang was not found; set ROCM_PATH');
   }

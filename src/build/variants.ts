@@ -120,7 +120,8 @@ export function expandTargets(targets: BuildManifest['targets'], root: string): 
     const { kind, link = [], output, outputs = {} } = variant.target;
     variant.links = link.map((name, index) => resolveLink(variant, name, index, byName));
     // Code objects may share a folder; their files are claimed once the sources are known.
-    if (kind !== 'code-objects') for (const file of output ? [output] : Object.values(outputs)) claims.add(variant, file);
+    if (kind !== 'code-objects')
+      for (const file of output ? [output] : Object.values(outputs)) claims.add(variant, file);
   }
   return inBuildOrder(variants);
 }

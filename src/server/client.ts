@@ -6,7 +6,7 @@ import net from 'node:net';
 import { addAbortSignal } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import tty from 'node:tty';
-import { statOf } from '../base/files.ts';
+import { type Environment, statOf } from '../base/files.ts';
 import { BUILD, DIST } from '../base/install.ts';
 import { socketPath } from './address.ts';
 import { type Command, decodeReply, encodeRequest, FRAME, type Reply, type Work } from './protocol.ts';
@@ -18,6 +18,7 @@ const NODE_FLAGS = ['--max-semi-space-size=4'];
 /** Whom a request is from. By default, this process. */
 export interface Caller {
   cwd?: string;
+  env?: Environment;
   /** Aborting stops the request's processes. */
   signal?: AbortSignal;
 }
@@ -42,7 +43,8 @@ export async function ask(command: Command, argv: string[] = [], caller: Caller 
   const umask = Number.parseInt(/^Umask:\s*(\d+)/m.exec(status)?.[1] ?? '22', 8);
   const columns = tty.isatty(2) ? (process.stderr.columns ?? 0) : undefined;
   const cwd = caller.cwd === undefined ? process.cwd() : fs.realpathSync(caller.cwd);
-  const { pid, env } = process;
+  const { pid } = process;
+  const env = caller.env ?? process.env;
   socket.write(encodeRequest({ build: BUILD.id, command, pid, umask, columns, cwd, argv, env }));
   const chunks: Buffer[] = [];
   await new Promise((resolve) => socket.on('data', (chunk) => chunks.push(chunk)).on('close', resolve));

@@ -8,7 +8,7 @@ import { isUtf8 } from 'node:buffer';
 import { parseEnvironment } from '../engine/trace.ts';
 
 /** Requests that the engine answers. */
-export type Work = 'compile';
+export type Work = 'compile' | 'build';
 export type Command = Work | 'status' | 'stop' | 'flush' | 'zero';
 
 export interface Message {

@@ -6,6 +6,7 @@ import { statOf } from '../base/files.ts';
 import { BUILD, nativeFinder } from '../base/install.ts';
 import { asBytes } from '../base/roots.ts';
 import type { Settings } from '../base/settings.ts';
+import { answerBuild } from '../build/in-server/answer.ts';
 import { type Compiled, compile, type Declined } from '../drivers/compile.ts';
 import { Engine } from '../engine/engine.ts';
 import type { Request } from '../engine/session.ts';
@@ -28,7 +29,10 @@ export interface Status {
   memoryBudgetBytes: number;
 }
 
-const WORK: Record<Work, (engine: Engine, request: Request) => Promise<Compiled | Declined>> = { compile };
+const WORK: Record<Work, (engine: Engine, request: Request) => Promise<Compiled | Declined>> = {
+  compile,
+  build: answerBuild,
+};
 
 const TICK_MS = 1000;
 

@@ -1,0 +1,121 @@
+// A build from start to finish: plan, ask what is out of date, and produce that.
+import fs from 'node:fs';
+import path from 'node:path';
+import { DIST } from '../base/install.ts';
+import type { BuildEvent, BuildOptions, BuildOutput, BuildResult, BuildStep } from './api.ts';
+import { lockFolder, prepareFolder } from './folder.ts';
+import type { Plan, Product } from './model.ts';
+import { Notebook } from './notebook.ts';
+import { makePlan } from './plan.ts';
+import { actionsOf, canBeSealed, produce, timeoutOf, type Workshop, wantedOf } from './produce.ts';
+import { openProject, type Project } from './project.ts';
+import type { Freshness } from './questions.ts';
+import { idOf, Runner } from './runner.ts';
+import { Tools } from './tools.ts';
+
+type State = BuildOutput['state'];
+
+function outputOf({ variant, output }: Product, state: State): BuildOutput {
+  return { target: variant.name, variant: variant.values, path: output, state };
+}
+
+async function survey({ tools, signal }: Workshop, plan: Plan, restore: boolean): Promise<Map<Product, Freshness>> {
+  const asked = plan.products.filter(canBeSealed);
+  const answers = await tools.ask('survey', { wanted: asked.map(wantedOf), restore }, signal);
+  const known = new Map(asked.map((product, index) => [product, answers?.[index]]));
+  return new Map(plan.products.map((product) => [product, known.get(product) ?? 'stale']));
+}
+
+function foretell(found: Map<Product, Freshness>): Pick<BuildResult, 'outputs' | 'steps'> {
+  const steps = new Map<string, BuildStep>();
+  const outputs = [...found].map(([product, freshness]) => {
+    if (freshness !== 'stale') return outputOf(product, freshness);
+    for (const action of actionsOf(product)) {
+      const { kind, label, argv: command } = action;
+      steps.set(idOf(action), { kind, label, command, state: 'planned', startMs: 0, ms: 0, messages: '' });
+    }
+    return outputOf(product, 'planned');
+  });
+  return { outputs, steps: [...steps.values()] };
+}
+
+async function produceAll(
+  workshop: Workshop,
+  found: Map<Product, Freshness>,
+  stop: AbortController,
+): Promise<BuildOutput[]> {
+  const { runner, emit } = workshop;
+  const stale = [...found].flatMap(([product, freshness]) => (freshness === 'stale' ? [product] : []));
+  for (const action of stale.flatMap(actionsOf)) runner.expect(action);
+  // The slowest start first, so that the build does not end with one of them running alone.
+  const units = stale.flatMap((product) =>
+    product.units.map((unit) => ({ ...unit, product, ms: runner.recordedMs(unit.action) })),
+  );
+  for (const { action, separately, product } of units.sort((a, b) => b.ms - a.ms)) {
+    runner.run(action, timeoutOf(workshop, product), separately !== undefined).catch(() => {});
+  }
+
+  const states = new Map<Product, Promise<State>>();
+  const outputs = [...found].map(async ([product, freshness]) => {
+    const needs = product.needs.flatMap((need) => states.get(need) ?? []);
+    const state = freshness === 'stale' ? produce(workshop, product, needs) : Promise.resolve(freshness);
+    states.set(product, state);
+    const output = outputOf(product, await state);
+    if (!stop.signal.aborted) emit({ type: 'output', output });
+    return output;
+  });
+  // An error of Kiln's own, or of a listener, ends the build like an abort: nothing is left running.
+  await Promise.all(outputs.map((output) => output.catch((error) => stop.abort(error))));
+  stop.signal.throwIfAborted();
+  return Promise.all(outputs);
+}
+
+function deleteEmbedded({ root, products }: Plan): void {
+  for (const { target } of products.map(({ variant }) => variant)) {
+    if (target.delete_embedded)
+      for (const file of target.embed ?? []) fs.rmSync(path.resolve(root, file), { force: true });
+  }
+}
+
+export async function buildProject(project: Project, options: BuildOptions): Promise<BuildResult> {
+  const startedAt = performance.now();
+  const { loaded, folder, env, jobs, cache } = project;
+  const { dryRun = false, keepGoing = false, timeoutMs } = options;
+  const emit = (event: BuildEvent): void => options.onProgress?.(event);
+  const stop = new AbortController();
+  const { signal } = stop;
+  const abort = (): void => stop.abort(options.signal?.reason);
+  options.signal?.throwIfAborted();
+  options.signal?.addEventListener('abort', abort);
+  let unlock: (() => void) | undefined;
+  try {
+    const waiting = (): void => emit({ type: 'note', message: `waiting for another build in ${folder}` });
+    unlock = dryRun ? undefined : await lockFolder(folder, signal, waiting);
+    const notebook = new Notebook(folder);
+    const launcher = cache ? `${DIST}/kiln` : undefined;
+    const plan = await makePlan(loaded, { ...project, launcher, merging: { notebook, cores: jobs } });
+    const { root } = plan;
+    const tools = new Tools(root, { CMAKE_BUILD_PARALLEL_LEVEL: String(jobs), ...env }, cache);
+    const runner = new Runner({ root, tools, notebook, jobs, keepGoing, signal, startedAt, emit });
+    const workshop = { root, runner, tools, timeoutMs, signal, emit };
+    if (!dryRun) prepareFolder(plan);
+    const found = await survey(workshop, plan, !dryRun);
+    const done = dryRun ? foretell(found) : { outputs: await produceAll(workshop, found, stop), steps: runner.steps };
+    const { failures } = runner;
+    const ok = failures.length === 0;
+    if (!dryRun) notebook.save();
+    if (!dryRun && ok) deleteEmbedded(plan);
+    return { version: 1, ok, ...done, failures, ms: Math.round(performance.now() - startedAt) };
+  } finally {
+    unlock?.();
+    options.signal?.removeEventListener('abort', abort);
+  }
+}
+
+/**
+ * Builds the targets of a manifest. A failed step or check gives a result whose `ok` is false.
+ * A wrong manifest rejects with an `InputError`, before anything runs.
+ */
+export async function build(options: BuildOptions = {}): Promise<BuildResult> {
+  return buildProject(await openProject(options), options);
+}

@@ -1,0 +1,55 @@
+// Checks a finished file, and only then lets it appear as the output.
+import fs from 'node:fs';
+import path from 'node:path';
+import { statOf, temporaryBeside } from '../base/files.ts';
+import { digestOfFile } from '../toolchain/content-id.ts';
+import type { Product } from './model.ts';
+
+export interface Delivery {
+  changed: boolean;
+  /** The broken rules. The output is published only if there are none. */
+  problems: string[];
+  notes: string[];
+}
+
+function isSame(made: string, output: string): boolean {
+  const [a, b] = [statOf(made), statOf(output)];
+  if (!a || !b || a.size !== b.size || (a.mode ^ b.mode) & 0o100) return false;
+  return digestOfFile(made) === digestOfFile(output);
+}
+
+async function check(
+  file: string,
+  { rules, output, mayLackKernels, variant }: Product,
+): Promise<Omit<Delivery, 'changed'>> {
+  if (Object.values(rules).every((rule) => rule === undefined || rule.length === 0)) return { problems: [], notes: [] };
+  const { checkBinaries } = await import('../binary/check.ts');
+  const { violations, errors, notes } = await checkBinaries([file], rules);
+  const excused = mayLackKernels && !variant.target.check?.arch;
+  const broken = violations.filter(
+    ({ rule, message }) => !(excused && rule === 'arch' && message === 'has no device code'),
+  );
+  const line = (found: { file: string; message: string; rule?: string; unit?: number }): string =>
+    [found.file + (found.unit === undefined ? '' : `, unit ${found.unit}`), found.rule ?? [], found.message]
+      .flat()
+      .join(': ')
+      .replaceAll(file, path.basename(output));
+  return { problems: [...broken, ...errors].map(line), notes: notes.map(line) };
+}
+
+export async function deliver(made: string, product: Product, signal: AbortSignal): Promise<Delivery> {
+  const { output } = product;
+  if (isSame(made, output)) return { changed: false, ...(await check(output, product)) };
+  // It is checked in the output's folder, where $ORIGIN means what it will mean.
+  const temporary = temporaryBeside(output);
+  fs.mkdirSync(path.dirname(output), { recursive: true });
+  try {
+    await fs.promises.copyFile(made, temporary, fs.constants.COPYFILE_FICLONE);
+    const checked = await check(temporary, product);
+    signal.throwIfAborted();
+    if (checked.problems.length === 0) fs.renameSync(temporary, output);
+    return { changed: true, ...checked };
+  } finally {
+    fs.rmSync(temporary, { force: true });
+  }
+}

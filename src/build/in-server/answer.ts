@@ -1,0 +1,39 @@
+// The server's end of a build.
+import { loadSettings } from '../../base/config.ts';
+import { asBytes } from '../../base/roots.ts';
+import type { Compiled, Declined } from '../../drivers/compile.ts';
+import { Bypass } from '../../engine/bypass.ts';
+import type { Engine } from '../../engine/engine.ts';
+import type { Request } from '../../engine/session.ts';
+import type { Questions } from '../questions.ts';
+import { seal, survey } from './seals.ts';
+import { step } from './steps.ts';
+
+type Answerers = {
+  [Topic in keyof Questions]: (
+    engine: Engine,
+    request: Request,
+    question: Questions[Topic]['ask'],
+  ) => Promise<Questions[Topic]['answer'] | Declined>;
+};
+
+const ANSWERERS: Answerers = { survey, step, seal };
+
+/** Never fails: a build that is declined runs the plain tool. */
+export async function answerBuild(engine: Engine, request: Request): Promise<Compiled | Declined> {
+  const [topic, question = ''] = request.argv;
+  try {
+    if (loadSettings(request.env, request.cwd).disable) return { reason: 'disabled' };
+    // Messages are parsed and shown later, so they must have no colours.
+    const plain = { ...request, columns: undefined };
+    const answer = await ANSWERERS[topic as keyof Questions](engine, plain, JSON.parse(question));
+    if (typeof answer === 'object' && 'reason' in answer) return answer;
+    return { status: 0, stdout: asBytes(JSON.stringify(answer)), stderr: '' };
+  } catch (error) {
+    if (request.signal.aborted) return { reason: 'interrupted' };
+    const reason = error instanceof Bypass ? error.reason : 'an error in Kiln';
+    engine.counters.add(`bypass: ${reason}`);
+    engine.log(`build ${topic} ${question.slice(0, 500)}\n  ${(error as Error).stack}`);
+    return { reason };
+  }
+}

@@ -1,0 +1,133 @@
+// A seal ties a checked output to the facts of all its steps, less those about the files that passed
+// between them. While they hold, the output needs no step: it is right as it is, or comes straight
+// from the store. A header that a thousand sources include is one fact, and so one `stat`.
+import fs from 'node:fs';
+import path from 'node:path';
+import { loadSettings } from '../../base/config.ts';
+import { type Digest, digestOfRecord } from '../../base/digest.ts';
+import { BUILD } from '../../base/install.ts';
+import { type RootFolders, Roots } from '../../base/roots.ts';
+import { type Artifact, publish } from '../../engine/artifact.ts';
+import type { Engine } from '../../engine/engine.ts';
+import { keyedVariables } from '../../engine/environment.ts';
+import { eachFact, type Fact, type Facts, World } from '../../engine/facts.ts';
+import { processorId } from '../../engine/machine.ts';
+import type { Request } from '../../engine/session.ts';
+import type { Freshness, Questions, Receipt, Wanted } from '../questions.ts';
+import { commonAndOwn, isOnDisk, NO_ROOTS } from './receipts.ts';
+
+/** The key of a stored result that has nothing but facts. */
+interface Part {
+  roots: RootFolders;
+  key: Digest;
+}
+
+interface Seal {
+  parts: Part[];
+  artifact: Artifact;
+}
+
+const MAX_SEALS = 6;
+
+/** Holds all that a step's key has besides its command. The version of Kiln stands for the release rules' code. */
+function keyMaker(engine: Engine, { cwd, env }: Request): (wanted: Wanted) => Digest {
+  const extra = loadSettings(env, cwd).extra_files.map((file) => engine.files.content(file));
+  const place = digestOfRecord(['seal', BUILD.id, cwd, keyedVariables(env, NO_ROOTS, true), processorId(), extra]);
+  return ({ plan, output }) => digestOfRecord([place, plan, output]);
+}
+
+export async function survey(
+  engine: Engine,
+  request: Request,
+  { wanted, restore }: Questions['survey']['ask'],
+): Promise<Freshness[]> {
+  const { recache, verify } = loadSettings(request.env, request.cwd);
+  if (recache || verify) return wanted.map(() => 'stale');
+  const keyOf = keyMaker(engine, request);
+  const verdicts = new Map<Digest, boolean>();
+  const holds = async ({ parts }: Seal): Promise<boolean> => {
+    for (const { roots, key } of parts) {
+      if (!verdicts.has(key)) {
+        const world = new World(engine.files, request.cwd, request.env, new Roots(roots));
+        verdicts.set(key, (await engine.results.find(key, world, {}, () => true)) !== undefined);
+      }
+      if (!verdicts.get(key)) return false;
+    }
+    return true;
+  };
+  const judge = async (one: Wanted): Promise<Freshness> => {
+    for (const seal of engine.store.readEntry<Seal[]>(keyOf(one)) ?? []) {
+      if (!(await holds(seal))) continue;
+      const isStored = engine.store.keep(seal.artifact.digest);
+      if (isOnDisk(engine, one.output, seal.artifact)) return 'unchanged';
+      if (!restore || !isStored) continue;
+      request.signal.throwIfAborted();
+      fs.mkdirSync(path.dirname(one.output), { recursive: true });
+      await publish(engine.store, [{ path: one.output, content: seal.artifact }], request.umask);
+      // Any verdict so far may have been about the file that was there.
+      for (const [key, verdict] of verdicts) if (!verdict) verdicts.delete(key);
+      return 'restored';
+    }
+    return 'stale';
+  };
+  const states = new Map<string, Freshness>();
+  for (const one of wanted) {
+    const waits = one.needs.some((output) => (states.get(output) ?? 'stale') === 'stale');
+    // A damaged blob or a folder that cannot be written is left for the steps to mend or report.
+    states.set(one.output, waits ? 'stale' : await judge(one).catch(() => 'stale' as const));
+  }
+  return [...states.values()];
+}
+
+/** Undefined when the steps did not all see the same files. */
+async function gather(engine: Engine, request: Request, receipts: Receipt[]): Promise<Map<Roots, Facts> | undefined> {
+  const passed = new Map(receipts.map(({ output, digest }) => [output, digest]));
+  const groups = new Map<string, { world: World; facts: Facts; blobs: Set<Digest> }>();
+  for (const receipt of receipts) {
+    const roots = new Roots(receipt.roots);
+    const world = new World(engine.files, request.cwd, request.env, roots);
+    const group = groups.get(roots.id) ?? { world, facts: new Map(), blobs: new Set() };
+    groups.set(roots.id, group);
+    for (const blob of receipt.facts.filter((digest) => !group.blobs.has(digest))) {
+      group.blobs.add(blob);
+      const bytes = await engine.store.readBytes(blob);
+      if (!bytes) return undefined;
+      for (const [kind, subject, value] of JSON.parse(bytes.toString()) as Fact[]) {
+        const made = passed.get(path.resolve(world.locate(subject)));
+        const name = `${kind}:${subject}`;
+        if (made ? kind === 'file' && !value.startsWith(made) : (group.facts.get(name) ?? value) !== value)
+          return undefined;
+        if (!made) group.facts.set(name, value);
+      }
+    }
+  }
+  return new Map([...groups.values()].map(({ world, facts }) => [world.roots, facts]));
+}
+
+export async function seal(
+  engine: Engine,
+  request: Request,
+  { wanted, receipts }: Questions['seal']['ask'],
+): Promise<boolean> {
+  const published = engine.files.content(wanted.output);
+  const digest = receipts.at(-1)?.digest;
+  const groups = digest && published.startsWith(digest) ? await gather(engine, request, receipts) : undefined;
+  if (!digest || !groups) return false;
+  const parts: Part[] = [];
+  for (const [{ list }, facts] of groups) {
+    // A project's own facts are the likeliest to have changed, so they are looked at first.
+    for (const some of commonAndOwn(eachFact(facts)).reverse()) {
+      const named = some.map(([kind, subject, value]) => [`${kind}:${subject}`, value] as const);
+      const key = digestOfRecord(['seal part', list, named.sort(([a], [b]) => (a < b ? -1 : 1))]);
+      await engine.results.save(key, new Map(named), true);
+      parts.push({ roots: Object.fromEntries(list), key });
+    }
+  }
+  const key = keyMaker(engine, request)(wanted);
+  const fresh: Seal = { parts, artifact: { digest, executable: published.endsWith('x') } };
+  const others = (engine.store.readEntry<Seal[]>(key) ?? []).filter(
+    (other) => JSON.stringify(other.parts) !== JSON.stringify(parts),
+  );
+  engine.store.writeEntry(key, [fresh, ...others].slice(0, MAX_SEALS));
+  return true;
+}

@@ -1,0 +1,90 @@
+// Takes a plan's out-of-date products through their steps, checks and publication.
+import path from 'node:path';
+import { digestOfRecord } from '../base/digest.ts';
+import { errorMessage } from '../base/errors.ts';
+import { parseDuration } from '../base/units.ts';
+import type { BuildEvent, BuildOutput } from './api.ts';
+import { deliver } from './deliver.ts';
+import type { Action, Product, Unit } from './model.ts';
+import type { Wanted } from './questions.ts';
+import type { Made, Outcome, Runner } from './runner.ts';
+import type { Tools } from './tools.ts';
+
+type State = BuildOutput['state'];
+
+/** In order, as they run when no merged unit fails. */
+export function actionsOf({ units, combine }: Product): Action[] {
+  const actions = units.map(({ action }) => action);
+  return combine ? [...actions, combine(actions.map(({ output }) => output))] : actions;
+}
+
+/** CMake keeps its own account of what changed, and `self_contained` depends on files that no step reads. */
+export function canBeSealed({ variant, rules }: Product): boolean {
+  return variant.target.kind !== 'cmake' && !rules.selfContained;
+}
+
+export function wantedOf(product: Product): Wanted {
+  const { rules, output, needs, mayLackKernels, variant } = product;
+  const checks = JSON.stringify(rules, (_, value) => (value instanceof RegExp ? value.source : value));
+  const plan = digestOfRecord([actionsOf(product), checks, mayLackKernels, variant.target.check?.arch]);
+  return { plan, output, needs: needs.map((need) => need.output) };
+}
+
+export interface Workshop {
+  root: string;
+  runner: Runner;
+  tools: Tools;
+  timeoutMs: number | undefined;
+  signal: AbortSignal;
+  emit(event: BuildEvent): void;
+}
+
+const isMade = (outcome: Outcome): outcome is Made => typeof outcome === 'object';
+
+export function timeoutOf({ timeoutMs }: Workshop, { variant }: Product): number | undefined {
+  return timeoutMs ?? parseDuration(variant.target.timeout ?? '');
+}
+
+async function compileUnit({ runner }: Workshop, { action, separately }: Unit, timeout?: number): Promise<Outcome[]> {
+  const outcome = await runner.run(action, timeout, separately !== undefined);
+  if (outcome !== 'failed' || !separately) return [outcome];
+  return Promise.all(separately.map((single) => runner.run(single, timeout)));
+}
+
+async function publish(workshop: Workshop, product: Product, made: Made[]): Promise<State> {
+  const { root, runner, tools, signal, emit } = workshop;
+  const file = path.resolve(root, made.at(-1)?.output ?? '');
+  const label = path.relative(root, product.output);
+  const delivery = await deliver(file, product, signal).catch((error) => {
+    const message = `${errorMessage(error)}; make sure that the output can be written`;
+    if (!signal.aborted) runner.fail({ reason: 'step', label: `publish ${label}`, message, errors: [] });
+  });
+  if (!delivery) return 'failed';
+  for (const message of delivery.notes) emit({ type: 'note', message });
+  if (delivery.problems.length > 0) {
+    const message = [...delivery.problems, `It was not published. To examine it: kiln inspect ${file}`].join('\n');
+    runner.fail({ reason: 'check', label: `check ${label}`, message, errors: [] });
+    return 'failed';
+  }
+  const receipts = made.flatMap(({ receipt }) => receipt ?? []);
+  if (receipts.length === made.length && canBeSealed(product)) {
+    await tools.ask('seal', { wanted: wantedOf(product), receipts }, signal);
+  }
+  return delivery.changed ? 'built' : 'unchanged';
+}
+
+/** Its sources compile while what it links is still being built. */
+export async function produce(workshop: Workshop, product: Product, needs: Promise<State>[]): Promise<State> {
+  const timeout = timeoutOf(workshop, product);
+  const outcomes = (await Promise.all(product.units.map((unit) => compileUnit(workshop, unit, timeout)))).flat();
+  if (outcomes.includes('failed')) return 'failed';
+  const made = outcomes.filter(isMade);
+  const lacks = (await Promise.all(needs)).some((state) => state === 'failed' || state === 'skipped');
+  if (lacks || made.length < outcomes.length) return 'skipped';
+  if (product.combine) {
+    const combined = await workshop.runner.run(product.combine(made.map(({ output }) => output)), timeout);
+    if (!isMade(combined)) return combined;
+    made.push(combined);
+  }
+  return publish(workshop, product, made);
+}

@@ -1,0 +1,45 @@
+// What building, cleaning, watching and exporting all start from.
+import path from 'node:path';
+import { loadSettings } from '../base/config.ts';
+import { InputError } from '../base/errors.ts';
+import type { Environment } from '../base/files.ts';
+import { allowedCores } from '../engine/machine.ts';
+import type { BuildOptions } from './api.ts';
+import { DEFAULT_FOLDER } from './folder.ts';
+import { type Loaded, loadManifest } from './manifest.ts';
+import type { PlanOptions } from './plan.ts';
+
+export interface Project extends Pick<PlanOptions, 'targets' | 'folder'> {
+  loaded: Loaded;
+  /** For the tools. */
+  env: Environment;
+  jobs: number;
+  cache: boolean;
+}
+
+export function parseJobs(text: string, place: string): number {
+  if (/^[1-9]\d{0,5}$/.test(text.trim())) return Number(text);
+  throw new InputError(`${place} is "${text}"; use a whole number above 0`);
+}
+
+function jobsAskedFor({ jobs }: BuildOptions): number | undefined {
+  if (jobs !== undefined) return parseJobs(String(jobs), 'jobs');
+  const variable = ['NUM_BUILDERS', 'MAX_JOBS'].find((name) => process.env[name]);
+  return variable ? parseJobs(process.env[variable] ?? '', variable) : undefined;
+}
+
+export async function openProject(options: BuildOptions): Promise<Project> {
+  const { cwd = process.cwd(), buildDir, targets = [], timeoutMs } = options;
+  if (timeoutMs !== undefined && !(timeoutMs > 0))
+    throw new InputError(`timeoutMs is ${timeoutMs}; use a number above 0`);
+  const loaded = await loadManifest(options.manifest, cwd);
+  const { root } = loaded;
+  const asked = jobsAskedFor(options);
+  // Where nvcc is installed too, hipcc would hand its work to it.
+  const env: Record<string, string | undefined> = { ...process.env, PWD: root, HIP_PLATFORM: 'amd' };
+  if (asked) env.KILN_JOBS = String(asked);
+  const folder = buildDir === undefined ? path.join(root, DEFAULT_FOLDER) : path.resolve(cwd, buildDir);
+  const settings = loadSettings(env, root);
+  const cache = options.cache !== false && !settings.disable;
+  return { loaded, targets, folder, env, jobs: settings.jobs ?? allowedCores(), cache };
+}

@@ -1,0 +1,149 @@
+// Runs each step of one build once, a limited number at a time, and keeps the record.
+import path from 'node:path';
+import pLimit, { type LimitFunction } from 'p-limit';
+import { statOf } from '../base/files.ts';
+import { formatDuration } from '../base/units.ts';
+import type { BuildEvent, BuildFailure, BuildStep } from './api.ts';
+import { describeErrors } from './diagnostics.ts';
+import type { Action } from './model.ts';
+import type { Notebook } from './notebook.ts';
+import type { Receipt, Stepped } from './questions.ts';
+import type { Tools } from './tools.ts';
+
+export interface Made {
+  output: string;
+  receipt: Receipt | undefined;
+}
+
+export type Outcome = Made | 'failed' | 'skipped';
+
+export interface RunnerOptions {
+  root: string;
+  tools: Tools;
+  notebook: Notebook;
+  jobs: number;
+  keepGoing: boolean;
+  signal: AbortSignal;
+  /** On the clock of `performance.now`. */
+  startedAt: number;
+  emit(event: BuildEvent): void;
+}
+
+/** Node's timers overflow above this. */
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+export class Runner {
+  readonly steps: BuildStep[] = [];
+  readonly failures: BuildFailure[] = [];
+  readonly #limit: LimitFunction;
+  readonly #outcomes = new Map<string, Promise<Outcome>>();
+  readonly #expected = new Set<string>();
+  readonly #stoppers = new Set<AbortController>();
+  /** For the estimate: milliseconds of the steps to come that have a recorded time, and how many have none. */
+  readonly #ahead = new Map<string, number>();
+  readonly #ran = { count: 0, ms: 0 };
+
+  constructor(private readonly options: RunnerOptions) {
+    this.#limit = pLimit(options.jobs);
+    options.signal.addEventListener('abort', () => {
+      for (const stopper of this.#stoppers) stopper.abort(options.signal.reason);
+    });
+  }
+
+  /** Counts a step towards the total before it can start. */
+  expect(action: Action): void {
+    const id = idOf(action);
+    if (this.#expected.has(id)) return;
+    this.#expected.add(id);
+    this.#ahead.set(id, this.recordedMs(action));
+  }
+
+  /** 0 when it is not known. */
+  recordedMs({ kind, inputs }: Action): number {
+    const { times } = this.options.notebook.notes;
+    return kind === 'compile' ? Math.max(0, ...inputs.map((file) => times[file] ?? 0)) : 0;
+  }
+
+  /** With `mayFail`, a failure is only noted, since there is another way. */
+  run(action: Action, timeoutMs: number | undefined, mayFail = false): Promise<Outcome> {
+    const id = idOf(action);
+    let outcome = this.#outcomes.get(id);
+    if (!outcome) {
+      this.expect(action);
+      outcome = this.#limit(() => this.#attempt(action, timeoutMs, mayFail));
+      this.#outcomes.set(id, outcome);
+    }
+    return outcome;
+  }
+
+  fail(failure: BuildFailure): void {
+    this.failures.push(failure);
+    this.options.emit({ type: 'failure', failure });
+  }
+
+  async #attempt(action: Action, timeoutMs: number | undefined, mayFail: boolean): Promise<Outcome> {
+    const { root, notebook, keepGoing, signal, startedAt, emit } = this.options;
+    if (signal.aborted || (this.failures.length > 0 && !keepGoing)) return 'skipped';
+    const { kind, label, argv: command, output, inputs } = action;
+    emit({ type: 'start', label: `${kind} ${label}`, done: this.steps.length, total: this.#expected.size });
+    const startMs = Math.round(performance.now() - startedAt);
+    const stepped = await this.#perform(action, timeoutMs);
+    if (signal.aborted) return 'skipped';
+    const ms = Math.round(performance.now() - startedAt) - startMs;
+    const made = stepped?.status === 0 && statOf(path.resolve(root, output))?.isFile();
+    const state = made ? (stepped.cached ? 'cached' : 'ran') : mayFail ? 'split' : 'failed';
+    const step: BuildStep = { kind, label, command, state, startMs, ms, messages: stepped?.messages ?? '' };
+    this.steps.push(step);
+    this.#ahead.delete(idOf(action));
+    this.#ran.count += 1;
+    this.#ran.ms += ms;
+    const counts = { done: this.steps.length, total: this.#expected.size };
+    emit({ type: 'step', step, ...counts, remainingMs: this.#remainingMs() });
+    if (made) {
+      const time = stepped.cpuMs ?? (stepped.cached ? 0 : ms);
+      if (kind === 'compile' && inputs.length === 1 && time) notebook.notes.times[inputs[0] ?? ''] = time;
+      return { output, receipt: stepped.receipt };
+    }
+    if (!mayFail) this.fail(this.#failureOf(action, stepped, timeoutMs ?? 0));
+    return 'failed';
+  }
+
+  /** Undefined when it was stopped. */
+  async #perform(action: Action, timeoutMs: number | undefined): Promise<Stepped | undefined> {
+    const stopper = new AbortController();
+    const timer = timeoutMs ? setTimeout(() => stopper.abort(), Math.min(timeoutMs, LONGEST_TIMER_MS)) : undefined;
+    this.#stoppers.add(stopper);
+    try {
+      return await this.options.tools.perform(action, stopper.signal);
+    } catch (error) {
+      if (stopper.signal.aborted) return undefined;
+      throw error;
+    } finally {
+      clearTimeout(timer);
+      this.#stoppers.delete(stopper);
+    }
+  }
+
+  #failureOf({ kind, label: what, output }: Action, stepped: Stepped | undefined, timeoutMs: number): BuildFailure {
+    const label = `${kind} ${what}`;
+    if (!stepped) {
+      const message = `timed out after ${formatDuration(timeoutMs)} and was stopped; raise the timeout if it needs longer`;
+      return { reason: 'timeout', label, message, errors: [] };
+    }
+    const silence = stepped.status === 0 ? `it did not make ${output}` : `it exited with status ${stepped.status}`;
+    const messages = stepped.status === 0 || !stepped.messages.trim() ? silence : stepped.messages;
+    return { reason: 'step', label, ...describeErrors(messages, this.options.root) };
+  }
+
+  /** A step with no recorded time is taken to last as long as the average so far. */
+  #remainingMs(): number {
+    let ms = 0;
+    for (const recorded of this.#ahead.values()) ms += recorded || this.#ran.ms / this.#ran.count;
+    return Math.round(ms / Math.max(1, Math.min(this.options.jobs, this.#ahead.size)));
+  }
+}
+
+/** One CMake build makes several outputs. */
+export function idOf({ kind, argv, output }: Action): string {
+  return kind === 'cmake' ? JSON.stringify(argv) : output;
+}
