@@ -26,12 +26,16 @@ function patternsOf({ loaded }: Project): string[] {
   }
 }
 
+function stateOf(files: string[]): string {
+  return files.map((file) => `${file} ${statOf(file)?.ctimeMs}`).join('\n');
+}
+
 /** The state of the files that are likely inputs. A failed step leaves no record of its real ones. */
 async function snapshot(manifest: string, project: Project | undefined): Promise<string> {
   const ignore = ['**/node_modules', `**/${PARTS}`];
   const options = { cwd: project?.loaded.root, absolute: true, expandDirectories: false, ignore };
   const files = project ? await glob([...new Set(patternsOf(project))], options) : [];
-  return [manifest, ...files.sort()].map((file) => `${file} ${statOf(file)?.ctimeMs}`).join('\n');
+  return stateOf([manifest, ...files.sort()]);
 }
 
 /** The outputs that the cache vouches for. One drops out when any file that its steps read has changed. */
@@ -51,18 +55,21 @@ export async function watch(
     report(error);
   };
   for (;;) {
-    const read = await snapshot(manifest, undefined);
+    const read = stateOf([manifest]);
     const project = await openProject(options).catch(reportInput);
     // Taken first, so that an edit during the build starts another.
     const before = await snapshot(manifest, project);
     const result = project && (await buildProject(project, options).catch(reportInput));
     const vouchedFor = await upToDate(project);
+    const blamed = result?.failures.flatMap(({ errors }) => errors.map(({ file }) => file)) ?? [];
+    const blamedBefore = stateOf(blamed);
     if (result) report(result);
     for (let changed = !before.startsWith(read), pause = PAUSE_MS; !changed; ) {
       await sleep(pause, undefined, { signal: options.signal });
       const start = performance.now();
       const still = new Set(await upToDate(project));
-      changed = vouchedFor.some((file) => !still.has(file)) || (await snapshot(manifest, project)) !== before;
+      changed = vouchedFor.some((file) => !still.has(file)) || stateOf(blamed) !== blamedBefore;
+      changed ||= (await snapshot(manifest, project)) !== before;
       // Looking takes at most a tenth of the time, however large the project.
       pause = Math.max(PAUSE_MS, 9 * (performance.now() - start));
     }

@@ -1,0 +1,143 @@
+import fs from 'node:fs';
+import { expect, test } from 'vitest';
+import { APP, MAIN, Workshop } from './support.ts';
+
+const FILES = {
+  'main.c': MAIN,
+  'value.c': '#include "value.h"\nint value(void) { return VALUE; }\n',
+  'late/value.h': '#define VALUE 1\n',
+};
+const TARGETS = { app: { ...APP, include_dirs: ['early', 'late'] } };
+
+test('an output is untouched when nothing changed, and restored after a clean or damage', async () => {
+  const shop = new Workshop(FILES, TARGETS);
+  expect(await shop.kiln('build')).toMatchObject({ status: 0, stdout: 'out/app\n' });
+  const { ino, mtimeMs } = fs.statSync(shop.path('out/app'));
+  expect(await shop.build()).toMatchObject({ steps: [], states: ['unchanged'] });
+  shop.write({ 'main.c': `${MAIN}// A comment.\n` });
+  expect(await shop.build()).toMatchObject({ ran: ['compile main.c'], states: ['unchanged'] });
+  expect(fs.statSync(shop.path('out/app'))).toMatchObject({ ino, mtimeMs });
+
+  expect((await shop.kiln('build --clean')).stdout).toBe('out/app\n');
+  expect(shop.has('out/app')).toBe(false);
+  expect(await shop.build()).toMatchObject({ steps: [], states: ['restored'] });
+  fs.writeFileSync(shop.path('out/app'), 'damaged');
+  expect((await shop.build()).states).toEqual(['restored']);
+  expect(await shop.output('out/app')).toBe('1');
+
+  fs.rmSync(`${shop.store}/v1/blobs`, { recursive: true });
+  fs.rmSync(shop.path('out'), { recursive: true });
+  expect((await shop.build()).states).toEqual(['built']);
+  expect(await shop.output('out/app')).toBe('1');
+});
+
+test('every kind of change reaches the output, as it does with the plain tools', async () => {
+  const shop = new Workshop(FILES, TARGETS);
+  const expectValue = async (value, options = {}) => {
+    await shop.build([], options);
+    expect(await shop.output('out/app')).toBe(value);
+  };
+  await expectValue('1');
+  const { atime, mtime } = fs.statSync(shop.path('late/value.h'));
+  shop.write({ 'late/value.h': '#define VALUE 2\n' });
+  fs.utimesSync(shop.path('late/value.h'), atime, mtime);
+  await expectValue('2');
+  shop.write({
+    'early/value.h': '#include <far.h>\n',
+    '../a/far.h': '#define VALUE 3\n',
+    '../b/far.h': '#define VALUE 4\n',
+  });
+  await expectValue('3', { env: { CPATH: shop.path('../a') } });
+  await expectValue('4', { env: { CPATH: shop.path('../b') } });
+  fs.rmSync(shop.path('early'), { recursive: true });
+  await expectValue('2');
+  shop.write({
+    'new.c': '#include <stdio.h>\n__attribute__((constructor)) static void first(void) { printf("0"); }\n',
+  });
+  await expectValue('02');
+
+  expect((await shop.build(['--no-cache'])).ran).toHaveLength(4);
+  expect(await shop.build()).toMatchObject({ steps: [], states: ['unchanged'] });
+  expect((await shop.build([], { env: { KILN_RECACHE: '1' } })).ran).toHaveLength(4);
+});
+
+test('a link follows the libraries that it reads, and a changed compiler is noticed', async () => {
+  const wrapper = (flag) => `#!/bin/sh\nexec g++ ${flag} "$@"\n`;
+  const shop = new Workshop(
+    { 'main.c': MAIN.replace('value())', 'value() + EXTRA)'), 'tools/g++': wrapper('-DEXTRA=0') },
+    { app: { ...APP, libs: ['value'], lib_dirs: ['lib'], host_compiler: 'tools/g++' } },
+  );
+  for (const value of ['5', '6']) {
+    shop.write({ 'lib/value.c': `int value(void) { return ${value}; }\n` });
+    await shop.output('gcc -c lib/value.c -o lib/value.o');
+    await shop.output('ar rc lib/libvalue.a lib/value.o');
+    expect((await shop.build()).ran).toContain('link out/app');
+    expect(await shop.output('out/app')).toBe(value);
+  }
+  shop.write({ 'tools/g++': wrapper('-DEXTRA=10') });
+  await shop.build();
+  expect(await shop.output('out/app')).toBe('16');
+});
+
+test('another checkout reuses compiles and links, and two builds at once take turns', async () => {
+  const shop = new Workshop(FILES, TARGETS);
+  const both = await Promise.all([shop.build(), shop.build()]);
+  expect(both.flatMap(({ states }) => states).sort()).toEqual(['built', 'unchanged']);
+  for (const name of ['main.c', 'value.c', 'late', 'kiln.toml']) {
+    fs.cpSync(shop.path(name), shop.path(`../other/${name}`), { recursive: true });
+  }
+  expect(await shop.build([], { cwd: '../other' })).toMatchObject({ ran: [], states: ['built'] });
+  expect(await shop.output('../other/out/app')).toBe('1');
+});
+
+test('a store that cannot be written does not fail the build', async () => {
+  const shop = new Workshop({ ...FILES, blocked: '' }, TARGETS);
+  shop.env.KILN_DIR = shop.path('blocked/store');
+  await shop.build();
+  expect(await shop.output('out/app')).toBe('1');
+});
+
+test('variants share steps, and merged units stay stable', async () => {
+  const part = (n, add = 0) => `int part${n}(void) { return ${n + add}; }\n`;
+  const numbers = [1, 2, 3, 4, 5, 6];
+  const sum = `${numbers.map((n) => `int part${n}(void);`).join('')}\nint value(void) { return ${numbers.map((n) => `part${n}()`).join('+')}; }\n`;
+  const shop = new Workshop(
+    {
+      'main.c': MAIN,
+      'sum/all.c': sum,
+      'sum/none.c': 'int value(void) { return 0; }\n',
+      ...Object.fromEntries(numbers.map((n) => [`part${n}.c`, part(n)])),
+    },
+    {
+      app: {
+        ...APP,
+        sources: ['*.c', 'sum/{of}.c'],
+        matrix: { of: ['all', 'none'] },
+        output: 'out/{of}',
+        merge: 'cores',
+      },
+    },
+  );
+  const compiles = ({ ran }) => ran.filter((step) => step.startsWith('compile'));
+  expect(compiles(await shop.build(['-j2']))).toHaveLength(4);
+  expect([await shop.output('out/all'), await shop.output('out/none')]).toEqual(['21', '0']);
+  shop.write({ 'part3.c': `${part(3, 100)}/* ${'much longer '.repeat(500)} */\n` });
+  expect(compiles(await shop.build(['-j2']))).toHaveLength(1);
+  shop.write({ 'part0.c': part(0) });
+  expect(compiles(await shop.build(['-j2']))).toHaveLength(1);
+  expect(await shop.output('out/all')).toBe('121');
+});
+
+test('files that clash when merged are compiled separately, and errors name the real file', async () => {
+  const clash = 'static int own = 7;\n';
+  const shop = new Workshop(
+    { 'main.c': clash + MAIN, 'value.c': `${clash}int value(void) { return own; }\n` },
+    { app: { ...APP, merge: 'target' } },
+  );
+  expect((await shop.build()).steps.map(({ state }) => state)).toEqual(['split', 'ran', 'ran', 'ran']);
+  expect(await shop.output('out/app')).toBe('7');
+  expect((await shop.build()).steps).toEqual([]);
+  shop.write({ 'value.c': '\nint value(void) { return nothing; }\n' });
+  const { failures } = await shop.json('build');
+  expect(failures).toMatchObject([{ errors: [{ file: shop.path('value.c'), line: 2 }] }]);
+});
