@@ -14,5 +14,11 @@ case ${1-} in
   if [ -O "$kiln_client" ] && [ -x "$kiln_client" ]; then exec "$kiln_client" "$0" "$@"; fi
   ;;
 esac
+# Node takes longer to read these certificates than a build takes to find nothing to do, and only the
+# server needs them. src/cli/build-action.ts puts the variable back.
+if [ "${1-}" = build ] && [ -n "${NODE_EXTRA_CA_CERTS-}" ]; then
+  export KILN_DEFERRED_CA_CERTS="$NODE_EXTRA_CA_CERTS"
+  unset NODE_EXTRA_CA_CERTS
+fi
 kiln_self=$(readlink -f -- "$0")
 exec node "${kiln_self%/*}/cli.js" "$@"

@@ -8,7 +8,7 @@ import { build } from 'esbuild';
 const root = path.resolve(import.meta.dirname, '..');
 const dist = path.resolve(root, process.argv[2] ?? 'dist');
 const read = (file) => fs.readFileSync(path.join(root, file), 'utf8');
-const { version } = JSON.parse(read('package.json'));
+const { version, dependencies } = JSON.parse(read('package.json'));
 
 // Any change to the code makes a new id, so that a running server of the old code is replaced.
 const sources = ['src', 'native', 'bin'].flatMap((folder) =>
@@ -23,6 +23,9 @@ const id = createHash('sha256')
   .digest('hex')
   .slice(0, 12);
 
+// Every build loads these, and finding and reading their many files is much of the time of one with nothing to do.
+const BUNDLED = ['p-limit', 'smol-toml', 'tinyglobby', 'valibot'];
+
 fs.rmSync(dist, { recursive: true, force: true });
 await build({
   absWorkingDir: root,
@@ -33,7 +36,7 @@ await build({
   format: 'esm',
   platform: 'node',
   target: 'node20',
-  packages: 'external',
+  external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
   define: { KILN_BUILD: JSON.stringify({ id, version }) },
 });
 

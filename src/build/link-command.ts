@@ -29,9 +29,13 @@ function runpathOf({ root }: Planning, variant: Variant): string {
 }
 
 function libraryArgs({ spell }: Planning, variant: Variant, parts: Variant[]): string[] {
-  // nvcc refuses a file whose ending it does not know, such as .so.1.
+  // nvcc refuses a file whose ending it does not know, such as .so.1. hipcc unpacks an archive in a folder
+  // with a random name, which keeps the link out of the cache and is needed only for relocatable device code.
+  const unpacks =
+    parts.some((part) => platformOf(architecturesOf(part)) === 'hip') && !parts.some(({ target }) => target.rdc);
+  const direct = unpacks ? /\.o$/ : /\.[ao]$/;
   const byPath = (file: string): string[] =>
-    /\.[ao]$/.test(file) ? [spell(file)] : [`-L${spell(path.dirname(file))}`, `-l:${path.basename(file)}`];
+    direct.test(file) ? [spell(file)] : [`-L${spell(path.dirname(file))}`, `-l:${path.basename(file)}`];
   return [
     ...linkedBy(variant).flatMap(({ target }) => byPath(target.output ?? '')),
     ...parts.flatMap(({ target }) => (target.lib_dirs ?? []).map((folder) => `-L${spell(folder)}`)),

@@ -79,7 +79,7 @@ function mistakeOf(issues: v.BaseIssue<unknown>[]): Mistake {
   if (issue.input === undefined) return new Mistake(keys, `missing; add ${last} = ${TARGET.entries.kind.message}`);
   const choices = issue.type === 'picklist' ? [...issue.message.matchAll(/"(.*?)"/g)].map(([, name = '']) => name) : [];
   const shown = typeof issue.input === 'string' ? JSON.stringify(issue.input.slice(0, 100)) : issue.received;
-  return new Mistake(keys, `expected ${issue.message}, but found ${shown}`, [String(issue.input), choices]);
+  return new Mistake(keys, `expected ${issue.message}, but found ${shown}`, [shown, choices]);
 }
 
 function checkKeys(keys: KeyPath, target: BuildTarget): void {

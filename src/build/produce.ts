@@ -68,7 +68,8 @@ async function publish(workshop: Workshop, product: Product, made: Made[]): Prom
   }
   const receipts = made.flatMap(({ receipt }) => receipt ?? []);
   if (receipts.length === made.length && canBeSealed(product)) {
-    await tools.ask('seal', { wanted: wantedOf(product), receipts }, signal);
+    const cpuMs = made.reduce((sum, step) => sum + step.cpuMs, 0);
+    await tools.ask('seal', { wanted: wantedOf(product), receipts, cpuMs }, signal);
   }
   return delivery.changed ? 'built' : 'unchanged';
 }

@@ -37,5 +37,5 @@ export interface Questions {
   survey: { ask: { wanted: Wanted[]; restore: boolean }; answer: Freshness[] };
   step: { ask: Action; answer: Stepped };
   /** These steps, the last of which made this output, and it passed its checks. */
-  seal: { ask: { wanted: Wanted; receipts: Receipt[] }; answer: boolean };
+  seal: { ask: { wanted: Wanted; receipts: Receipt[]; cpuMs: number }; answer: boolean };
 }

@@ -13,6 +13,7 @@ import type { Tools } from './tools.ts';
 export interface Made {
   output: string;
   receipt: Receipt | undefined;
+  cpuMs: number;
 }
 
 export type Outcome = Made | 'failed' | 'skipped';
@@ -102,7 +103,7 @@ export class Runner {
     if (made) {
       const time = stepped.cpuMs ?? (stepped.cached ? 0 : ms);
       if (kind === 'compile' && inputs.length === 1 && time) notebook.notes.times[inputs[0] ?? ''] = time;
-      return { output, receipt: stepped.receipt };
+      return { output, receipt: stepped.receipt, cpuMs: time };
     }
     if (!mayFail) this.fail(this.#failureOf(action, stepped, timeoutMs ?? 0));
     return 'failed';

@@ -88,6 +88,10 @@ async function perform(targets: string[], flags: Flags, progress: Progress, sign
 }
 
 export async function runBuild(targets: string[], flags: Flags): Promise<void> {
+  const { env } = process;
+  // bin/kiln.sh set it aside.
+  if (env.KILN_DEFERRED_CA_CERTS) env.NODE_EXTRA_CA_CERTS = env.KILN_DEFERRED_CA_CERTS;
+  delete env.KILN_DEFERRED_CA_CERTS;
   const progress = new Progress();
   const stop = new AbortController();
   // Tools run in process groups of their own, which the terminal's signals do not reach.

@@ -60,7 +60,7 @@ test('relocatable device code links across a static library, for CUDA and HIP', 
     },
   );
   expect((await shop.build(['near'])).states).toEqual(['built', 'built', 'built', 'built']);
-  expect((await shop.build()).steps).toEqual([]);
+  expect((await shop.kiln('check out/sm_90/near --runs-on sm_90')).status).toBe(0);
 });
 
 test('objects, archives and libraries link into a program that finds them, under any names', async () => {

@@ -71,6 +71,15 @@ test('--dry-run writes nothing; MAX_JOBS, --trace and --timings show in the reco
   expect((await shop.kiln('build', { env: { NUM_BUILDERS: 'many' } })).stderr).toContain('NUM_BUILDERS is "many"');
 });
 
+test('tools get the environment as it was given', async () => {
+  const telling = '#!/bin/sh\nenv | grep CA_CERTS >&2\nexit 1\n';
+  const shop = new Workshop({ 'main.c': MAIN, 'g++': telling }, { app: { ...APP, host_compiler: './g++' } });
+  const { failures } = await shop.json('build --no-cache', { env: { NODE_EXTRA_CA_CERTS: '/dev/null' } });
+  expect(failures[0].message.split('\n').filter((line) => /^(NODE|KILN)_/.test(line))).toEqual([
+    'NODE_EXTRA_CA_CERTS=/dev/null',
+  ]);
+});
+
 test('a terminal gets one line with an estimate', async () => {
   const shop = new Workshop(FILES, { app: APP });
   const terminal = 'import pty, sys; pty.spawn(sys.argv[1:])';

@@ -25,6 +25,7 @@ interface Part {
 interface Seal {
   parts: Part[];
   artifact: Artifact;
+  cpuMs: number;
 }
 
 const MAX_SEALS = 6;
@@ -65,7 +66,9 @@ export async function survey(
       fs.mkdirSync(path.dirname(one.output), { recursive: true });
       await publish(engine.store, [{ path: one.output, content: seal.artifact }], request.umask);
       // Any verdict so far may have been about the file that was there.
-      for (const [key, verdict] of verdicts) if (!verdict) verdicts.delete(key);
+      verdicts.clear();
+      engine.counters.add('hits');
+      engine.counters.add('saved ms', seal.cpuMs);
       return 'restored';
     }
     return 'stale';
@@ -107,7 +110,7 @@ async function gather(engine: Engine, request: Request, receipts: Receipt[]): Pr
 export async function seal(
   engine: Engine,
   request: Request,
-  { wanted, receipts }: Questions['seal']['ask'],
+  { wanted, receipts, cpuMs }: Questions['seal']['ask'],
 ): Promise<boolean> {
   const published = engine.files.content(wanted.output);
   const digest = receipts.at(-1)?.digest;
@@ -124,7 +127,7 @@ export async function seal(
     }
   }
   const key = keyMaker(engine, request)(wanted);
-  const fresh: Seal = { parts, artifact: { digest, executable: published.endsWith('x') } };
+  const fresh: Seal = { parts, cpuMs, artifact: { digest, executable: published.endsWith('x') } };
   const others = (engine.store.readEntry<Seal[]>(key) ?? []).filter(
     (other) => JSON.stringify(other.parts) !== JSON.stringify(parts),
   );

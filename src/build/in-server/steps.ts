@@ -72,6 +72,7 @@ async function linkAfresh(session: Session, key: string, output: string): Promis
     mayFail: true,
   });
   const stepped = { status: linked.status, messages: textOf(linked), cached: false };
+  if (linked.status === 0 && session.unstable) engine.counters.add(`not stored: ${session.unstable}`);
   if (linked.status !== 0 || session.unstable || settings.readonly) return stepped;
   const content = artifactOf(output);
   await engine.tryStoring(async () => {
