@@ -29,13 +29,16 @@ function runpathOf({ root }: Planning, variant: Variant): string {
 }
 
 function libraryArgs({ spell }: Planning, variant: Variant, parts: Variant[]): string[] {
-  // nvcc refuses a file whose ending it does not know, such as .so.1. hipcc unpacks an archive in a folder
-  // with a random name, which keeps the link out of the cache and is needed only for relocatable device code.
-  const unpacks =
-    parts.some((part) => platformOf(architecturesOf(part)) === 'hip') && !parts.some(({ target }) => target.rdc);
-  const direct = unpacks ? /\.o$/ : /\.[ao]$/;
-  const byPath = (file: string): string[] =>
-    direct.test(file) ? [spell(file)] : [`-L${spell(path.dirname(file))}`, `-l:${path.basename(file)}`];
+  const isHip = parts.some((part) => platformOf(architecturesOf(part)) === 'hip');
+  const rdc = parts.some(({ target }) => target.rdc);
+  const byPath = (file: string): string[] => {
+    // nvcc refuses a file whose ending it does not know, such as .so.1.
+    if (!/\.[ao]$/.test(file)) return [`-L${spell(path.dirname(file))}`, `-l:${path.basename(file)}`];
+    // hipcc unpacks any argument that ends in .a, in a folder whose random name keeps the link out of the
+    // cache. Only relocatable device code needs that.
+    const hidden = isHip && !rdc && file.endsWith('.a') && !spell(file).includes(',');
+    return [hidden ? `-Wl,--start-group,${spell(file)},--end-group` : spell(file)];
+  };
   return [
     ...linkedBy(variant).flatMap(({ target }) => byPath(target.output ?? '')),
     ...parts.flatMap(({ target }) => (target.lib_dirs ?? []).map((folder) => `-L${spell(folder)}`)),

@@ -76,7 +76,7 @@ function mistakeOf(issues: v.BaseIssue<unknown>[]): Mistake {
   if (isUnknown(issue)) {
     return new Mistake(keys, 'unknown key', [last, Object.keys((keys.length > 3 ? CHECK : TARGET).entries)]);
   }
-  if (issue.input === undefined) return new Mistake(keys, `missing; add ${last} = ${TARGET.entries.kind.message}`);
+  if (issue.input === undefined) return new Mistake(keys, `missing; set it to ${TARGET.entries.kind.message}`);
   const choices = issue.type === 'picklist' ? [...issue.message.matchAll(/"(.*?)"/g)].map(([, name = '']) => name) : [];
   const shown = typeof issue.input === 'string' ? JSON.stringify(issue.input.slice(0, 100)) : issue.received;
   return new Mistake(keys, `expected ${issue.message}, but found ${shown}`, [shown, choices]);

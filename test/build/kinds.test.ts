@@ -63,6 +63,19 @@ test('relocatable device code links across a static library, for CUDA and HIP', 
   expect((await shop.kiln('check out/sm_90/near --runs-on sm_90')).status).toBe(0);
 });
 
+test('a HIP program that links an archive is cached whole', async () => {
+  const shop = new Workshop(
+    { 'main.c': MAIN, 'k.hip': `${TINY_HIP + KERNEL}extern "C" int value() { return 4; }\n` },
+    {
+      k: { kind: 'static', sources: ['k.hip'], archs: ['gfx906'], output: 'out/libk.a' },
+      app: { ...APP, link: ['k'], runpath: '$ORIGIN', check: { arch: ['gfx906'] } },
+    },
+  );
+  await shop.build();
+  expect(await shop.output('out/app')).toBe('4');
+  expect((await shop.build()).steps).toEqual([]);
+});
+
 test('objects, archives and libraries link into a program that finds them, under any names', async () => {
   const shop = new Workshop(
     {
