@@ -29,7 +29,12 @@ const BUNDLED = ['p-limit', 'smol-toml', 'tinyglobby', 'valibot'];
 fs.rmSync(dist, { recursive: true, force: true });
 await build({
   absWorkingDir: root,
-  entryPoints: { index: 'src/index.ts', cli: 'src/cli/main.ts', server: 'src/server/main.ts' },
+  entryPoints: {
+    index: 'src/index.ts',
+    cli: 'src/cli/main.ts',
+    server: 'src/server/main.ts',
+    bzip2: 'src/miopen/bzip2-worker.ts',
+  },
   outdir: dist,
   bundle: true,
   splitting: true,

@@ -1,5 +1,4 @@
 // What `kiln build` does with its flags.
-import os from 'node:os';
 import path from 'node:path';
 import { InputError } from '../base/errors.ts';
 import { isInside, writeAtomically } from '../base/files.ts';
@@ -10,6 +9,7 @@ import { shellWord } from '../build/export/make.ts';
 import { openProject, parseJobs } from '../build/project.ts';
 import { traceOf } from '../build/trace.ts';
 import { Progress, timingsOf } from './build-progress.ts';
+import { interruptibly } from './interrupt.ts';
 import type { JsonOption } from './print.ts';
 
 interface Flags extends JsonOption, Pick<BuildOptions, 'keepGoing' | 'dryRun' | 'cache' | 'buildDir'> {
@@ -93,20 +93,9 @@ export async function runBuild(targets: string[], flags: Flags): Promise<void> {
   if (env.KILN_DEFERRED_CA_CERTS) env.NODE_EXTRA_CA_CERTS = env.KILN_DEFERRED_CA_CERTS;
   delete env.KILN_DEFERRED_CA_CERTS;
   const progress = new Progress();
-  const stop = new AbortController();
   // Tools run in process groups of their own, which the terminal's signals do not reach.
-  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
-    process.once(name, () => {
-      stop.abort(name);
-      if (flags.file === '-') process.stdin.destroy();
-    });
-  }
-  try {
-    await perform(targets, flags, progress, stop.signal);
-  } catch (error) {
-    if (!stop.signal.aborted) throw error;
-    process.exitCode = 128 + os.constants.signals[stop.signal.reason as NodeJS.Signals];
-  } finally {
-    progress.clear();
-  }
+  await interruptibly((signal) => {
+    if (flags.file === '-') signal.addEventListener('abort', () => process.stdin.destroy());
+    return perform(targets, flags, progress, signal).finally(() => progress.clear());
+  });
 }

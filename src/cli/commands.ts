@@ -5,6 +5,8 @@ export const COMMANDS = new Map<string, () => Promise<{ register(program: Comman
   ['build', () => import('./build.ts')],
   ['inspect', () => import('./inspect.ts')],
   ['check', () => import('./check.ts')],
+  ['exec', () => import('./exec.ts')],
+  ['miopen', () => import('./miopen.ts')],
   ['toolchain', () => import('./toolchain.ts')],
   ['stats', () => import('./stats.ts')],
   ['cache', () => import('./cache.ts')],

@@ -10,6 +10,8 @@ import { answerBuild } from '../build/in-server/answer.ts';
 import { type Compiled, compile, type Declined } from '../drivers/compile.ts';
 import { Engine } from '../engine/engine.ts';
 import type { Request } from '../engine/session.ts';
+import { serveExec } from '../exec/serve.ts';
+import { compileKernel } from '../miopen/kernel-step.ts';
 import { cleanIfDue } from '../store/upkeep.ts';
 import { type Command, decodeRequest, FRAME, frame, MAX_REQUEST_BYTES, type Message, type Work } from './protocol.ts';
 
@@ -32,6 +34,8 @@ export interface Status {
 const WORK: Record<Work, (engine: Engine, request: Request) => Promise<Compiled | Declined>> = {
   compile,
   build: answerBuild,
+  exec: serveExec,
+  kernel: compileKernel,
 };
 
 const CLIENT_GONE = new Error('the client has gone');
