@@ -1,4 +1,5 @@
 // Bundles src/ into dist/, or into the folder named by the first argument.
+import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -7,7 +8,7 @@ import { build } from 'esbuild';
 const root = path.resolve(import.meta.dirname, '..');
 const dist = path.resolve(root, process.argv[2] ?? 'dist');
 const read = (file) => fs.readFileSync(path.join(root, file), 'utf8');
-const { version } = JSON.parse(read('package.json'));
+const { version, dependencies } = JSON.parse(read('package.json'));
 
 // Any change to the code makes a new id, so that a running server of the old code is replaced.
 const sources = ['src', 'native', 'bin'].flatMap((folder) =>
@@ -22,18 +23,40 @@ const id = createHash('sha256')
   .digest('hex')
   .slice(0, 12);
 
+// Every build loads these, and finding and reading their many files is much of the time of one with nothing to do.
+const BUNDLED = ['p-limit', 'smol-toml', 'tinyglobby', 'valibot'];
+
 fs.rmSync(dist, { recursive: true, force: true });
 await build({
   absWorkingDir: root,
-  entryPoints: { cli: 'src/cli/main.ts', server: 'src/server/main.ts', bzip2: 'src/miopen/bzip2-worker.ts' },
+  entryPoints: {
+    index: 'src/index.ts',
+    cli: 'src/cli/main.ts',
+    server: 'src/server/main.ts',
+    bzip2: 'src/miopen/bzip2-worker.ts',
+  },
   outdir: dist,
   bundle: true,
   splitting: true,
   format: 'esm',
   platform: 'node',
   target: 'node20',
-  packages: 'external',
+  external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
   define: { KILN_BUILD: JSON.stringify({ id, version }) },
+});
+
+// `npm run lint` checks the types; this only writes them out for the library's users.
+const declare = [
+  '--noCheck',
+  '--noEmit',
+  'false',
+  '--declaration',
+  '--emitDeclarationOnly',
+  '--outDir',
+  `${dist}/types`,
+];
+execFileSync(process.execPath, [`${root}/node_modules/typescript/bin/tsc`, '-p', root, ...declare], {
+  stdio: 'inherit',
 });
 
 const commands = [...read('src/cli/commands.ts').matchAll(/\['([\w-]+)', \(\) =>/g)].map(([, name]) => name);
