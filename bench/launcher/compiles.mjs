@@ -1,6 +1,6 @@
 // One file through a series of edits, with each tool.
 import fs from 'node:fs';
-import { median, printTable, Rig } from './rig.mjs';
+import { CORES, median, printTable, Rig } from './rig.mjs';
 
 function checkout(rig, subject, name, { host = 1, kernel = 1, comment = '', file = subject.file, symbol = '' } = {}) {
   const text = subject.text
@@ -107,14 +107,15 @@ export async function editsOf(name, subject, tools, rounds) {
   const twoCores = { kiln: [], threads: [] };
   for (let round = 0; round < rounds; round++) {
     samples.plain.push(await Rig.use('plain', 1, cold(subject)));
-    for (const tool of round === 0 ? tools : ['kiln'])
+    for (const tool of round === 0 ? tools : tools.filter((tool) => tool === 'kiln'))
       samples[tool].push(await Rig.use(tool, 1, (rig) => series(rig, subject)));
+    if (!tools.includes('kiln') || CORES.length < 2) continue;
     twoCores.kiln.push(await Rig.use('kiln', 2, cold(subject)));
     if (subject.driver === 'nvcc') twoCores.threads.push(await Rig.use('plain', 2, cold(subject, ['--threads', '2'])));
   }
   const plain = median([shares.total, ...samples.plain]);
   const floor = floors(shares, name, subject.driver);
-  const rows = Object.keys(samples.kiln[0]).map((row) => [
+  const rows = Object.keys(samples[tools[0]][0]).map((row) => [
     row,
     ...tools.map((tool) => {
       const seconds = median(samples[tool].map((times) => times[row]));
@@ -124,9 +125,10 @@ export async function editsOf(name, subject, tools, rounds) {
   ]);
   const share = (times) => (median(times) / plain).toFixed(3);
   printTable(`${name}: plain ${plain.toFixed(1)} s`, ['share of plain', ...tools, 'floor'], rows);
-  console.log(
-    `\nCold on two cores: kiln ${share(twoCores.kiln)}${twoCores.threads.length ? `, nvcc --threads 2 ${share(twoCores.threads)}` : ''}.`,
-  );
+  if (twoCores.kiln.length > 0)
+    console.log(
+      `\nCold on two cores: kiln ${share(twoCores.kiln)}${twoCores.threads.length ? `, nvcc --threads 2 ${share(twoCores.threads)}` : ''}.`,
+    );
   console.log(
     `Plain phases: ${['preprocess', 'split', 'host'].map((phase) => `${phase} ${shares[phase].toFixed(2)}`).join(', ')}.`,
   );
