@@ -1,0 +1,42 @@
+// The entry of a result's key: a short list of candidates, newest first.
+import { type Digest, isDigest } from '../base/digest.ts';
+import type { Store } from './store.ts';
+
+export interface Candidate<T = unknown> {
+  /** A blob holding, as JSON, the facts under which the result is right. */
+  facts: Digest;
+  /** Tells apart results that have the same facts. */
+  variant: string;
+  result: T;
+  /** The blobs that the result names. Absent from a result that must not leave this machine. */
+  blobs?: Digest[];
+  /** It came from a shared cache or an import, so the names in it are not to be trusted. */
+  foreign?: boolean;
+}
+
+export type Portable<T = unknown> = Candidate<T> & { blobs: Digest[] };
+
+export const MAX_CANDIDATES = 12;
+
+export function isPortable(value: unknown): value is Portable {
+  const { facts, variant, blobs } = (value ?? {}) as Partial<Candidate>;
+  return isDigest(facts) && typeof variant === 'string' && Array.isArray(blobs) && blobs.every(isDigest);
+}
+
+/** Every `digest` field, at any depth. Not all of them name blobs. */
+export function digestsIn(value: unknown, found = new Set<Digest>()): Set<Digest> {
+  if (typeof value !== 'object' || value === null) return found;
+  for (const [name, inner] of Object.entries(value)) {
+    if (name === 'digest' && isDigest(inner)) found.add(inner);
+    else digestsIn(inner, found);
+  }
+  return found;
+}
+
+/** Writers that race may drop each other's candidate, which costs a miss and nothing else. */
+export function addCandidate(store: Store, key: Digest, candidate: Candidate): void {
+  const others = (store.readEntry<Candidate[]>(key) ?? []).filter(
+    (other) => other.facts !== candidate.facts || other.variant !== candidate.variant,
+  );
+  store.writeEntry(key, [candidate, ...others].slice(0, MAX_CANDIDATES));
+}

@@ -1,0 +1,94 @@
+// Any server that answers GET, HEAD and PUT. Folders are made with MKCOL where WebDAV asks for that.
+import type { OutgoingHttpHeaders } from 'node:http';
+import { digestOf } from '../../base/digest.ts';
+import type { Backend, Payload, Sink, Watch } from './backend.ts';
+import { type Location, prefixOf } from './location.ts';
+import { encodePath, refusal, WebClient, type WebReply } from './web.ts';
+
+const MAX_REDIRECTS = 3;
+/** RFC 4918 says 409 for a missing parent; some servers say 404, and Apache 403. */
+const NO_PARENT = [403, 404, 409];
+
+function credentialsOf({ user, password, options }: Location): OutgoingHttpHeaders {
+  const headers: OutgoingHttpHeaders = {};
+  if (options.token) headers.authorization = `Bearer ${options.token}`;
+  else if (user || password) headers.authorization = `Basic ${Buffer.from(`${user}:${password}`).toString('base64')}`;
+  for (const header of options.header ?? []) {
+    const [, name = '', value] = /^([\w-]+). *(.*)/.exec(header) ?? [];
+    headers[name.toLowerCase()] = value;
+  }
+  return headers;
+}
+
+export class HttpBackend implements Backend {
+  readonly #client: WebClient;
+  readonly #headers: OutgoingHttpHeaders;
+  readonly #origin: string;
+
+  constructor(private readonly location: Location) {
+    const { tls, host, port, options } = location;
+    this.#client = new WebClient(options);
+    this.#headers = credentialsOf(location);
+    this.#origin = `${tls ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}${port ? `:${port}` : ''}`;
+  }
+
+  get(name: string, sink: Sink, watch: Watch): Promise<boolean> {
+    return this.#read('GET', name, sink, watch);
+  }
+
+  has(name: string, watch: Watch): Promise<boolean> {
+    return this.#read('HEAD', name, undefined, watch);
+  }
+
+  async put(name: string, body: Payload, watch: Watch): Promise<void> {
+    const url = this.#urlOf(name);
+    const headers = { 'content-type': 'application/octet-stream', ...this.#headers };
+    const send = (): Promise<WebReply> => this.#client.send({ method: 'PUT', url, headers, body }, watch);
+    // A server that refuses a large body may hang up before its refusal has been read.
+    let reply = await send().catch(async (error) => {
+      if (!(await this.#makeFolder(new URL('.', url), watch))) throw error;
+      return send();
+    });
+    if (NO_PARENT.includes(reply.status)) {
+      await this.#makeFolder(new URL('.', url), watch);
+      reply = await send();
+    }
+    if (!reply.ok) throw refusal(reply);
+  }
+
+  close(): void {
+    this.#client.close();
+  }
+
+  #urlOf(name: string): URL {
+    const { path, options } = this.location;
+    const full = prefixOf(this.location) + name;
+    // Bazel's servers take only ac/DIGEST, and a flat one makes no folders.
+    const placed =
+      options.layout === 'bazel' ? `ac/${digestOf(full)}` : options.layout === 'flat' ? full.replaceAll('/', '-') : full;
+    return new URL(this.#origin + encodePath(`${path.replace(/\/$/, '')}/${placed}`));
+  }
+
+  async #read(method: string, name: string, sink: Sink | undefined, watch: Watch): Promise<boolean> {
+    let url = this.#urlOf(name);
+    const { origin } = url;
+    for (let redirects = 0; ; redirects++) {
+      // Credentials are for the server that the user named, not for wherever it points.
+      const headers = url.origin === origin ? this.#headers : {};
+      const reply = await this.#client.send({ method, url, headers, sink }, watch);
+      const { status } = reply;
+      if (status === 200) return true;
+      if ([204, 404, 410].includes(status) || (method === 'HEAD' && [405, 501].includes(status))) return false;
+      if (!reply.headers.location || status >= 400 || redirects === MAX_REDIRECTS) throw refusal(reply);
+      url = new URL(reply.headers.location, url);
+    }
+  }
+
+  async #makeFolder(url: URL, watch: Watch): Promise<boolean> {
+    const make = (): Promise<WebReply> => this.#client.send({ method: 'MKCOL', url, headers: this.#headers }, watch);
+    const reply = await make();
+    if (![404, 409].includes(reply.status) || url.pathname === '/') return reply.ok;
+    await this.#makeFolder(new URL('..', url), watch);
+    return (await make()).ok;
+  }
+}

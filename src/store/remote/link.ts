@@ -1,0 +1,104 @@
+// The line to one shared cache: its back end, behind deadlines and a circuit breaker.
+import type { Environment } from '../../base/files.ts';
+import { asFault, type Backend, Fault, payloadOf, type Watch } from './backend.ts';
+import { Breaker } from './breaker.ts';
+import { withoutSecrets } from './configure.ts';
+import { withDeadline } from './deadline.ts';
+import type { Location } from './location.ts';
+import { openBackend } from './open.ts';
+
+/** How many times the timeout each kind of operation may go without progress. */
+export const PATIENCE = { lookup: 1, download: 5, probe: 5, upload: 30 } as const;
+/** Loading a library and finding credentials. */
+const OPENING_MS = 10_000;
+/** Probes read this. It is written only to S3, where a missing object can look like a forbidden one. */
+const MARKER = 'v1/marker';
+
+export function leaveMarker(backend: Backend, watch: Watch): Promise<void> {
+  return backend.put(MARKER, payloadOf(Buffer.from('kiln\n')), watch);
+}
+
+/** Takes a denial that may only mean absence for that. */
+export function absentIfHidden(error: unknown): false {
+  if (!(error instanceof Fault && error.mayBeAbsent)) throw error;
+  return false;
+}
+
+export class Link {
+  readonly breaker: Breaker;
+  onRecovery = (): void => {};
+  #backend: Promise<Backend> | undefined;
+  #closed = false;
+
+  constructor(
+    readonly location: Location,
+    private readonly env: Environment,
+    private readonly timeoutMs: number,
+    private readonly report: (fault: Fault) => void,
+  ) {
+    const probe = async (): Promise<boolean> => this.#closed || !(await this.check(PATIENCE.probe, false));
+    this.breaker = new Breaker(timeoutMs * 0.9, probe, () => this.#closed || this.onRecovery());
+  }
+
+  get writable(): boolean {
+    return !this.location.options.readonly && !this.location.options.anonymous;
+  }
+
+  /** Throws a `Fault`, which has been counted. */
+  async run<T>(kind: keyof typeof PATIENCE, work: (backend: Backend, watch: Watch) => Promise<T>): Promise<T> {
+    const startedAt = performance.now();
+    try {
+      const result = await this.#attempt(PATIENCE[kind], work);
+      if (kind !== 'upload') this.breaker.succeeded();
+      return result;
+    } catch (error) {
+      const fault = error as Fault;
+      this.report(fault);
+      // A cache that is full, or takes no writes from this user, is still worth reading.
+      const down = kind === 'upload' ? /unreachable|timeout/.test(fault.kind) : fault.kind !== 'damaged';
+      if (down) this.breaker.failed(performance.now() - startedAt);
+      throw fault;
+    }
+  }
+
+  /** What is wrong with the cache, if anything. `strict` wants proof that objects can be read. */
+  async check(patience: number, strict: boolean): Promise<Fault | undefined> {
+    try {
+      await this.#attempt(patience, async (backend, watch) => {
+        const read = (): Promise<boolean> => backend.get(MARKER, () => {}, { ...watch, moved: () => {} });
+        await read().catch(async (error) => {
+          absentIfHidden(error);
+          if (!strict) return;
+          if (this.writable) await leaveMarker(backend, watch);
+          await read();
+        });
+      });
+      return undefined;
+    } catch (fault) {
+      return fault as Fault;
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.breaker.close();
+    const opened = this.#backend?.then((backend) => backend.close()).catch(() => {});
+    // One that is still finding its credentials is not waited for.
+    await Promise.race([opened, new Promise(setImmediate)]);
+  }
+
+  async #attempt<T>(patience: number, work: (backend: Backend, watch: Watch) => Promise<T>): Promise<T> {
+    try {
+      this.#backend ??= withDeadline(OPENING_MS, () => openBackend(this.location, this.env)).catch((error) => {
+        this.#backend = undefined;
+        throw error;
+      });
+      const backend = await this.#backend;
+      if (this.#closed) throw new Fault('unreachable', 'the connection was closed');
+      return await withDeadline(this.timeoutMs * patience, (watch) => work(backend, watch));
+    } catch (error) {
+      const { kind, message } = asFault(error);
+      throw new Fault(kind, withoutSecrets(message, this.location).replace(/\s+/g, ' ').slice(0, 200));
+    }
+  }
+}

@@ -1,0 +1,156 @@
+// Where a shared cache is and how to use it, read from a URL. No message here repeats any part of
+// the text, which may hold a password in an unexpected place.
+import { InputError } from '../../base/errors.ts';
+import { SETTINGS } from '../../base/settings.ts';
+import { parseDuration } from '../../base/units.ts';
+
+export type Kind = 'redis' | 's3' | 'http' | 'folder';
+
+export interface Location {
+  kind: Kind;
+  /** For people: without credentials or options. */
+  label: string;
+  tls: boolean;
+  /** For S3, the bucket. Empty for a folder or a Unix socket. */
+  host: string;
+  port: number | undefined;
+  /** Decoded. */
+  path: string;
+  user: string;
+  password: string;
+  options: Options;
+}
+
+export interface Options {
+  readonly?: boolean;
+  prefix?: string;
+  /** Files in PEM form. */
+  ca?: string;
+  cert?: string;
+  key?: string;
+  db?: number;
+  /** Milliseconds. */
+  ttl?: number;
+  cluster?: boolean;
+  node?: string[];
+  endpoint?: string;
+  region?: string;
+  anonymous?: boolean;
+  virtual_host?: boolean;
+  token?: string;
+  header?: string[];
+  layout?: string;
+}
+
+type Row = [kinds: Kind[], parse: (text: string) => unknown, expects: string];
+
+const NETWORK: Kind[] = ['redis', 's3', 'http'];
+const matching = (pattern: RegExp) => (text: string) => (pattern.test(text) ? text : undefined);
+const flag = (kinds: Kind[]): Row => [kinds, (text) => SETTINGS.readonly.kind.parse(text || '1', String), '1 or 0'];
+const FILE: Row = [NETWORK, matching(/^\//), 'an absolute path'];
+const folded = (text: string): string => text.split('/').filter(Boolean).join('/');
+
+const OPTIONS: Record<keyof Options, Row> = {
+  readonly: flag([...NETWORK, 'folder']),
+  prefix: [[...NETWORK, 'folder'], (text) => (/(^|\/)\.\.?(\/|$)/.test(text) ? undefined : folded(text)), 'a name'],
+  ca: FILE,
+  cert: FILE,
+  key: FILE,
+  db: [['redis'], (text) => (/^\d{1,9}$/.test(text) ? Number(text) : undefined), 'a number'],
+  ttl: [['redis'], (text) => parseDuration(/^\d+$/.test(text) ? `${text}s` : text), 'a time such as 12h or 30d'],
+  cluster: flag(['redis']),
+  node: [['redis'], matching(/^[^\s@/]+:\d{1,5}$/), 'HOST:PORT'],
+  endpoint: [['s3'], (text) => (/^https?:\/\/[^@]+$/.test(text) && URL.canParse(text) ? text : undefined), 'a URL'],
+  region: [['s3'], matching(/^[\w-]+$/), 'a name such as eu-west-1'],
+  anonymous: flag(['s3']),
+  virtual_host: flag(['s3']),
+  token: [['http'], matching(/^[ -~]+$/), 'printable text'],
+  header: [['http'], matching(/^[\w-]+[:=][ -~]*$/), 'NAME:VALUE'],
+  layout: [['http'], matching(/^(subdirs|flat|bazel)$/), 'subdirs, flat or bazel'],
+};
+
+const SCHEMES = new Map<string, [kind: Kind, tls: boolean]>([
+  ['redis', ['redis', false]],
+  ['rediss', ['redis', true]],
+  ['redis+unix', ['redis', false]],
+  ['valkey', ['redis', false]],
+  ['valkeys', ['redis', true]],
+  ['s3', ['s3', true]],
+  ['http', ['http', false]],
+  ['https', ['http', true]],
+  ['file', ['folder', false]],
+]);
+
+export function isKnownScheme(text: string): boolean {
+  return SCHEMES.has(text.split(':')[0]?.toLowerCase() ?? '');
+}
+
+/** A `%` that starts no escape stands for itself. */
+export function decoded(text: string): string {
+  return text.replace(/(%[0-9a-f]{2})+/gi, (run) => Buffer.from(run.replaceAll('%', ''), 'hex').toString());
+}
+
+export type Pairs = [name: string, value: string | undefined][];
+
+function parseOptions(kind: Kind, pairs: Pairs, place: string): Options {
+  const rows = Object.entries(OPTIONS).filter(([, [kinds]]) => kinds.includes(kind));
+  const options: Record<string, unknown> = {};
+  for (const [at, [name, text]] of pairs.entries()) {
+    if (text === undefined) continue;
+    const [, parse, expects] = rows.find(([known]) => known === name)?.[1] ?? [];
+    if (!parse) {
+      throw new InputError(`${place}: option ${at + 1} is unknown; use ${rows.map(([known]) => known).join(', ')}`);
+    }
+    const value = parse(text);
+    if (value === undefined) throw new InputError(`${place}: ${name} is not valid; use ${expects}`);
+    options[name] = name === 'node' || name === 'header' ? [...((options[name] as unknown[]) ?? []), value] : value;
+  }
+  return options;
+}
+
+/** `place` names the text in messages. `more` are options given beside the URL. */
+export function parseLocation(text: string, place: string, more: Pairs = []): Location {
+  const spelled = text.startsWith('/') ? `file://${text.replace(/[%#]/g, encodeURIComponent)}` : text;
+  const url = URL.canParse(spelled) ? new URL(spelled) : undefined;
+  const scheme = url?.protocol.slice(0, -1) ?? '';
+  const [kind, tls = false] = SCHEMES.get(scheme) ?? [];
+  const refuse = (cure: string): InputError => new InputError(`${place} is not the URL of a shared cache; ${cure}`);
+  const escaping = 'write / ? # @ and spaces in a password as %2F %3F %23 %40 %20';
+  if (!isKnownScheme(spelled)) throw refuse('start it with redis://, rediss://, s3://, http://, https:// or /');
+  // A slash or question mark in a password ends the host early, and the rest would be shown as a path.
+  const strayPassword = kind !== 'folder' && /^[^/]*\/\/[^/?@]*:[^/?@]*(\/[^?]*|\?[^=]*)@/.test(spelled);
+  if (!url || !kind || url.hash || strayPassword) throw refuse(`check the host and port, and ${escaping}`);
+  const onThisMachine = kind === 'folder' || scheme === 'redis+unix';
+  if (onThisMachine ? !/^(localhost)?$/.test(url.host) || url.pathname[0] !== '/' : !url.hostname) {
+    throw refuse(onThisMachine ? `write ${scheme}:///ABSOLUTE/PATH` : `write ${scheme}://HOST`);
+  }
+  const query = url.search.slice(1).split('&').filter(Boolean);
+  const pairs = query.map((pair): Pairs[0] => [pair.split('=')[0] ?? '', decoded(pair.replace(/^[^=]*=?/, ''))]);
+  const path = decoded(url.pathname);
+  if (kind === 'redis' && !onThisMachine && folded(path)) pairs.push(['db', folded(path)]);
+  if (kind === 's3' && folded(path)) pairs.push(['prefix', [path, pairs.find(([name]) => name === 'prefix')?.[1]].join('/')]);
+  // As in ccache and redis-cli, a lone word before the @ is the password.
+  const lone = kind === 'redis' && !url.password;
+  return {
+    kind,
+    label: kind === 'folder' ? path : `${scheme}://${url.host}${url.pathname.replace(/\/$/, '')}`,
+    tls,
+    host: onThisMachine ? '' : url.hostname.replace(/^\[|\]$/g, ''),
+    port: url.port ? Number(url.port) : undefined,
+    path,
+    user: lone ? '' : decoded(url.username),
+    password: decoded(lone ? url.username : url.password),
+    options: parseOptions(kind, [...pairs, ...more], place),
+  };
+}
+
+/** URLs are separated by white space, or by a comma where another URL follows. */
+export function parseLocations(text: string, place: string): Location[] {
+  const urls = text.split(/[\s,]*\s[\s,]*|,(?=[a-z][a-z\d+]*:\/|\/|$)/i).filter(Boolean);
+  return urls.map((url, at) => parseLocation(url, urls.length > 1 ? `${place}: URL ${at + 1}` : place));
+}
+
+/** All that Kiln keeps in a cache is under this, beside whatever other programs keep there. */
+export function prefixOf({ options }: Location): string {
+  return options.prefix ? `${options.prefix}/kiln/` : 'kiln/';
+}

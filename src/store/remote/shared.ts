@@ -1,0 +1,166 @@
+// The shared caches of a store: looks through a request's tiers in order, and sends results to them.
+import type { Digest } from '../../base/digest.ts';
+import type { Environment } from '../../base/files.ts';
+import type { Settings } from '../../base/settings.ts';
+import { addCandidate, type Portable } from '../candidates.ts';
+import { seal, unseal } from '../seal.ts';
+import type { Sink } from './backend.ts';
+import { locationsOf } from './configure.ts';
+import { PATIENCE } from './link.ts';
+import type { Location } from './location.ts';
+import { type Local, Tier } from './tier.ts';
+
+export interface Asker {
+  settings: Settings;
+  env: Environment;
+}
+
+export interface Search<T> {
+  /** Whether the facts in this blob, which is in the store, hold. */
+  holds(facts: Digest): Promise<boolean>;
+  /** Called once the result's blobs count as present. */
+  accept(result: T): boolean;
+  /** Leave each blob in the cache until something reads it. */
+  lazy: boolean;
+}
+
+const MAX_TIERS = 32;
+
+export class SharedCaches {
+  readonly #tiers = new Map<string, Tier>();
+  #finishing: Promise<number> | undefined;
+
+  constructor(private readonly local: Local) {}
+
+  get pendingUploads(): number {
+    return [...this.#tiers.values()].reduce((sum, { uploads }) => sum + uploads.pending, 0);
+  }
+
+  /** Loads the back ends and connects, so that the first compile does not wait for that. */
+  connect(asker: Asker): void {
+    for (const { link } of this.#tiersOf(asker)) void link.check(PATIENCE.lookup, false);
+  }
+
+  /** A hit is copied to the store and to the nearer tiers. */
+  async find<T>(asker: Asker, key: Digest, search: Search<T>): Promise<Portable<T> | undefined> {
+    const { store, counters } = this.local;
+    const tiers = this.#tiersOf(asker);
+    for (const [at, tier] of tiers.entries()) {
+      const hit = await this.#findIn(tier, key, search, asker.settings.team_key);
+      if (!hit) continue;
+      counters.add('remote hits');
+      if (asker.settings.readonly) return hit.candidate;
+      try {
+        addCandidate(store, key, hit.candidate);
+      } catch {
+        counters.add('store errors');
+      }
+      // The line goes on as it came, signed or not.
+      for (const { link, uploads } of tiers.slice(0, at)) if (link.writable) uploads.add({ key, ...hit, replace: false });
+      return hit.candidate;
+    }
+    if (tiers.length > 0) counters.add('remote misses');
+    return undefined;
+  }
+
+  /** Returns at once. */
+  share(asker: Asker, key: Digest, candidate: Portable): void {
+    const { team_key, recache } = asker.settings;
+    const tiers = this.#tiersOf(asker).filter(({ link }) => link.writable);
+    const line = tiers.length > 0 ? seal(key, candidate, team_key) : '';
+    for (const { uploads } of tiers) uploads.add({ key, candidate, line, replace: recache });
+  }
+
+  /** Resolves to the number of uploads given up on meanwhile. */
+  finishUploads(withinMs: number): Promise<number> {
+    const finish = async ({ uploads }: Tier): Promise<number> => {
+      const before = uploads.dropped;
+      await uploads.finish(Date.now() + withinMs);
+      return uploads.dropped - before;
+    };
+    this.#finishing ??= Promise.all([...this.#tiers.values()].map(finish)).then((counts) => {
+      this.#finishing = undefined;
+      return counts.reduce((sum, count) => sum + count, 0);
+    });
+    return this.#finishing;
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([...this.#tiers.values()].map(({ link }) => link.close()));
+    this.#tiers.clear();
+  }
+
+  async #findIn<T>(
+    tier: Tier,
+    key: Digest,
+    search: Search<T>,
+    teamKey: string | undefined,
+  ): Promise<{ candidate: Portable<T>; line: string } | undefined> {
+    const { store } = this.local;
+    const entry = await tier.entry(key);
+    if (!entry) return undefined;
+    const offers = entry.lines.flatMap((line) => {
+      const candidate = unseal(key, line, teamKey);
+      if (typeof candidate !== 'string') return [{ candidate: candidate as Portable<T>, line }];
+      tier.report({ kind: candidate, message: `a result in entry ${key}` });
+      return [];
+    });
+    const [newest] = offers;
+    if (newest && newest.line === entry.lines[0] && entry.facts.length > 0 && !store.holds(newest.candidate.facts)) {
+      // If this copy is bad, the blob itself is asked for below.
+      const attached = (sink: Sink): boolean => {
+        sink(entry.facts);
+        return true;
+      };
+      await store.receive(newest.candidate.facts, attached).catch(() => {});
+    }
+    for (const [at, offer] of offers.entries()) {
+      const { facts, blobs, result } = offer.candidate;
+      // The facts of all the older ones travel together, in one round trip.
+      if (at === 1) for (const { candidate } of offers.slice(2)) void tier.download(candidate.facts);
+      if (!(await tier.download(facts)) || !(await search.holds(facts))) continue;
+      if (await this.#takes(tier, blobs, search.lazy, () => search.accept(result))) return offer;
+    }
+    return undefined;
+  }
+
+  /** Nothing is fetched for a result that is not accepted. */
+  async #takes(tier: Tier, blobs: Digest[], lazy: boolean, accept: () => boolean): Promise<boolean> {
+    const { store } = this.local;
+    const missing = blobs.filter((digest) => !store.holds(digest));
+    // Once one promise is broken the request starts again, and must not rely on the others.
+    const fetch = async (digest: Digest): Promise<boolean> => {
+      const arrived = await tier.download(digest);
+      if (!arrived) store.forgetPromises();
+      return arrived;
+    };
+    const fresh = missing.filter((digest) => !store.keep(digest));
+    for (const digest of fresh) store.promise(digest, () => fetch(digest));
+    if (!accept()) {
+      store.forgetPromises(fresh);
+      return false;
+    }
+    return (lazy && !tier.wary) || (await Promise.all(missing.map(fetch))).every(Boolean);
+  }
+
+  #tiersOf({ settings, env }: Asker): Tier[] {
+    return locationsOf(settings, env).map((location) => this.#tierAt(location, env, settings.remote_timeout));
+  }
+
+  /** Requests share a connection only if they would use the same credentials. */
+  #tierAt(location: Location, env: Environment, timeoutMs: number): Tier {
+    const aws = location.kind === 's3' ? Object.entries(env).filter(([name]) => /^(AWS_|HOME$)/.test(name)) : [];
+    const identity = JSON.stringify([location, aws.sort(), timeoutMs]);
+    const tier = this.#tiers.get(identity) ?? new Tier(this.local, location, env, timeoutMs);
+    this.#tiers.delete(identity);
+    this.#tiers.set(identity, tier);
+    // Each new token makes another tier, so the one longest unused makes way.
+    for (const [other, { link, uploads }] of this.#tiers) {
+      if (this.#tiers.size <= MAX_TIERS) break;
+      if (uploads.pending > 0 || other === identity) continue;
+      this.#tiers.delete(other);
+      void link.close();
+    }
+    return tier;
+  }
+}
