@@ -63,7 +63,11 @@ function parseFile(file: string, env: Environment, trusted: boolean): Values {
         `${place} cannot be set by a project; use ${variableOf(name)} or ~/.config/kiln/config.toml`,
       );
     }
-    const spelled = Array.isArray(value) ? value.join(':') : typeof value === 'object' ? '' : String(value);
+    const spelled = Array.isArray(value)
+      ? value.join(SETTINGS[name].kind.separator ?? ':')
+      : typeof value === 'object'
+        ? ''
+        : String(value);
     values[name] = parseValue(name, spelled, path.dirname(file), env, place);
   }
   return values;
@@ -91,6 +95,10 @@ export function loadSettings(env: Environment, cwd: string): Settings & { dir: s
   for (const [name, variable] of VARIABLES) {
     const text = env[variable];
     if (text) values[name] = parseValue(name, text, cwd, env, variable);
+  }
+  if (values.extra_files === DEFAULTS.extra_files) {
+    const inherited = [env.SCCACHE_EXTRAFILES, env.CCACHE_EXTRAFILES].filter(Boolean).join(':');
+    if (inherited) values.extra_files = parseValue('extra_files', inherited, cwd, env, 'SCCACHE_EXTRAFILES');
   }
   values.dir ??= homeStore(env, cwd);
   return values as Settings & { dir: string };

@@ -5,6 +5,8 @@ interface Kind<T> {
   /** Undefined when the text is not valid. `resolve` makes a path absolute. */
   parse(text: string, resolve: (file: string) => string): T | undefined;
   expects: string;
+  /** Joins the items of a TOML array. A colon by default. */
+  separator?: string;
 }
 
 export interface Setting<T> {
@@ -36,6 +38,12 @@ const VERSIONS: Kind<readonly string[]> = {
   parse: (text) => (/^\d+\.\d+([,: ]+\d+\.\d+)*$/.test(text) ? text.split(/[,: ]+/) : undefined),
   expects: 'versions such as "12.9,13.0"',
 };
+/** Any text will do here: a refusal would repeat it, credentials included. */
+const SECRET: Kind<string> = { parse: (text) => text, expects: 'text', separator: ' ' };
+const TIMEOUT: Kind<number> = {
+  parse: (text) => parseDuration(text) || undefined,
+  expects: 'a time such as 0.5s or 3s',
+};
 
 function project<T>(kind: Kind<T>, fallback: T, shownDefault: string, meaning: string): Setting<T> {
   return { kind, fallback, shownDefault, meaning, personal: false };
@@ -46,6 +54,7 @@ function personal<T>(kind: Kind<T>, fallback: T, shownDefault: string, meaning: 
 }
 
 const off = (meaning: string): Setting<boolean> => project(SWITCH, false, 'off', meaning);
+const secret = (meaning: string): Setting<string | undefined> => personal(SECRET, undefined, 'none', meaning);
 const on = (meaning: string): Setting<boolean> => project(SWITCH, true, 'on', meaning);
 
 export const SETTINGS = {
@@ -65,6 +74,19 @@ export const SETTINGS = {
     'Memory for all running steps.',
   ),
   idle_timeout: personal(DURATION, 600_000, '`10m`', 'The server exits after this long without a request.'),
+  remote: secret(
+    "Shared caches, as URLs, nearest first. Unset, sccache's and ccache's variables count; `none` is none.",
+  ),
+  remote_password: secret('The password for a Redis cache, or an HTTP one with a user, whose URL has none.'),
+  remote_token: secret('The bearer token for an HTTP cache whose URL has no credentials.'),
+  remote_timeout: personal(
+    TIMEOUT,
+    1000,
+    '`1s`',
+    'A shared cache that leaves a lookup unanswered this long is set aside.',
+  ),
+  remote_drain_timeout: personal(DURATION, 120_000, '`2m`', 'How long the server waits for uploads before it exits.'),
+  team_key: secret('Signs the results that are shared or exported. Those that it did not sign are ignored.'),
   base_dir: project<string | undefined>(
     PATH,
     undefined,

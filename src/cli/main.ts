@@ -2,6 +2,7 @@
 import { errorMessage, InputError } from '../base/errors.ts';
 import { BUILD } from '../base/install.ts';
 import { COMMANDS } from './commands.ts';
+import { COMPATIBILITY_HELP, translate } from './compatibility.ts';
 
 async function runCommand(args: string[]): Promise<void> {
   const { Command, CommanderError } = await import('commander');
@@ -9,6 +10,7 @@ async function runCommand(args: string[]): Promise<void> {
     .description('The build cache and builder for GPU kernels')
     .usage('COMPILER ARGS… | COMMAND [OPTIONS]')
     .version(BUILD.version)
+    .addHelpText('after', COMPATIBILITY_HELP)
     .addHelpText('after', '\nExample:\n  kiln nvcc -c kernel.cu -o kernel.o')
     .exitOverride();
   const named = COMMANDS.get(args[0] ?? '');
@@ -24,7 +26,10 @@ async function runCommand(args: string[]): Promise<void> {
 const args = process.argv.slice(2);
 const [first = '-'] = args;
 try {
-  if (first.startsWith('-') || first === 'help' || COMMANDS.has(first)) await runCommand(args);
+  const translated = translate(args);
+  if (translated) {
+    for (const command of translated) if (!process.exitCode) await runCommand(command);
+  } else if (first.startsWith('-') || first === 'help' || COMMANDS.has(first)) await runCommand(args);
   else process.exitCode = await (await import('./launch.ts')).launch(args);
 } catch (error) {
   console.error(`kiln: ${errorMessage(error)}`);

@@ -4,12 +4,21 @@ import { BUILD, nativeFinder } from '../base/install.ts';
 import { formatDuration, formatSize } from '../base/units.ts';
 import { ask, startServer } from '../server/client.ts';
 import type { Status } from '../server/server.ts';
+import { locationsOf } from '../store/remote/configure.ts';
 import { type JsonOption, labelled, report } from './print.ts';
 
-async function status(options: JsonOption): Promise<void> {
+const row = (label: string, value: string): [string, string] => [label, value];
+
+/** What `--require-remote` adds to the status. */
+interface Checked {
+  remotes?: string[];
+  toolchains?: { compiler: string; fingerprint: string }[];
+}
+
+async function status(options: JsonOption, checked: Checked = {}): Promise<void> {
   const reply = await ask('status');
   const running = reply && (JSON.parse(reply.stdout.toString()) as Status);
-  report(options, { running: running !== undefined, ...running }, () =>
+  report(options, { running: running !== undefined, ...running, ...checked }, () =>
     running
       ? labelled([
           ['Server', `process ${running.pid}, version ${running.version}, up ${formatDuration(running.uptimeMs)}`],
@@ -17,19 +26,46 @@ async function status(options: JsonOption): Promise<void> {
           ['Requests', `${running.requests}, ${running.active} in progress`],
           ['Budget', `${running.jobs} jobs, ${formatSize(running.memoryBudgetBytes)}`],
           ['Memory', `${formatSize(running.memoryBytes)}, at most ${formatSize(running.peakMemoryBytes)}`],
+          ...(running.pendingUploads ? [row('Uploads', `${running.pendingUploads} pending`)] : []),
+          ...(checked.remotes ?? []).map((remote) => row('Shared cache', remote)),
+          ...(checked.toolchains ?? []).map(({ compiler, fingerprint }) =>
+            row('Toolchain', `${compiler}  ${fingerprint}`),
+          ),
         ])
       : ['No server is running.'],
   );
 }
 
-async function start(options: JsonOption): Promise<void> {
+async function start(options: JsonOption & { requireRemote?: boolean }): Promise<void> {
   const { env } = process;
   // A bad setting is reported here; the server has nowhere to say it.
-  loadSettings(env, process.cwd());
+  const settings = loadSettings(env, process.cwd());
+  locationsOf(settings, env);
+  const checked: Checked = {};
+  if (options.requireRemote) {
+    const check = await (await import('./require-remote.ts')).checkRemotes(settings, env);
+    if ('status' in check) {
+      console.error(`kiln: ${check.problem}`);
+      process.exitCode = check.status;
+      return;
+    }
+    const toolchains = await (await import('./toolchain.ts')).fingerprints();
+    checked.remotes = check.remotes;
+    checked.toolchains = toolchains.map(({ compiler, fingerprint }) => ({ compiler, fingerprint }));
+  }
   for (const name of ['client', 'trace', 'realpath'] as const) nativeFinder(env, process.cwd())(name);
   if (!(await startServer()))
     throw new Error(`the server of version ${BUILD.version} did not start; compiles will run without the cache`);
-  await status(options);
+  await status(options, checked);
+}
+
+/** Lost uploads are worth a warning, but the build that made them has passed. */
+async function stop(options: JsonOption): Promise<void> {
+  const reply = await ask('stop');
+  const { uploadsDropped = 0 } = JSON.parse(reply?.stdout.toString() || '{}') as { uploadsDropped?: number };
+  if (options.json) report(options, { stopped: reply !== undefined, uploadsDropped }, () => []);
+  if (uploadsDropped > 0)
+    console.error(`kiln: ${uploadsDropped} uploads to a shared cache were given up; see kiln stats`);
 }
 
 export function register(program: Command): void {
@@ -37,10 +73,20 @@ export function register(program: Command): void {
     .command('server')
     .description('control the server, which otherwise starts on first use and exits when idle')
     .addHelpText('after', '\nExample:\n  kiln server stop');
-  server.command('start').description('start the server unless it runs').option('--json', 'print JSON').action(start);
+  server
+    .command('start')
+    .description('start the server unless it runs')
+    .option('--require-remote', 'exit 10 if no shared cache is set and 20 if one does not answer')
+    .option('--json', 'print JSON')
+    .action(start);
   server
     .command('stop')
-    .description('finish the compiles in progress, then stop; succeeds when no server runs')
-    .action(async () => void (await ask('stop')));
-  server.command('status').description('show whether a server runs').option('--json', 'print JSON').action(status);
+    .description('finish the compiles and uploads in progress, then stop; succeeds when no server runs')
+    .option('--json', 'print JSON')
+    .action(stop);
+  server
+    .command('status')
+    .description('show whether a server runs')
+    .option('--json', 'print JSON')
+    .action((options: JsonOption) => status(options));
 }

@@ -11,6 +11,7 @@ const EVENTS = [
   'device compiles cut off',
   'header snapshots used',
   'store errors',
+  'results refused for their outputs',
   'steps stopped for memory',
   'steps run again alone',
   'hits that failed verification',
@@ -23,7 +24,17 @@ function group(counts: Counts, prefix: string): Record<string, number> {
   return Object.fromEntries(rows.map(([name, count]) => [name.slice(prefix.length), count]));
 }
 
-function section(title: string, counts: Record<string, number>): string[] {
+function remoteRows(remote: Record<string, unknown>): Record<string, number | string> {
+  const of = (name: string): number => Number(remote[name]);
+  if (of('hits') + of('misses') + of('uploads') + of('uploadsDropped') === 0) return {};
+  return {
+    Hits: `${of('hits')} (${formatSize(of('bytesDownloaded'))})`,
+    Misses: `${of('misses')} (${of('lookupsSkipped')} lookups skipped while a cache was set aside)`,
+    Uploads: `${of('uploads')} (${formatSize(of('bytesUploaded'))}), ${of('uploadsDropped')} dropped`,
+  };
+}
+
+function section(title: string, counts: Record<string, number | string>): string[] {
   const rows = Object.entries(counts);
   return rows.length === 0 ? [] : ['', title, ...labelled(rows, '  ')];
 }
@@ -48,6 +59,16 @@ async function stats(options: JsonOption & { zero?: boolean }): Promise<void> {
     steps: { reused: count('steps reused'), run: count('steps run') },
     bypasses: group(counts, 'bypass: '),
     notStored: group(counts, 'not stored: '),
+    remote: {
+      hits: count('remote hits'),
+      misses: count('remote misses'),
+      lookupsSkipped: count('remote lookups skipped'),
+      uploads: count('remote uploads'),
+      uploadsDropped: count('remote uploads dropped'),
+      bytesDownloaded: count('remote bytes down'),
+      bytesUploaded: count('remote bytes up'),
+      errors: group(counts, 'remote error: '),
+    },
     events: Object.fromEntries(EVENTS.filter(count).map((name) => [name, count(name)])),
     store: { dir: settings.dir, ...(await measure(store)), maxBytes: settings.max_size },
   };
@@ -66,6 +87,8 @@ async function stats(options: JsonOption & { zero?: boolean }): Promise<void> {
     ]),
     ...section(`Run by the plain compiler (each call is in ${settings.dir}/bypass.log)`, data.bypasses),
     ...section('Compiled but not stored whole', data.notStored),
+    ...section('Shared caches (whole results and steps)', remoteRows(data.remote)),
+    ...section(`Errors of shared caches (examples are in ${settings.dir}/bypass.log)`, data.remote.errors),
     ...section('Events', data.events),
   ]);
 }

@@ -9,7 +9,8 @@ import { type JsonOption, report } from './print.ts';
 
 const USUAL = ['nvcc', 'hipcc', 'amdclang++', 'clang++', 'g++'];
 
-async function toolchain(compiler: string | undefined, compilerOptions: string[], options: JsonOption): Promise<void> {
+/** Without a compiler, each usual one on PATH that works. */
+export async function fingerprints(compiler?: string, compilerOptions: string[] = []): Promise<Fingerprint[]> {
   const { env } = process;
   const cwd = process.cwd();
   const engine = new Engine(loadSettings(env, cwd).dir, nativeFinder(env, cwd));
@@ -22,6 +23,11 @@ async function toolchain(compiler: string | undefined, compilerOptions: string[]
       console.error(`kiln: ${errorMessage(error)}`);
     }
   }
+  return toolchains;
+}
+
+async function toolchain(compiler: string | undefined, compilerOptions: string[], options: JsonOption): Promise<void> {
+  const toolchains = await fingerprints(compiler, compilerOptions);
   if (toolchains.length === 0) throw new InputError(`none of ${USUAL.join(', ')} works from PATH; name a compiler`);
   report(options, { toolchains }, () =>
     toolchains.flatMap(({ compiler: file, fingerprint, parts }) => [

@@ -1,11 +1,13 @@
 // A request's result as one stored piece, so that an unchanged compile starts no process.
 import { type Digest, digestOfRecord } from '../base/digest.ts';
-import { type Artifact, type Output, publish, stored } from '../engine/artifact.ts';
+import { type Artifact, isStored, type Output, publish, stored } from '../engine/artifact.ts';
 import { Redo } from '../engine/bypass.ts';
 import { keyedVariables } from '../engine/environment.ts';
 import { processorId } from '../engine/machine.ts';
 import { type Context, KEY_VERSION, type Session } from '../engine/session.ts';
 import type { Built, Messages } from './driver.ts';
+import { namedOutputs } from './named-outputs.ts';
+import { expandResponseFiles } from './words.ts';
 
 /** Paths and texts hold placeholders for the roots. */
 export interface WholeResult extends Messages {
@@ -63,7 +65,7 @@ export async function saveWhole(session: Session, key: Digest, built: Built): Pr
   };
   if (built.stdout + built.stderr !== '') world.note(facts, 'given', 'display', givens);
   if (built.boundTo) world.note(facts, 'given', built.boundTo, givens);
-  await engine.results.save(key, facts, result);
+  await engine.results.save(key, world, facts, result);
 }
 
 export interface Restored extends Messages {
@@ -76,7 +78,14 @@ export async function restoreWhole(
   { engine, world, givens, request }: Context,
   key: Digest,
 ): Promise<Restored | undefined> {
-  const found = await engine.results.find<WholeResult>(key, world, givens, () => true);
+  const accept = ({ outputs, stdout, stderr }: WholeResult, foreign: boolean): boolean => {
+    if (!foreign) return true;
+    const named = namedOutputs(expandResponseFiles(request.argv.slice(1), request.cwd), request.env, request.cwd);
+    const allowed = outputs.every(({ path, artifact }) => isStored(artifact) && named(world.locate(path)));
+    if (!allowed) engine.counters.add('results refused for their outputs');
+    return allowed && outputs.length > 0 && typeof stdout === 'string' && typeof stderr === 'string';
+  };
+  const found = await engine.results.find(key, world, givens, accept);
   if (!found) return undefined;
   const { result } = found;
   const { bytes } = world.roots;

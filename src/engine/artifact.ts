@@ -1,6 +1,6 @@
 // Files that pass between steps, and out to the user.
 import fs from 'node:fs';
-import type { Digest } from '../base/digest.ts';
+import { type Digest, isDigest } from '../base/digest.ts';
 import { statOf, temporaryBeside } from '../base/files.ts';
 import type { Store } from '../store/store.ts';
 import { digestOfFile } from '../toolchain/content-id.ts';
@@ -20,6 +20,11 @@ export function artifactOf(file: string): Artifact {
 /** The part of an artifact that means something in a later request. */
 export function stored({ file: _, ...artifact }: Artifact): Artifact {
   return artifact;
+}
+
+/** An artifact from elsewhere must not point at a file on this machine. */
+export function isStored(artifact: Artifact): boolean {
+  return isDigest(artifact.digest) && !('file' in artifact);
 }
 
 /** Writes the content to a new file. */

@@ -31,9 +31,9 @@ export class Engine {
   ) {
     this.store = new Store(dir);
     this.files = new FileCache(this.store);
-    this.results = new Results(this.store);
     this.history = new History(this.store);
     this.counters = new Counters(this.store);
+    this.results = new Results(this);
     this.scheduler = new Scheduler(this.#machine);
     this.scheduler.onMadeRoom = (): void => this.counters.add('steps stopped for memory');
   }

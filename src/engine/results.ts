@@ -1,61 +1,151 @@
 // What a key leads to: a short list of results, each with the facts under which it is right.
+// They are looked for in the store, then in the shared caches that the request's settings name.
+import { loadSettings } from '../base/config.ts';
 import type { Digest } from '../base/digest.ts';
 import { Lru } from '../base/lru.ts';
+import { addCandidate, type Candidate, digestsIn } from '../store/candidates.ts';
+import type { Asker, SharedCaches } from '../store/remote/shared.ts';
+import type { Local } from '../store/remote/tier.ts';
+import { CREDENTIAL_VARIABLE, maySetRemote } from '../store/remote/variables.ts';
 import type { Store } from '../store/store.ts';
 import { eachFact, type Fact, type Facts, type Givens, type World } from './facts.ts';
-
-interface Candidate<T> {
-  /** A blob holding the facts as JSON. */
-  facts: Digest;
-  /** Tells apart results that have the same facts. */
-  variant: string;
-  result: T;
-}
 
 export interface Found<T> {
   result: T;
   facts: readonly Fact[];
 }
 
-const MAX_CANDIDATES = 12;
+/**
+ * A `foreign` result came from a shared cache or an import. Its digests are checked; whatever else
+ * in it is used as a path must be checked here, against the request.
+ */
+export type Accept<T> = (result: T, foreign: boolean) => boolean;
+
+type Place = Pick<World, 'env' | 'cwd'>;
+
 const REMEMBERED_FACTS = 100_000;
+
+/** Such a result is only good at these very paths, or its facts hold the digest of a secret. */
+function staysHere([kind, subject]: Fact): boolean {
+  return kind === 'given' ? subject === 'roots' : kind === 'env' && CREDENTIAL_VARIABLE.test(subject);
+}
+
+function parseFacts(bytes: Buffer): Fact[] | undefined {
+  const isFact = (fact: unknown): boolean =>
+    Array.isArray(fact) && typeof fact[1] === 'string' && typeof fact[2] === 'string';
+  try {
+    const facts: Fact[] = JSON.parse(bytes.toString());
+    return facts.every(isFact) ? facts : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function accepts<T>(accept: Accept<T>, result: T, foreign = false): boolean {
+  try {
+    return accept(result, foreign);
+  } catch (error) {
+    // A result from elsewhere may have any shape.
+    if (foreign) return false;
+    throw error;
+  }
+}
 
 export class Results {
   readonly #parsed = new Lru<Digest, readonly Fact[]>(REMEMBERED_FACTS);
+  readonly #store: Store;
+  #shared: SharedCaches | undefined;
 
-  constructor(private readonly store: Store) {}
+  constructor(private readonly local: Local) {
+    this.#store = local.store;
+  }
 
-  /** The newest result that `accept` allows and whose facts hold. */
+  get pendingUploads(): number {
+    return this.#shared?.pendingUploads ?? 0;
+  }
+
+  /**
+   * The newest result that `accept` allows and whose facts hold. The blobs of one from a shared cache
+   * are fetched together before this returns or, with `lazy`, each when the store is asked to read it.
+   */
   async find<T>(
     key: Digest,
     world: World,
     givens: Givens,
-    accept: (result: T) => boolean,
+    accept: Accept<T>,
+    lazy = false,
   ): Promise<Found<T> | undefined> {
-    for (const candidate of this.store.readEntry<Candidate<T>[]>(key) ?? []) {
-      const facts = await this.#facts(candidate.facts);
-      if (facts && !world.firstChange(facts, givens) && accept(candidate.result))
-        return { result: candidate.result, facts };
+    const holding = async (digest: Digest): Promise<readonly Fact[] | undefined> => {
+      const facts = await this.#facts(digest);
+      return facts && !world.firstChange(facts, givens) ? facts : undefined;
+    };
+    for (const { facts: digest, result, foreign, blobs } of this.#store.readEntry<Candidate<T>[]>(key) ?? []) {
+      const facts = await holding(digest);
+      // One whose blobs were evicted or never fetched may still be whole in a shared cache.
+      const whole = (): boolean => (blobs ?? []).every((blob) => this.#store.keep(blob));
+      if (facts && accepts(accept, result, foreign) && whole()) return { result, facts };
     }
-    return undefined;
+    const asker = 'roots' in givens ? undefined : askerAt(world);
+    if (!asker) return undefined;
+    let facts: readonly Fact[] | undefined;
+    const holds = async (digest: Digest): Promise<boolean> => {
+      facts = await holding(digest);
+      return facts !== undefined;
+    };
+    const search = { holds, accept: (result: T) => accepts(accept, result, true), lazy };
+    const found = await (await this.#open()).find(asker, key, search);
+    return found && facts && { result: found.result, facts };
   }
 
-  /** Writers that race may drop each other's candidate, which costs a miss and nothing else. */
-  async save<T>(key: Digest, facts: Facts, result: T, variant = ''): Promise<void> {
+  /** The result's blobs must be in the store, each named by a `digest` field. Uploads go on in the background. */
+  async save<T>(key: Digest, place: Place, facts: Facts, result: T, variant = ''): Promise<void> {
+    const store = this.#store;
     const sorted = [...eachFact(facts)].sort((a, b) => (a[0] + a[1] < b[0] + b[1] ? -1 : 1));
-    const digest = await this.store.putBytes(Buffer.from(JSON.stringify(sorted)));
-    const others = (this.store.readEntry<Candidate<T>[]>(key) ?? []).filter(
-      (other) => other.facts !== digest || other.variant !== variant,
-    );
-    this.store.writeEntry(key, [{ facts: digest, variant, result }, ...others].slice(0, MAX_CANDIDATES));
+    const candidate = { facts: await store.putBytes(Buffer.from(JSON.stringify(sorted))), variant, result };
+    if (sorted.some(staysHere)) return addCandidate(store, key, candidate);
+    const portable = { ...candidate, blobs: [...digestsIn(result)].filter((digest) => store.keep(digest)) };
+    addCandidate(store, key, portable);
+    const asker = askerAt(place);
+    if (asker) (await this.#open()).share(asker, key, portable);
+  }
+
+  /** Connects to the shared caches ahead of the first lookup, which is also where bad settings are reported. */
+  async connect(place: Place): Promise<void> {
+    try {
+      const asker = askerAt(place);
+      if (asker) (await this.#open()).connect(asker);
+    } catch {
+      // See above.
+    }
+  }
+
+  /** Resolves to the number of uploads that had to be given up. */
+  async finishUploads(withinMs: number): Promise<number> {
+    return (await this.#shared?.finishUploads(withinMs)) ?? 0;
+  }
+
+  /** Call before the process exits. */
+  async disconnect(): Promise<void> {
+    await this.#shared?.close();
+  }
+
+  async #open(): Promise<SharedCaches> {
+    if (this.#shared) return this.#shared;
+    const { SharedCaches } = await import('../store/remote/shared.ts');
+    this.#shared ??= new SharedCaches(this.local);
+    return this.#shared;
   }
 
   async #facts(digest: Digest): Promise<readonly Fact[] | undefined> {
     const known = this.#parsed.get(digest);
-    if (known) return this.store.keep(digest) ? known : undefined;
-    const bytes = await this.store.readBytes(digest);
-    if (!bytes) return undefined;
-    const facts = JSON.parse(bytes.toString()) as Fact[];
-    return this.#parsed.set(digest, facts, facts.length);
+    if (known) return this.#store.keep(digest) ? known : undefined;
+    const bytes = await this.#store.readBytes(digest);
+    const facts = bytes && parseFacts(bytes);
+    return facts && this.#parsed.set(digest, facts, facts.length);
   }
+}
+
+function askerAt({ env, cwd }: Place): Asker | undefined {
+  const settings = loadSettings(env, cwd);
+  return maySetRemote(settings, env) ? { settings, env } : undefined;
 }

@@ -14,7 +14,7 @@ import { jobserverPipe, Slots } from './jobserver.ts';
 import { processorId } from './machine.ts';
 import { observe } from './observe.ts';
 import { Scratch } from './scratch.ts';
-import type { Review, Step, StepKey, StepRecord, StepResult } from './step.ts';
+import { makesOnly, type Review, type Step, type StepKey, type StepRecord, type StepResult } from './step.ts';
 
 export interface Request {
   argv: string[];
@@ -103,10 +103,17 @@ export class Session implements Context {
   async find<Notes>(step: Step<Notes>): Promise<StepResult<Notes> | undefined> {
     const { key } = step;
     if (!key || this.settings.recache) return undefined;
-    const usable = (record: StepRecord<Notes>): boolean =>
+    const usable = (record: StepRecord<Notes>, foreign: boolean): boolean =>
+      (!foreign || makesOnly(record, step.outputs ?? [])) &&
       (record.positions === key.positions || !(record.positional || this.exact)) &&
       Object.values(record.outputs).every(({ digest }) => this.engine.store.keep(digest));
-    const found = await this.engine.results.find(this.#keyOf(step, key), this.world, this.#givensOf(step), usable);
+    const found = await this.engine.results.find(
+      this.#keyOf(step, key),
+      this.world,
+      this.#givensOf(step),
+      usable,
+      true,
+    );
     if (!found) return undefined;
     const { result } = found;
     if (key.shifted && result.positional) throw new Redo(true);
@@ -132,7 +139,7 @@ export class Session implements Context {
         Object.entries(record.outputs).map(([name, output]) => [name, stored(output)]),
       );
       const own = new Map([...facts].filter(([name]) => !key.covered?.has(name)));
-      await results.save(this.#keyOf(step, key), own, { ...record, outputs }, record.positions);
+      await results.save(this.#keyOf(step, key), this.world, own, { ...record, outputs }, record.positions);
     });
   }
 

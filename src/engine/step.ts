@@ -1,7 +1,7 @@
 import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import type { RootName } from '../base/roots.ts';
-import type { Artifact } from './artifact.ts';
+import { type Artifact, isStored } from './artifact.ts';
 import type { Facts, Givens } from './facts.ts';
 import type { Finished } from './trace.ts';
 
@@ -81,6 +81,14 @@ export interface StepResult<Notes = undefined> extends StepRecord<Notes> {
   facts: Facts;
   /** Made at other positions: right as code, but not for line numbers in later messages. */
   shifted: boolean;
+}
+
+/** The names of outputs become file names, so a result from elsewhere must have exactly the step's own. */
+export function makesOnly({ outputs }: StepRecord<unknown>, names: readonly string[]): boolean {
+  const made = Object.entries(outputs);
+  return (
+    made.length === new Set(names).size && made.every(([name, output]) => names.includes(name) && isStored(output))
+  );
 }
 
 export function outputOf(result: StepRecord<unknown>, name: string): Artifact {

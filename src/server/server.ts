@@ -26,6 +26,7 @@ export interface Status {
   peakMemoryBytes: number;
   jobs: number;
   memoryBudgetBytes: number;
+  pendingUploads: number;
 }
 
 const WORK: Record<Work, (engine: Engine, request: Request) => Promise<Compiled | Declined>> = { compile };
@@ -57,7 +58,7 @@ export class Server {
   #lastRequestAt = Date.now();
   #requests = 0;
   #upkeep: Promise<void> = Promise.resolve();
-  #ending: Promise<void> | undefined;
+  #ending: Promise<number> | undefined;
 
   constructor(
     private readonly socket: string,
@@ -81,19 +82,29 @@ export class Server {
     fs.renameSync(temporary, this.socket);
     this.#socketInode = statOf(this.socket)?.ino;
     setInterval(() => this.#tick(), TICK_MS);
+    void this.#engine.results.connect(this.#latest);
   }
 
-  /** Takes no more requests, finishes those it has, and exits. */
-  end(): Promise<void> {
-    this.#ending ??= (async (): Promise<void> => {
+  /** Takes no more requests, finishes those it has and their uploads, and exits. Gives the number of uploads lost. */
+  end(): Promise<number> {
+    this.#ending ??= (async (): Promise<number> => {
       if (this.#ownsSocket()) fs.rmSync(this.socket, { force: true });
       this.#listener.close();
       while (this.#active.size > 0) await Promise.allSettled(this.#active);
       await this.#lookAfterStore();
+      const lost = await this.#finishUploads();
+      await this.#engine.results.disconnect();
       // The connection that asked for this closes with the process, which is what its client waits for.
       setImmediate(() => process.exit(0));
+      return lost;
     })();
     return this.#ending;
+  }
+
+  async #finishUploads(): Promise<number> {
+    const lost = await this.#engine.results.finishUploads(this.#settings.remote_drain_timeout);
+    await this.#lookAfterStore();
+    return lost;
   }
 
   #ownsSocket(): boolean {
@@ -102,7 +113,9 @@ export class Server {
 
   #tick(): void {
     const idle = this.#active.size === 0 && Date.now() - this.#lastRequestAt > this.#settings.idle_timeout;
-    if (idle || !this.#ownsSocket()) void this.end();
+    // It keeps listening while it uploads, so that `kiln server stop` can still wait for that.
+    if (idle && this.#engine.results.pendingUploads > 0) void this.#finishUploads();
+    else if (idle || !this.#ownsSocket()) void this.end();
     else if (Date.now() - this.#lastRequestAt < 3 * TICK_MS) void this.#lookAfterStore();
   }
 
@@ -128,8 +141,8 @@ export class Server {
     const message = body && decodeRequest(body);
     if (!message) return void socket.end(frame(FRAME.plain));
     if (message.command === 'stop') {
-      await this.end();
-      return void socket.write(frame(FRAME.exit, '\0'));
+      const stopped = JSON.stringify({ uploadsDropped: await this.end() });
+      return void socket.write(Buffer.concat([frame(FRAME.stdout, stopped), frame(FRAME.exit, '\0')]));
     }
     const answering = this.#answer(message, message.command, gone.signal).then(
       (reply) =>
@@ -191,6 +204,7 @@ export class Server {
       peakMemoryBytes: maxRSS * 1024,
       jobs,
       memoryBudgetBytes: Math.round(memory),
+      pendingUploads: this.#engine.results.pendingUploads,
     };
   }
 }

@@ -45,7 +45,9 @@ export function* rangeOf(descriptor: number, start: number, length: number): Gen
 }
 
 export function damageAt(file: string, offset: number, what: string): InputError {
-  return new InputError(`${file}: byte ${offset}: ${what}; copy the file again or make it again with kiln cache export`);
+  return new InputError(
+    `${file}: byte ${offset}: ${what}; copy the file again or make it again with kiln cache export`,
+  );
 }
 
 /** The records before the end. `file` is for messages. */

@@ -21,7 +21,7 @@ export class Counters {
   readonly #folder: string;
   #pending: Counts = new Map();
 
-  constructor(store: Store) {
+  constructor(private readonly store: Store) {
     this.#folder = `${store.root}/stats`;
   }
 
@@ -53,7 +53,9 @@ export class Counters {
     return counts;
   }
 
+  /** The counters and `kiln cache export` speak of the same build. */
   zero(): void {
+    this.store.mark();
     this.#pending.clear();
     fs.rmSync(this.#folder, { recursive: true, force: true });
   }

@@ -2,6 +2,7 @@
 //   blobs/XX/DIGEST    content, named by its SHA-256 (blob-format.ts)
 //   entries/XX/KEY     what a key led to: the SHA-256 of the key and the text, a newline, then JSON text
 //   tmp/               files being written
+//   mark               its time is the start of the present build, for `kiln cache export`
 // Every file is published by rename, so any number of writers may share a store. A file's
 // modification time is its last use. Damage reads as absence, and the damaged file is removed.
 import { randomUUID } from 'node:crypto';
@@ -9,14 +10,18 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { type Digest, digestOf, isDigest } from '../base/digest.ts';
 import { piecesOf, statOf, writeAtomically } from '../base/files.ts';
+import { Lru } from '../base/lru.ts';
 import { PIECE_BYTES, readBlob, writeBlob } from './blob-format.ts';
+import { type Fill, receiveBlob } from './receive.ts';
 
 export type Area = 'blobs' | 'entries';
 
-const TOUCH_AFTER_MS = 60_000;
+export const TOUCH_AFTER_MS = 60_000;
+const MAX_PROMISES = 50_000;
+const JUST_RECEIVED_BYTES = 8 << 20;
 
-function touch(file: string, { mtimeMs }: fs.Stats): void {
-  if (Date.now() - mtimeMs < TOUCH_AFTER_MS) return;
+function touch(file: string, { mtimeMs }: fs.Stats, markedAt: number): void {
+  if (Date.now() - mtimeMs < TOUCH_AFTER_MS && mtimeMs >= markedAt) return;
   try {
     fs.utimesSync(file, new Date(), new Date());
   } catch {
@@ -40,9 +45,26 @@ export class Store {
   readonly root: string;
   /** Disk space that this process has added since it started. */
   added = 0;
+  /** Every file used since then has a later time. 0 when there is no mark. */
+  markedAt: number;
+  /** Blobs in a shared cache that count as present, and how to fetch each. */
+  #promised = new Lru<Digest, () => Promise<boolean>>(MAX_PROMISES);
+  /** Content that was unpacked to check it, and is about to be read. */
+  readonly #justReceived = new Lru<Digest, Uint8Array[]>(JUST_RECEIVED_BYTES);
 
   constructor(readonly dir: string) {
     this.root = path.join(dir, 'v1');
+    this.markedAt = this.#readMark();
+  }
+
+  /** Starts a new build. */
+  mark(): void {
+    try {
+      writeAtomically(`${this.root}/mark`, '');
+    } catch {
+      // A read-only store records no uses either.
+    }
+    this.markedAt = this.#readMark();
   }
 
   fileOf(area: Area, name: Digest): string {
@@ -59,7 +81,7 @@ export class Store {
       const content = fs.readFileSync(file, 'utf8');
       const text = content.slice(65);
       if (!content.startsWith(`${digestOf(key + text)}\n`)) throw new Error('wrong checksum');
-      if (use) touch(file, stats);
+      if (use) touch(file, stats, this.markedAt);
       return JSON.parse(text) as T;
     } catch {
       discard(file);
@@ -73,12 +95,57 @@ export class Store {
     this.added += diskSpace(text.length + 65);
   }
 
-  /** Marks a blob as used. False when it is not there. */
+  /** Marks a blob as used. False when it is neither there nor promised. */
   keep(digest: Digest): boolean {
+    return this.holds(digest) || this.#promised.get(digest) !== undefined;
+  }
+
+  /** Like `keep`, for a blob that is on disk. */
+  holds(digest: Digest): boolean {
     const file = this.fileOf('blobs', digest);
     const stats = statOf(file);
-    if (stats) touch(file, stats);
+    if (stats) touch(file, stats, this.markedAt);
     return stats !== undefined;
+  }
+
+  /** `fetch` is called if the blob is read before it is here. */
+  promise(digest: Digest, fetch: () => Promise<boolean>): void {
+    this.#promised.set(digest, fetch);
+  }
+
+  /** By default, all of them. */
+  forgetPromises(digests?: readonly Digest[]): void {
+    if (!digests) this.#promised = new Lru(MAX_PROMISES);
+    for (const digest of digests ?? []) this.#promised.delete(digest);
+  }
+
+  /** A descriptor for a blob as it is stored, which the caller closes. */
+  open(digest: Digest): number | undefined {
+    const file = this.fileOf('blobs', digest);
+    try {
+      return fs.openSync(file, 'r');
+    } catch {
+      return undefined;
+    }
+  }
+
+  /** Takes a blob in its stored form from elsewhere, if it is what its name says. `fill` is false when it has none. */
+  async receive(digest: Digest, fill: Fill): Promise<'stored' | 'absent' | 'damaged'> {
+    const temporary = this.#temporary();
+    try {
+      const received = await receiveBlob(temporary, digest, fill);
+      if (typeof received === 'string') return received;
+      const file = this.fileOf('blobs', digest);
+      fs.mkdirSync(path.dirname(file), { recursive: true });
+      fs.renameSync(temporary, file);
+      this.added += diskSpace(received.bytes);
+      this.#promised.delete(digest);
+      if (received.content) this.#justReceived.set(digest, received.content, diskSpace(received.contentBytes + 1));
+      return 'stored';
+    } catch (error) {
+      discard(temporary);
+      throw error;
+    }
   }
 
   putFile(digest: Digest, file: string): Promise<void> {
@@ -94,16 +161,20 @@ export class Store {
   /** Streams a blob to `sink`. False when it is missing or damaged. */
   async read(digest: Digest, sink: (piece: Uint8Array) => void, use = true): Promise<boolean> {
     const file = this.fileOf('blobs', digest);
-    let descriptor: number;
-    try {
-      descriptor = fs.openSync(file, 'r');
-    } catch {
-      return false;
+    const fetch = this.#promised.get(digest);
+    if (fetch && !this.holds(digest) && !(await fetch())) return false;
+    const content = this.#justReceived.get(digest);
+    if (content && use && this.holds(digest)) {
+      this.#justReceived.delete(digest);
+      for (const piece of content) sink(piece);
+      return true;
     }
+    const descriptor = this.open(digest);
+    if (descriptor === undefined) return false;
     try {
       const whole = await readBlob(descriptor, digest, sink);
       if (!whole) discard(file);
-      else if (use) touch(file, fs.fstatSync(descriptor));
+      else if (use) touch(file, fs.fstatSync(descriptor), this.markedAt);
       return whole;
     } finally {
       fs.closeSync(descriptor);
@@ -116,7 +187,7 @@ export class Store {
   }
 
   async #put(digest: Digest, pieces: Iterable<Uint8Array>): Promise<void> {
-    if (this.keep(digest)) return;
+    if (this.holds(digest)) return;
     const file = this.fileOf('blobs', digest);
     const temporary = this.#temporary();
     const descriptor = fs.openSync(temporary, 'wx');
@@ -131,6 +202,11 @@ export class Store {
     } finally {
       fs.closeSync(descriptor);
     }
+  }
+
+  /** Files are touched with whole milliseconds. */
+  #readMark(): number {
+    return Math.floor(statOf(`${this.root}/mark`)?.mtimeMs ?? 0);
   }
 
   #temporary(): string {

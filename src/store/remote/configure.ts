@@ -3,10 +3,7 @@ import type { Environment } from '../../base/files.ts';
 import type { Settings } from '../../base/settings.ts';
 import { inheritedLocations } from './inherited.ts';
 import { type Location, parseLocations } from './location.ts';
-
-/** Variables that hold credentials, or may. */
-export const CREDENTIAL_VARIABLE =
-  /^(KILN_(REMOTE|TEAM_KEY)|S?CCACHE_(REDIS|WEBDAV|REMOTE_STORAGE|SECONDARY_STORAGE)|AWS_\w*(KEY|TOKEN))/;
+import { maySetRemote } from './variables.ts';
 
 /** The separate credentials go only where the URL has none, and to a cache of the kind that takes them. */
 function withCredentials(location: Location, { remote_password, remote_token }: Settings): Location {
@@ -20,7 +17,7 @@ function withCredentials(location: Location, { remote_password, remote_token }: 
 /** Nearest first. */
 export function locationsOf(settings: Settings, env: Environment): Location[] {
   const { remote } = settings;
-  if (remote?.trim() === 'none') return [];
+  if (!maySetRemote(settings, env)) return [];
   const place = env.KILN_REMOTE ? 'KILN_REMOTE' : '~/.config/kiln/config.toml: remote';
   const locations = remote === undefined ? inheritedLocations(env) : parseLocations(remote, place);
   return locations.map((location) => withCredentials(location, settings));
@@ -28,6 +25,10 @@ export function locationsOf(settings: Settings, env: Environment): Location[] {
 
 /** Servers and libraries sometimes repeat what they were sent. */
 export function withoutSecrets(text: string, { password, options }: Location): string {
-  const secrets = [password, options.token, ...(options.header ?? []).map((header) => header.replace(/^[\w-]+. */, ''))];
+  const secrets = [
+    password,
+    options.token,
+    ...(options.header ?? []).map((header) => header.replace(/^[\w-]+. */, '')),
+  ];
   return secrets.reduce<string>((safe, secret) => (secret ? safe.replaceAll(secret, '***') : safe), text);
 }

@@ -66,7 +66,8 @@ export class FolderBackend implements Backend {
       for (let at = 0; at < stats.size; ) {
         watch.signal.throwIfAborted();
         const piece = Buffer.allocUnsafe(Math.min(PIECE_BYTES, stats.size - at));
-        const { bytesRead = 0 } = (await reading.run(() => handle.read(piece, 0, piece.length, at)).catch(absent)) ?? {};
+        const { bytesRead = 0 } =
+          (await reading.run(() => handle.read(piece, 0, piece.length, at)).catch(absent)) ?? {};
         if (bytesRead === 0) return false;
         watch.moved(bytesRead);
         sink(piece.subarray(0, bytesRead));

@@ -65,7 +65,11 @@ export class HttpBackend implements Backend {
     const full = prefixOf(this.location) + name;
     // Bazel's servers take only ac/DIGEST, and a flat one makes no folders.
     const placed =
-      options.layout === 'bazel' ? `ac/${digestOf(full)}` : options.layout === 'flat' ? full.replaceAll('/', '-') : full;
+      options.layout === 'bazel'
+        ? `ac/${digestOf(full)}`
+        : options.layout === 'flat'
+          ? full.replaceAll('/', '-')
+          : full;
     return new URL(this.#origin + encodePath(`${path.replace(/\/$/, '')}/${placed}`));
   }
 

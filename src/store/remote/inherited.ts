@@ -20,7 +20,9 @@ function withLogin(location: Location, read: (name: string) => string | undefine
 
 function sccacheRedis(env: Environment): Location | undefined {
   const { read, common } = variablesOf(env, 'REDIS');
-  const variable = ['SCCACHE_REDIS_ENDPOINT', 'SCCACHE_REDIS_CLUSTER_ENDPOINTS', 'SCCACHE_REDIS'].find((name) => env[name]);
+  const variable = ['SCCACHE_REDIS_ENDPOINT', 'SCCACHE_REDIS_CLUSTER_ENDPOINTS', 'SCCACHE_REDIS'].find(
+    (name) => env[name],
+  );
   if (!variable) return undefined;
   const cluster = variable.includes('CLUSTER');
   const text = env[variable] ?? '';

@@ -128,7 +128,8 @@ export function parseLocation(text: string, place: string, more: Pairs = []): Lo
   const pairs = query.map((pair): Pairs[0] => [pair.split('=')[0] ?? '', decoded(pair.replace(/^[^=]*=?/, ''))]);
   const path = decoded(url.pathname);
   if (kind === 'redis' && !onThisMachine && folded(path)) pairs.push(['db', folded(path)]);
-  if (kind === 's3' && folded(path)) pairs.push(['prefix', [path, pairs.find(([name]) => name === 'prefix')?.[1]].join('/')]);
+  if (kind === 's3' && folded(path))
+    pairs.push(['prefix', [path, pairs.find(([name]) => name === 'prefix')?.[1]].join('/')]);
   // As in ccache and redis-cli, a lone word before the @ is the password.
   const lone = kind === 'redis' && !url.password;
   return {

@@ -37,7 +37,12 @@ function connect(location: Location): Client {
   // Trying again is the circuit breaker's business.
   const never = (): null => null;
   if (!options.cluster) {
-    const client = new Redis({ ...common, ...(host ? { host, port } : { path }), db: options.db, retryStrategy: never });
+    const client = new Redis({
+      ...common,
+      ...(host ? { host, port } : { path }),
+      db: options.db,
+      retryStrategy: never,
+    });
     return client.once('connect', () => client.stream.unref());
   }
   const nodes = (options.node ?? []).map((node) => ({
@@ -167,7 +172,8 @@ export class RedisBackend implements Backend {
     const key = this.#prefix + name;
     const length = Buffer.alloc(LENGTH_BYTES);
     length.writeUIntLE(payload.size, 0, LENGTH_BYTES);
-    const piece = (at: number): Buffer => payload.read(at * PIECE_BYTES, Math.min((at + 1) * PIECE_BYTES, payload.size));
+    const piece = (at: number): Buffer =>
+      payload.read(at * PIECE_BYTES, Math.min((at + 1) * PIECE_BYTES, payload.size));
     return this.#bulk.use(watch, async (client) => {
       const write = (target: string, value: Buffer): Promise<unknown> =>
         this.#ttl ? client.set(target, value, 'PX', this.#ttl) : client.set(target, value);

@@ -76,7 +76,12 @@ export class S3Backend implements Backend {
           size: Math.min(PART_BYTES, body.size - start),
           read: (from, to) => body.read(start + from, start + to),
         };
-        const { headers } = await this.#must('PUT', name, { query: `partNumber=${number}&${query}`, body: part }, watch);
+        const { headers } = await this.#must(
+          'PUT',
+          name,
+          { query: `partNumber=${number}&${query}`, body: part },
+          watch,
+        );
         parts.push(`<Part><PartNumber>${number}</PartNumber><ETag>${headers.etag}</ETag></Part>`);
       }
       const list = Buffer.from(`<CompleteMultipartUpload>${parts.join('')}</CompleteMultipartUpload>`);

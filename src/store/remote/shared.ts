@@ -56,7 +56,8 @@ export class SharedCaches {
         counters.add('store errors');
       }
       // The line goes on as it came, signed or not.
-      for (const { link, uploads } of tiers.slice(0, at)) if (link.writable) uploads.add({ key, ...hit, replace: false });
+      for (const { link, uploads } of tiers.slice(0, at))
+        if (link.writable) uploads.add({ key, ...hit, replace: false });
       return hit.candidate;
     }
     if (tiers.length > 0) counters.add('remote misses');

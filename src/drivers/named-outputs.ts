@@ -1,0 +1,84 @@
+// The files that a compiler call names as its outputs, worked out from its arguments alone. A result
+// from a shared cache or an import is used only if it writes nothing else. Where these rules know
+// less than the compiler (a wrapper that adds an output, say), the cost is a miss.
+import path from 'node:path';
+import { type Environment, under } from '../base/files.ts';
+import { quotedWords } from './words.ts';
+
+const OUTPUT = /^(-o|--output|--output-file)$/;
+const DEPFILE = /^(-MF|--dependency-output)$/;
+const FOLDER = /^(-odir|--output-directory)$/;
+/** These start like a joined `-oFILE`. */
+const NOT_OUTPUT = /^-o(dir|ptf|ptix-ir|pt-info|bjtemp|bjc\w*|bject|penmp\S*|lto)(=|$)/;
+const TAKES_A_VALUE =
+  /^(-[oxIDULB]|-M[FTQ]|-odir|-i\w+|-X\w+|-ccbin|-arch|-gencode|-code|--(output|dependency)\S*|--\S*include\S*)$/;
+const WRITES_DEPFILE = /^(-MM?D|--generate-(nonsystem-)?dependencies-with-compile|--write-(user-)?dependencies)$/;
+
+/** The suffixes of default names. Each mode allows only its own, since `k.s` or `k.ptx` may be a source. */
+const SUFFIXES: [mode: RegExp, suffixes: string[]][] = [
+  [/^(-c|--compile|-d[cw]|--device-[cw])$/, ['o']],
+  [/^(-S|--assemble)$/, ['s']],
+  [/^-emit-llvm$/, ['bc', 'll']],
+  [/^--?ptx$/, ['ptx']],
+  [/^--?cubin$/, ['cubin']],
+  [/^--?fatbin$/, ['fatbin']],
+  [/^--?optix-ir$/, ['optixir']],
+  [/^--?ltoir$/, ['ltoir']],
+  [/^--?cuda$/, ['cpp.ii']],
+];
+const DEVICE_ONLY = /^(--genco|--(cuda|offload)-device-only)$/;
+/** clang adds the target to the default name of device code. */
+const DEVICE_NAME = /^(\.\w+)?-(hip|cuda)-(amdgcn|nvptx64|spirv64)-[\w.+:@-]+$/;
+
+function valuesFor(args: readonly string[], option: RegExp, joined?: RegExp): string[] {
+  return args.flatMap((arg, at) => {
+    if (option.test(args[at - 1] ?? '')) return [arg];
+    const [, name = '', value] = /^([^=]+)=(.+)/s.exec(arg) ?? [];
+    if (value !== undefined && option.test(name)) return [value];
+    return (!NOT_OUTPUT.test(arg) && joined?.exec(arg)?.[1]) || [];
+  });
+}
+
+const stemOf = (file: string): string => file.slice(0, file.length - path.extname(file).length);
+
+/** Without `.` and doubled slashes. `..` stays, since a link may come before it. */
+const tidy = (file: string): string => file.replace(/\/(\.?\/)+/g, '/');
+
+/** `given` has its response files expanded. The test takes an absolute path. */
+export function namedOutputs(given: readonly string[], env: Environment, cwd: string): (file: string) => boolean {
+  const added = [env.NVCC_PREPEND_FLAGS, env.NVCC_APPEND_FLAGS, env.HIPCC_COMPILE_FLAGS_APPEND];
+  const args = [...given, ...added.flatMap((flags) => quotedWords(flags ?? ''))];
+  const has = (option: RegExp): boolean => args.some((arg) => option.test(arg));
+  const place = (file: string): string => tidy(under(cwd, file));
+  const folder = valuesFor(args, FOLDER).at(-1);
+  const inFolder = (file: string): string[] => (folder ? [file, `${folder}/${file}`] : [file]);
+
+  const inputs = args.filter((arg, at) => arg[0] !== '-' && !TAKES_A_VALUE.test(args[at - 1] ?? ''));
+  const stems = inputs.map((input) => stemOf(path.basename(input)));
+  const explicit = valuesFor(args, OUTPUT, /^-o(.+)/s).slice(-1);
+  const suffixes = SUFFIXES.flatMap(([mode, own]) => (has(mode) ? own : []));
+  const defaults = [
+    ...stems.flatMap((stem) => suffixes.map((suffix) => `${stem}.${suffix}`)),
+    ...(has(/^--?cuda$/) ? inputs.map((input) => `${path.basename(input)}.cpp.ii`) : []),
+    ...(has(/^(-dlink|--device-link)$/) ? ['o', ...suffixes].map((suffix) => `a_dlink.${suffix}`) : []),
+    ...(has(/^--hip-link$/) ? ['a.out'] : []),
+    ...inputs.filter((input) => /\.(h|hh|hpp|hxx)$/.test(input)).flatMap((input) => [`${input}.gch`, `${input}.pch`]),
+  ];
+  const main = explicit.length > 0 ? explicit : defaults;
+  const beside = (suffix: string): string[] => [...main.map(stemOf), ...stems].map((stem) => `${stem}.${suffix}`);
+  const depfiles = valuesFor(args, DEPFILE, /^(?:-MF|-Wp,-MM?D,)(.+)/s);
+  const names = [
+    ...main,
+    ...(depfiles.length === 0 && has(WRITES_DEPFILE) ? beside('d') : depfiles),
+    ...(has(/^-gsplit-dwarf/) ? beside('dwo') : []),
+  ];
+  const allowed = new Set(names.flatMap(inFolder).map(place));
+  const read = new Set(inputs.map(place));
+  const deviceStems = explicit.length === 0 && has(DEVICE_ONLY) ? stems.map(place) : [];
+  return (file) => {
+    const target = tidy(file);
+    const isDeviceCode = (stem: string): boolean =>
+      target.startsWith(stem) && DEVICE_NAME.test(target.slice(stem.length));
+    return !read.has(target) && (allowed.has(target) || deviceStems.some(isDeviceCode));
+  };
+}

@@ -1,0 +1,22 @@
+// The little that is needed without a shared cache, so that the rest is not loaded.
+import type { Environment } from '../../base/files.ts';
+import type { Settings } from '../../base/settings.ts';
+
+/** Variables that hold credentials, or may. */
+export const CREDENTIAL_VARIABLE =
+  /^(KILN_(REMOTE|TEAM_KEY)|S?CCACHE_(REDIS|WEBDAV|REMOTE_STORAGE|SECONDARY_STORAGE)|AWS_\w*(KEY|TOKEN))/;
+
+/** Each names a cache (inherited.ts). */
+const INHERITED = [
+  'SCCACHE_REDIS',
+  'SCCACHE_REDIS_ENDPOINT',
+  'SCCACHE_REDIS_CLUSTER_ENDPOINTS',
+  'SCCACHE_BUCKET',
+  'SCCACHE_WEBDAV_ENDPOINT',
+  'CCACHE_REMOTE_STORAGE',
+  'CCACHE_SECONDARY_STORAGE',
+];
+
+export function maySetRemote({ remote }: Settings, env: Environment): boolean {
+  return remote === undefined ? INHERITED.some((name) => env[name]) : remote.trim() !== 'none';
+}
