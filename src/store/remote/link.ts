@@ -37,7 +37,7 @@ export class Link {
     private readonly report: (fault: Fault) => void,
   ) {
     const probe = async (): Promise<boolean> => this.#closed || !(await this.check(PATIENCE.probe, false));
-    this.breaker = new Breaker(timeoutMs * 0.9, probe, () => this.#closed || this.onRecovery());
+    this.breaker = new Breaker(timeoutMs, probe, () => this.#closed || this.onRecovery());
   }
 
   get writable(): boolean {
@@ -56,7 +56,7 @@ export class Link {
       this.report(fault);
       // A cache that is full, or takes no writes from this user, is still worth reading.
       const down = kind === 'upload' ? /unreachable|timeout/.test(fault.kind) : fault.kind !== 'damaged';
-      if (down) this.breaker.failed(performance.now() - startedAt);
+      if (down) this.breaker.failed(fault.kind === 'timeout' ? this.timeoutMs : performance.now() - startedAt);
       throw fault;
     }
   }

@@ -115,10 +115,10 @@ export function parseLocation(text: string, place: string, more: Pairs = []): Lo
   const scheme = url?.protocol.slice(0, -1) ?? '';
   const [kind, tls = false] = SCHEMES.get(scheme) ?? [];
   const refuse = (cure: string): InputError => new InputError(`${place} is not the URL of a shared cache; ${cure}`);
-  const escaping = 'write / ? # @ and spaces in a password as %2F %3F %23 %40 %20';
+  const escaping = 'write / ? # @ and spaces in a password or option as %2F %3F %23 %40 %20';
   if (!isKnownScheme(spelled)) throw refuse('start it with redis://, rediss://, s3://, http://, https:// or /');
   // A slash or question mark in a password ends the host early, and the rest would be shown as a path.
-  const strayPassword = kind !== 'folder' && /^[^/]*\/\/[^/?@]*:[^/?@]*(\/[^?]*|\?[^=]*)@/.test(spelled);
+  const strayPassword = kind !== 'folder' && /^[^/]*\/\/[^/?\\]*[/?\\].*@/s.test(spelled);
   if (!url || !kind || url.hash || strayPassword) throw refuse(`check the host and port, and ${escaping}`);
   const onThisMachine = kind === 'folder' || scheme === 'redis+unix';
   if (onThisMachine ? !/^(localhost)?$/.test(url.host) || url.pathname[0] !== '/' : !url.hostname) {
@@ -148,6 +148,10 @@ export function parseLocation(text: string, place: string, more: Pairs = []): Lo
 /** URLs are separated by white space, or by a comma where another URL follows. */
 export function parseLocations(text: string, place: string): Location[] {
   const urls = text.split(/[\s,]*\s[\s,]*|,(?=[a-z][a-z\d+]*:\/|\/|$)/i).filter(Boolean);
+  // The tail of a password with a space or comma in it must not be taken for a folder.
+  if (urls.some((url, at) => /^\/.*@/.test(url) && urls.slice(0, at).some((earlier) => earlier.includes('://')))) {
+    throw new InputError(`${place} is ambiguous; escape the password, or write the folder as a file:// URL`);
+  }
   return urls.map((url, at) => parseLocation(url, urls.length > 1 ? `${place}: URL ${at + 1}` : place));
 }
 
