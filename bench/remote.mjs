@@ -84,8 +84,10 @@ async function hit() {
   await box.run(sccache, '--start-server');
   cleanUps.push(() => box.run(sccache, '--stop-server'));
   await box.kiln('server', 'start');
+  const misses = () => Number(/keyspace_misses:(\d+)/.exec(redis.ask('info', 'stats'))[1]);
   const time = async (tools, command, runs) => {
     const times = tools.map(() => []);
+    const missesBefore = misses();
     for (let run = -3; run < runs; run++) {
       for (const [at, tool] of tools.entries()) {
         box.empty('store/v1/entries', 'store/v1/blobs', 'ccache');
@@ -93,6 +95,7 @@ async function hit() {
         if (run >= 0) times[at].push(elapsed);
       }
     }
+    expectCount('keys that any tool missed', misses() - missesBefore, 0);
     expectCount('remote hits', (await box.kiln('stats')).hits, runs + 3);
     await box.kiln('stats', '--zero');
     return times.map(median);
@@ -109,7 +112,7 @@ async function hit() {
     for (const tool of [KILN, ccache, sccache]) await box.run(tool, ...command);
     while ((await box.kiln('server', 'status')).pendingUploads > 0);
     await box.kiln('stats', '--zero');
-    const [own, ...peers] = await time([KILN, ccache, sccache], command, name === 'nvcc' ? 15 : 31);
+    const [own, ...peers] = await time([KILN, ccache, sccache], command, name === 'nvcc' ? 11 : 31);
     const result = `${ms(own)}; ccache ${ms(peers[0])}, sccache ${ms(peers[1])}`;
     row(`Hit from Redis, ${name}`, result, 'at most the faster', own <= Math.min(...peers));
 

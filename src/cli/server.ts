@@ -40,7 +40,6 @@ async function start(options: JsonOption & { requireRemote?: boolean }): Promise
   const { env } = process;
   // A bad setting is reported here; the server has nowhere to say it.
   const settings = loadSettings(env, process.cwd());
-  locationsOf(settings, env);
   const checked: Checked = {};
   if (options.requireRemote) {
     const check = await (await import('./require-remote.ts')).checkRemotes(settings, env);
@@ -56,6 +55,8 @@ async function start(options: JsonOption & { requireRemote?: boolean }): Promise
   for (const name of ['client', 'trace', 'realpath'] as const) nativeFinder(env, process.cwd())(name);
   if (!(await startServer()))
     throw new Error(`the server of version ${BUILD.version} did not start; compiles will run without the cache`);
+  // Only now, so that a compile which started the server is told of a bad URL by it.
+  locationsOf(settings, env);
   await status(options, checked);
 }
 

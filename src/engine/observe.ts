@@ -21,6 +21,8 @@ const STILL_RELEVANT =
   /^\/(dev\/shm|run\/(user|media|current-system))\/|\/include\/|\.(h|hh|hpp|cuh|inc|c|cc|cpp|cu|hip)$/;
 /** Ways to read a file, or to ask about the GPUs, whose answer no fact can hold. */
 const UNREPEATABLE = /^\/(dev\/(stdin|fd\/|nvidia|kfd|dri)|proc\/self\/fd\/\d+$|sys\/(class|devices\/virtual)\/kfd)/;
+/** Tools resolve the path of their temporary folder. As a fact, its random name would make every result a new one. */
+const SCRATCH = /\/kiln-steps-[^/]+$/;
 const GPU_QUERY = /^(__nvcc_device_query|rocm_agent_enumerator|rocminfo|(amdgpu|nvptx|offload)-arch)\b/;
 
 const SCRIPT = /\.(sh|bash|pl|pm|py)$|\/nix-support\//;
@@ -146,6 +148,7 @@ export function observe(world: World, run: Finished, outputs: readonly string[],
     if (kind === 'u') unstable = file;
     else if (kind === 'r' && UNREPEATABLE.test(file)) unstable ??= 'reads a pipe or device';
     else if (IRRELEVANT.test(file) && !STILL_RELEVANT.test(file)) continue;
+    else if (kind === 'l' && SCRATCH.test(file)) continue;
     else if (expected.size > 0 && expected.has(normal(file))) continue;
     else if (!written.has(file)) observer.add(access);
     else if (kind === 'w' && fs.existsSync(normal(file))) strays.push(file);

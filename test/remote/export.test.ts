@@ -62,8 +62,10 @@ test('a file that is cut or changed anywhere adds no result, or only the right o
       changed[at] ^= flip;
       fs.writeFileSync(file, flip % 4 === 0 ? sound.subarray(0, at) : changed);
       const target = new Store(folders.fresh());
-      const imported = await importResults(target, file, 'key').catch((error) => { expect(error).toBeInstanceOf(InputError); });
-      if (imported?.results !== 1) return expect(target.readEntry(key)).toBeUndefined();
+      const imported = await importResults(target, file, 'key').catch((error) => {
+        expect(error).toBeInstanceOf(InputError);
+      });
+      if (imported?.results !== 1) return void expect(target.readEntry(key)).toBeUndefined();
       // The change was to bits that mean nothing.
       expect(flip % 4).not.toBe(0);
       expect([target.readEntry(key), await target.readBytes(digest)]).toEqual([

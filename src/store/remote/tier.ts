@@ -28,6 +28,8 @@ export interface Local {
 }
 
 const MAX_BLOB_BYTES = 16 * 2 ** 30;
+/** Several results may name one bad blob. Later, another machine may have repaired it. */
+const ASK_AGAIN_MS = 10_000;
 const WARY_FOR_MS = 600_000;
 const LOG_EVERY_MS = 60_000;
 
@@ -48,8 +50,8 @@ async function readEntry(backend: Backend, key: Digest, watch: Watch): Promise<S
 export class Tier {
   readonly link: Link;
   readonly uploads: Uploads;
-  /** Blobs that this cache lacks or holds wrong, which an upload must send whatever the cache says. */
-  readonly #bad = new Lru<Digest, true>(10_000);
+  /** Blobs that this cache lacks or holds wrong, which an upload must send whatever the cache says; and since when. */
+  readonly #bad = new Lru<Digest, number>(10_000);
   readonly #downloads = new Map<Digest, Promise<boolean>>();
   readonly #loggedAt = new Map<string, number>();
   #failedAt = Number.NEGATIVE_INFINITY;
@@ -87,6 +89,7 @@ export class Tier {
   /** Brings a blob into the store, unless it is there. */
   download(digest: Digest): Promise<boolean> {
     if (this.local.store.holds(digest)) return Promise.resolve(true);
+    if (Date.now() - (this.#bad.get(digest) ?? 0) < ASK_AGAIN_MS) return Promise.resolve(false);
     const running = this.#downloads.get(digest) ?? this.#download(digest).finally(() => this.#downloads.delete(digest));
     this.#downloads.set(digest, running);
     return running;
@@ -109,11 +112,11 @@ export class Tier {
       );
       counters.add('remote bytes down', size);
       if (outcome === 'stored') return true;
-      this.#bad.set(digest, true);
+      this.#bad.set(digest, Date.now());
       this.report({ kind: outcome === 'absent' ? 'evicted' : 'damaged', message: `blob ${digest}` });
     } catch (error) {
       if (!(error instanceof Fault)) counters.add('store errors');
-      else if (error.kind === 'damaged') this.#bad.set(digest, true);
+      else if (error.kind === 'damaged') this.#bad.set(digest, Date.now());
     }
     this.#failedAt = Date.now();
     return false;
