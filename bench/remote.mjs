@@ -186,7 +186,7 @@ async function memory() {
     for (const [name, url] of [upload, ...Object.entries(remotes)]) {
       const box = machine(files, { ...AWS_KEYS, KILN_REMOTE: url, KILN_REMOTE_TIMEOUT: '10s' });
       await box.run(KILN, 'gcc', '-c', 'k.c');
-      while ((await box.kiln('server', 'status')).pendingUploads > 0) await new Promise((go) => setTimeout(go, 500));
+      while ((await box.kiln('server', 'status')).pendingUploads > 0) await new Promise((go) => setTimeout(go, 1000));
       peaks[name] = [...(peaks[name] ?? []), Math.round((await box.kiln('server', 'status')).peakMemoryBytes / 1e6)];
       const { remote } = await box.kiln('stats');
       expectCount(name, name === 'upload' ? remote.uploads : remote.hits, name === 'upload' ? 4 : 1);

@@ -33,6 +33,7 @@ const DEVICE_NAME = /^(\.\w+)?-(hip|cuda)-(amdgcn|nvptx64|spirv64)-[\w.+:@-]+$/;
 function valuesFor(args: readonly string[], option: RegExp, joined?: RegExp): string[] {
   return args.flatMap((arg, at) => {
     if (option.test(args[at - 1] ?? '')) return [arg];
+    if (/^-X/.test(args[at - 1] ?? '') && arg.startsWith('-o') && !args[at - 1]?.includes('=')) return [];
     const [, name = '', value] = /^([^=]+)=(.+)/s.exec(arg) ?? [];
     if (value !== undefined && option.test(name)) return [value];
     return (!NOT_OUTPUT.test(arg) && joined?.exec(arg)?.[1]) || [];

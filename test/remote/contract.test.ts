@@ -5,6 +5,7 @@ import { payloadOf } from '../../src/store/remote/backend.ts';
 import { Link } from '../../src/store/remote/link.ts';
 import { parseLocation } from '../../src/store/remote/location.ts';
 import { Machine, sources } from './machine.ts';
+import { Relay } from './relay.mjs';
 import { AWS_KEYS, PASSWORD, Servers, TOKEN } from './servers.mjs';
 
 const servers = new Servers();
@@ -24,8 +25,8 @@ const serverOf = (kind) => (started[kind] ??= KINDS[kind]());
 const MIB = 1 << 20;
 const freshName = () => `v1/test/${randomUUID().replaceAll('-', '')}`;
 
-function clientOf(url, env = AWS_KEYS) {
-  const link = new Link(parseLocation(url, 'URL'), { AWS_EC2_METADATA_DISABLED: 'true', ...env }, 20_000, () => {});
+function clientOf(url, env = AWS_KEYS, timeoutMs = 20_000) {
+  const link = new Link(parseLocation(url, 'URL'), { AWS_EC2_METADATA_DISABLED: 'true', ...env }, timeoutMs, () => {});
   onTestFinished(() => link.close());
   return {
     link,
@@ -121,6 +122,18 @@ test('Redis keeps small pieces in the named database and prefix, and renews thei
   for (const key of keys) expect(Number(ask('-n', 5, 'ttl', key))).toBeGreaterThan(3000);
   ask('-n', 5, 'del', keys[1]);
   expect([await client.get('a'), await client.has('a')]).toEqual([undefined, false]);
+});
+
+test('on a slow line to Redis, a lookup that waits behind a download does not time out', async () => {
+  const { url, port } = await serverOf('Redis');
+  await clientOf(url).put('slow', randomBytes(MIB));
+  const relay = await Relay.to(port);
+  onTestFinished(() => relay.stop());
+  relay.bytesPerMs = 500;
+  const { get, link } = clientOf(relay.reroute(url), {}, 1000);
+  const download = get('slow');
+  expect(await link.run('lookup', (backend, watch) => backend.get('absent', () => {}, watch))).toBe(false);
+  expect(await download).toHaveLength(MIB);
 });
 
 test('Redis writes nowhere when the database does not exist', async () => {

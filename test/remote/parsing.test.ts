@@ -169,6 +169,7 @@ describe('the outputs that a request names', () => {
     ['-c k.c -Wp,-MMD,.k.d -gsplit-dwarf', 'k.o .k.d k.dwo', 'k.d'],
     ['--ptx k.cu -odir out', 'out/k.ptx', 'dir out/k.o'],
     ['-cubin k.ptx --output-file=x.cubin', 'x.cubin', 'k.ptx k.cubin'],
+    ['-c k.cu -Xcompiler=-fPIC -ox.o -Xptxas -ox', 'x.o', 'x k.o'],
     ['-c k.s', 'k.o', 'k.s'],
     ['-S k.S k.s', '', 'k.s'],
     ['-dlink a.o b.o', 'a_dlink.o', 'a.o'],

@@ -5,6 +5,8 @@ import net from 'node:net';
 export class Relay {
   /** Added to each round trip, the one that opens a connection included. */
   delayMs = 0;
+  /** Towards the client. */
+  bytesPerMs = Number.POSITIVE_INFINITY;
   /** Takes what it is sent and answers nothing. */
   hangs = false;
   /** Called when this many bytes have passed. The relay then stays silent on that connection. */
@@ -47,8 +49,10 @@ export class Relay {
       ['down', server, client],
     ]) {
       let queue = Promise.resolve();
-      const later = (action) => {
-        const due = Math.max(openAt, performance.now()) + this.delayMs / 2;
+      let freeAt = openAt;
+      const later = (action, bytes = 0) => {
+        freeAt = Math.max(freeAt, performance.now()) + (direction === 'down' ? bytes / this.bytesPerMs : 0);
+        const due = freeAt + this.delayMs / 2;
         const wait = () => due > performance.now() && new Promise((done) => setTimeout(done, due - performance.now()));
         queue = queue.then(wait).then(action);
       };
@@ -59,7 +63,7 @@ export class Relay {
         if (direction === 'down' && this.#lastDirection === 'up') this.roundTrips += 1;
         this.#lastDirection = direction;
         this.bytes[direction] += piece.length;
-        if (this.bytes.up + this.bytes.down < this.trip.afterBytes) return later(() => to.write(piece));
+        if (this.bytes.up + this.bytes.down < this.trip.afterBytes) return later(() => to.write(piece), piece.length);
         silent = true;
         this.trip.afterBytes = Number.POSITIVE_INFINITY;
         this.trip.action();

@@ -61,10 +61,12 @@ function connect(location: Location): Client {
 /** Made on first use, and again after any failure. */
 class Connection {
   #current: { client: Client; error?: unknown } | undefined;
+  readonly #waiting = new Set<Watch>();
 
   constructor(private readonly location: Location) {}
 
-  async use<T>({ signal }: Watch, work: (client: Client) => Promise<T>): Promise<T> {
+  async use<T>(watch: Watch, work: (client: Client) => Promise<T>): Promise<T> {
+    const { signal } = watch;
     signal.throwIfAborted();
     if (this.#current?.client.status === 'end' || this.#current?.error) this.#current = undefined;
     this.#current ??= this.#open();
@@ -74,6 +76,7 @@ class Connection {
       current.client.disconnect();
     };
     signal.addEventListener('abort', hangUp);
+    this.#waiting.add(watch);
     try {
       return await work(current.client);
     } catch (error) {
@@ -83,6 +86,7 @@ class Connection {
       throw kind ? new Fault(kind, errorMessage(cause)) : asFault(cause);
     } finally {
       signal.removeEventListener('abort', hangUp);
+      this.#waiting.delete(watch);
     }
   }
 
@@ -98,6 +102,15 @@ class Connection {
       opened.error ??= error;
       opened.client.disconnect();
     });
+    // Replies come in order, so on a slow line the bytes of one are progress for all that wait behind it.
+    const follow = (node: Redis): void =>
+      void node.on('connect', () =>
+        node.stream.on('data', ({ length }: Buffer) => {
+          for (const watch of this.#waiting) watch.moved(length);
+        }),
+      );
+    if (opened.client instanceof Cluster) opened.client.on('+node', follow);
+    else follow(opened.client);
     return opened;
   }
 }
@@ -121,7 +134,7 @@ async function* pipelined<T, R>(items: T[], start: (item: T, at: number) => Prom
 }
 
 export class RedisBackend implements Backend {
-  /** Replies come in order, so lookups have a connection on which no long transfer runs. */
+  /** Lookups have a connection on which no long transfer runs. */
   readonly #quick: Connection;
   readonly #bulk: Connection;
   readonly #prefix: string;
@@ -145,13 +158,11 @@ export class RedisBackend implements Backend {
     if (!head) return false;
     const pieces = laterPieces(key, head);
     if (!pieces) throw new Fault('damaged', `${key} is not a value that Kiln wrote`);
-    watch.moved(head.length);
     sink(head.subarray(LENGTH_BYTES));
     if (pieces.length === 0) return true;
     return this.#bulk.use(watch, async (client) => {
       for await (const piece of pipelined(pieces, (later) => read(client, later))) {
         if (!piece) return false;
-        watch.moved(piece.length);
         sink(piece);
       }
       return true;
