@@ -73,14 +73,20 @@ export interface Restored extends Messages {
   result: WholeResult;
 }
 
-/** Writes the outputs of a stored result that holds here, if there is one. */
+/**
+ * Writes the outputs of a stored result that holds here, if there is one. A result from elsewhere may
+ * write only the `expected` absolute paths; by default, those that a compiler's arguments name.
+ */
 export async function restoreWhole(
   { engine, world, givens, request }: Context,
   key: Digest,
+  expected?: readonly string[],
 ): Promise<Restored | undefined> {
   const accept = ({ outputs, stdout, stderr }: WholeResult, foreign: boolean): boolean => {
     if (!foreign) return true;
-    const named = namedOutputs(expandResponseFiles(request.argv.slice(1), request.cwd), request.env, request.cwd);
+    const named = expected
+      ? (file: string): boolean => expected.includes(file)
+      : namedOutputs(expandResponseFiles(request.argv.slice(1), request.cwd), request.env, request.cwd);
     const allowed = outputs.every(({ path, artifact }) => isStored(artifact) && named(world.locate(path)));
     if (!allowed) engine.counters.add('results refused for their outputs');
     return allowed && outputs.length > 0 && typeof stdout === 'string' && typeof stderr === 'string';

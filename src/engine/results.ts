@@ -21,6 +21,12 @@ export interface Found<T> {
  */
 export type Accept<T> = (result: T, foreign: boolean) => boolean;
 
+/**
+ * How the blobs of a result from a shared cache arrive: together before `find` returns (`eager`), or
+ * each when the store is asked to read it (`lazy`). `local` asks no shared cache.
+ */
+export type Reach = 'eager' | 'lazy' | 'local';
+
 type Place = Pick<World, 'env' | 'cwd'>;
 
 const REMEMBERED_FACTS = 100_000;
@@ -64,16 +70,13 @@ export class Results {
     return this.#shared?.pendingUploads ?? 0;
   }
 
-  /**
-   * The newest result that `accept` allows and whose facts hold. The blobs of one from a shared cache
-   * are fetched together before this returns or, with `lazy`, each when the store is asked to read it.
-   */
+  /** The newest result that `accept` allows and whose facts hold. */
   async find<T>(
     key: Digest,
     world: World,
     givens: Givens,
     accept: Accept<T>,
-    lazy = false,
+    reach: Reach = 'eager',
   ): Promise<Found<T> | undefined> {
     const holding = async (digest: Digest): Promise<readonly Fact[] | undefined> => {
       const facts = await this.#facts(digest);
@@ -85,24 +88,27 @@ export class Results {
       const whole = (): boolean => (blobs ?? []).every((blob) => this.#store.keep(blob));
       if (facts && accepts(accept, result, foreign) && whole()) return { result, facts };
     }
-    const asker = 'roots' in givens ? undefined : askerAt(world);
+    const asker = reach === 'local' || 'roots' in givens ? undefined : askerAt(world);
     if (!asker) return undefined;
     let facts: readonly Fact[] | undefined;
     const holds = async (digest: Digest): Promise<boolean> => {
       facts = await holding(digest);
       return facts !== undefined;
     };
-    const search = { holds, accept: (result: T) => accepts(accept, result, true), lazy };
+    const search = { holds, accept: (result: T) => accepts(accept, result, true), lazy: reach === 'lazy' };
     const found = await (await this.#open()).find(asker, key, search);
     return found && facts && { result: found.result, facts };
   }
 
-  /** The result's blobs must be in the store, each named by a `digest` field. Uploads go on in the background. */
-  async save<T>(key: Digest, place: Place, facts: Facts, result: T, variant = ''): Promise<void> {
+  /**
+   * The result's blobs must be in the store, each named by a `digest` field. It goes, in the background,
+   * to the shared caches of the request at `place`; a `local` one is neither shared nor exported.
+   */
+  async save<T>(key: Digest, place: Place | 'local', facts: Facts, result: T, variant = ''): Promise<void> {
     const store = this.#store;
     const sorted = [...eachFact(facts)].sort((a, b) => (a[0] + a[1] < b[0] + b[1] ? -1 : 1));
     const candidate = { facts: await store.putBytes(Buffer.from(JSON.stringify(sorted))), variant, result };
-    if (sorted.some(staysHere)) return addCandidate(store, key, candidate);
+    if (place === 'local' || sorted.some(staysHere)) return addCandidate(store, key, candidate);
     const portable = { ...candidate, blobs: [...digestsIn(result)].filter((digest) => store.keep(digest)) };
     addCandidate(store, key, portable);
     const asker = askerAt(place);

@@ -112,7 +112,7 @@ export class Session implements Context {
       this.world,
       this.#givensOf(step),
       usable,
-      true,
+      'lazy',
     );
     if (!found) return undefined;
     const { result } = found;
