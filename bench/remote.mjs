@@ -19,11 +19,15 @@ const KILN = `${root}/dist/kiln`;
 const DELAY_MS = 30;
 const servers = new Servers();
 const cleanUps = [];
-const rows = [];
+let missed = false;
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const ms = (value) => `${value.toFixed(1)} ms`;
-const row = (what, result, target = '', met = true) => rows.push({ what, result, target, met });
+
+function row(what, result, target, met) {
+  console.log(`| ${what} | ${result} | ${target} | ${met ? 'yes' : 'no'} |`);
+  missed ||= !met;
+}
 
 function peer(name) {
   const folders = [`${root}/.tools/peers/bin`, ...process.env.PATH.split(':')];
@@ -84,10 +88,11 @@ async function hit() {
   await box.run(sccache, '--start-server');
   cleanUps.push(() => box.run(sccache, '--stop-server'));
   await box.kiln('server', 'start');
-  const misses = () => Number(/keyspace_misses:(\d+)/.exec(redis.ask('info', 'stats'))[1]);
+  // A tool that missed would upload.
+  const writes = () => Number(/rdb_changes_since_last_save:(\d+)/.exec(redis.ask('info', 'persistence'))[1]);
   const time = async (tools, command, runs) => {
     const times = tools.map(() => []);
-    const missesBefore = misses();
+    const writesBefore = writes();
     for (let run = -3; run < runs; run++) {
       for (const [at, tool] of tools.entries()) {
         box.empty('store/v1/entries', 'store/v1/blobs', 'ccache');
@@ -95,7 +100,7 @@ async function hit() {
         if (run >= 0) times[at].push(elapsed);
       }
     }
-    expectCount('keys that any tool missed', misses() - missesBefore, 0);
+    expectCount('writes by any tool', writes() - writesBefore, 0);
     expectCount('remote hits', (await box.kiln('stats')).hits, runs + 3);
     await box.kiln('stats', '--zero');
     return times.map(median);
@@ -203,6 +208,8 @@ async function memory() {
 const parts = { hit, paths, dead, memory };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
 if (!chosen.every((name) => name in parts)) throw new Error(`Choose from ${Object.keys(parts).join(', ')}.`);
+console.log(`${os.availableParallelism()} cores of ${os.cpus()[0].model}, Node ${process.versions.node}\n`);
+console.log('| Measure | Result | Target | Met |\n|---|---|---|---|');
 try {
   for (const [name, specs] of Object.entries(conda)) installConda(name, specs);
   for (const name of chosen) {
@@ -213,8 +220,4 @@ try {
   await Promise.allSettled(cleanUps.map((cleanUp) => cleanUp()));
   await servers.stop();
 }
-console.log(`${os.availableParallelism()} cores of ${os.cpus()[0].model}, Node ${process.versions.node}\n`);
-console.log('| Measure | Result | Target | Met |\n|---|---|---|---|');
-for (const { what, result, target, met } of rows)
-  console.log(`| ${what} | ${result} | ${target} | ${met ? 'yes' : 'no'} |`);
-process.exitCode = rows.every(({ met }) => met) ? 0 : 1;
+process.exitCode = missed ? 1 : 0;

@@ -1,6 +1,7 @@
 // What is shared between machines, and what it costs to fetch.
 import fs from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
+import { TINY_HIP } from '../support/compilers.mjs';
 import { COMPILE, filesUnder, Machine, serversForThisTest, sources } from './machine.ts';
 import { Relay } from './relay.mjs';
 import { copyGcc } from './toolchains.mjs';
@@ -77,6 +78,8 @@ test('default output names hit', async () => {
   const env = { KILN_REMOTE: serversForThisTest().fresh() };
   const files = { ...sources(), 'out/.keep': '', arguments: '-oout/r.o -MMD -MFout/r.dep' };
   const commands = ['gcc -c k.c', 'gcc -S k.c -MD', 'gcc -c k.c -MD -o ./out/x.o', 'gcc -c k.c @arguments'];
+  files['k.hip'] = `${TINY_HIP}__global__ void k(int *p) { *p = 7; }\n`.replace('#pragma once', '');
+  commands.push('hipcc --offload-arch=gfx906 -nogpuinc --genco k.hip');
   const [first, second] = [new Machine(files, env), new Machine(files, env)];
   for (const machine of [first, second]) {
     for (const command of commands) await machine.compiles(command);
