@@ -48,6 +48,7 @@ export async function fingerprintOf(
   options: string[],
   env: Environment,
   cwd: string,
+  examine?: (session: Session, sampleFolder: string) => void,
 ): Promise<Fingerprint> {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-sample-'));
   const { file, text, args } = sampleFor(compiler, options);
@@ -73,8 +74,10 @@ export async function fingerprintOf(
     const { world, facts } = session;
     const bitcode = [...eachFact(facts)].filter(([fact, subject]) => fact === 'file' && subject.endsWith('.bc'));
     for (const folder of new Set(bitcode.map(([, subject]) => path.dirname(subject)))) {
+      world.note(facts, 'list', folder);
       for (const name of listIfPresent(world.locate(folder))) world.note(facts, 'file', `${folder}/${name}`);
     }
+    examine?.(session, folder);
     const parts = new Map<string, Part>();
     for (const [fact, subject, value] of eachFact(session.facts)) {
       const kind = fact === 'file' && value !== ABSENT ? kindOf(subject, value) : undefined;

@@ -96,3 +96,18 @@ test('a result stays local when its wrapper mentions a credential', async () => 
   expect((await machine.builds(command)).hits).toBe(1);
   expect(filesUnder(shared)).toEqual([]);
 });
+
+test('the folder that kiln exec made is shared', async () => {
+  const env = { KILN_REMOTE: (await serversForThisTest().redis()).url };
+  const files = { 'generate.sh': 'mkdir -p made; for n in $(seq 50); do echo $n > made/$n; done; echo done' };
+  for (const hits of [0, 1]) {
+    const machine = new Machine(files, env);
+    const made = await machine.kiln('exec --in generate.sh --out made -- sh generate.sh');
+    expect([made.stdout, machine.read('made/50'), filesUnder(machine.path('made')).length]).toEqual([
+      'done\n',
+      '50\n',
+      50,
+    ]);
+    expect((await machine.finish()).remote).toMatchObject({ hits, uploads: 1 - hits });
+  }
+});

@@ -1,4 +1,5 @@
 // The shared caches of a store: looks through a request's tiers in order, and sends results to them.
+import pLimit from 'p-limit';
 import type { Digest } from '../../base/digest.ts';
 import type { Environment } from '../../base/files.ts';
 import type { Settings } from '../../base/settings.ts';
@@ -25,6 +26,8 @@ export interface Search<T> {
 }
 
 const MAX_TIERS = 32;
+/** For one result, which may be a folder of thousands of files. */
+const DOWNLOADS_AT_ONCE = 32;
 
 export class SharedCaches {
   readonly #tiers = new Map<string, Tier>();
@@ -141,7 +144,7 @@ export class SharedCaches {
       store.forgetPromises(fresh);
       return false;
     }
-    return (lazy && !tier.wary) || (await Promise.all(missing.map(fetch))).every(Boolean);
+    return (lazy && !tier.wary) || (await pLimit(DOWNLOADS_AT_ONCE).map(missing, fetch)).every(Boolean);
   }
 
   #tiersOf({ settings, env }: Asker): Tier[] {

@@ -1,5 +1,6 @@
 // One shared cache, in terms of entries and blobs. Reading never throws: a fault is counted, and is a miss.
 import fs from 'node:fs';
+import pLimit from 'p-limit';
 import type { Digest } from '../../base/digest.ts';
 import type { Environment } from '../../base/files.ts';
 import { Lru } from '../../base/lru.ts';
@@ -30,6 +31,7 @@ export interface Local {
 const MAX_BLOB_BYTES = 16 * 2 ** 30;
 /** Several results may name one bad blob. Later, another machine may have repaired it. */
 const ASK_AGAIN_MS = 10_000;
+const BLOBS_AT_ONCE = 4;
 const WARY_FOR_MS = 600_000;
 const LOG_EVERY_MS = 60_000;
 
@@ -132,7 +134,9 @@ export class Tier {
       facts.read(0, facts.size <= MAX_ATTACHED_BYTES ? facts.size : 0),
     );
     if (!attached) return false;
-    for (const digest of candidate.blobs) if (!(await this.#sendBlob(digest, replace, () => true))) return false;
+    const limit = pLimit(BLOBS_AT_ONCE);
+    const sent = limit.map(candidate.blobs, (digest) => this.#sendBlob(digest, replace, () => true));
+    if (!(await sent.finally(() => limit.clearQueue())).every(Boolean)) return false;
     await this.link.run('upload', async (backend, watch) => {
       const old = await readEntry(backend, key, watch).catch((error) => {
         if (!(error instanceof Fault && error.kind === 'damaged')) throw error;
