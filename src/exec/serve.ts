@@ -98,7 +98,7 @@ async function save(engine: Engine, request: Request, key: Digest, outputs: stri
     for (const entry of tree) if (entry.kind === 'file') await store.putFile(entry.digest, root + entry.name);
   }
   const run: StoredRun = { trees: draft.trees, stdout: await keep(draft.stdout), stderr: await keep(draft.stderr) };
-  await engine.results.save(key, facts, run);
+  await engine.results.save(key, world, facts, run);
 }
 
 export async function serveExec(engine: Engine, request: Request): Promise<Compiled> {

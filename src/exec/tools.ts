@@ -38,14 +38,15 @@ function rememberedFingerprint(engine: Engine, request: Request, settings: Setti
   const variables = keyedVariables(env, world.roots, true);
   const key = digestOfRecord(['fingerprint', KEY_VERSION, argv, variables, options.length > 0 && cwd]);
   const find = async (): Promise<Digest | undefined> =>
-    settings.recache ? undefined : (await engine.results.find<Digest>(key, world, {}, () => true))?.result;
+    settings.recache ? undefined : (await engine.results.find<Digest>(key, world, {}, () => true, 'local'))?.result;
   return engine.once(key, signal, find, async () => {
     const seen: { facts?: Facts | undefined } = {};
     const { fingerprint } = await fingerprintOf(engine, compiler, options, env, cwd, (session, sample) => {
       seen.facts = lastingFacts(session, sample, world);
     });
     const { facts } = seen;
-    if (facts && !settings.readonly) await engine.tryStoring(() => engine.results.save(key, facts, fingerprint));
+    if (facts && !settings.readonly)
+      await engine.tryStoring(() => engine.results.save(key, 'local', facts, fingerprint));
     return fingerprint;
   });
 }

@@ -50,7 +50,7 @@ export async function survey(
     for (const { roots, key } of parts) {
       if (!verdicts.has(key)) {
         const world = new World(engine.files, request.cwd, request.env, new Roots(roots));
-        verdicts.set(key, (await engine.results.find(key, world, {}, () => true)) !== undefined);
+        verdicts.set(key, (await engine.results.find(key, world, {}, () => true, 'local')) !== undefined);
       }
       if (!verdicts.get(key)) return false;
     }
@@ -122,7 +122,7 @@ export async function seal(
     for (const some of commonAndOwn(eachFact(facts)).reverse()) {
       const named = some.map(([kind, subject, value]) => [`${kind}:${subject}`, value] as const);
       const key = digestOfRecord(['seal part', list, named.sort(([a], [b]) => (a < b ? -1 : 1))]);
-      await engine.results.save(key, new Map(named), true);
+      await engine.results.save(key, 'local', new Map(named), true);
       parts.push({ roots: Object.fromEntries(list), key });
     }
   }

@@ -88,7 +88,7 @@ async function linkStep(engine: Engine, request: Request, inputs: string[], outp
   const context = linkContext(engine, request, output);
   const key = wholeKey(context, request.argv, request.argv, inputs);
   if (!context.settings.recache && !context.settings.verify) {
-    const restored = await restoreWhole(context, key);
+    const restored = await restoreWhole(context, key, [output]);
     const { current } = restored ? await lookUp(context, key, output) : {};
     if (restored && current) return { ...current, messages: textOf(restored) };
   }
