@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { loadSettings } from '../base/config.ts';
 import { BUILD, nativeFinder } from '../base/install.ts';
+import type { Settings } from '../base/settings.ts';
 import { formatDuration, formatSize } from '../base/units.ts';
 import { ask, startServer } from '../server/client.ts';
 import type { Status } from '../server/server.ts';
@@ -38,11 +39,10 @@ async function status(options: JsonOption, checked: Checked = {}): Promise<void>
 
 async function start(options: JsonOption & { requireRemote?: boolean }): Promise<void> {
   const { env } = process;
-  // A bad setting is reported here; the server has nowhere to say it.
-  const settings = loadSettings(env, process.cwd());
+  const settings = (): Settings => loadSettings(env, process.cwd());
   const checked: Checked = {};
   if (options.requireRemote) {
-    const check = await (await import('./require-remote.ts')).checkRemotes(settings, env);
+    const check = await (await import('./require-remote.ts')).checkRemotes(settings(), env);
     if ('status' in check) {
       console.error(`kiln: ${check.problem}`);
       process.exitCode = check.status;
@@ -55,8 +55,8 @@ async function start(options: JsonOption & { requireRemote?: boolean }): Promise
   for (const name of ['client', 'trace', 'realpath'] as const) nativeFinder(env, process.cwd())(name);
   if (!(await startServer()))
     throw new Error(`the server of version ${BUILD.version} did not start; compiles will run without the cache`);
-  // Only now, so that a compile which started the server is told of a bad URL by it.
-  locationsOf(settings, env);
+  // Only now, so that a compile which started the server is told of a bad setting by it.
+  locationsOf(settings(), env);
   await status(options, checked);
 }
 

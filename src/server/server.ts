@@ -1,7 +1,8 @@
 // The server's life: listen, answer, look after the store, and exit when idle or replaced.
 import fs from 'node:fs';
 import net from 'node:net';
-import { loadSettings } from '../base/config.ts';
+import path from 'node:path';
+import { homeStore, loadSettings } from '../base/config.ts';
 import { statOf } from '../base/files.ts';
 import { BUILD, nativeFinder } from '../base/install.ts';
 import { asBytes } from '../base/roots.ts';
@@ -56,6 +57,15 @@ function readRequest(socket: net.Socket): Promise<Buffer | undefined> {
   });
 }
 
+/** A wrong setting must not keep the server from starting: it is the server that reports it to each compile. */
+function startingSettings(env: Message['env'], cwd: string): ReturnType<typeof loadSettings> {
+  try {
+    return loadSettings(env, cwd);
+  } catch {
+    return loadSettings({ KILN_DIR: homeStore(env, cwd) }, '/');
+  }
+}
+
 export class Server {
   readonly #engine: Engine;
   readonly #listener = net.createServer((socket) => void this.#serve(socket));
@@ -74,7 +84,7 @@ export class Server {
     env: Message['env'],
     cwd: string,
   ) {
-    const settings = loadSettings(env, cwd);
+    const settings = startingSettings(env, cwd);
     // A store that is read-only or mounted without execution cannot hold the compiled programs.
     this.#engine = new Engine(settings.dir, nativeFinder(env, cwd, socket));
     this.#settings = settings;
@@ -132,8 +142,10 @@ export class Server {
     const engine = this.#engine;
     this.#upkeep = this.#upkeep.then(() =>
       engine.tryStoring(async () => {
-        this.#settings = loadSettings(this.#latest.env, this.#latest.cwd);
         engine.counters.flush();
+        this.#settings = loadSettings(this.#latest.env, this.#latest.cwd);
+        // The user's config.toml now names another store. The next compile starts a server for it.
+        if (!this.#ending && path.resolve(this.#settings.dir ?? '') !== path.resolve(engine.store.dir)) void this.end();
         await cleanIfDue(engine.store, this.#settings);
       }),
     );

@@ -24,7 +24,6 @@ test.each([
   ['verify = ', /kiln.toml:1:\d+: /],
 ])('%j is refused, and the compile goes on without the cache', async (text, message) => {
   const p = new Launcher({ 'a.c': 'int x;\n' });
-  await p.kiln('server start');
   p.write({ 'kiln.toml': text });
   expect(await p.kiln('stats')).toMatchObject({ status: 2, stderr: expect.stringMatching(message) });
   expect(await p.kiln('gcc -c a.c')).toMatchObject({ status: 0, stderr: expect.stringMatching(message) });

@@ -74,7 +74,7 @@ test('the compile succeeds when the server dies in the middle of it, and its pro
   gate.open();
   expect(await compile).toMatchObject({ status: 0, stderr: '' });
   expect(p.files()).toContain('a.o');
-  expect((await p.served('gcc -c a.c')).how).toBe('miss');
+  await p.twice('gcc -c a.c -o b.o');
 });
 
 test('the compile succeeds when there can be no store, or no server', async () => {

@@ -32,6 +32,15 @@ function toolkitOf({ commands }: Build): string {
   return `${defined('MAJOR')}.${defined('MINOR')}`;
 }
 
+/** Below this, a probe costs too little to think about. */
+const CHEAP_MS = 2000;
+
+/** A probe costs a little more than cudafe++. Where the front end is most of the work, as with CUB, it cannot pay. */
+function mayPay({ session }: Build, command: NvccCommand): boolean {
+  const ms = (step: string): number => session.engine.history.estimate(session.unit, step).ms;
+  return ms('cudafe') < CHEAP_MS || ms(command.name) + ms('ptxas') > 2.5 * ms('cudafe');
+}
+
 /** Its notes gain a digest of the device code. The optimised outputs are not kept. */
 function probeStep(build: Build, command: NvccCommand, inputs: Inputs): Step<FrontNotes & { device: Digest }> {
   const step = frontStep(build, { ...command, argv: [...command.argv, '-O0'] }, inputs);
@@ -113,7 +122,7 @@ export async function compileDevice(
   };
 
   let result = await session.find(step);
-  if (!result && baseline && baseline.host !== host) {
+  if (!result && baseline && baseline.host !== host && mayPay(build, command)) {
     result = await reuse(build, command, inputs, baseline);
     if (result && !session.unstable) await session.save(step, result);
   }
@@ -121,6 +130,9 @@ export async function compileDevice(
     if (baseline && baseline.host !== host) await remember(baseline.inputs);
     return session.adopt(result);
   }
-  const [fresh] = await Promise.all([session.run(step), remember(inputs)]);
+  const fresh = await session.run(step);
+  // ptxas has yet to run for a new file, so only a front end that outweighs cicc by far rules the probe out here.
+  if (mayPay(build, command) || fresh.cpuMs > 1.5 * engine.history.estimate(session.unit, 'cudafe').ms)
+    await remember(inputs);
   return fresh;
 }
