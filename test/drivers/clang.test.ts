@@ -78,6 +78,17 @@ test('the real runtime header, through a snapshot', async () => {
   expect((await p.same(command)).stats.events).toEqual({ 'header snapshots used': 2 });
 });
 
+test("a snapshot would move the runtime's pure virtual stubs, so code that uses them does without", async () => {
+  const classes =
+    'struct A { __device__ virtual int f() = 0; __device__ __attribute__((noinline)) A() { asm volatile("" :: "v"(this)); } };\n' +
+    'struct B : A { __device__ int f() override { return 1; } };\n__global__ void make(void *at) { new (at) B; }\n';
+  const p = project({ 'k.hip': KERNEL.replace('tiny.h', 'hip/hip_runtime.h') + classes });
+  const command = `${clangHip(19).join(' ')} -O2 --offload-arch=gfx906 --offload-device-only -cuid=k -c k.hip`;
+  await p.kiln(command);
+  p.edit('k.hip', '/ 3', '/ 5');
+  expect((await p.same(command)).stats.events).toEqual({ 'header snapshots used': 1 });
+});
+
 test("an assertion's text names a lambda by its line, so moved lines are compiled again", async () => {
   const checked =
     'extern "C" void __assert_fail(const char *, const char *, unsigned, const char *);\ntemplate <class F> void check(F) { __assert_fail("x", "f", 1, __extension__ __PRETTY_FUNCTION__); }\n';

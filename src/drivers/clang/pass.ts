@@ -15,6 +15,12 @@ import { computesWithNames, NAMED_BY_POSITION } from './positions.ts';
 import { expansionOf, type Leading, readLeading, snapshotFor } from './snapshot.ts';
 
 const BITCODE = 'front.bc';
+/** A snapshot defines these two at another place in device code. That shows only if one of them is used. */
+const MOVED_BY_SNAPSHOT = ['__cxa_pure_virtual', '__cxa_deleted_virtual'];
+
+/** The notes say whether device code was compiled from a snapshot. */
+type FromSource = StepResult<boolean | undefined>;
+
 const NAMED_IN_BITCODE = NAMED_BY_POSITION.flatMap(bitcodePatterns);
 
 /** Options whose whole effect shows in the preprocessed text. */
@@ -50,7 +56,7 @@ export class HipPass {
     this.preprocessed.catch(() => {});
   }
 
-  async compile(inputs: Record<string, Artifact>): Promise<StepResult> {
+  async compile(inputs: Record<string, Artifact>): Promise<StepResult<unknown>> {
     const { session } = this;
     const pass = await this.preprocessed;
     const splits = session.settings.cut_off && this.#job.includes('-emit-obj') && !seesPositions(this.#job);
@@ -61,8 +67,10 @@ export class HipPass {
       const front = await this.#fromSource('front', job, BITCODE, pass, inputs);
       const back = await session.run(this.#backEnd(outputOf(front, BITCODE)));
       // The back end cannot say where in the source its messages belong.
-      if (back.status === 0 && back.stdout + back.stderr === '')
-        return { ...back, stdout: front.stdout, stderr: front.stderr };
+      const silent = back.status === 0 && back.stdout + back.stderr === '';
+      const reordered =
+        silent && front.notes && fileHolds(await session.fileOf(outputOf(back, this.#output)), MOVED_BY_SNAPSHOT);
+      if (silent && !reordered) return { ...back, stdout: front.stdout, stderr: front.stderr };
     }
     return this.#fromSource('compile', this.#job, this.#output, pass, inputs);
   }
@@ -91,7 +99,7 @@ export class HipPass {
     output: string,
     pass: StepResult<Pass>,
     inputs: Record<string, Artifact>,
-  ): Promise<StepResult> {
+  ): Promise<FromSource> {
     const { session } = this;
     const { tokens, positions, extra } = pass.notes;
     const all = session.world.roots.names;
@@ -101,7 +109,7 @@ export class HipPass {
     const opaque = hidesPaths(job) || extra === 'names' || (bitcode && debug);
     const published = bitcode && role !== 'front';
     const args = withoutPreprocessing(withoutDisplay(job));
-    const step: Step = {
+    const step: Step<boolean | undefined> = {
       name: `${role} ${this.architecture}`,
       argv: [...job, '-o', `${HERE}/${output}`],
       env: this.env,
@@ -129,11 +137,17 @@ export class HipPass {
     };
     const stored = await session.find(step);
     return session.adopt(
-      stored ?? (positional ? undefined : await this.#fromSnapshot(step, job, pass)) ?? (await session.aside(step)),
+      stored ??
+        (positional || role !== 'front' ? undefined : await this.#fromSnapshot(step, job, pass)) ??
+        (await session.aside(step)),
     );
   }
 
-  async #fromSnapshot(step: Step, job: string[], pass: StepResult<Pass>): Promise<StepResult | undefined> {
+  async #fromSnapshot(
+    step: Step<boolean | undefined>,
+    job: string[],
+    pass: StepResult<Pass>,
+  ): Promise<FromSource | undefined> {
     const { session, env, architecture } = this;
     const leading = this.#leading;
     if (!session.settings.snapshots || !leading || pass.stderr || job.includes('-include-pch')) return undefined;
@@ -164,7 +178,7 @@ export class HipPass {
     // Messages are left to a run without the snapshot, which words them as the plain compiler does.
     if (result.status !== 0 || result.stdout + result.stderr !== '' || result.positional || session.unstable)
       return undefined;
-    const keyed = { ...result, positions: step.key?.positions };
+    const keyed = { ...result, notes: architecture !== 'host', positions: step.key?.positions };
     session.tally.ran += 1;
     session.engine.counters.add('header snapshots used');
     await session.save(step, keyed);
