@@ -126,7 +126,7 @@ test('the device link is cached, and survives a host edit', async () => {
   expect(await p.same(link)).toMatchObject({ how: 'hit' });
   p.edit('v.h', '3', '5');
   await p.kiln(compile);
-  expect((await p.same(link)).ran).toBe(2);
+  expect((await p.same(link)).ran, 'nvlink twice, and the stub').toBe(3);
   expect((await p.same(link, { env: { KILN_DEVICE_LINK: '0' } })).how).toBe('links');
 });
 

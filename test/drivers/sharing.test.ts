@@ -100,6 +100,11 @@ test.each([
   expect(await p.run('ld -r one/a/k.o two/a/k.o -o both.o')).toMatchObject({ status: 0, stderr: '' });
 });
 
+test("nvcc's packed IR varies with the path, so it is not shared", async () => {
+  const p = checkouts({ 'k.cu': '__global__ void k(int *o) { *o = 1; }\n' });
+  expect(await second(p, (root) => ['nvcc', '-optix-ir', `${root}/k.cu`])).toBe('miss');
+});
+
 test('HIP with absolute paths hits in a second checkout', async () => {
   const p = checkouts({ 'k.hip': '#include "tiny.h"\n__global__ void k(int *o) { *o = 1; }\n', 'tiny.h': TINY_HIP });
   expect(await second(p, (root) => [...HIP, '-cuid=k', '-MD', '-c', `${root}/k.hip`, '-o', 'k.o'])).toBe('hit');

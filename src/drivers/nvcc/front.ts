@@ -55,7 +55,7 @@ const MARKED = /\.cudafe1\.(cpp|stub\.c)$/;
 /** Written by cicc and read by nothing. */
 const UNUSED = /\.cudafe1\.(c|gpu)$/;
 
-/** Whether an output is packed, and so cannot be searched for paths. */
+/** Whether an output is packed IR, which varies with the source's path and cannot be searched for it. */
 export function isPacked({ argv }: NvccCommand): boolean {
   return argv.some((arg) => /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/.test(arg));
 }
@@ -149,11 +149,10 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
       const tokens = Object.fromEntries(
         marked.map((name) => [name, tokensOf(read(name), roots, { dropSwitchedOff: true })]),
       );
-      const packed = key.positional && isPacked(command);
       return {
         notes: { tokens, moduleId },
         uses: moduleId?.seeded ? ['unit'] : [],
-        roots: packed ? roots.names : [],
+        roots: isPacked(command) ? roots.names : [],
         // The front end names some local variables after their line.
         positional: outputs.some((name) => fileHolds(file(name), ['__cuda_local_var_'])),
       };
