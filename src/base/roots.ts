@@ -1,6 +1,8 @@
 // Roots are the folders that differ between checkouts and installations. Keys and stored text
 // hold a placeholder in their place: NUL, which no path or argument can contain, and a letter.
 
+import { escapeRegExp } from './patterns.ts';
+
 /** B: the project. W: the build folder. T: the toolchain. */
 export type RootName = 'B' | 'W' | 'T';
 export type RootFolders = Partial<Record<RootName, string>>;
@@ -36,8 +38,7 @@ class Spellings {
   /** `makefile` text always gets the placeholder that expands with escapes. */
   mask(text: string, makefile = false): string {
     if (!this.#spellings.some((folder) => text.includes(folder))) return text;
-    const quoted = (): string[] => this.#spellings.map((folder) => folder.replace(/[.*+?^{}()|[\]\\]/g, '\\$&'));
-    this.#pattern ??= new RegExp(`(?=/)${BEFORE}(?:${quoted().join('|')})${AFTER}`, 'g');
+    this.#pattern ??= new RegExp(`(?=/)${BEFORE}(?:${this.#spellings.map(escapeRegExp).join('|')})${AFTER}`, 'g');
     return text.replace(this.#pattern, (folder) => {
       const mark = this.#marks.get(folder) ?? folder;
       return makefile ? mark.toLowerCase() : mark;

@@ -27,10 +27,6 @@ export interface Wiring {
   outputOption: RegExp;
 }
 
-export function escapeRegExp(text: string): string {
-  return text.replace(/[.*+?^${}()|[\]\\]/g, '\\$&');
-}
-
 /** `made` holds the temporary files named so far: the first command to name one makes it. */
 export function wire(argv: readonly string[], made: Set<string>, wiring: Wiring, redirect = true): Command {
   const command: Command = { argv: [], reads: new Map(), makes: new Map(), finals: [] };

@@ -56,10 +56,6 @@ export class Scheduler {
     private readonly measure = residentBytes,
   ) {}
 
-  get idleCores(): number {
-    return Math.max(0, this.budget.jobs - this.#running.length - this.#waiting.length);
-  }
-
   async run<T>(job: Job, work: Work<T>): Promise<T> {
     for (;;) {
       const running = await this.#admission(job);

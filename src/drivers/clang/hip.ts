@@ -2,13 +2,14 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { fileHolds, under } from '../../base/files.ts';
+import { escapeRegExp } from '../../base/patterns.ts';
 import { asBytes } from '../../base/roots.ts';
 import { spliceSection } from '../../binary/splice.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
 import { outputOf } from '../../engine/step.ts';
 import { HERE } from '../../engine/trace.ts';
 import { type Built, type Call, joinMessages, unitIdentity } from '../driver.ts';
-import { type Command, type Done, escapeRegExp, Graph, type Wiring, wire } from '../graph.ts';
+import { type Command, type Done, Graph, type Wiring, wire } from '../graph.ts';
 import { isClangFrontEnd, isHostLink, type Jobs } from '../jobs.ts';
 import { hidesPaths, valuesOf, without } from '../options.ts';
 import { DEPFILE } from '../preprocess.ts';

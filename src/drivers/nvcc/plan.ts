@@ -2,8 +2,9 @@
 // the order and the options change between toolkits.
 import path from 'node:path';
 import type { Environment } from '../../base/files.ts';
+import { escapeRegExp } from '../../base/patterns.ts';
 import { Bypass } from '../../engine/bypass.ts';
-import { type Command, escapeRegExp, type Wiring, wire } from '../graph.ts';
+import { type Command, type Wiring, wire } from '../graph.ts';
 import { valuesOf } from '../options.ts';
 import { shellWords } from '../words.ts';
 
