@@ -11,6 +11,4 @@ export const COMMANDS = new Map<string, () => Promise<{ register(program: Comman
   ['stats', () => import('./stats.ts')],
   ['cache', () => import('./cache.ts')],
   ['server', () => import('./server.ts')],
-  ['inspect', () => import('./inspect.ts')],
-  ['check', () => import('./check.ts')],
 ]);

@@ -10,6 +10,8 @@ export interface Executed {
   run: Finished;
   /** The real path of `HERE`. */
   here: string;
+  /** Set when a build farm ran the step. */
+  farm?: { worker: string; sentBytes: number; receivedBytes: number };
 }
 
 /** A compiler named in a plan may itself be a link to Kiln or to another cache. */
