@@ -15,7 +15,7 @@ const sources = ['src', 'native', 'bin'].flatMap((folder) =>
   fs.readdirSync(path.join(root, folder), { recursive: true }).map((file) => path.join(folder, file)),
 );
 const code = sources
-  .filter((file) => /\.(ts|c|sh)$/.test(file))
+  .filter((file) => /\.(ts|c|h|sh)$/.test(file))
   .sort()
   .map(read);
 const id = createHash('sha256')

@@ -14,7 +14,7 @@ export const BUILD = typeof KILN_BUILD === 'undefined' ? { id: 'source', version
 
 export const DIST = path.dirname(fileURLToPath(import.meta.url));
 
-export type NativeProgram = 'client' | 'trace' | 'realpath';
+export type NativeProgram = 'client' | 'trace' | 'realpath' | 'relocate';
 
 function* cCompilers(env: Environment): Generator<string> {
   yield* ['cc', 'gcc', 'clang', 'amdclang'];
@@ -34,7 +34,7 @@ function compile(name: NativeProgram, target: string, env: Environment): boolean
     for (const linking of isLibrary ? [['-shared', '-fPIC']] : [['-static'], []]) {
       const args = ['-O1', '-s', ...linking, `-DBUILD_ID="${BUILD.id}"`, source, '-o', temporary];
       spawnSync(compiler, args, { env: { PATH: env.PATH, KILN_DISABLE: '1' }, stdio: 'ignore', timeout: 60_000 });
-      // Both programs answer a call without arguments with status 125.
+      // Each program answers a call without arguments with status 125.
       if (isLibrary ? !statOf(temporary) : spawnSync(temporary, { stdio: 'ignore' }).status !== 125) continue;
       fs.renameSync(temporary, target);
       return true;

@@ -45,6 +45,12 @@ const TIMEOUT: Kind<number> = {
   expects: 'a time such as 0.5s or 3s',
 };
 
+const TEXT: Kind<string> = { parse: (text) => text, expects: 'text', separator: ',' };
+
+function oneOf<Word extends string>(...words: Word[]): Kind<Word> {
+  return { parse: (text) => words.find((word) => word === text), expects: words.join(' or ') };
+}
+
 function project<T>(kind: Kind<T>, fallback: T, shownDefault: string, meaning: string): Setting<T> {
   return { kind, fallback, shownDefault, meaning, personal: false };
 }
@@ -78,7 +84,7 @@ export const SETTINGS = {
     "Shared caches, as URLs, nearest first. Unset, sccache's and ccache's variables count; `none` is none.",
   ),
   remote_password: secret('The password for a Redis cache, or an HTTP one with a user, whose URL has none.'),
-  remote_token: secret('The bearer token for an HTTP cache whose URL has no credentials.'),
+  remote_token: secret('The bearer token for an HTTP or gRPC cache whose URL has no credentials.'),
   remote_timeout: personal(
     TIMEOUT,
     1000,
@@ -87,6 +93,42 @@ export const SETTINGS = {
   ),
   remote_drain_timeout: personal(DURATION, 120_000, '`2m`', 'How long the server waits for uploads before it exits.'),
   team_key: secret('Signs the results that are shared or exported. Those that it did not sign are ignored.'),
+  executor: secret(
+    'A build farm that speaks the Remote Execution API, as a `grpc://` or `grpcs://` URL; `none` is none.',
+  ),
+  executor_token: secret('The bearer token for a build farm whose URL has no credentials.'),
+  executor_mode: personal(
+    oneOf('balanced', 'remote-first'),
+    'balanced',
+    '`balanced`',
+    'With `balanced`, free local cores take steps too. With `remote-first`, every step that can go does.',
+  ),
+  executor_platform: personal<string | undefined>(
+    TEXT,
+    undefined,
+    'none',
+    'Platform properties that choose the workers, as `NAME=VALUE` pairs separated by commas.',
+  ),
+  executor_image: personal<string | undefined>(
+    TEXT,
+    undefined,
+    'none',
+    'The container image in which workers run steps.',
+  ),
+  executor_tools: personal<'send' | 'worker' | undefined>(
+    oneOf('send', 'worker'),
+    undefined,
+    '`worker` with an image, else `send`',
+    "Whether compilers are sent as inputs, or are the worker's own and checked against this machine's.",
+  ),
+  executor_jobs: personal(COUNT, 128, '`128`', 'Files that `kiln build` compiles at once when it has a build farm.'),
+  executor_min_time: personal(DURATION, 300, '`0.3s`', 'Steps that are expected to take less stay local.'),
+  executor_timeout: personal(
+    TIMEOUT,
+    20_000,
+    '`20s`',
+    'How long a call to the build farm may go without progress, or a step wait in its queue.',
+  ),
   base_dir: project<string | undefined>(
     PATH,
     undefined,
@@ -115,6 +157,10 @@ export const SETTINGS = {
 
 export type SettingName = keyof typeof SETTINGS;
 export type Settings = { readonly [Name in SettingName]: (typeof SETTINGS)[Name]['fallback'] };
+
+export function usesFarm({ executor }: Settings): boolean {
+  return executor !== undefined && executor.trim() !== 'none';
+}
 
 export function variableOf(name: string): string {
   return `KILN_${name.toUpperCase()}`;

@@ -34,6 +34,17 @@ function remoteRows(remote: Record<string, unknown>): Record<string, number | st
   };
 }
 
+function farmRows(
+  farm: Record<'steps' | 'cpuMs' | 'bytesUploaded' | 'bytesDownloaded', number>,
+): Record<string, string> {
+  if (farm.steps + farm.bytesUploaded === 0) return {};
+  return {
+    Steps: `${farm.steps} (${formatDuration(farm.cpuMs)} of CPU time)`,
+    Sent: formatSize(farm.bytesUploaded),
+    Received: formatSize(farm.bytesDownloaded),
+  };
+}
+
 function section(title: string, counts: Record<string, number | string>): string[] {
   const rows = Object.entries(counts);
   return rows.length === 0 ? [] : ['', title, ...labelled(rows, '  ')];
@@ -66,6 +77,14 @@ async function stats(options: JsonOption & { zero?: boolean }): Promise<void> {
       bytesUploaded: count('remote bytes up'),
       errors: group(counts, 'remote error: '),
     },
+    farm: {
+      steps: count('farm steps'),
+      cpuMs: count('farm cpu ms'),
+      bytesUploaded: count('farm bytes up'),
+      bytesDownloaded: count('farm bytes down'),
+      keptLocal: group(counts, 'kept local: '),
+      errors: group(counts, 'farm error: '),
+    },
     events: Object.fromEntries(EVENTS.filter(count).map((name) => [name, count(name)])),
     store: { dir: settings.dir, ...(await measure(store)), maxBytes: settings.max_size },
   };
@@ -86,6 +105,9 @@ async function stats(options: JsonOption & { zero?: boolean }): Promise<void> {
     ...section('Compiled but not stored whole', data.notStored),
     ...section('Shared caches (whole results and steps)', remoteRows(data.remote)),
     ...section(`Errors of shared caches (examples are in ${settings.dir}/bypass.log)`, data.remote.errors),
+    ...section('Build farm', farmRows(data.farm)),
+    ...section('Steps that could have gone to the farm, and ran here', data.farm.keptLocal),
+    ...section(`Errors of the build farm (examples are in ${settings.dir}/bypass.log)`, data.farm.errors),
     ...section('Events', data.events),
   ]);
 }

@@ -4,11 +4,11 @@ import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import { eachFact, type Facts } from '../engine/facts.ts';
 import type { Session } from '../engine/session.ts';
-import type { StepResult } from '../engine/step.ts';
+import type { Portable, StepResult } from '../engine/step.ts';
 import { HERE } from '../engine/trace.ts';
 import { digestOfFile } from '../toolchain/content-id.ts';
 import { isGccFrontEnd } from './jobs.ts';
-import { without } from './options.ts';
+import { valuesOf, without } from './options.ts';
 import { headersOf, type Tokens, tokensOf } from './tokens.ts';
 
 export interface Pass {
@@ -31,6 +31,14 @@ export function withoutDependencies(argv: readonly string[]): string[] {
 
 export function withoutDisplay(argv: readonly string[]): string[] {
   return without(argv, /^(-fcolor-diagnostics|-fmessage-length=.*)$/);
+}
+
+/** A front-end job reads what its preprocessor did, and the device libraries. */
+export function portableJob(job: readonly string[]): Portable {
+  return {
+    reads: 'sources',
+    files: ['-mlink-builtin-bitcode', '-mlink-bitcode-file'].flatMap((option) => valuesOf(job, option)),
+  };
 }
 
 export interface PassOptions {

@@ -1,6 +1,7 @@
 // Compiles that are cached as one piece: the command runs unchanged, and its trace gives the facts.
 import fs from 'node:fs';
 import { fileHolds, under } from '../base/files.ts';
+import { usesFarm } from '../base/settings.ts';
 import { strongSymbols } from '../binary/splice.ts';
 import { artifactOf, type Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
@@ -8,7 +9,7 @@ import { computesWithNames, NAMED_BY_POSITION } from './clang/positions.ts';
 import type { Built, Call } from './driver.ts';
 import { isClangFrontEnd, isGccFrontEnd } from './jobs.ts';
 import { hidesPaths, valuesOf } from './options.ts';
-import { preprocessJob } from './preprocess.ts';
+import { portableJob, preprocessJob } from './preprocess.ts';
 import type { Probed } from './probe.ts';
 
 /** Symbols that are named after the unit id, and so prove nothing about what else the unit defines. */
@@ -50,6 +51,8 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][])
   const checks = Promise.allSettled(
     jobs.filter(readsSource).map((job) => preprocessJob(session, job, probed.env, { name: 'preprocess', inspect })),
   );
+  // A farm must be told what the compile reads.
+  if (usesFarm(session.settings)) await checks;
   const compiled = await session.run({
     name: 'compile',
     argv: call.argv,
@@ -57,6 +60,12 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][])
     writes,
     mayFail: true,
     searchesHeaders: !clang,
+    portable: {
+      ...portableJob(jobs.flat()),
+      reads: 'everything',
+      programs: jobs.map(([name = '']) => name),
+      rehearsals: [[call.argv[0] ?? '', '--version']],
+    },
   });
   const passes = await checks;
   const { status, stdout, stderr } = compiled;

@@ -1,11 +1,13 @@
 // Everything that requests on one store share.
 import fs from 'node:fs';
+import { settledOrAborted } from '../base/aborts.ts';
 import type { Digest } from '../base/digest.ts';
 import { statOf } from '../base/files.ts';
 import type { NativeFinder } from '../base/install.ts';
 import type { Settings } from '../base/settings.ts';
 import { Counters } from '../store/counters.ts';
 import { Store } from '../store/store.ts';
+import type { Dispatcher } from './farm/dispatch.ts';
 import { FileCache } from './file-cache.ts';
 import { History } from './history.ts';
 import { allowedCores, allowedMemory } from './machine.ts';
@@ -24,6 +26,7 @@ export class Engine {
   readonly scheduler: Scheduler;
   readonly #machine: Budget = { jobs: allowedCores(), memory: allowedMemory() * MEMORY_SHARE };
   readonly #inFlight = new Map<Digest, Promise<unknown>>();
+  #dispatcher: Promise<Dispatcher> | undefined;
 
   constructor(
     dir: string,
@@ -41,6 +44,12 @@ export class Engine {
   /** The latest request that runs a step sets the budget. */
   useBudgetOf({ jobs, memory }: Settings): void {
     this.scheduler.budget = { jobs: jobs ?? this.#machine.jobs, memory: memory || this.#machine.memory };
+  }
+
+  /** Loaded, with its libraries, only when a request names a build farm. */
+  dispatcher(): Promise<Dispatcher> {
+    this.#dispatcher ??= import('./farm/dispatch.ts').then(({ Dispatcher }) => new Dispatcher(this));
+    return this.#dispatcher;
   }
 
   /** Looks `key` up, and makes it on a miss. Whoever arrives meanwhile waits, then looks again. */
@@ -91,17 +100,4 @@ export class Engine {
       this.counters.add('store errors');
     }
   }
-}
-
-function settledOrAborted(promise: Promise<unknown>, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve, reject) => {
-    signal.throwIfAborted();
-    const abort = (): void => reject(signal.reason);
-    const done = (): void => {
-      signal.removeEventListener('abort', abort);
-      resolve();
-    };
-    signal.addEventListener('abort', abort);
-    promise.then(done, done);
-  });
 }

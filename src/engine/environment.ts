@@ -10,6 +10,7 @@ const DRIVER =
 const TOOL =
   /^(NV_|NVVM(?!_FLAGS)|LIBNVVM|__NV|CICC|PTXAS(?!_FLAGS)|CUDAFE(?!_FLAGS)|EDG_|AMD_|CLANG_|LLVM_|LLD_|OFFLOAD_BUNDLER_|COMPRESSED_BUNDLE_|GCC_(?!COLORS|URLS)|COMPILER_PATH$|LIBRARY_PATH$|CPATH$|\w+_INCLUDE_PATH$|SOURCE_DATE_EPOCH$|LD_|GNUTARGET$|SDKROOT$|POSIXLY_CORRECT$|AS_)/;
 const HARMLESS = /_VISIBLE_DEVICES$/;
+const SECRET = /TOKEN|SECRET|PASSWORD|CREDENTIAL|_KEY$/;
 const DISPLAY = /^(LANG|LANGUAGE|LC_\w+|TERM|COLORTERM|TERM_URLS|COLUMNS|NO_COLOR|CLICOLOR\w*|GCC_COLORS|GCC_URLS)$/;
 
 function select(env: Environment, wanted: (name: string) => boolean): [string, string][] {
@@ -23,6 +24,14 @@ export function keyedVariables(env: Environment, roots: Roots, forDriver: boolea
   const matters = (name: string): boolean =>
     (TOOL.test(name) || (forDriver && DRIVER.test(name))) && !HARMLESS.test(name);
   return select(env, matters).map(([name, value]) => `${name}=${roots.text.mask(value)}`);
+}
+
+/** What a step is given on another machine: the variables that matter, and those that its driver added to the user's. */
+export function travellingVariables(env: Environment, usersOwn: Environment): Record<string, string> {
+  const matters = (name: string): boolean =>
+    TOOL.test(name) || DRIVER.test(name) || DISPLAY.test(name) || /^(PATH|PWD)$/.test(name);
+  const travels = (name: string): boolean => (matters(name) || env[name] !== usersOwn[name]) && !SECRET.test(name);
+  return Object.fromEntries(select(env, travels));
 }
 
 /** Everything that decides how messages look. It counts only for a result that has messages. */

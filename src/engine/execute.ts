@@ -1,73 +1,20 @@
-// Runs one step on this machine: lays out its folder, waits for the scheduler, and traces it.
-import fs from 'node:fs';
-import path from 'node:path';
-import { Bypass } from './bypass.ts';
+// Runs one step, on this machine or on a build farm, and remembers what it cost.
+import { usesFarm } from '../base/settings.ts';
+import { type Executed, runLocally } from './local.ts';
 import type { Session } from './session.ts';
 import type { Step } from './step.ts';
-import { type Finished, HERE, runTraced } from './trace.ts';
 
-export interface Executed {
-  run: Finished;
-  /** The real path of `HERE`. */
-  here: string;
-  /** Set when a build farm ran the step. */
-  farm?: { worker: string; sentBytes: number; receivedBytes: number };
-}
+export type { Executed };
 
-/** A compiler named in a plan may itself be a link to Kiln or to another cache. */
-const NO_NESTED_CACHE = { KILN_DISABLE: '1', CCACHE_DISABLE: '1' };
-
-const PRELOAD = `${path.dirname(HERE)}/kiln-realpath.so`;
-
-async function attempt(session: Session, step: Step<unknown>, alone: boolean): Promise<Executed> {
-  const { engine, request, unit } = session;
-  const tracer = engine.native('trace');
-  if (!tracer) throw new Bypass('no C compiler to build the tracer');
+export async function execute(session: Session, step: Step<unknown>): Promise<Executed> {
+  const { engine, unit, settings, signal } = session;
   const inputs = await Promise.all(
     Object.entries(step.inputs ?? {}).map(async ([name, input]) => [name, await session.fileOf(input)] as const),
   );
-  let observed = 0;
-  const job = {
-    path: [step.name, ...(step.before ?? [])].reduce((sum, name) => sum + engine.history.estimate(unit, name).ms, 0),
-    expectedBytes: (): number => Math.max(observed, engine.history.estimate(unit, step.name).bytes),
-    observedBytes(bytes: number): void {
-      observed = Math.max(observed, bytes);
-      engine.history.reached(unit, step.name, bytes);
-    },
-    alone,
-    slots: session.slots,
-    signal: session.signal,
-  };
-  engine.useBudgetOf(session.settings);
-  return engine.scheduler.run(job, async (signal, onStart) => {
-    const folder = session.scratch.fresh();
-    const here = `${folder}/${path.basename(HERE)}`;
-    fs.mkdirSync(here, { recursive: true });
-    for (const [name, file] of inputs) fs.linkSync(file, `${here}/${name}`);
-    const env: Record<string, string> = { ...step.env, ...NO_NESTED_CACHE, TMPDIR: folder };
-    const preload = step.searchesHeaders && !env.LD_PRELOAD && engine.native('realpath');
-    if (preload) {
-      fs.symlinkSync(preload, `${folder}/${path.basename(PRELOAD)}`);
-      env.LD_PRELOAD = PRELOAD;
-    }
-    const { cwd, umask, columns } = request;
-    return {
-      here,
-      run: await runTraced({ tracer, argv: step.argv, cwd, env, umask, columns, folder, signal, onStart }),
-    };
-  });
-}
-
-export async function execute(session: Session, step: Step<unknown>): Promise<Executed> {
-  const { engine, unit } = session;
-  let executed = await attempt(session, step, false);
-  // The compiler is built for another C library, and its loader says so.
-  if (step.searchesHeaders && executed.run.stderr.includes(PRELOAD))
-    return execute(session, { ...step, searchesHeaders: false });
-  if (executed.run.status !== 0 && executed.run.killed) {
-    engine.counters.add('steps run again alone');
-    executed = await attempt(session, step, true);
-  }
+  const task = { session, step, inputs, signal };
+  const executed = await (step.portable && usesFarm(settings)
+    ? (await engine.dispatcher()).run(task)
+    : runLocally(task));
   const { status, cpuMs, peakBytes } = executed.run;
   if (status === 0) engine.history.record(unit, step.name, { ms: cpuMs, bytes: peakBytes });
   return executed;

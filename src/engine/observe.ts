@@ -4,7 +4,7 @@ import path from 'node:path';
 import { isInside, under } from '../base/files.ts';
 import type { Facts, World } from './facts.ts';
 import { ABSENT, FOLDER, PRESENT } from './file-cache.ts';
-import type { Access, Finished } from './trace.ts';
+import { type Access, type Finished, stateOf } from './trace.ts';
 
 export interface Observed {
   facts: Facts;
@@ -45,9 +45,8 @@ function variablesIn(file: string, anyFile: boolean): string {
 function unchanged(file: string, state: string, startedAt: number): boolean {
   const now = fs.statSync(file, { bigint: true, throwIfNoEntry: false });
   if (!now) return false;
-  const [seconds, nanoseconds] = [now.ctimeNs / 1_000_000_000n, now.ctimeNs % 1_000_000_000n];
-  const coarseAndRecent = nanoseconds === 0n && Number(now.ctimeMs) > startedAt - 2000;
-  return state === `${now.ino} ${now.size} ${seconds} ${nanoseconds}` && !coarseAndRecent;
+  const coarseAndRecent = now.ctimeNs % 1_000_000_000n === 0n && Number(now.ctimeMs) > startedAt - 2000;
+  return state === stateOf(now) && !coarseAndRecent;
 }
 
 class Observer {

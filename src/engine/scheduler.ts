@@ -56,6 +56,11 @@ export class Scheduler {
     private readonly measure = residentBytes,
   ) {}
 
+  /** Whether a step that could run elsewhere may take a core. A quarter are kept for the steps that feed it. */
+  get hasCoreToSpare(): boolean {
+    return this.#running.length + this.#waiting.length < Math.max(1, Math.floor(this.budget.jobs * 0.75));
+  }
+
   async run<T>(job: Job, work: Work<T>): Promise<T> {
     for (;;) {
       const running = await this.#admission(job);

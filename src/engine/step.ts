@@ -33,10 +33,24 @@ export interface Step<Notes = undefined> {
   quiet?: boolean;
   /** A failure is returned rather than thrown. */
   mayFail?: boolean;
+  /** Set when a build farm may run it. */
+  portable?: Portable;
   /** The names of the longest chain of steps that wait for this one. */
   before?: string[];
   /** Examines a fresh result. `file` gives the path of a name in `HERE`. */
   review?(file: (name: string) => string, run: Finished, facts: Facts): Review<Notes>;
+}
+
+/** What a step opens besides its inputs, its program and that program's libraries. A wrong guess costs time only. */
+export interface Portable {
+  /** Of the files that its request has read so far: those that are not programs, or all. */
+  reads?: 'sources' | 'everything' | undefined;
+  /** Other files that its options name. */
+  files?: string[];
+  /** Other programs that it starts. */
+  programs?: string[];
+  /** Quick commands that open what it opens. They run on this machine, once for all steps of a kind. */
+  rehearsals?: string[][];
 }
 
 export interface StepKey {

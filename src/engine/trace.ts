@@ -1,6 +1,7 @@
 // Runs a program under native/trace.c and reads its report.
 import { isUtf8 } from 'node:buffer';
 import { spawn } from 'node:child_process';
+import type { BigIntStats } from 'node:fs';
 import type { Environment } from '../base/files.ts';
 import { Bypass } from './bypass.ts';
 
@@ -13,6 +14,11 @@ export interface Access {
   path: string;
   /** `-` absent, `d` folder, `?` special, else inode, size and ctime. */
   state: string;
+}
+
+/** The `state` of a file. */
+export function stateOf({ ino, size, ctimeNs }: BigIntStats): string {
+  return `${ino} ${size} ${ctimeNs / 1_000_000_000n} ${ctimeNs % 1_000_000_000n}`;
 }
 
 export interface Started {

@@ -132,6 +132,7 @@ export async function compileHip(call: Call, probed: Probed, { jobs, notices, em
         inputs: { ...own, ...(await graph.inputs(command.reads)) },
         outputs: [...command.makes.values()],
         ...(cached ? { key: {} } : {}),
+        ...(/lld$/.test(toolOf(job)) && !links ? { portable: {} } : {}),
         ...(links ? { writes: command.finals.map((final) => under(cwd, final)) } : {}),
       }),
     );

@@ -10,7 +10,14 @@ import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
 import { HERE } from '../../engine/trace.ts';
 import type { Command } from '../graph.ts';
 import { hidesPaths, seesPositions, valuesOf, without } from '../options.ts';
-import { coveredBy, type Pass, preprocessJob, withoutDependencies, withoutDisplay } from '../preprocess.ts';
+import {
+  coveredBy,
+  type Pass,
+  portableJob,
+  preprocessJob,
+  withoutDependencies,
+  withoutDisplay,
+} from '../preprocess.ts';
 import { computesWithNames, NAMED_BY_POSITION } from './positions.ts';
 import { expansionOf, type Leading, readLeading, snapshotFor } from './snapshot.ts';
 
@@ -87,6 +94,7 @@ export class HipPass {
       inputs: { [BITCODE]: bitcode },
       outputs: [this.#output],
       key,
+      portable: {},
       mayFail: true,
       quiet: true,
     };
@@ -127,6 +135,7 @@ export class HipPass {
     if (tokens.clock) return session.run(step);
     const positional = debug || opaque || tokens.positional || !session.settings.token_keys;
     const covered = coveredBy(pass);
+    step.portable = portableJob(job);
     step.key = {
       args: debug ? withoutDisplay(job) : without(args, /-compilation-dir=/),
       content: [tokens.digest, pass.stderr, Object.values(inputs).map(({ digest }) => digest)],

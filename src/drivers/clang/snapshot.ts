@@ -9,7 +9,7 @@ import type { Session } from '../../engine/session.ts';
 import { outputOf, type Step } from '../../engine/step.ts';
 import { HERE } from '../../engine/trace.ts';
 import { without } from '../options.ts';
-import { withoutDisplay } from '../preprocess.ts';
+import { portableJob, withoutDisplay } from '../preprocess.ts';
 
 export interface Leading {
   /** The `#include` lines. */
@@ -93,6 +93,7 @@ function snapshotStep({ session, env, job, architecture, leading }: SnapshotRequ
     env,
     inputs: { [HEADER]: session.artifactFrom(leading.includes) },
     outputs: [SNAPSHOT],
+    portable: portableJob(job),
     mayFail: true,
     quiet: true,
     // A snapshot holds absolute paths.

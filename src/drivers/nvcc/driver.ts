@@ -50,7 +50,8 @@ async function runCommand(build: Build, command: NvccCommand): Promise<Done<Nvcc
     case 'fatbinary':
       return fatbinary(build, command, inputs);
     case 'ptxas':
-      return session.run({ ...step, key: {} });
+      // Line tables hold each source's size and time.
+      return session.run({ ...step, key: {}, portable: { reads: build.positional ? 'sources' : undefined } });
     case 'nvlink':
       return session.run(session.settings.device_link ? deviceLink(session.world, step) : step);
     case 'link':

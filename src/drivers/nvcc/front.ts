@@ -135,6 +135,7 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
     marked,
     scrap: made,
     stamps: Boolean(key.positional),
+    portable: { reads: key.positional ? 'sources' : undefined },
     before: command.role === 'cudafe' ? ['cicc', 'ptxas'] : [command.name.replace('cicc compute', 'ptxas sm'), 'host'],
     key: { ...key, args: command.argv, givens: { unit: seed?.unit ?? '' } },
     review(file) {

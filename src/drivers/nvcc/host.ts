@@ -9,7 +9,7 @@ import { digestOfRecord } from '../../base/digest.ts';
 import { fileHolds, piecesOf } from '../../base/files.ts';
 import { spliceSection } from '../../binary/splice.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
-import { outputOf, type StepResult } from '../../engine/step.ts';
+import { outputOf, type Portable, type StepResult } from '../../engine/step.ts';
 import { HERE } from '../../engine/trace.ts';
 import { NAMED_BY_POSITION } from '../clang/positions.ts';
 import type { Done } from '../graph.ts';
@@ -50,11 +50,17 @@ function asksForArchitecture(file: string): boolean {
   return /__CUDA_ARCH(_LIST)?__/.test(fs.readFileSync(file, 'latin1').replace(harmless, ''));
 }
 
+/** The stub includes headers that no earlier step has read, and messages quote the sources. */
+function portably({ argv }: NvccCommand): Portable {
+  const assemble = [argv[0] ?? '', '-c', '-x', 'assembler', '/dev/null', '-o', `${HERE}/empty.o`];
+  return { reads: 'sources', rehearsals: [argv.map((arg) => (arg === '-c' ? '-E' : arg)), assemble] };
+}
+
 function compile(build: Build, command: NvccCommand, inputs: Record<string, NvccFile>): Promise<StepResult> {
   const { session, env } = build;
   const { roots, files } = session.world;
   const outputs = [...command.makes.values()];
-  const step = { name: command.name, argv: command.argv, env, inputs, outputs };
+  const step = { name: command.name, argv: command.argv, env, inputs, outputs, portable: portably(command) };
   const hidden = hidesPaths(command.argv) ? roots.names : [];
   const key = tokenKey(build, inputs);
   // The text is already preprocessed, so the architectures count only if it or a header asks for them.
@@ -132,6 +138,7 @@ async function plainSource(build: Build, command: NvccCommand): Promise<Done<Nvc
     env,
     outputs: [...command.makes.values()],
     searchesHeaders: true,
+    portable: portably(command),
     // Its messages name this checkout's files.
     ...(tokens?.clock ? {} : { key: { positional, positions: digestOfRecord(session.world.roots.id) } }),
     review: () => ({ notes: undefined, roots }),

@@ -11,7 +11,8 @@ function withCredentials(location: Location, { remote_password, remote_token }: 
   if (password || options.token) return location;
   if (remote_password && (kind === 'redis' || (kind === 'http' && user)))
     return { ...location, password: remote_password };
-  return remote_token && kind === 'http' ? { ...location, options: { ...options, token: remote_token } } : location;
+  const takesToken = kind === 'http' || kind === 'reapi';
+  return remote_token && takesToken ? { ...location, options: { ...options, token: remote_token } } : location;
 }
 
 /** Nearest first. */

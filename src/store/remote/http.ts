@@ -2,23 +2,13 @@
 import type { OutgoingHttpHeaders } from 'node:http';
 import { digestOf } from '../../base/digest.ts';
 import type { Backend, Payload, Sink, Watch } from './backend.ts';
+import { headersOf } from './headers.ts';
 import { type Location, prefixOf } from './location.ts';
 import { encodePath, refusal, WebClient, type WebReply } from './web.ts';
 
 const MAX_REDIRECTS = 3;
 /** RFC 4918 says 409 for a missing parent; some servers say 404, and Apache 403. */
 const NO_PARENT = [403, 404, 409];
-
-function credentialsOf({ user, password, options }: Location): OutgoingHttpHeaders {
-  const headers: OutgoingHttpHeaders = {};
-  if (options.token) headers.authorization = `Bearer ${options.token}`;
-  else if (user || password) headers.authorization = `Basic ${Buffer.from(`${user}:${password}`).toString('base64')}`;
-  for (const header of options.header ?? []) {
-    const [, name = '', value] = /^([\w-]+). *(.*)/.exec(header) ?? [];
-    headers[name.toLowerCase()] = value;
-  }
-  return headers;
-}
 
 export class HttpBackend implements Backend {
   readonly #client: WebClient;
@@ -28,7 +18,7 @@ export class HttpBackend implements Backend {
   constructor(private readonly location: Location) {
     const { tls, host, port, options } = location;
     this.#client = new WebClient(options);
-    this.#headers = credentialsOf(location);
+    this.#headers = headersOf(location);
     this.#origin = `${tls ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}${port ? `:${port}` : ''}`;
   }
 

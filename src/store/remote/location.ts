@@ -4,7 +4,7 @@ import { InputError } from '../../base/errors.ts';
 import { SETTINGS } from '../../base/settings.ts';
 import { parseDuration } from '../../base/units.ts';
 
-export type Kind = 'redis' | 's3' | 'http' | 'folder';
+export type Kind = 'redis' | 's3' | 'http' | 'reapi' | 'folder';
 
 export interface Location {
   kind: Kind;
@@ -14,7 +14,7 @@ export interface Location {
   /** For S3, the bucket. Empty for a folder or a Unix socket. */
   host: string;
   port: number | undefined;
-  /** Decoded. */
+  /** Decoded. For the Remote Execution API, the instance name. */
   path: string;
   user: string;
   password: string;
@@ -44,7 +44,7 @@ export interface Options {
 
 type Row = [kinds: Kind[], parse: (text: string) => unknown, expects: string];
 
-const NETWORK: Kind[] = ['redis', 's3', 'http'];
+const NETWORK: Kind[] = ['redis', 's3', 'http', 'reapi'];
 const matching = (pattern: RegExp) => (text: string) => (pattern.test(text) ? text : undefined);
 const flag = (kinds: Kind[]): Row => [kinds, (text) => SETTINGS.readonly.kind.parse(text || '1', String), '1 or 0'];
 const FILE: Row = [NETWORK, matching(/^\//), 'an absolute path'];
@@ -64,8 +64,8 @@ const OPTIONS: Record<keyof Options, Row> = {
   region: [['s3'], matching(/^[\w-]+$/), 'a name such as eu-west-1'],
   anonymous: flag(['s3']),
   virtual_host: flag(['s3']),
-  token: [['http'], matching(/^[ -~]+$/), 'printable text'],
-  header: [['http'], matching(/^[\w-]+[:=][ -~]*$/), 'NAME:VALUE'],
+  token: [['http', 'reapi'], matching(/^[ -~]+$/), 'printable text'],
+  header: [['http', 'reapi'], matching(/^[\w-]+[:=][ -~]*$/), 'NAME:VALUE'],
   layout: [['http'], matching(/^(subdirs|flat|bazel)$/), 'subdirs, flat or bazel'],
 };
 
@@ -78,6 +78,8 @@ const SCHEMES = new Map<string, [kind: Kind, tls: boolean]>([
   ['s3', ['s3', true]],
   ['http', ['http', false]],
   ['https', ['http', true]],
+  ['grpc', ['reapi', false]],
+  ['grpcs', ['reapi', true]],
   ['file', ['folder', false]],
 ]);
 
@@ -114,9 +116,10 @@ export function parseLocation(text: string, place: string, more: Pairs = []): Lo
   const url = URL.canParse(spelled) ? new URL(spelled) : undefined;
   const scheme = url?.protocol.slice(0, -1) ?? '';
   const [kind, tls = false] = SCHEMES.get(scheme) ?? [];
-  const refuse = (cure: string): InputError => new InputError(`${place} is not the URL of a shared cache; ${cure}`);
+  const refuse = (cure: string): InputError => new InputError(`${place} is not a URL that Kiln can use; ${cure}`);
   const escaping = 'write / ? # @ and spaces in a password or option as %2F %3F %23 %40 %20';
-  if (!isKnownScheme(spelled)) throw refuse('start it with redis://, rediss://, s3://, http://, https:// or /');
+  if (!isKnownScheme(spelled))
+    throw refuse('start it with redis://, rediss://, s3://, http://, https://, grpc://, grpcs:// or /');
   // A slash or question mark in a password ends the host early, and the rest would be shown as a path.
   const strayPassword = kind !== 'folder' && /^[^/]*\/\/[^/?\\]*[/?\\].*@/s.test(spelled);
   if (!url || !kind || url.hash || strayPassword) throw refuse(`check the host and port, and ${escaping}`);

@@ -11,6 +11,8 @@ export async function openBackend(location: Location, env: Environment): Promise
       return (await import('./s3.ts')).S3Backend.open(location, env);
     case 'http':
       return new (await import('./http.ts')).HttpBackend(location);
+    case 'reapi':
+      return new (await import('./reapi/backend.ts')).ReapiBackend(location);
     case 'folder':
       return new (await import('./folder.ts')).FolderBackend(location);
   }

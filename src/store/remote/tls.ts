@@ -1,5 +1,4 @@
 import fs from 'node:fs';
-import type { SecureContextOptions } from 'node:tls';
 import { errorCode } from '../../base/errors.ts';
 import { Fault } from './backend.ts';
 import type { Options } from './location.ts';
@@ -13,6 +12,6 @@ function readPem(file: string | undefined): Buffer | undefined {
 }
 
 /** The authority to trust in place of the usual ones, and the client's certificate. */
-export function tlsOptions({ ca, cert, key }: Options): SecureContextOptions {
+export function tlsOptions({ ca, cert, key }: Options): Record<'ca' | 'cert' | 'key', Buffer | undefined> {
   return { ca: readPem(ca), cert: readPem(cert), key: readPem(key ?? cert) };
 }

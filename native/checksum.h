@@ -1,0 +1,33 @@
+// Tells whether a worker's copy of a tool is the user's, at the speed of memory: it runs before every
+// step. It guards against the wrong version, not against a worker that lies, which no digest could.
+#include <fcntl.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { CHECKSUM_ROOM = 96, LANES = 4 };
+
+// For a fixed word this maps states one to one, and for a fixed state words: one changed word always shows.
+static inline uint64_t stir(uint64_t state, uint64_t word) {
+  state = (state ^ word) * 0x9e3779b97f4a7c15u;
+  state = (state ^ state >> 32) * 0xd1342543de82ef95u;
+  return state ^ state >> 29;
+}
+
+// Empty when the file cannot be read.
+static void checksum(const char *path, char *text) {
+  static uint64_t words[1 << 14];
+  uint64_t a = 1, b = 2, c = 3, d = 4, size = 0;
+  FILE *file = fopen(path, "re");
+  *text = 0;
+  if (!file) return;
+  for (size_t got; (got = fread(words, 1, sizeof words, file)) > 0; size += got) {
+    memset((char *)words + got, 0, sizeof words - got);
+    for (size_t at = 0; at * 8 < got; at += LANES) {
+      a = stir(a, words[at]), b = stir(b, words[at + 1]), c = stir(c, words[at + 2]), d = stir(d, words[at + 3]);
+    }
+  }
+  if (!ferror(file)) sprintf(text, "%lu-%lx-%lx-%lx-%lx", size, a, b, c, d);
+  fclose(file);
+}

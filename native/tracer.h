@@ -1,0 +1,336 @@
+// Runs one program and reports every path that it, or anything it starts, looks at. Used by trace.c and relocate.c.
+//
+// A seccomp filter stops the program only at calls that take a path, so static programs and raw
+// system calls are seen too. The report is made of NUL-terminated fields:
+//
+//   r|x|s|l|d|w  PATH  STATE    read, run, stat, readlink, list, write; STATE is stat(2) at that time
+//   E  PID  CWD  ARGC ARGV...  ENVC ENV...     a program started
+//   Q  PID  WAIT_STATUS         a process ended
+//   U  REASON                   something happened that paths do not describe
+//   Z  WAIT_STATUS  CPU_MS  PEAK_KB            the last record
+//
+// Everything traced dies with the tracer, and the tracer dies with its parent.
+#define _GNU_SOURCE
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <search.h>
+#include <signal.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <termios.h>
+#include <time.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#define NATIVE_ABI AUDIT_ARCH_X86_64
+#define ARGUMENTS(r) {r.rdi, r.rsi, r.rdx, r.r10}
+#elif defined(__aarch64__)
+#define NATIVE_ABI AUDIT_ARCH_AARCH64
+#define ARGUMENTS(r) {r.regs[0], r.regs[1], r.regs[2], r.regs[3]}
+#endif
+
+enum { FOLDER_FD = 200, NONE = -1, FOREIGN_ABI = 0xffff };
+enum { OPENAT2 = 437, FACCESSAT2 = 439, STATX = __NR_statx, IO_URING_SETUP = 425 };
+
+// `folder` and `path` are argument positions. An open's flags follow its path. Kind 0 is not reported.
+static const struct call { int number; char kind; int folder, path; } CALLS[] = {
+  {SYS_openat, 'o', 0, 1}, {SYS_readlinkat, 'l', 0, 1}, {SYS_newfstatat, 's', 0, 1},
+  {STATX, 's', 0, 1}, {SYS_faccessat, 's', 0, 1}, {FACCESSAT2, 's', 0, 1}, {OPENAT2, 'O', 0, 1},
+  {SYS_execve, 'x', NONE, 0}, {SYS_execveat, 'x', 0, 1}, {SYS_getdents64, 'd', 0, NONE},
+  {SYS_renameat, 'w', 2, 3}, {SYS_renameat2, 'w', 2, 3}, {SYS_linkat, 'w', 2, 3},
+  {SYS_symlinkat, 'w', 1, 2}, {SYS_chdir, 'c', NONE, 0}, {SYS_fchdir, 'c', 0, NONE},
+  {SYS_connect, 'n', NONE, NONE}, {IO_URING_SETUP, 'u', NONE, NONE},
+#ifdef SYS_open
+  {SYS_readlink, 'l', NONE, 0}, {SYS_open, 'o', NONE, 0}, {SYS_stat, 's', NONE, 0},
+  {SYS_lstat, 's', NONE, 0}, {SYS_access, 's', NONE, 0}, {SYS_creat, 'w', NONE, 0},
+  {SYS_rename, 'w', NONE, 1}, {SYS_link, 'w', NONE, 1}, {SYS_symlink, 'w', NONE, 1},
+  {SYS_getdents, 'd', 0, NONE},
+#endif
+#ifdef MORE_CALLS
+  MORE_CALLS
+#endif
+};
+enum { CALL_COUNT = sizeof CALLS / sizeof *CALLS };
+
+static FILE *report;
+static const char *folder;
+// The folder that the program takes for /, if it is not / itself.
+static char root[PATH_MAX];
+// May change a call after it has been reported. If it returns 1, `after_call` runs when the call returns.
+static int (*before_call)(pid_t, const struct call *, struct user_regs_struct *);
+static void (*after_call)(pid_t);
+static pid_t copier;
+static char start_cwd[PATH_MAX];
+static int cwd_may_differ;
+static void *seen;
+
+static void field(const char *text) { fwrite(text, 1, strlen(text) + 1, report); }
+static void number(long value) { fprintf(report, "%ld%c", value, 0); }
+static void unknown(const char *reason) { field("U"); field(reason); }
+static int starts(const char *text, const char *prefix) { return !strncmp(text, prefix, strlen(prefix)); }
+
+static void give_up(const char *what) {
+  fprintf(stderr, "%s: %s\n", what, strerror(errno));
+  _exit(125);
+}
+
+// Where a path that the program names really is. `into` has room for three paths.
+static const char *on_disk(const char *path, char *into) {
+  int of_the_kernel = starts(path, "/proc/") || starts(path, "/sys/") || starts(path, "/dev/");
+  if (!*root || *path != '/' || (of_the_kernel && !starts(path, "/dev/shm"))) return path;
+  return strcat(strcpy(into, root), path);
+}
+
+// The reverse, in place. Returns whether the path was under the root.
+static int as_seen(char *path) {
+  size_t length = strlen(root);
+  if (!length || !starts(path, root)) return 0;
+  if (path[length]) memmove(path, path + length, strlen(path + length) + 1);
+  else strcpy(path, "/");
+  return 1;
+}
+
+static void install_filter(void) {
+  struct sock_filter code[2 * CALL_COUNT + 5] = {
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NATIVE_ABI, 1, 0),
+    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE | FOREIGN_ABI),
+    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+  };
+  unsigned short length = 4;
+  for (unsigned i = 0; i < CALL_COUNT; i++) {
+    code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALLS[i].number, 0, 1);
+    code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE | i);
+  }
+  code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+  struct sock_fprog program = {length, code};
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)) give_up("no_new_privs");
+  // Without SPEC_ALLOW (4), kernels before 5.16 slow every filtered program with Spectre mitigations.
+  if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 4, &program) &&
+      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program)) give_up("seccomp");
+}
+
+static ssize_t peek(pid_t pid, unsigned long address, void *into, size_t size) {
+  struct iovec local = {into, size}, remote = {(void *)address, size};
+  return process_vm_readv(pid, &local, 1, &remote, 1, 0);
+}
+
+static int peek_path(pid_t pid, unsigned long address, char *into) {
+  for (size_t done = 0; done < PATH_MAX - 256;) {
+    // Aligned pieces never cross into an unmapped page.
+    ssize_t got = peek(pid, address + done, into + done, 256 - (address + done) % 256);
+    if (got <= 0) return 0;
+    if (memchr(into + done, 0, got)) return 1;
+    done += got;
+  }
+  return 0;
+}
+
+static int descriptor_path(pid_t pid, int descriptor, char *into) {
+  char link[64];
+  if (descriptor == AT_FDCWD) sprintf(link, "/proc/%d/cwd", pid);
+  else sprintf(link, "/proc/%d/fd/%d", pid, descriptor);
+  ssize_t length = readlink(link, into, PATH_MAX - 1);
+  into[length < 0 ? 0 : length] = 0;
+  as_seen(into);
+  return length > 0;
+}
+
+// File times move in clock ticks. Once the tick of a file's last change has passed, any further
+// change shows in its ctime, so the state reported here identifies what the program read.
+static void stat_settled(const char *path, char *state) {
+  struct stat s;
+  for (int tries = 0;; tries++) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    if (stat(path, &s)) { strcpy(state, "-"); return; }
+    long long age = (now.tv_sec - s.st_ctim.tv_sec) * 1000000000LL + now.tv_nsec - s.st_ctim.tv_nsec;
+    if (!S_ISREG(s.st_mode) || age > 0 || age < -20000000 || tries == 30) break;
+    usleep(1000);
+  }
+  if (!S_ISREG(s.st_mode)) strcpy(state, S_ISDIR(s.st_mode) ? "d" : "?");
+  else sprintf(state, "%llu %lld %lld %ld", (unsigned long long)s.st_ino, (long long)s.st_size,
+               (long long)s.st_ctim.tv_sec, s.st_ctim.tv_nsec);
+}
+
+static void note(char kind, const char *path) {
+  if (starts(path, "/proc/self/fd/200/") || starts(path, folder)) return;
+  char key[2 * PATH_MAX + 2] = {kind}, moved[3 * PATH_MAX], state[96] = "-", name[] = {kind, 0};
+  strcpy(key + 1, path);
+  if (tfind(key, &seen, (int (*)(const void *, const void *))strcmp)) return;
+  tsearch(strdup(key), &seen, (int (*)(const void *, const void *))strcmp);
+  if (kind != 'w' && kind != 'l') stat_settled(on_disk(path, moved), state);
+  field(name); field(path); field(state);
+}
+
+static void on_connect(pid_t pid, unsigned long address) {
+  struct { sa_family_t family; char path[16]; } target = {0};
+  peek(pid, address, &target, sizeof target);
+  // The C library asks the name service daemon about users and hosts.
+  if (target.family != AF_UNIX || strncmp(target.path, "/var/run/nscd/", 14)) unknown("connects to a socket");
+}
+
+static void report_call(pid_t pid, const struct call *call, const unsigned long *args) {
+  char kind = call->kind, name[PATH_MAX] = "", path[2 * PATH_MAX];
+  if (kind == 'u') { unknown("uses io_uring"); return; }
+  if (kind == 'n') { on_connect(pid, args[1]); return; }
+  if (kind == 'c') { cwd_may_differ = 1; kind = 's'; }
+  if (call->path != NONE && args[call->path] && !peek_path(pid, args[call->path], name)) {
+    unknown("uses a path that cannot be read");
+    return;
+  }
+  if (!*name && kind != 'd') return; // fstat of a file that is already open
+  if (kind == 'o' || kind == 'O') {
+    unsigned long flags = args[call->path + 1];
+    if (kind == 'O') peek(pid, flags, &flags, sizeof flags);
+    kind = flags & (O_WRONLY | O_RDWR | O_CREAT) ? 'w' : flags & O_PATH ? 's' : 'r';
+  }
+  int base = call->folder == NONE ? AT_FDCWD : (int)args[call->folder];
+  if (*name == '/' || (base == AT_FDCWD && !cwd_may_differ)) { note(kind, name); return; }
+  if (!descriptor_path(pid, base, path)) return;
+  if (*name && !strcmp(path, start_cwd)) { note(kind, name); return; }
+  if (*name) strcat(strcat(path, "/"), name);
+  note(kind, path);
+}
+
+// Returns whether to stop again when the call returns.
+static int on_call(pid_t pid) {
+  unsigned long index = 0;
+  struct user_regs_struct registers;
+  struct iovec into = {&registers, sizeof registers};
+  if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &index) || ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &into)) return 0;
+  if (index >= CALL_COUNT) { note('u', "is a 32-bit program"); return 0; }
+  unsigned long args[] = ARGUMENTS(registers);
+  if (CALLS[index].kind) report_call(pid, &CALLS[index], args);
+  return before_call && before_call(pid, &CALLS[index], &registers);
+}
+
+// Reports a NUL-separated file of /proc/PID as a count and its fields.
+static void list(pid_t pid, const char *name) {
+  char path[64], *item = NULL;
+  size_t capacity = 0;
+  long count = 0;
+  sprintf(path, "/proc/%d/%s", pid, name);
+  FILE *file = fopen(path, "r");
+  while (file && getdelim(&item, &capacity, 0, file) > 0) count++;
+  number(count);
+  if (file) rewind(file);
+  while (count--) field(getdelim(&item, &capacity, 0, file) > 0 ? item : "");
+  if (file) fclose(file);
+  free(item);
+}
+
+static void on_exec(pid_t pid) {
+  char link[64], path[PATH_MAX] = "";
+  sprintf(link, "/proc/%d/exe", pid);
+  // The kernel opens a script's interpreter itself.
+  if (readlink(link, path, sizeof path - 1) > 0) { as_seen(path); note('x', path); }
+  descriptor_path(pid, AT_FDCWD, path);
+  field("E"); number(pid); field(path);
+  list(pid, "cmdline");
+  list(pid, "environ");
+}
+
+// Returns the terminal's program side. A child copies the other side to standard error.
+static int open_terminal(int columns) {
+  int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC), number = 0;
+  char name[32], buffer[4096];
+  if (master < 0 || unlockpt(master) || ioctl(master, TIOCGPTN, &number)) give_up("terminal");
+  sprintf(name, "/dev/pts/%d", number);
+  int terminal = open(name, O_RDWR | O_NOCTTY | O_CLOEXEC);
+  struct termios mode;
+  if (terminal < 0 || tcgetattr(terminal, &mode)) give_up(name);
+  cfmakeraw(&mode);
+  tcsetattr(terminal, TCSANOW, &mode);
+  ioctl(terminal, TIOCSWINSZ, &(struct winsize){.ws_row = 24, .ws_col = columns});
+  if ((copier = fork()) == 0) {
+    close(terminal);
+    for (ssize_t got; (got = read(master, buffer, sizeof buffer)) > 0 && write(2, buffer, got) == got;) {}
+    _exit(0);
+  }
+  close(master);
+  return terminal;
+}
+
+static pid_t start(char **argv, int terminal) {
+  int gate[2];
+  char go;
+  if (pipe2(gate, O_CLOEXEC)) give_up("pipe");
+  pid_t child = fork();
+  if (child < 0) give_up("fork");
+  if (child == 0) {
+    close(gate[1]);
+    if (read(gate[0], &go, 1) != 1) _exit(125);
+    if (terminal >= 0) dup2(terminal, 2);
+    install_filter();
+    execvp(argv[0], argv);
+    _exit(127);
+  }
+  long options = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
+                 PTRACE_O_TRACECLONE | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL;
+  if (ptrace(PTRACE_SEIZE, child, 0, options) || write(gate[1], "", 1) != 1) give_up("ptrace");
+  if (terminal >= 0) close(terminal);
+  return child;
+}
+
+// Opens `folder` as descriptor 200, so that /proc/self/fd/200 is one constant name for every step's
+// private folder. When `columns` is not negative, standard error is a terminal that wide.
+// Writes the report but for its last record, which `finish` adds.
+static int follow(char **argv, int columns, struct rusage *usage) {
+  char moved[3 * PATH_MAX];
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  int opened = open(on_disk(folder, moved), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (opened < 0 || dup2(opened, FOLDER_FD) < 0) give_up(folder);
+  if (!getcwd(start_cwd, sizeof start_cwd)) give_up("getcwd");
+  as_seen(start_cwd);
+  pid_t child = start(argv, columns >= 0 ? open_terminal(columns) : -1);
+
+  for (;;) {
+    int status, signal = 0, stop_again = 0;
+    pid_t pid = wait4(-1, &status, __WALL, usage);
+    if (pid < 0 && errno == EINTR) continue;
+    if (pid < 0) give_up("wait");
+    if (!WIFSTOPPED(status)) {
+      field("Q"); number(pid); number(status);
+      if (pid == child) return status;
+      continue;
+    }
+    int event = status >> 16;
+    if (event == PTRACE_EVENT_SECCOMP) stop_again = on_call(pid);
+    else if (event == PTRACE_EVENT_EXEC) on_exec(pid);
+    else if (WSTOPSIG(status) == (SIGTRAP | 0x80)) after_call(pid);
+    else if (event == 0) signal = WSTOPSIG(status);
+    ptrace(stop_again ? PTRACE_SYSCALL : PTRACE_CONT, pid, 0, signal);
+  }
+}
+
+static void open_report(int descriptor) {
+  if (fcntl(descriptor, F_SETFD, FD_CLOEXEC) || !(report = fdopen(descriptor, "w"))) give_up("report");
+  setvbuf(report, malloc(1 << 20), _IOFBF, 1 << 20);
+}
+
+// Returns the tracer's own exit status.
+static int finish(int status, const struct rusage *usage) {
+  field("Z"); number(status);
+  number((usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000 +
+         (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) / 1000);
+  number(usage->ru_maxrss);
+  return fflush(report) ? 125 : 0;
+}

@@ -1,0 +1,109 @@
+// The files that a kind of step opens besides its inputs and sources: its programs, their libraries,
+// and the like. They are learnt only from runs on this machine, so a worker cannot ask for a file.
+import { settledOrAborted } from '../../base/aborts.ts';
+import { digestOfRecord } from '../../base/digest.ts';
+import { under } from '../../base/files.ts';
+import { Lru } from '../../base/lru.ts';
+import { findProgram } from '../../base/programs.ts';
+import { keyedVariables } from '../environment.ts';
+import { type Executed, runLocally, type Task } from '../local.ts';
+import type { Session } from '../session.ts';
+import type { Access, Finished } from '../trace.ts';
+import { isOfTheKernel, type Mirror, type Need } from './mirror.ts';
+import { loaderOf, natureOf } from './nature.ts';
+
+/** About the machine and its users. A compiler does without them. */
+export const WITHHELD = /^\/etc\/(passwd|group|nsswitch\.conf)$|^\/(var\/)?run\/nscd\/|\/glibc-hwcaps\//;
+const FAILURES_IN_A_ROW = 3;
+
+export function needOf({ kind }: Access): Need {
+  return kind === 'd' ? 'list' : kind === 'r' || kind === 'x' ? 'read' : 'look';
+}
+
+export class Kit {
+  readonly #paths = new Map<string, Set<Need>>();
+  /** A step that is running here to show what was missing. */
+  lesson: Promise<unknown> | undefined;
+  /** Goes up when something has been learnt. */
+  version = 0;
+  /** Steps that the farm could not be trusted with, since one that it could. */
+  failures = 0;
+  /** The kernel would give a script the worker's own interpreter. */
+  runsScript = false;
+  #rehearsal: Promise<void> | undefined;
+  #rehearsed = false;
+
+  get hopeless(): boolean {
+    return this.failures >= FAILURES_IN_A_ROW;
+  }
+
+  addTo(mirror: Mirror): void {
+    for (const [file, needs] of this.#paths) for (const need of needs) mirror.add(file, need);
+  }
+
+  /** Learns from a step that lacked something on the farm and now runs here. `given` is what it had there. */
+  teach({ session }: Task, running: Promise<Executed>, given: Mirror | undefined): Promise<Executed> {
+    this.failures += 1;
+    const lesson = running
+      .then(({ run }) => this.#learn(session, run, given))
+      .catch(() => {})
+      .finally(() => {
+        if (this.lesson === lesson) this.lesson = undefined;
+      });
+    this.lesson = lesson;
+    return running;
+  }
+
+  #learn(session: Session, { accesses }: Finished, given?: Mirror): void {
+    const written = new Set(accesses.filter(({ kind }) => kind === 'w').map(({ path }) => path));
+    for (const access of accesses) {
+      const { kind, path: file, state } = access;
+      const [need, absent] = [needOf(access), state === '-' && kind !== 'l'];
+      if (absent || kind === 'u' || written.has(file) || isOfTheKernel(file) || WITHHELD.test(file)) continue;
+      if (file.startsWith(`${session.scratch.parent}/kiln-steps-`) || given?.compare(file, need).same) continue;
+      if (kind === 'x' && natureOf(session.engine.files, under(session.request.cwd, file)) === 'data')
+        this.runsScript = true;
+      this.#paths.set(file, (this.#paths.get(file) ?? new Set<Need>()).add(need));
+    }
+    this.version += 1;
+  }
+
+  /** Once, for all steps of the kind. If its request is cancelled meanwhile, the next one does it. */
+  async rehearse(task: Task): Promise<void> {
+    while (this.#rehearsal) await settledOrAborted(this.#rehearsal, task.signal);
+    if (this.#rehearsed) return;
+    this.#rehearsal = this.#rehearse(task).finally(() => {
+      this.#rehearsal = undefined;
+    });
+    await this.#rehearsal;
+  }
+
+  async #rehearse(task: Task): Promise<void> {
+    const { session, step } = task;
+    const { env, argv, portable } = step;
+    const commands = (portable?.rehearsals ?? []).map((words) => ({ argv: words, env }));
+    for (const name of new Set([argv[0] ?? '', ...(portable?.programs ?? [])])) {
+      const program = findProgram(name, env, session.request.cwd);
+      if (!program) continue;
+      this.#paths.set(program, new Set(['read']));
+      if (natureOf(session.engine.files, program) === 'data') this.runsScript = true;
+      // With this variable the loader opens the libraries and stops.
+      else if (loaderOf(program)) commands.push({ argv: [program], env: { ...env, LD_TRACE_LOADED_OBJECTS: '1' } });
+    }
+    const quick = { name: 'rehearsal', before: [step.name, ...(step.before ?? [])] };
+    for (const command of commands)
+      this.#learn(session, (await runLocally({ ...task, step: { ...quick, ...command } })).run);
+    this.#rehearsed = true;
+  }
+}
+
+export class Kits {
+  readonly #kits = new Lru<string, Kit>(1024);
+
+  for({ session: { request, world }, step: { name, argv, env, portable } }: Task): Kit {
+    const locale = [env.LANG, env.LC_ALL, env.LC_CTYPE, env.LC_MESSAGES, env.LANGUAGE];
+    const where = [request.cwd, env.PATH, keyedVariables(env, world.roots, false), locale];
+    const key = digestOfRecord([name.split(' ')[0], argv[0], portable?.programs, where]);
+    return this.#kits.get(key) ?? this.#kits.set(key, new Kit());
+  }
+}

@@ -1,0 +1,54 @@
+// Decides whether a worker's run is the run that this machine would have made. It is, if every path
+// that the tools looked at was there as it is here: a compiler knows nothing else of its machine.
+import path from 'node:path';
+import { ABSENT } from '../file-cache.ts';
+import type { Session } from '../session.ts';
+import type { Step } from '../step.ts';
+import type { Access, Trace } from '../trace.ts';
+import { needOf, WITHHELD } from './kit.ts';
+import { isOfTheKernel, type Mirror } from './mirror.ts';
+import { natureOf } from './nature.ts';
+import { SCRATCH } from './parcel.ts';
+
+/** The step is to run on this machine. The reason is counted; the detail explains this one case. */
+export class StaysHere extends Error {
+  override readonly name = 'StaysHere';
+
+  constructor(
+    readonly reason: string,
+    detail = '',
+  ) {
+    super(detail ? `${reason}: ${detail}` : reason);
+  }
+}
+
+export const LACKED_A_FILE = 'it needed a file that was not sent';
+export const CANNOT_MOVE = 'it does something that cannot be moved';
+
+/** Gives the trace as it would read had the step run here. */
+export function asIfHere({ request, engine }: Session, step: Step<unknown>, mirror: Mirror, trace: Trace): Trace {
+  const normal = (file: string): string => path.resolve(request.cwd, file);
+  const written = new Set(trace.accesses.filter(({ kind }) => kind === 'w').map((access) => normal(access.path)));
+  for (const file of step.writes ?? []) written.add(normal(file));
+  const accesses: Access[] = [];
+  for (const access of trace.accesses) {
+    const { kind, path: file, state } = access;
+    if (kind === 'u') throw new StaysHere(CANNOT_MOVE, file);
+    if (isOfTheKernel(file)) accesses.push(access);
+    if (isOfTheKernel(file) || file.startsWith(SCRATCH) || WITHHELD.test(file)) continue;
+    if (written.size > 0 && written.has(normal(file))) {
+      const overwritten = kind === 'w' && !step.writes?.some((output) => normal(output) === normal(file));
+      if (overwritten && mirror.compare(file, 'look').end) throw new StaysHere(CANNOT_MOVE, `it changes ${file}`);
+      continue;
+    }
+    const { end, same } = mirror.compare(file, needOf(access), kind !== 'l');
+    if (!same || (kind !== 'l' && (state === ABSENT) !== !end)) throw new StaysHere(LACKED_A_FILE, file);
+    // The worker's copy of a program differs in the loader that it names, and a script has the worker's interpreter.
+    const isProgram = end && (kind === 'r' || kind === 'x') && natureOf(engine.files, end.path) === 'program';
+    if (end?.kind === 'file' && (isProgram ? kind === 'r' : kind === 'x')) throw new StaysHere(CANNOT_MOVE, file);
+    accesses.push({ ...access, state: end && kind !== 'l' ? end.state : ABSENT });
+  }
+  if (trace.status !== 0) throw new StaysHere('it failed there', `exit status ${trace.status}`);
+  if (trace.unknowns.length > 0) throw new StaysHere(CANNOT_MOVE, trace.unknowns[0]);
+  return { ...trace, accesses };
+}

@@ -1,0 +1,137 @@
+// The server's content-addressed storage. Small blobs travel in batches, large ones as streams.
+import { createHash, randomUUID } from 'node:crypto';
+import pLimit from 'p-limit';
+import { digestOf } from '../../../base/digest.ts';
+import { Fault, type Payload, payloadOf, type Sink } from '../backend.ts';
+import { type Call, type Channel, CODE, Refusal, refusedWith } from './channel.ts';
+import { type BlobId, SHA256 } from './messages.ts';
+
+export interface Blob {
+  id: BlobId;
+  read: Payload['read'];
+}
+
+export function blobOf(bytes: Buffer): Blob {
+  return { id: { hash: digestOf(bytes), sizeBytes: bytes.length }, read: payloadOf(bytes).read };
+}
+
+/** What a blob adds to a batch beside its content. */
+const FRAMING_BYTES = 128;
+const PIECE_BYTES = 256 << 10;
+const TRANSFERS_AT_ONCE = 4;
+
+/** Groups that each fit in `limit`. An item that does not fit in a batch at all is in `large`. */
+export function batchesOf<T>(items: T[], sizeOf: (item: T) => number, limit: number): { batches: T[][]; large: T[] } {
+  const batches: T[][] = [];
+  const large: T[] = [];
+  let room = 0;
+  for (const item of items) {
+    const size = sizeOf(item) + FRAMING_BYTES;
+    if (size > limit) {
+      large.push(item);
+    } else if (size > room) {
+      batches.push([item]);
+      room = limit - size;
+    } else {
+      batches.at(-1)?.push(item);
+      room -= size;
+    }
+  }
+  return { batches, large };
+}
+
+function damaged({ hash }: BlobId): Fault {
+  return new Fault('damaged', `blob ${hash} arrived with another digest`);
+}
+
+export class Cas {
+  /** Some servers lack `BatchReadBlobs`. */
+  #readsBatches = true;
+
+  constructor(private readonly channel: Channel) {}
+
+  /** The hashes that the server lacks. Asking also keeps the others from being evicted soon. */
+  async missing(ids: BlobId[], call: Call): Promise<Set<string>> {
+    const { batchBytes } = await this.channel.capabilities(call);
+    // Every server has the empty blob by definition, but not every one acts on that.
+    const { batches } = batchesOf(ids, () => 0, batchBytes);
+    const replies = await Promise.all(batches.map((digests) => this.#ask('findMissing', { digests }, call)));
+    return new Set(replies.flatMap(({ digests }) => digests.map(({ hash }) => hash)));
+  }
+
+  async write(blobs: Blob[], call: Call): Promise<void> {
+    const { batchBytes } = await this.channel.capabilities(call);
+    const { batches, large } = batchesOf(blobs, ({ id }) => id.sizeBytes, batchBytes);
+    const limit = pLimit(TRANSFERS_AT_ONCE);
+    await Promise.all([
+      ...batches.map((batch) => limit(() => this.#writeBatch(batch, call))),
+      ...large.map((blob) => limit(() => this.#writeStream(blob, call))),
+    ]).finally(() => limit.clearQueue());
+  }
+
+  /** Each content is checked against its digest, after its sink has had it. */
+  async read(wanted: [id: BlobId, sink: Sink][], call: Call): Promise<void> {
+    const { batchBytes } = await this.channel.capabilities(call);
+    const some = wanted.filter(([id]) => id.sizeBytes > 0);
+    const { batches, large } = batchesOf(some, ([id]) => id.sizeBytes, batchBytes);
+    const singly = (items: typeof wanted): Promise<unknown> =>
+      Promise.all(items.map(([id, sink]) => this.#readStream(id, sink, call)));
+    const together = async (batch: typeof wanted): Promise<unknown> =>
+      (batch.length > 1 && this.#readsBatches && (await this.#readBatch(batch, call))) || singly(batch);
+    await Promise.all([...batches.map(together), singly(large)]);
+  }
+
+  #ask<M extends 'findMissing' | 'updateBatch' | 'readBatch'>(method: M, request: object, call: Call) {
+    return this.channel.ask(method, { instance: this.channel.instance, digestFunction: SHA256, ...request }, call);
+  }
+
+  #resource(middle: string, { hash, sizeBytes }: BlobId): string {
+    return [this.channel.instance, middle, 'blobs', hash, String(sizeBytes)].filter(Boolean).join('/');
+  }
+
+  async #writeBatch(blobs: Blob[], call: Call): Promise<void> {
+    const requests = blobs.map(({ id, read }) => ({ digest: id, data: read(0, id.sizeBytes) }));
+    const { responses } = await this.#ask('updateBatch', { requests }, call);
+    for (const { status } of responses) if (status?.code) throw new Refusal(status);
+  }
+
+  async #writeStream({ id, read }: Blob, call: Call): Promise<void> {
+    const resource = this.#resource(`uploads/${randomUUID()}`, id);
+    function* requests(): Generator<object> {
+      for (let offset = 0; offset < id.sizeBytes; offset += PIECE_BYTES) {
+        const end = Math.min(offset + PIECE_BYTES, id.sizeBytes);
+        yield { resource: offset === 0 && resource, offset, finish: end === id.sizeBytes, data: read(offset, end) };
+      }
+    }
+    const { committedSize } = await this.channel.send('write', requests(), call);
+    if (committedSize !== id.sizeBytes) throw new Fault('failed', `blob ${id.hash} was only partly taken`);
+  }
+
+  async #readBatch(wanted: [BlobId, Sink][], call: Call): Promise<boolean> {
+    const digests = [...new Map(wanted.map(([id]) => [id.hash, id])).values()];
+    const reply = await this.#ask('readBatch', { digests }, call).catch((error) => {
+      if (!refusedWith(error, CODE.UNIMPLEMENTED)) throw error;
+      this.#readsBatches = false;
+    });
+    if (!reply) return false;
+    for (const [id, sink] of wanted) {
+      const found = reply.responses.find(({ digest }) => digest?.hash === id.hash);
+      if (found?.status?.code) throw new Refusal(found.status);
+      if (!found || digestOf(found.data) !== id.hash) throw damaged(id);
+      sink(found.data);
+    }
+    return true;
+  }
+
+  async #readStream(id: BlobId, sink: Sink, call: Call): Promise<void> {
+    const hash = createHash('sha256');
+    let size = 0;
+    await this.channel.exchange('read', [{ resource: this.#resource('', id) }], call, ({ data }) => {
+      size += data.length;
+      if (size > id.sizeBytes) throw damaged(id);
+      hash.update(data);
+      sink(data);
+    });
+    if (hash.digest('hex') !== id.hash) throw damaged(id);
+  }
+}
