@@ -1,7 +1,7 @@
 // Runs a step on a build farm's worker as if on the user's machine. It is sent with every step.
 //
-//   relocate UMASK COLUMNS CWD FOLDER PROGRAM ARGS...
-//   relocate FILE                                        prints the file's checksum
+//   relocate run         in the action's input root
+//   relocate sum FILE    prints the file's checksum
 //
 // It lays out a copy of the user's files under out/root, as the file `plan` says, and puts that
 // folder before every absolute path that the program names. This needs no privileges or namespaces,
@@ -12,8 +12,10 @@
 //   f  a copy of SOURCE             p  the same for a program, made to use the loader in the root
 //   b  a library, left at SOURCE    s  a stand-in of SOURCE bytes, for a file that is only looked at
 //   o  an output, moved to SOURCE   x  a file that the program may leave
-//   e  PATH is NAME=VALUE, for the environment
+//   a  PATH is an argument          e  PATH is NAME=VALUE, for the environment
+//   c  the first row: the working folder, the step's own folder, the umask and the terminal's width
 // With a CHECKSUM, SOURCE is the worker's own file, and nothing runs unless it matches.
+// Arguments and variables are in the plan because workers add to the latter, and re-encode both.
 #ifndef __x86_64__
 #error only x86-64 workers are supported
 #endif
@@ -165,7 +167,7 @@ static void lay_out(const struct row *row) {
   }
   switch (*row->kind) {
     case 'e': putenv(row->path); return;
-    case 'o': case 'x': return;
+    case 'a': case 'c': case 'o': case 'x': return;
     case 'd': if (mkdir(path, 0755)) give_up(path); return;
     case 'l': if (symlink(on_disk(row->source, target), path)) give_up(path); break;
     case 'b': if (!realpath(row->source, target) || symlink(target, path)) give_up(path); break;
@@ -210,20 +212,23 @@ int main(int argc, char **argv) {
   char moved[3 * PATH_MAX], sum[CHECKSUM_ROOM];
   struct row *rows;
   struct rusage usage;
-  if (argc == 2) return checksum(argv[1], sum), fputs(sum, stdout) < 0;
-  if (argc < 6) return 125;
-  size_t count = read_plan(&rows);
+  if (argc == 3) return checksum(argv[2], sum), fputs(sum, stdout) < 0;
+  if (argc != 2) return 125;
+  size_t count = read_plan(&rows), words = 0;
+  char **command = calloc(count + 1, sizeof *command);
+  for (size_t i = 0; command && i < count; i++) if (*rows[i].kind == 'a') command[words++] = rows[i].path;
+  if (!words) give_up("plan");
   mkdir("out", 0755);
   if (mkdir("out/root", 0755) || !realpath("out/root", root) || !realpath(".", start_folder)) give_up("out/root");
   clearenv();
   for (size_t i = 0; i < count; i++) lay_out(&rows[i]);
   open_report(open("out/report", O_WRONLY | O_CREAT | O_EXCL, 0644));
-  if (chdir(on_disk(argv[3], moved))) give_up(argv[3]);
-  folder = argv[4];
-  umask(atoi(argv[1]));
+  if (chdir(on_disk(rows->path, moved))) give_up(rows->path);
+  folder = rows->source;
+  umask(atoi(rows->mode));
   before_call = steer;
   after_call = restore;
-  int status = follow(argv + 5, atoi(argv[2]), &usage);
+  int status = follow(command, atoi(rows->mtime), &usage);
   // A worker may stop listening as soon as this process ends.
   if (copier) waitpid(copier, NULL, 0);
   collect(rows, count);

@@ -1,5 +1,6 @@
 // What every back end must do, against a real server of each kind.
-import { randomBytes, randomUUID } from 'node:crypto';
+import { createHash, randomBytes, randomUUID } from 'node:crypto';
+import fs from 'node:fs';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { payloadOf } from '../../src/store/remote/backend.ts';
 import { Link } from '../../src/store/remote/link.ts';
@@ -18,6 +19,9 @@ const KINDS = {
   S3: () => servers.s3(),
   'WebDAV with a password': () => servers.webdav(),
   'HTTPS with a bearer token': () => servers.secureWebdav(),
+  'a Remote Execution API server': () => servers.farm(),
+  'that API with TLS, a client certificate and a token': async () =>
+    servers.secureFarm(await serverOf('a Remote Execution API server')),
   'a folder': () => ({ url: `file://${servers.fresh()}/shared` }),
 };
 const started = {};
@@ -93,6 +97,7 @@ describe('wrong credentials are a denial that repeats no secret', () => {
     ['Valkey with TLS, a user, a database, a prefix and expiry', PASSWORD],
     ['WebDAV with a password', PASSWORD],
     ['HTTPS with a bearer token', TOKEN],
+    ['that API with TLS, a client certificate and a token', TOKEN],
     ['S3', 'nothing'],
   ])('%s', async (kind, secret) => {
     const url = (await serverOf(kind)).url.replace(secret, 'not-the-one');
@@ -102,13 +107,14 @@ describe('wrong credentials are a denial that repeats no secret', () => {
   });
 });
 
-test.each(['Valkey with TLS, a user, a database, a prefix and expiry', 'HTTPS with a bearer token'])(
-  'an unknown certificate is refused: %s',
-  async (kind) => {
-    const url = (await serverOf(kind)).url.replace(/&ca=[^&]*/, '');
-    expect((await clientOf(url).link.check(1, true))?.message).toMatch(/certificate/);
-  },
-);
+test.each([
+  'Valkey with TLS, a user, a database, a prefix and expiry',
+  'HTTPS with a bearer token',
+  'that API with TLS, a client certificate and a token',
+])('an unknown certificate is refused: %s', async (kind) => {
+  const url = (await serverOf(kind)).url.replace(/&ca=[^&]*/, '');
+  expect((await clientOf(url).link.check(1, true))?.message).toMatch(/certificate/);
+});
 
 test('Redis keeps small pieces in the named database and prefix, and renews their expiry on use', async () => {
   const { url, ask } = await serverOf('Redis');
@@ -192,4 +198,18 @@ test('HTTP follows a redirect, reports a full server, and has a flat layout', as
   expect(String(await at('/moved', '&layout=flat').get('v1/a'))).toBe('x');
   expect(await at('/').get('v1/a')).toBeUndefined();
   await expect(at('/full').put('a', Buffer.from('x'))).rejects.toMatchObject({ kind: 'full' });
+});
+
+test('a Remote Execution API server that keeps first results still gives the last of many values', async () => {
+  const { url, cas } = await serverOf('a Remote Execution API server');
+  const client = clientOf(url);
+  for (let round = 0; round < 10; round++) {
+    await client.put('edited', Buffer.from(`value ${round % 7}`));
+    expect(String(await client.get('edited'))).toBe(`value ${round % 7}`);
+  }
+  const hash = createHash('sha256').update('value 2').digest('hex');
+  fs.rmSync(`${cas}/${hash.slice(0, 2)}/${hash}`);
+  expect([await client.get('edited'), await client.has('edited')]).toEqual([undefined, false]);
+  await client.put('edited', Buffer.from('value 2'));
+  expect(String(await client.get('edited'))).toBe('value 2');
 });

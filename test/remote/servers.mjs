@@ -1,4 +1,4 @@
-// Real servers for the tests and the benchmark, on 127.0.0.1 only. scripts/tools/remote.mjs lists their packages.
+// Real servers for the tests and the benchmark, on 127.0.0.1 only. scripts/tools/ lists their packages.
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
@@ -10,6 +10,7 @@ import aws4 from 'aws4';
 
 const TOOLS = path.resolve(import.meta.dirname, '../../.tools');
 const HOST = '127.0.0.1';
+export const BAZEL = '/usr/src/bazel-bootstrap';
 export const PASSWORD = 'hunter2-Pa55';
 export const TOKEN = 'b3arer-t0ken';
 export const AWS_KEYS = { AWS_ACCESS_KEY_ID: 'AKIAKILNTEST', AWS_SECRET_ACCESS_KEY: 'aws-s3cret-key' };
@@ -44,12 +45,14 @@ export class Servers {
     return fs.mkdtempSync(`${this.folder}/d`);
   }
 
-  async #start(program, args, ready) {
+  /** `wrapper` is a command that ends by becoming the one after it. */
+  async #start(program, args, ready, wrapper = []) {
     const file = `${TOOLS}/${program}`;
     if (!fs.existsSync(file)) throw new Error(`${file} is missing; npm test installs it`);
     const cwd = this.fresh();
     const log = fs.openSync(`${cwd}/log`, 'w');
-    const child = spawn(file, args, { cwd, env: { HOME: cwd, PATH: process.env.PATH }, stdio: ['ignore', log, log] });
+    const [first, ...rest] = [...wrapper, file, ...args];
+    const child = spawn(first, rest, { cwd, env: { HOME: cwd, PATH: process.env.PATH }, stdio: ['ignore', log, log] });
     fs.closeSync(log);
     this.#children.push(child);
     for (const deadline = Date.now() + 90_000; !(await ready()); await sleep(30)) {
@@ -125,6 +128,16 @@ export class Servers {
   /** nginx with TLS and a bearer token, before a WebDAV server. /full/ takes no uploads and /moved/ redirects. */
   async secureWebdav() {
     const behind = await this.webdav({ open: true });
+    const { port, cert } = await this.#nginx(`
+      location /full/ { if ($request_method = PUT) { return 507; } return 404; }
+      location /moved/ { rewrite ^/moved(/.*) $1 redirect; }
+      location / { proxy_pass ${behind.url}; proxy_buffering off; }`);
+    const origin = `https://${HOST}:${port}`;
+    return { url: `${origin}/cache?token=${TOKEN}&ca=${cert}`, origin, cert };
+  }
+
+  /** With TLS, and only for those who have the bearer token. */
+  async #nginx(directives) {
     const [port] = await freePorts(1);
     const { cert, key } = this.certificate();
     const folder = this.fresh();
@@ -136,13 +149,35 @@ export class Servers {
       http { access_log off; client_max_body_size 0; ${temporaries.join(' ')}
         server { listen ${HOST}:${port} ssl; ssl_certificate ${cert}; ssl_certificate_key ${key};
           if ($http_authorization != "Bearer ${TOKEN}") { return 401; }
-          location /full/ { if ($request_method = PUT) { return 507; } return 404; }
-          location /moved/ { rewrite ^/moved(/.*) $1 redirect; }
-          location / { proxy_pass ${behind.url}; proxy_buffering off; } } }`;
+          ${directives} } }`;
     fs.writeFileSync(`${folder}/nginx.conf`, configuration);
     await this.#start('webdav/sbin/nginx', ['-p', folder, '-c', 'nginx.conf', '-e', 'stderr'], () => listens(port));
-    const origin = `https://${HOST}:${port}`;
-    return { url: `${origin}/cache?token=${TOKEN}&ca=${cert}`, origin, cert };
+    return { port, cert, key };
+  }
+
+  /** Bazel's reference worker. It sees the `hidden` folders as empty. */
+  async farm({ hidden = [], jobs = 4 } = {}) {
+    const [port] = await freePorts(1);
+    const [sources, work, cas] = [this.fresh(), this.fresh(), this.fresh()];
+    fs.cpSync(`${BAZEL}/src/tools/remote/src/main/java`, sources, { recursive: true });
+    // It has no authentication, and no option to listen on one address only.
+    const main = `${sources}/com/google/devtools/build/remote/worker/RemoteWorker.java`;
+    const [before, after, ...more] = fs.readFileSync(main, 'utf8').split('.forPort(workerOptions.listenPort)');
+    if (after === undefined || more.length > 0) throw new Error(`${main} cannot be confined to ${HOST}`);
+    fs.writeFileSync(main, `${before}.forAddress(new java.net.InetSocketAddress("${HOST}", ${port}))${after}`);
+    const java = ['-XX:+UseSerialGC', '-XX:-UsePerfData', '-Xmx1g', '-cp', '/usr/share/bazel/A-server.jar', main];
+    const args = [...java, `--work_path=${work}`, `--cas_path=${cas}`, `--jobs=${jobs}`];
+    const hide = 'while [ "$1" != -- ]; do mount -t tmpfs none "$1" || exit; shift; done; shift; exec "$@"';
+    const wrapper = hidden.length > 0 ? ['unshare', '-Urm', 'sh', '-c', hide, 'sh', ...hidden, '--'] : [];
+    const child = await this.#start('java/bin/java', args, () => listens(port), wrapper);
+    return { url: `grpc://${HOST}:${port}`, port, child, cas: `${cas}/cas`, work };
+  }
+
+  /** A farm behind nginx, which wants TLS, a client certificate and a bearer token. */
+  async secureFarm(behind) {
+    const trust = `ssl_client_certificate ${this.certificate().cert}; ssl_verify_client on;`;
+    const { port, cert, key } = await this.#nginx(`http2 on; ${trust} location / { grpc_pass ${behind.url}; }`);
+    return { url: `grpcs://${HOST}:${port}/team/a?token=${TOKEN}&ca=${cert}&cert=${cert}&key=${key}` };
   }
 
   /** Has the buckets `private` and `public`; anyone may read the second. */

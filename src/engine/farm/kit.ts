@@ -12,8 +12,9 @@ import type { Access, Finished } from '../trace.ts';
 import { isOfTheKernel, type Mirror, type Need } from './mirror.ts';
 import { loaderOf, natureOf } from './nature.ts';
 
-/** About the machine and its users. A compiler does without them. */
-export const WITHHELD = /^\/etc\/(passwd|group|nsswitch\.conf)$|^\/(var\/)?run\/nscd\/|\/glibc-hwcaps\//;
+/** About the machine, its users and its clock. A compiler does without them. */
+export const WITHHELD =
+  /^\/etc\/(passwd|group|nsswitch\.conf|localtime)$|\/zoneinfo\/|^\/(var\/)?run\/nscd\/|\/glibc-hwcaps\//;
 const FAILURES_IN_A_ROW = 3;
 
 export function needOf({ kind }: Access): Need {

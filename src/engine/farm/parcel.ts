@@ -104,7 +104,7 @@ class Packer {
     const nature = natureOf(this.cache, file);
     const letter = { data: 'f', program: 'p', library: 'b' }[nature];
     if (this.workerTools && nature !== 'data' && size >= LARGE_TOOL_BYTES) {
-      const checksum = this.cache.derive(file, 'checksum', () => execFileSync(this.relocate, [file]).toString());
+      const checksum = this.cache.derive(file, 'checksum', () => execFileSync(this.relocate, ['sum', file]).toString());
       return [letter, file, file, mode | 0o600, mtimeNs, checksum || 'unreadable'];
     }
     // The loader is among the libraries, and the kernel wants it executable.
@@ -128,6 +128,8 @@ export async function pack(
   const inside = (name: string): string => (name.startsWith('/') ? name : `${INSIDE}/${name}`);
   const variables = { ...travellingVariables(step.env, env), TMPDIR: FOLDER };
   const rows: Row[] = [
+    ['c', cwd, FOLDER, umask, BigInt(columns ?? -1)],
+    ...step.argv.map((word): Row => ['a', word]),
     // A program's row opens its loader, which must be in place.
     ...given.toSorted(([a], [b]) => Number(a === 'p') - Number(b === 'p')),
     ...[SCRATCH, FOLDER, INSIDE].map((folder): Row => ['d', folder]),
@@ -143,5 +145,5 @@ export async function pack(
   const { files } = packer;
   files.set('plan', { blob: blobOf(Buffer.from(plan)), executable: false });
   files.set('relocate', { blob: packer.blobAt(relocate), executable: true });
-  return { argv: ['./relocate', String(umask), String(columns ?? -1), cwd, FOLDER, ...step.argv], files, outputs };
+  return { argv: ['./relocate', 'run'], files, outputs };
 }
