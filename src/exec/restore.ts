@@ -6,7 +6,7 @@ import { ancestors, statOf, temporaryBeside } from '../base/files.ts';
 import { copyOut } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Store } from '../store/store.ts';
-import { readTree, removeTree, type Tree } from './tree.ts';
+import { readTree, removeTree, type Tree, walk } from './tree.ts';
 
 export interface Placement {
   /** Absolute. */
@@ -39,6 +39,11 @@ async function stage(store: Store, tree: Tree, root: string, signal: AbortSignal
 /** A folder that is right already is left in place, so that whoever is reading it is not disturbed. */
 function isInPlace({ target, tree }: Placement): boolean {
   return tree[0]?.kind === 'folder' && isDeepStrictEqual(readTree(target), tree);
+}
+
+export function wouldRemoveFiles({ target, tree }: Placement): boolean {
+  const names = new Set(tree.map(({ name }) => name));
+  return [...walk(target)].some(([name]) => !names.has(name));
 }
 
 /** Returns where the old output went, if there was one. */

@@ -10,7 +10,7 @@ import type { Engine } from '../engine/engine.ts';
 import { type Facts, World } from '../engine/facts.ts';
 import type { Request } from '../engine/session.ts';
 import { rootsOf, spellingsOf } from './key.ts';
-import { restoreOutputs } from './restore.ts';
+import { restoreOutputs, wouldRemoveFiles } from './restore.ts';
 import { identifyTool } from './tools.ts';
 import { staysInside, type Tree } from './tree.ts';
 
@@ -23,7 +23,9 @@ export interface Draft {
   stderr: string;
   /** Files in the outputs that were there before and were not written again. */
   leftovers: string[];
-  /** The working folder's path is in an output. */
+  /** The folders outside the working folder that relative inputs and outputs lead to. */
+  outside: string[];
+  /** The path of one of those, or of the working folder, is in an output. */
   namesFolder: boolean;
 }
 
@@ -67,6 +69,9 @@ async function restore(engine: Engine, request: Request, key: Digest, outputs: s
   const texts = await Promise.all([stdout, stderr].map(({ digest }) => engine.store.readBytes(digest)));
   if (texts.includes(undefined)) return answer(1);
   const placements = trees.map((tree, at) => ({ target: under(request.cwd, outputs[at] ?? ''), tree }));
+  // A command that left files alone when it ran would leave newer ones alone too, so they are not Kiln's to remove.
+  const hadLeftovers = found.facts.some(([kind]) => kind === 'file');
+  if (hadLeftovers && placements.some(wouldRemoveFiles)) return answer(1);
   await restoreOutputs(engine.store, placements, request.signal);
   engine.counters.add('hits');
   const [out, err] = [stdout, stderr].map(({ masked }, at) => {
@@ -85,7 +90,7 @@ async function save(engine: Engine, request: Request, key: Digest, outputs: stri
     // Text that has NULs of its own cannot hold placeholders.
     const masked = !text.includes('\0');
     const kept = masked ? rootsOf(spellings).bytes.mask(text) : text;
-    if (spellings.some((folder) => kept.includes(asBytes(folder)))) bindToFolder();
+    if ([...spellings, ...draft.outside].some((folder) => kept.includes(asBytes(folder)))) bindToFolder();
     return { digest: await store.putBytes(Buffer.from(kept, 'latin1')), masked };
   };
   if (draft.namesFolder) bindToFolder();

@@ -1,4 +1,5 @@
 // Compares the files around a run with how they were before it, to decide what may be stored.
+import fs from 'node:fs';
 import path from 'node:path';
 import { fileHolds, isInside, statOf, under } from '../base/files.ts';
 import { Bypass } from '../engine/bypass.ts';
@@ -40,6 +41,8 @@ export class Watch {
 
   /** `spellings` are those of the working folder. */
   collectOutputs(spellings: readonly string[]): Omit<Draft, 'stdout' | 'stderr'> {
+    const outside = this.#foldersOutside(spellings);
+    const places = [...spellings, ...outside];
     const missing = this.outputs.find((output) => !statOf(under(this.cwd, output), false));
     if (missing !== undefined) throw new Bypass('an output is missing', missing);
     const leftovers: string[] = [];
@@ -58,11 +61,23 @@ export class Watch {
       for (const { name } of old) leftovers.push(output + name);
       namesFolder ||= files.some((entry) =>
         entry.kind === 'link'
-          ? spellings.some((folder) => entry.target.includes(folder))
-          : fileHolds(root + entry.name, spellings),
+          ? places.some((folder) => entry.target.includes(folder))
+          : fileHolds(root + entry.name, places),
       );
       return tree;
     });
-    return { trees, leftovers, namesFolder };
+    return { trees, leftovers, namesFolder, outside };
+  }
+
+  /** Where relative names lead by `..` or by links. These paths differ between checkouts, and are not in the key. */
+  #foldersOutside(spellings: readonly string[]): string[] {
+    const folders = new Set<string>();
+    for (const name of [...this.#inputs.keys(), ...this.outputs].filter((given) => !given.startsWith('/'))) {
+      const [up] = /^(\.\.\/)+/.exec(path.normalize(name)) ?? [];
+      if (up) for (const spelling of spellings) folders.add(path.resolve(spelling, up));
+      const file = under(this.cwd, name);
+      if (statOf(file)) folders.add(path.dirname(fs.realpathSync.native(file)));
+    }
+    return outermost([...folders].filter((folder) => !isInside(this.cwd, folder)));
   }
 }

@@ -107,6 +107,30 @@ test('the working folder counts only when it reaches an output', async () => {
   expect(project.read('b/o')).toBe(`${project.root}/b\n`);
 });
 
+test('so do the folders that inputs lead to by .. or by a link', async () => {
+  const project = new Counted({ 'a/src/in': '', 'b/src/in': '', 'a/build/o': '', 'b/build/o': '' });
+  for (const top of ['a', 'b']) fs.symlinkSync('../src/in', project.path(`${top}/build/link`));
+  for (const [input, script] of [
+    ['../src/in', 'realpath .. > o'],
+    ['link', 'realpath link > o'],
+    ['../src', 'realpath ../src; echo > o'],
+  ]) {
+    await project.start(`--in ${input} --out o`, script, { cwd: 'a/build' });
+    const { stdout } = await project.start(`--in ${input} --out o`, script, { cwd: 'b/build' });
+    expect(stdout + project.read('b/build/o'), script).toContain(project.path('b'));
+  }
+  const ran = (cwd) => project.ran('--in ../src --out o', 'cp ../src/in o', { cwd });
+  expect([await ran('a/build'), await ran('b/build')]).toEqual([true, false]);
+});
+
+test("a hit removes nothing from a folder that also holds the user's files", async () => {
+  const project = new Counted({ 'src/k.in': '1' });
+  const ran = () => project.ran('--in src/*.in --out src', 'cp src/k.in src/k.cu');
+  expect([await ran(), await ran()]).toEqual([true, false]);
+  project.write({ 'src/notes.txt': 'mine' });
+  expect([await ran(), await ran(), project.read('src/notes.txt')]).toEqual([true, false, 'mine']);
+});
+
 test.each([
   ['echo > o; exit 3', 3, /^$/],
   ['echo > o; kill -9 $$', 137, /^$/],
