@@ -11,6 +11,8 @@ export interface Receipt {
   /** Absolute. */
   output: string;
   digest: Digest;
+  /** Of the step's stored result, if it may have one. */
+  key?: Digest | undefined;
 }
 
 export interface Wanted {

@@ -1,5 +1,4 @@
 // Lists of facts, kept as blobs so that a build can refer to them by digest.
-import type { Digest } from '../../base/digest.ts';
 import { Roots } from '../../base/roots.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import type { Engine } from '../../engine/engine.ts';
@@ -34,13 +33,12 @@ export async function receiptFor(
   engine: Engine,
   { roots }: World,
   facts: Iterable<Fact>,
-  output: string,
-  digest: Digest,
+  made: Omit<Receipt, 'roots' | 'facts'>,
 ): Promise<Receipt | undefined> {
   let receipt: Receipt | undefined;
   await engine.tryStoring(async () => {
     const blobs = commonAndOwn(facts).map((list) => engine.store.putBytes(Buffer.from(JSON.stringify(list))));
-    receipt = { roots: Object.fromEntries(roots.list), facts: await Promise.all(blobs), output, digest };
+    receipt = { roots: Object.fromEntries(roots.list), facts: await Promise.all(blobs), ...made };
   });
   return receipt;
 }

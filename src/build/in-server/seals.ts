@@ -15,6 +15,7 @@ import { processorId } from '../../engine/machine.ts';
 import type { Request } from '../../engine/session.ts';
 import type { Freshness, Questions, Receipt, Wanted } from '../questions.ts';
 import { commonAndOwn, isOnDisk, NO_ROOTS } from './receipts.ts';
+import { listUses, markUsed } from './uses.ts';
 
 /** The key of a stored result that has nothing but facts. */
 interface Part {
@@ -26,6 +27,8 @@ interface Seal {
   parts: Part[];
   artifact: Artifact;
   cpuMs: number;
+  /** See uses.ts. */
+  uses: Digest;
 }
 
 const MAX_SEALS = 6;
@@ -59,6 +62,7 @@ export async function survey(
   const judge = async (one: Wanted): Promise<Freshness> => {
     for (const seal of engine.store.readEntry<Seal[]>(keyOf(one)) ?? []) {
       if (!(await holds(seal))) continue;
+      await markUsed(engine.store, seal.uses);
       const isStored = engine.store.keep(seal.artifact.digest);
       if (isOnDisk(engine, one.output, seal.artifact)) return 'unchanged';
       if (!restore || !isStored) continue;
@@ -127,7 +131,8 @@ export async function seal(
     }
   }
   const key = keyMaker(engine, request)(wanted);
-  const fresh: Seal = { parts, cpuMs, artifact: { digest, executable: published.endsWith('x') } };
+  const uses = await listUses(engine.store, receipts);
+  const fresh: Seal = { parts, cpuMs, uses, artifact: { digest, executable: published.endsWith('x') } };
   const others = (engine.store.readEntry<Seal[]>(key) ?? []).filter(
     (other) => JSON.stringify(other.parts) !== JSON.stringify(parts),
   );

@@ -31,7 +31,7 @@ async function lookUp(context: Context, key: string, output: string): Promise<{ 
   if (!found || !made || another || !isOnDisk(engine, output, made.artifact)) return { stored: Boolean(found) };
   const receipt = settings.readonly
     ? undefined
-    : await receiptFor(engine, world, found.facts, output, made.artifact.digest);
+    : await receiptFor(engine, world, found.facts, { output, digest: made.artifact.digest, key });
   return { stored: true, current: { status: 0, messages: '', cached: true, cpuMs: found.result.cpuMs, receipt } };
 }
 
@@ -81,7 +81,10 @@ async function linkAfresh(session: Session, key: string, output: string): Promis
     if (fs.statSync(output).size <= LARGEST_STORED) await saveWhole(session, key, built);
     engine.history.save(session.unit);
   });
-  return { ...stepped, receipt: await receiptFor(engine, world, eachFact(facts), output, content.digest) };
+  return {
+    ...stepped,
+    receipt: await receiptFor(engine, world, eachFact(facts), { output, digest: content.digest, key }),
+  };
 }
 
 async function linkStep(engine: Engine, request: Request, inputs: string[], output: string): Promise<Stepped> {
@@ -119,7 +122,7 @@ async function embedStep(engine: Engine, request: Request, input: string, output
     await engine.tryStoring(() => engine.store.writeEntry(key, artifact));
   }
   if (readonly) return stepped;
-  return { ...stepped, receipt: await receiptFor(engine, world, eachFact(facts), output, artifact.digest) };
+  return { ...stepped, receipt: await receiptFor(engine, world, eachFact(facts), { output, digest: artifact.digest }) };
 }
 
 export function step(engine: Engine, asked: Request, action: Action): Promise<Stepped | Declined> {
