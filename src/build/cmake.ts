@@ -1,6 +1,7 @@
 // A CMake project as a target: one build folder for each variant.
+import fs from 'node:fs';
 import path from 'node:path';
-import { statOf } from '../base/files.ts';
+import { readIfPresent, statOf } from '../base/files.ts';
 import { architecturesOf, platformOf } from './architectures.ts';
 import { Mistake } from './mistake.ts';
 import type { Action, Planning, Product } from './model.ts';
@@ -25,6 +26,14 @@ function variablesOf({ toolchains }: Planning, variant: Variant, archs: string[]
     variables.CMAKE_INSTALL_RPATH = runpath;
   }
   return { ...variables, ...defines };
+}
+
+/** CMake refuses a build folder that was moved or copied, as it is along with its checkout. */
+export function discardIfMoved(cacheFile: string): void {
+  const folder = path.dirname(cacheFile);
+  const madeIn = /^CMAKE_CACHEFILE_DIR:INTERNAL=(.*)$/m.exec(String(readIfPresent(cacheFile)))?.[1];
+  if (madeIn === undefined || (statOf(madeIn) && fs.realpathSync(madeIn) === fs.realpathSync(folder))) return;
+  fs.rmSync(folder, { recursive: true, force: true });
 }
 
 /** `launcher` is put before every compiler. */

@@ -1,24 +1,15 @@
 // The arguments that compile one language for one variant.
 import path from 'node:path';
 import { architectureArgs, codeObjectVersion, platformOf } from './architectures.ts';
+import { nvccValue, shellSafe, throughNvcc } from './driver-shell.ts';
 import type { Action, Planning } from './model.ts';
 import type { Language } from './sources.ts';
-import type { Variant } from './variants.ts';
+import { keysOf, type Variant } from './variants.ts';
 
 export interface Recipe {
   /** The compiler and its options, without the architectures. */
   argv: string[];
   architectures: string[];
-}
-
-/** nvcc splits a value at commas, takes one level of backslashes, and hands the rest to a shell in double quotes. */
-function nvccValue(text: string): string {
-  return text.replaceAll('\\', '\\\\\\\\').replace(/[$`]/g, '\\\\$&').replaceAll(',', '\\,');
-}
-
-/** These reach nvcc's shell without quotes. */
-export function throughNvcc(args: readonly string[]): string[] {
-  return args.map((arg) => `-Xcompiler=${nvccValue(arg).replace(/[ ()<>&|;'*?#]/g, '\\\\$&')}`);
 }
 
 export function sanitizerArgs({ target }: Variant): string[] {
@@ -34,11 +25,19 @@ export function sanitizesDevice({ target }: Variant, archs: readonly string[]): 
   return Boolean(target.sanitizers?.includes('address')) && archs.some((name) => name.endsWith(':xnack+'));
 }
 
-function searchAndDefine({ spell }: Planning, { target }: Variant, quote = (text: string): string => text): string[] {
-  const defines = Object.entries(target.defines ?? {}).map(
-    ([name, value]) => `-D${name}=${quote(String(typeof value === 'boolean' ? Number(value) : value))}`,
-  );
-  return [...(target.include_dirs ?? []).map((folder) => `-I${quote(spell(folder))}`), ...defines];
+function searchAndDefine({ spell }: Planning, variant: Variant, forNvcc: boolean): string[] {
+  const { include_dirs = [], defines = {} } = variant.target;
+  const searched = include_dirs
+    .map(spell)
+    .map(
+      (folder, index) =>
+        `-I${forNvcc ? shellSafe('nvcc folder', folder, keysOf(variant, 'include_dirs', index)) : folder}`,
+    );
+  const defined = Object.entries(defines).map(([name, value]) => {
+    const text = String(typeof value === 'boolean' ? Number(value) : value);
+    return `-D${name}=${forNvcc ? nvccValue(text) : text}`;
+  });
+  return [...searched, ...defined];
 }
 
 export function recipeFor(planning: Planning, variant: Variant, language: Language, archs: string[]): Recipe {
@@ -53,14 +52,14 @@ export function recipeFor(planning: Planning, variant: Variant, language: Langua
   // Host sources go through nvcc too, since only it knows where its headers are.
   if (platform === 'cuda') {
     const argv = [toolchains.nvcc(variant), ...hostCompilerArgs(planning, variant), ...basics];
-    argv.push(...(deviceOnly ? [] : throughNvcc(host)), ...searchAndDefine(planning, variant, nvccValue), ...flags);
+    argv.push(...(deviceOnly ? [] : throughNvcc(host)), ...searchAndDefine(planning, variant, true), ...flags);
     if (language !== 'cuda') return { argv: [...argv, '-c'], architectures: [] };
     const mode = !deviceOnly ? '-c' : archs[0]?.startsWith('sm_') ? '-cubin' : '-ptx';
     argv.push(...(debug ? ['-G'] : []), ...(rdc ? ['-rdc=true'] : []), ...gpu_flags, mode, '-x', 'cu');
     return { argv, architectures: architectureArgs(archs) };
   }
 
-  const own = [...searchAndDefine(planning, variant), ...flags];
+  const own = [...searchAndDefine(planning, variant, false), ...flags];
   if (language === 'c' || language === 'c++') {
     const root = platform && toolchains.rocm(variant).root;
     const hip = root ? ['-D__HIP_PLATFORM_AMD__', ...(root === '/usr' ? [] : ['-isystem', `${root}/include`])] : [];

@@ -22,7 +22,8 @@ async function check(
   file: string,
   { rules, output, mayLackKernels, variant }: Product,
 ): Promise<Omit<Delivery, 'changed'>> {
-  if (Object.values(rules).every((rule) => rule === undefined || rule.length === 0)) return { problems: [], notes: [] };
+  const isUnset = (rule: unknown): boolean => rule === undefined || (Array.isArray(rule) && rule.length === 0);
+  if (Object.values(rules).every(isUnset)) return { problems: [], notes: [] };
   const { checkBinaries } = await import('../binary/check.ts');
   const { violations, errors, notes } = await checkBinaries([file], rules);
   const excused = mayLackKernels && !variant.target.check?.arch;

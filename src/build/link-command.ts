@@ -1,9 +1,10 @@
 // The command that joins a variant's objects.
 import path from 'node:path';
 import { architectureArgs, architecturesOf, platformOf } from './architectures.ts';
-import { hostCompilerArgs, sanitizerArgs, sanitizesDevice, throughNvcc } from './compile-command.ts';
+import { hostCompilerArgs, sanitizerArgs, sanitizesDevice } from './compile-command.ts';
+import { shellSafe, throughNvcc } from './driver-shell.ts';
 import type { Action, Planning } from './model.ts';
-import type { Variant } from './variants.ts';
+import { keysOf, type Variant } from './variants.ts';
 
 /** What a variant links, and what those bring along unless they are shared, each before what it needs. */
 export function linkedBy(variant: Variant): Variant[] {
@@ -46,6 +47,21 @@ function libraryArgs({ spell }: Planning, variant: Variant, parts: Variant[]): s
       (target.libs ?? []).flatMap((name) => (/\/|\.(a|o|so[.\d]*)$/.test(name) ? byPath(name) : [`-l${name}`])),
     ),
   ];
+}
+
+/** `args` are files, and -L and -l options. */
+function checkForShell({ root, toolchains }: Planning, parts: Variant[], args: string[]): void {
+  const gpu = parts.find(({ target }) => target.archs?.length);
+  if (!gpu) return;
+  const keys = keysOf(parts[0] as Variant);
+  for (const arg of args) {
+    if (platformOf(architecturesOf(gpu)) === 'hip') {
+      const unpacked = arg.endsWith('.a') && !arg.startsWith('-') && toolchains.rocm(gpu).args.length === 0;
+      if (unpacked) shellSafe('hipcc archive', path.resolve(root, arg), keys);
+    } else if (arg.startsWith('-L')) shellSafe('nvcc folder', arg.slice(2), keys);
+    else if (arg.startsWith('-l')) shellSafe('nvcc library', arg.replace(/^-l:?/, ''), keys);
+    else shellSafe('nvcc file', arg, keys);
+  }
 }
 
 /** The program, its first arguments and its last. */
@@ -99,6 +115,8 @@ export function combinerFor(planning: Planning, variant: Variant): (objects: str
   if (parts.some(({ target }) => target.embed?.length)) linker.push('--no-relax');
   const { first, last } = driverOf(planning, parts, linker);
   const start = [...first, ...(kind === 'shared' ? ['-shared'] : []), '-o', output];
-  const end = [...libraryArgs(planning, variant, parts), ...last, ...link_flags];
+  const libraries = libraryArgs(planning, variant, parts);
+  checkForShell(planning, parts, [output, ...libraries]);
+  const end = [...libraries, ...last, ...link_flags];
   return (inputs) => ({ kind: 'link', label, argv: [...start, ...inputs, ...end], inputs, output });
 }

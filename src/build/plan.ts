@@ -6,6 +6,7 @@ import { type Environment, isInside, statOf } from '../base/files.ts';
 import { architecturesOf, codeObjectName, platformOf } from './architectures.ts';
 import { cmakeProducts } from './cmake.ts';
 import { compileAction, recipeFor } from './compile-command.ts';
+import { shellSafe } from './driver-shell.ts';
 import { symbolOf } from './embed.ts';
 import { combinerFor, linkedBy } from './link-command.ts';
 import type { Loaded } from './manifest.ts';
@@ -60,7 +61,13 @@ function compilesOf(planning: Planning, variant: Variant, sources: Source[], arc
       of = (source) => compileAction(planning, recipe, source, [identity, architectures]);
       makers.set(language, of);
     }
-    return { action: of(file), language, of };
+    const action = of(file);
+    if (platformOf(archs) === 'cuda') {
+      const keys = keysOf(variant, 'sources');
+      for (const name of [action.label, action.output]) shellSafe('nvcc file', name, keys);
+      shellSafe('nvcc real path', file, keys);
+    }
+    return { action, language, of };
   });
 }
 
@@ -131,7 +138,7 @@ async function planVariants(loaded: Loaded, options: PlanOptions): Promise<Plan>
   for (const variant of variants) {
     const { kind } = variant.target;
     const archs = architecturesOf(variant);
-    const sources = await sourcesOf(variant, platformOf(archs), root, (file) => isInside(`${folder}/${PARTS}`, file));
+    const sources = await sourcesOf(variant, platformOf(archs), root);
     if (kind === 'cmake') products.set(variant, cmakeProducts(planning, variant, options.launcher));
     else if (kind === 'code-objects') products.set(variant, codeObjects(planning, variant, sources));
     else compiles.set(variant, compilesOf(planning, variant, sources, archs, byArchitecture));

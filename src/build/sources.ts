@@ -3,6 +3,7 @@ import path from 'node:path';
 import { statOf } from '../base/files.ts';
 import type { Platform } from './architectures.ts';
 import { Mistake } from './mistake.ts';
+import { PARTS } from './model.ts';
 import { keysOf, type Variant } from './variants.ts';
 
 export type Language = Platform | 'opencl' | 'c' | 'c++';
@@ -49,15 +50,12 @@ function problemWith(language: Language, { target }: Variant, platform: Platform
   return `needs ${needed === 'cuda' ? 'NVIDIA' : 'AMD'} architectures; set them, as in archs = ["${example}"]`;
 }
 
-/** `isOwn` tells the files that Kiln generates. */
-export async function sourcesOf(
-  variant: Variant,
-  platform: Platform | undefined,
-  root: string,
-  isOwn: (file: string) => boolean,
-): Promise<Source[]> {
+export async function sourcesOf(variant: Variant, platform: Platform | undefined, root: string): Promise<Source[]> {
   const found = new Map<string, number>();
   const { sources = [] } = variant.target;
+  // Also what Kiln generated for an export, or with another build folder.
+  const isOwn = (file: string): boolean =>
+    file.includes(`/${PARTS}/`) && path.relative(root, file).split('/').includes(PARTS);
   for (const [index, pattern] of sources.entries()) {
     const excludes = pattern.startsWith('!');
     const files = (await matches(pattern.slice(Number(excludes)), root)).filter((file) => !isOwn(file));

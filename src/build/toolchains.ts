@@ -54,7 +54,7 @@ export class Toolchains {
   rocm(variant: Variant): Rocm {
     const { compiler: named, device_libs } = variant.target;
     return this.#once(['rocm', named, device_libs], () => {
-      const home = this.env.ROCM_PATH || this.env.HIP_PATH;
+      const home = this.env.ROCM_PATH || this.env.HIP_PATH || undefined;
       const within = (folder: string): string[] => [...ROCM_CLANGS, 'bin/hipcc'].map((name) => `${folder}/${name}`);
       const usual = [...(home ? within(home) : []), 'amdclang++', 'hipcc', ...within('/opt/rocm')];
       const compiler = this.#choose(variant, 'compiler', usual, 'no HIP compiler was found; set ROCM_PATH');

@@ -141,3 +141,11 @@ test('files that clash when merged are compiled separately, and errors name the 
   const { failures } = await shop.json('build');
   expect(failures).toMatchObject([{ errors: [{ file: shop.path('value.c'), line: 2 }] }]);
 });
+
+test('a glob passes over what Kiln generated in another build folder, and an empty runpath is a rule too', async () => {
+  const app = { ...APP, sources: ['**/*.c'], include_dirs: ['late'] };
+  const shop = new Workshop(FILES, { app: { ...app, merge: 'target' } });
+  await shop.build(['--build-dir', 'elsewhere', '--no-cache']);
+  shop.describe({ app: { ...app, link_flags: ['-Wl,-rpath,/opt'], check: { runpath: '' } } });
+  expect((await shop.json('build --no-cache')).failures).toMatchObject([{ reason: 'check' }]);
+});

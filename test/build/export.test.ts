@@ -47,3 +47,11 @@ test("compile_commands.json has commands that run, and a user's Makefile is neve
   expect((await shop.kiln('build --export make --export-dir .')).status).toBe(2);
   expect(shop.read('Makefile')).toBe('mine');
 });
+
+test('an argument that CMake would expand is refused', async () => {
+  const shop = new Workshop(FILES, { app: { ...APP, defines: { TEXT: '$(HOME)' } } });
+  expect(await shop.kiln('build --export cmake')).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining('$(HOME)'),
+  });
+});

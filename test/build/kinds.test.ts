@@ -8,12 +8,14 @@ const SAY = '#include <stdio.h>\nint main() { printf("%d %s", CARDS, TEXT); }\n'
 
 test('a CUDA library with constants, and a program in variants with a RUNPATH', async () => {
   const shop = new Workshop({
-    'model.cu': KERNEL,
+    'model.cu': '#include <kernel.h>\n',
+    'my $headers/kernel.h': KERNEL,
     'main.cu': KERNEL + SAY,
     'constants.bin': 'data',
     'kiln.toml': `[targets.model]
 kind = "shared"
 sources = ["model.cu"]
+include_dirs = ["my $headers"]
 embed = ["constants.bin"]
 archs = ["sm_80", "sm_90"]
 output = "out/libmodel.so"
@@ -206,6 +208,8 @@ add_executable(broken value.c)
   expect([await shop.output('out/app-2'), await shop.output('out/app-3')]).toEqual(['2', '3']);
   expect((await shop.json('stats')).hits).toBeGreaterThan(0);
   expect((await shop.build()).states).toEqual(['unchanged', 'unchanged']);
+  fs.renameSync(shop.root, `${shop.base}/moved`);
+  shop.root = `${shop.base}/moved`;
   shop.describe({ app: { ...target, check: { forbid_libs: ['libc'] } } });
   expect((await shop.json('build')).failures[0].reason).toBe('check');
 });

@@ -11,7 +11,14 @@ import { TARGET } from '../../src/build/schema.ts';
 import { REPOSITORY } from '../support/paths.ts';
 import { APP, MAIN, Workshop } from './support.ts';
 
-const FILES = { 'a.cu': '', 'main.c': MAIN, 'value.c': 'int value(void) { return 1; }\n', 'k.cl': '', 'd/main.c': '' };
+const FILES = {
+  'a.cu': '',
+  'a$(b).cu': '',
+  'main.c': MAIN,
+  'value.c': 'int value(void) { return 1; }\n',
+  'k.cl': '',
+  'd/main.c': '',
+};
 const A = '[targets.a]\nkind = "shared"\nsources = ["a.cu"]\narchs = ["sm_90"]\noutput = "a.so"\n';
 const B = A.replace('targets.a', 'targets.b');
 
@@ -42,6 +49,14 @@ const MISTAKES: [string, string | RegExp][] = [
   [`${A}naming = "tensile"`, /:6: .*no effect when kind is "shared"/],
   [`${A}[targets.a.check]\nforbid_libs = ["("]`, /:7: .*Invalid regular expression/],
   [`${A}compiler = "no-such-nvcc"`, /:6: .*no-such-nvcc is not a program/],
+  [A.replace('a.cu', 'a$(b).cu'), /:3: .*nvcc would hand a\$\(b\).cu to a shell; rename it without "\$"/],
+  [`${A}include_dirs = ["a\`b\`"]`, /:6: .*to a shell/],
+  [`${A}lib_dirs = ["a,b"]`, /to a shell; rename it without ","/],
+  [`${A}libs = ["d/liba;b.so"]`, /hand liba;b.so to a shell/],
+  [
+    `${A.replace('sm_90', 'gfx906')}compiler = "hipcc"\nrdc = true\nlibs = ["a;b.a"]`,
+    /hipcc would hand .*a;b.a to a shell/,
+  ],
   [`${A}debug = yes`, /kiln.toml:6:/],
   ['{"targets": {"a": {\n"kind": "shared",\n"ouput": "a"}}}', /:3: .*did you mean "output"/],
   ['{"targets": {\n\n"a" 1}}', /:3: colon expected/],

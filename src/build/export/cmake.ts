@@ -8,6 +8,14 @@ function quoted(word: string): string {
   return `"${plain.replace(/[\\"]|\$(?=\w*\{)/g, '\\$&')}"`;
 }
 
+/** Even with VERBATIM, CMake leaves make's variables and the shell's operators as they are. */
+function argument(word: string): string {
+  if (/\$\([A-Za-z_]*\)|^([<>|]|<<|>>|\|\||&&|&>|[12]>|2>&1|1>&2)$/.test(word)) {
+    throw new InputError(`CMake cannot pass on ${word} as it is; change it, or use --export make`);
+  }
+  return quoted(word);
+}
+
 function fileName(file: string): string {
   if (/[\\;#<>\n]/.test(file)) throw new InputError(`CMake cannot name ${file}; rename it without \\ ; # < or >`);
   return quoted(file);
@@ -26,7 +34,7 @@ export function cmakeListsOf({ root, recipes, targets }: Recipes): string {
     ...recipes.flatMap((recipe) => [
       '',
       `add_custom_command(OUTPUT ${fileName(recipe.output)}`,
-      ...recipe.commands.map((argv) => `  COMMAND env HIP_PLATFORM=amd ${argv.map(quoted).join(' ')}`),
+      ...recipe.commands.map((argv) => `  COMMAND env HIP_PLATFORM=amd ${argv.map(argument).join(' ')}`),
       `  DEPENDS ${names(recipe.inputs)}${recipe.always ? ' always' : ''}`,
       ...(recipe.depfile ? [`  DEPFILE ${fileName(recipe.depfile)}`] : []),
       `  WORKING_DIRECTORY ${fileName(root)} VERBATIM)`,

@@ -1,0 +1,33 @@
+// nvcc and hipcc run their tools through a shell, and quote only some of what they pass on.
+// Values are escaped for that. A path that no escape protects is refused. Seen with CUDA 13.0 and HIP 5.2.
+import { type KeyPath, Mistake } from './mistake.ts';
+
+const UNSAFE = {
+  /** A source, an object or an output: in double quotes, as it is. */
+  'nvcc file': /`|\$[\w({@*#?!$-]/,
+  /** A source's real path, which only a message would show: a variable in it does no harm. */
+  'nvcc real path': /`|\$[({]/,
+  /** After -I or -L: split at commas, and in double quotes with only `$` escaped. */
+  'nvcc folder': /[`",\\]|\$[({]/,
+  /** After -l: without quotes. */
+  'nvcc library': /[\s`"',\\;&|<>()*?]/,
+  /** hipcc unpacks it by its absolute path, without quotes. */
+  'hipcc archive': /[`;&|<>]|\$[({]/,
+};
+
+/** Returns the path, if the driver's shell will leave it as it is. */
+export function shellSafe(use: keyof typeof UNSAFE, file: string, keys: KeyPath): string {
+  const [found] = UNSAFE[use].exec(file) ?? [];
+  if (found === undefined) return file;
+  throw new Mistake(keys, `${use.split(' ')[0]} would hand ${file} to a shell; rename it without "${found[0]}"`);
+}
+
+/** nvcc splits a value at commas, takes one level of backslashes, and hands the rest to a shell in double quotes. */
+export function nvccValue(text: string): string {
+  return text.replaceAll('\\', '\\\\\\\\').replace(/[$`]/g, '\\\\$&').replaceAll(',', '\\,');
+}
+
+/** These reach nvcc's shell without quotes. */
+export function throughNvcc(args: readonly string[]): string[] {
+  return args.map((arg) => `-Xcompiler=${nvccValue(arg).replace(/[ ()<>&|;'*?#]/g, '\\\\$&')}`);
+}
