@@ -26,7 +26,7 @@ export const GENERIC_TARGETS = new Map([
 
 /** In the order of a target ID. */
 export const FEATURES = ['sramecc', 'xnack'] as const;
-export type Feature = (typeof FEATURES)[number];
+type Feature = (typeof FEATURES)[number];
 
 const HAS_FEATURE = { sramecc: /^gfx9(0[68a]|4\d|50|-4-generic)$/, xnack: /^gfx(801|810|9.*|101[0-3]|10-1-generic)$/ };
 

@@ -6,7 +6,7 @@ export const RESOURCES = ['registers', 'scalarRegisters', 'spills', 'sharedBytes
 export type Resources = { [R in (typeof RESOURCES)[number]]?: number };
 
 /** `old` is absent for something added, and `new` for something removed. */
-export interface Change<T> {
+interface Change<T> {
   change: 'added' | 'removed' | 'changed';
   old?: T;
   new?: T;

@@ -1,5 +1,5 @@
 // The tables of a 64-bit little-endian ELF file, host or device. Contents are read only when asked for.
-import { LIMITS, overLimit } from './limits.ts';
+import { overLimit } from './limits.ts';
 import { alignUp, type Source, startsWith, u64 } from './source.ts';
 
 export const ELF_MAGIC = '\x7fELF';
@@ -9,6 +9,7 @@ export const ET_DYN = 3;
 export const EM_CUDA = 190;
 export const EM_AMDGPU = 224;
 export const SHT_SYMTAB = 2;
+export const SHT_STRTAB = 3;
 export const SHT_NOBITS = 8;
 export const SHT_DYNSYM = 11;
 export const STT_OBJECT = 1;
@@ -34,16 +35,19 @@ export interface Section {
   size: number;
   link: number;
   info: number;
+  alignment: number;
 }
 
-export interface ElfSymbol {
+interface ElfSymbol {
   index: number;
   name: string;
   type: number;
+  binding: number;
   other: number;
   /** 0 for an imported symbol. */
   section: number;
   value: number;
+  size: number;
 }
 
 export function isElf64(start: Buffer): boolean {
@@ -115,9 +119,11 @@ export class Elf {
         index: at / 24,
         name: content.string(strings, table.readUInt32LE(at)),
         type: table.readUInt8(at + 4) & 0xf,
+        binding: table.readUInt8(at + 4) >> 4,
         other: table.readUInt8(at + 5),
         section: table.readUInt16LE(at + 6),
         value: u64(table, at + 8),
+        size: u64(table, at + 16),
       };
     }
   }
@@ -145,7 +151,8 @@ function readSections(source: Source): Section[] {
   if (header.readUInt16LE(58) !== 64) throw source.damaged('section headers are not 64 bytes each');
   const first = source.read(tableAt, 64, 'the section table');
   const count = header.readUInt16LE(60) || u64(first, 32);
-  if (count > LIMITS.count) throw overLimit(source.label, `${count} sections`, LIMITS.count);
+  const { limits } = source.budget;
+  if (count > limits.count) throw overLimit(source.label, `${count} sections`, limits.count);
   const table = source.read(tableAt, count * 64, 'the section table');
   const namesIndex = header.readUInt16LE(62) === EXTENDED ? first.readUInt32LE(40) : header.readUInt16LE(62);
   if (namesIndex >= count) throw source.damaged(`the section names are in section ${namesIndex}, of ${count}`);
@@ -161,6 +168,7 @@ function readSections(source: Source): Section[] {
       size: u64(table, at + 32),
       link: table.readUInt32LE(at + 40),
       info: table.readUInt32LE(at + 44),
+      alignment: u64(table, at + 48) || 1,
     };
   });
 }

@@ -1,8 +1,8 @@
 // Writes images into one flat folder. Names come from the input, so they are reduced to a single harmless component.
-import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { errorMessage, InputError } from '../base/errors.ts';
+import { temporaryBeside } from '../base/files.ts';
 import type { Image, ImageKind } from './model.ts';
 import { trimPtx } from './ptx.ts';
 
@@ -32,7 +32,7 @@ export class Extractor {
     const file = path.join(this.folder, use === 1 ? name : `${stem}~${use}.${EXTENSIONS[image.kind]}`);
     const code = image.kind === 'ptx' ? trimPtx(image.open()) : image.open();
     // Renaming replaces a link that is already there, where opening would follow it out of the folder.
-    const temporary = path.join(this.folder, `.kiln-${randomUUID()}`);
+    const temporary = temporaryBeside(file);
     this.writing(file, () => {
       const descriptor = fs.openSync(temporary, 'wx');
       try {

@@ -20,7 +20,16 @@ export class Budget {
   private bytesRead = 0;
   private readonly counts = new Map<string, number>();
 
-  constructor(private readonly fileSize: number) {}
+  constructor(
+    private readonly fileSize: number,
+    readonly limits: Record<'blockBytes' | 'nameBytes' | 'count', number> = LIMITS,
+  ) {}
+
+  /** For a compiler's own output: no compile may fail for being large. */
+  static unlimited(): Budget {
+    const none = Number.POSITIVE_INFINITY;
+    return new Budget(none, { blockBytes: none, nameBytes: none, count: none });
+  }
 
   /** Call before unpacking, with the size that the header promises. */
   expand(bytes: number, place: string): void {
@@ -39,7 +48,7 @@ export class Budget {
   count(what: string, more: number, place: string): void {
     const total = (this.counts.get(what) ?? 0) + more;
     this.counts.set(what, total);
-    if (total > LIMITS.count) throw overLimit(place, `${total} ${what}`, LIMITS.count);
+    if (total > this.limits.count) throw overLimit(place, `${total} ${what}`, this.limits.count);
   }
 }
 

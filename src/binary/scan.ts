@@ -19,9 +19,9 @@ export interface Place {
 }
 
 /** The binary can be read only during the call. */
-export type Visitor = (binary: Binary, place: Place) => void;
+type Visitor = (binary: Binary, place: Place) => void;
 
-export interface Scan {
+interface Scan {
   /** Of the input; for a folder, of all its files. */
   size: number;
   /** One unreadable file in a folder does not hide the others. */
@@ -53,7 +53,7 @@ export async function scan(input: string, visit: Visitor): Promise<Scan> {
 }
 
 /** False if it is neither a binary nor an archive. */
-export async function scanSource(source: Source, place: Place, visit: Visitor): Promise<boolean> {
+async function scanSource(source: Source, place: Place, visit: Visitor): Promise<boolean> {
   const start = source.peek(0, SNIFF_BYTES);
   if (!isAr(start) && !isZip(start)) {
     const binary = openBinary(source);

@@ -12,7 +12,7 @@ const DRIVER = /^lib(cuda|nvcuvid|nvoptix|nvidia-[\w-]+|drm|drm_amdgpu)\.so(\.|$
 const ORIGIN = /^\$(ORIGIN|\{ORIGIN\})(?=\/|$)/;
 
 /** The library at a path, if it is among what ships. */
-export type Lookup = (file: string) => Linking | undefined;
+type Lookup = (file: string) => Linking | undefined;
 
 /** With a `root`, what ships is that folder. Without, it is whatever `$ORIGIN` reaches, but not through a link out. */
 export function lookupOnDisk(root?: string): Lookup {

@@ -1,7 +1,7 @@
 // Bounds-checked random access. Every reader goes through it, and none trusts an offset or a size by itself.
 import fs from 'node:fs';
 import { InputError } from '../base/errors.ts';
-import { Budget, LIMITS, overLimit } from './limits.ts';
+import { Budget, overLimit } from './limits.ts';
 
 const CHUNK_BYTES = 2 ** 20;
 
@@ -32,7 +32,8 @@ export class Source {
 
   read(offset: number, size: number, what: string): Buffer {
     this.require(offset, size, what);
-    if (size > LIMITS.blockBytes) throw overLimit(this.label, `${what} has ${size} bytes`, LIMITS.blockBytes);
+    const { blockBytes } = this.budget.limits;
+    if (size > blockBytes) throw overLimit(this.label, `${what} has ${size} bytes`, blockBytes);
     this.budget.read(size, this.label);
     const position = this.start + offset;
     if (typeof this.backing !== 'number') return this.backing.subarray(position, position + size);
@@ -72,9 +73,9 @@ export class Source {
 
   /** The NUL-terminated string at `offset` of a string table that was read from this source. */
   string(table: Buffer, offset: number): string {
-    const length = table.subarray(offset, offset + LIMITS.nameBytes + 1).indexOf(0);
-    if (length < 0)
-      throw this.damaged(`the name at ${offset} does not end within its table and ${LIMITS.nameBytes} bytes`);
+    const { nameBytes } = this.budget.limits;
+    const length = table.subarray(offset, offset + nameBytes + 1).indexOf(0);
+    if (length < 0) throw this.damaged(`the name at ${offset} does not end within its table and ${nameBytes} bytes`);
     this.budget.read(length, this.label);
     return table.toString('utf8', offset, offset + length);
   }

@@ -8,7 +8,7 @@ import type { Project } from './project.ts';
 
 /** Returns the outputs that were there. Intermediate files are shared, so they go only when no target is named. */
 export async function clean(project: Project, dryRun: boolean, signal: AbortSignal): Promise<string[]> {
-  const unlock = await lockFolder(project.folder, signal, () => {});
+  const unlock = await lockFolder(project.folder, signal);
   try {
     const { targets, loaded } = project;
     const { products } = await makePlan(loaded, { ...project, cleaning: true });

@@ -5,7 +5,7 @@ import { statOf, temporaryBeside } from '../base/files.ts';
 import { digestOfFile } from '../toolchain/content-id.ts';
 import type { Product } from './model.ts';
 
-export interface Delivery {
+interface Delivery {
   changed: boolean;
   /** The broken rules. The output is published only if there are none. */
   problems: string[];

@@ -4,7 +4,7 @@ import { stripVTControlCharacters } from 'node:util';
 import { readIfPresent, statOf } from '../base/files.ts';
 import type { BuildFailure } from './api.ts';
 
-export type Located = BuildFailure['errors'][number];
+type Located = BuildFailure['errors'][number];
 
 const CONTEXT_LINES = 3;
 const MAX_ERRORS_PER_FILE = 5;

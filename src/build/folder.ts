@@ -1,10 +1,9 @@
 // The folder of intermediate files.
 import fs from 'node:fs';
-import net from 'node:net';
 import path from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { digestOf } from '../base/digest.ts';
 import { readIfPresent, writeAtomically } from '../base/files.ts';
+import { takeTurn } from '../base/turn.ts';
 import { discardIfMoved } from './cmake.ts';
 import { PARTS, type Plan } from './model.ts';
 
@@ -25,20 +24,7 @@ export function prepareFolder({ root, folder, generated, products }: Plan): void
   }
 }
 
-/**
- * Two builds in one folder take turns. The lock is a name in Linux's abstract socket space,
- * which the kernel frees however its holder ends. Returns the function that releases it.
- */
-export async function lockFolder(folder: string, signal: AbortSignal, onWait: () => void): Promise<() => void> {
-  for (let attempt = 0; ; attempt++) {
-    const lock = net.createServer((socket) => socket.destroy()).unref();
-    const error = await new Promise<NodeJS.ErrnoException | undefined>((resolve) =>
-      lock.once('error', resolve).listen(`\0kiln-build-${digestOf(folder)}`, () => resolve(undefined)),
-    );
-    // Where sockets are forbidden, the build goes ahead unguarded.
-    if (error?.code !== 'EADDRINUSE') return () => void lock.close();
-    if (attempt === 0) onWait();
-    await sleep(50);
-    signal.throwIfAborted();
-  }
+/** Two builds in one folder take turns. Returns the function that ends this one's. */
+export async function lockFolder(folder: string, signal: AbortSignal, onWait?: () => void): Promise<() => void> {
+  return (await takeTurn(`build-${digestOf(folder)}`, signal, onWait)).release;
 }

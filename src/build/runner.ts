@@ -18,7 +18,7 @@ export interface Made {
 
 export type Outcome = Made | 'failed' | 'skipped';
 
-export interface RunnerOptions {
+interface RunnerOptions {
   root: string;
   tools: Tools;
   notebook: Notebook;

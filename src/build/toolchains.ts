@@ -2,11 +2,12 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Environment, listIfPresent, readIfPresent, statOf } from '../base/files.ts';
-import { findProgram, searchPath } from '../base/programs.ts';
+import { findProgram } from '../base/programs.ts';
+import { MULTIARCH, numberedClangs } from '../toolchain/system-llvm.ts';
 import { Mistake } from './mistake.ts';
 import { keysOf, type Variant } from './variants.ts';
 
-export interface Rocm {
+interface Rocm {
   compiler: string;
   /** Tells clang where ROCm's headers are. Empty for hipcc, which knows. */
   args: string[];
@@ -22,7 +23,7 @@ function bitcodeIn(root: string): string | undefined {
   return [
     `${root}/amdgcn/bitcode`,
     ...listIfPresent(resources).map((version) => `${resources}/${version}/lib/amdgcn/bitcode`),
-    `${root}/lib/${process.arch === 'arm64' ? 'aarch64' : 'x86_64'}-linux-gnu/amdgcn/bitcode`,
+    `${root}/${MULTIARCH}/amdgcn/bitcode`,
     `${root}/lib/amdgcn/bitcode`,
   ].find((folder) => statOf(`${folder}/ocml.bc`));
 }
@@ -74,13 +75,10 @@ export class Toolchains {
   openCl(variant: Variant): string {
     const usual = this.#once(['opencl'], () => {
       const homes = [this.env.ROCM_PATH, '/opt/rocm'].filter(Boolean);
-      const numbered = searchPath(this.env)
-        .flatMap((folder) => listIfPresent(folder).filter((name) => /^clang-\d+$/.test(name)))
-        .sort((a, b) => Number(b.slice(6)) - Number(a.slice(6)));
       return [
         ...homes.flatMap((home) => ROCM_CLANGS.map((name) => `${home}/${name}`)),
         'amdclang',
-        ...numbered,
+        ...numberedClangs(this.env),
         'clang',
       ];
     });

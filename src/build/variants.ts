@@ -3,7 +3,7 @@ import path from 'node:path';
 import { type KeyPath, Mistake } from './mistake.ts';
 import type { BuildManifest, BuildTarget } from './schema.ts';
 
-export type MatrixValues = Record<string, string | number | boolean>;
+type MatrixValues = Record<string, string | number | boolean>;
 
 export interface Variant {
   name: string;

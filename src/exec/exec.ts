@@ -2,9 +2,10 @@
 import fs from 'node:fs';
 import os from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
-import type { Digest } from '../base/digest.ts';
+import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { errorMessage, InputError } from '../base/errors.ts';
 import { under } from '../base/files.ts';
+import { processSpace, takeTurn } from '../base/turn.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { askForAnswer } from '../server/client.ts';
 import { type Ran, runCommand } from './command.ts';
@@ -13,7 +14,6 @@ import { describeJob, type ExecOptions, type Job } from './job.ts';
 import { contentsOf, execKey, localProgram, rootsOf } from './key.ts';
 import type { Draft, Question } from './serve.ts';
 import { outermost, readTree, type Tree } from './tree.ts';
-import { takeTurn } from './turn.ts';
 import { Watch } from './watch.ts';
 
 export type { ExecOptions };
@@ -127,7 +127,9 @@ export async function exec(options: ExecOptions): Promise<ExecResult> {
   try {
     let notStored = await reasonFrom(job, async () => {
       const first = await keyFor(job);
-      const turn = await takeTurn(settings.dir, first.key, options.signal);
+      // Of identical calls, the first runs the command and the rest find its result.
+      const name = digestOfRecord([process.geteuid?.(), processSpace(), settings.dir, first.key]);
+      const turn = await takeTurn(`exec-${name}`, options.signal);
       state.release = turn.release;
       // Inputs may have been edited during a long wait.
       state.keyed = turn.waited ? await keyFor(job) : first;

@@ -38,7 +38,7 @@ export function contentsOf(files: FileCache, cwd: string, names: readonly string
   });
 }
 
-export interface KeyParts {
+interface KeyParts {
   command: readonly string[];
   inputs: readonly (readonly [name: string, content: string])[];
   outputs: readonly string[];

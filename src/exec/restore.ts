@@ -8,7 +8,7 @@ import { Bypass } from '../engine/bypass.ts';
 import type { Store } from '../store/store.ts';
 import { readTree, removeTree, type Tree, walk } from './tree.ts';
 
-export interface Placement {
+interface Placement {
   /** Absolute. */
   target: string;
   tree: Tree;

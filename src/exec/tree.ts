@@ -7,7 +7,7 @@ import { Bypass } from '../engine/bypass.ts';
 import { digestOfFile } from '../toolchain/content-id.ts';
 
 /** `name` is empty for the output itself, else it starts with a slash: add it to the output's path. */
-export type Entry =
+type Entry =
   | { name: string; kind: 'file'; mode: number; digest: Digest }
   | { name: string; kind: 'folder'; mode: number }
   | { name: string; kind: 'link'; target: string };

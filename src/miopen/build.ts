@@ -26,7 +26,7 @@ export interface BuildOptions extends Destinations {
   codeObjectVersion?: number | undefined;
 }
 
-export interface Failure extends RowKey {
+interface Failure extends RowKey {
   /** In the list. */
   line: number;
   message: string;
@@ -42,7 +42,7 @@ export interface Filled {
   failed: Failure[];
 }
 
-export interface BuildReport {
+interface BuildReport {
   miopenVersion: string;
   /** No MIOpen was found or named. */
   versionAssumed: boolean;

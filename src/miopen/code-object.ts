@@ -7,7 +7,7 @@ import { readElfHeader } from '../binary/elf.ts';
 import type { Image } from '../binary/model.ts';
 import { Source, startsWith } from '../binary/source.ts';
 
-export interface CodeObject {
+interface CodeObject {
   /** The ELF file, out of its bundle if it was in one. */
   elf: Buffer;
   version: number;

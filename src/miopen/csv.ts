@@ -54,8 +54,10 @@ function headerOf(cells: string[]): Header | undefined {
 
 /** The text after the first `count` cells, exactly as it was written. */
 function restOf(text: string, delimiter: string, count: number): string {
-  const cell = `(?: *"(?:[^"]|"")*" *|[^${delimiter}]*)[${delimiter}]`;
-  return new RegExp(`^(?:${cell}){${count}}(.*)$`, 's').exec(text)?.[1]?.trim() ?? '';
+  // A cell at a time: one pattern for them all would try every reading of each quoted cell before it failed.
+  const cell = new RegExp(`(?: *"(?:[^"]|"")*" *|[^${delimiter}]*)[${delimiter}]`, 'y');
+  for (let passed = 0; passed < count; passed++) if (!cell.test(text)) return '';
+  return text.slice(cell.lastIndex).trim();
 }
 
 function optionsOf(text: string, delimiter: string, cells: string[], at: number, header: Header | undefined): string {

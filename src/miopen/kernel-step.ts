@@ -7,9 +7,9 @@
 import fs from 'node:fs';
 import { loadSettings } from '../base/config.ts';
 import { digestOfRecord } from '../base/digest.ts';
-import { errorMessage } from '../base/errors.ts';
 import { Roots } from '../base/roots.ts';
 import type { Compiled, Declined } from '../drivers/compile.ts';
+import { decline } from '../drivers/decline.ts';
 import { hidesPaths, uncacheableOption } from '../drivers/options.ts';
 import { Bypass, Redo } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
@@ -105,12 +105,8 @@ export async function compileKernel(engine: Engine, request: Request, retries = 
     session = openSession(engine, request);
     return await compile(session);
   } catch (error) {
-    if (request.signal.aborted) return { reason: 'interrupted' };
-    if (error instanceof Redo && retries > 0) return await compileKernel(engine, request, retries - 1);
-    const reason = error instanceof Bypass ? error.reason : 'an error in Kiln';
-    engine.counters.add(`bypass: ${reason}`);
-    engine.log(`${request.argv.join(' ').slice(0, 500)}\n  ${errorMessage(error)}`);
-    return { reason };
+    const again = error instanceof Redo && retries > 0 && !request.signal.aborted;
+    return again ? await compileKernel(engine, request, retries - 1) : decline(engine, request, error);
   } finally {
     await session?.close();
   }

@@ -2,8 +2,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { InputError } from '../base/errors.ts';
-import { type Environment, listIfPresent, statOf } from '../base/files.ts';
-import { findProgram, searchPath } from '../base/programs.ts';
+import { type Environment, statOf } from '../base/files.ts';
+import { findProgram } from '../base/programs.ts';
+import { MULTIARCH, numberedClangs } from '../toolchain/system-llvm.ts';
 import type { Installation } from './installation.ts';
 
 export interface Toolchain {
@@ -30,16 +31,10 @@ export function findToolchain({ prefixes }: Installation, named: string | undefi
   const choseOcl = chosen !== undefined && path.basename(chosen).startsWith('clang-ocl');
   const own = prefixes.filter((prefix) => !prefix.startsWith('/usr'));
   const within = (...files: string[]): string[] => own.flatMap((prefix) => files.map((file) => `${prefix}/${file}`));
-  const usualClangs = (): string[] => {
-    const numbered = searchPath(env).flatMap((folder) =>
-      listIfPresent(folder).filter((name) => /^clang-\d+$/.test(name)),
-    );
-    numbered.sort((a, b) => Number(b.slice(6)) - Number(a.slice(6)));
-    return find([...within('llvm/bin/clang', 'lib/llvm/bin/clang'), 'amdclang', 'clang', ...new Set(numbered)]);
-  };
-  const multiarch = `lib/${process.arch === 'arm64' ? 'aarch64' : 'x86_64'}-linux-gnu`;
+  const usualClangs = (): string[] =>
+    find([...within('llvm/bin/clang', 'lib/llvm/bin/clang'), 'amdclang', 'clang', ...numberedClangs(env)]);
   const libraries = prefixes.flatMap((prefix) =>
-    ['.', 'lib', multiarch, 'lib64'].map((folder) => path.join(prefix, folder, 'amdgcn/bitcode')),
+    ['.', 'lib', MULTIARCH, 'lib64'].map((folder) => path.join(prefix, folder, 'amdgcn/bitcode')),
   );
   const toolchain = {
     clangOcl: chosen ? (choseOcl ? chosen : undefined) : find([...within('bin/clang-ocl'), 'clang-ocl'])[0],

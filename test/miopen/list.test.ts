@@ -160,3 +160,7 @@ if (KILN_SHARED_DIR) {
     expect(await keys(text)).toEqual(rows.map(([, name, args]) => [`${name}.o`, ` ${args} -mcpu=gfx801`]));
   });
 }
+
+test('a row of many quoted cells that ends in its kernel is read, not searched for ever', async () => {
+  expect(await keys(`${'"note",'.repeat(60)}"a.cl"\n`)).toEqual([['a.cl.o', ' -mcpu=gfx801']]);
+});

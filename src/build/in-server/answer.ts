@@ -2,7 +2,7 @@
 import { loadSettings } from '../../base/config.ts';
 import { asBytes } from '../../base/roots.ts';
 import type { Compiled, Declined } from '../../drivers/compile.ts';
-import { Bypass } from '../../engine/bypass.ts';
+import { decline } from '../../drivers/decline.ts';
 import type { Engine } from '../../engine/engine.ts';
 import type { Request } from '../../engine/session.ts';
 import type { Questions } from '../questions.ts';
@@ -30,10 +30,6 @@ export async function answerBuild(engine: Engine, request: Request): Promise<Com
     if (typeof answer === 'object' && 'reason' in answer) return answer;
     return { status: 0, stdout: asBytes(JSON.stringify(answer)), stderr: '' };
   } catch (error) {
-    if (request.signal.aborted) return { reason: 'interrupted' };
-    const reason = error instanceof Bypass ? error.reason : 'an error in Kiln';
-    engine.counters.add(`bypass: ${reason}`);
-    engine.log(`build ${topic} ${question.slice(0, 500)}\n  ${(error as Error).stack}`);
-    return { reason };
+    return decline(engine, request, error);
   }
 }

@@ -1,19 +1,24 @@
-// Identical calls take turns, so that the first runs the command and the rest find its result.
+// Processes take turns by name: builds in one folder, and identical calls of `kiln exec`.
 //
 // The turn is an abstract socket. The kernel frees it when its holder ends in any way, and it
 // outlasts a server that goes idle or is replaced during a command that runs for an hour.
-import fs from 'node:fs';
 import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type Digest, digestOfRecord } from '../base/digest.ts';
-import { errorCode } from '../base/errors.ts';
-import { readIfPresent } from '../base/files.ts';
+import { errorCode } from './errors.ts';
+import { readIfPresent, statOf } from './files.ts';
 
 const RETRY_MS = 10;
 
-function isAncestor(pid: number): boolean {
+/** Process ids mean something only within one of these. */
+export function processSpace(): string {
+  return String(statOf('/proc/self/ns/pid')?.ino);
+}
+
+const nameOf = (pid: number): string => `${processSpace()} ${pid}`;
+
+function isAncestor(holder: string): boolean {
   for (let above = process.ppid; above > 0; ) {
-    if (above === pid) return true;
+    if (nameOf(above) === holder) return true;
     above = Number(/^PPid:\s*(\d+)/m.exec(String(readIfPresent(`/proc/${above}/status`)))?.[1]);
   }
   return false;
@@ -24,14 +29,14 @@ function tryToTake(address: string): Promise<(() => void) | undefined> {
   const waiting = new Set<net.Socket>();
   const listener = net.createServer((socket) => {
     waiting.add(socket.on('error', () => {}));
-    socket.write(String(process.pid));
+    socket.write(nameOf(process.pid));
   });
   const release = (): void => {
     listener.close();
     for (const socket of waiting) socket.destroy();
   };
   return new Promise((resolve) => {
-    // Where such sockets are forbidden, calls only lose the sharing of one run.
+    // Where such sockets are forbidden, the work goes ahead unguarded.
     listener.on('error', (error) => resolve(errorCode(error) === 'EADDRINUSE' ? undefined : release));
     listener.listen({ path: address, exclusive: true }, () => resolve(release));
   });
@@ -41,8 +46,8 @@ function tryToTake(address: string): Promise<(() => void) | undefined> {
 function waitForHolder(address: string, signal: AbortSignal | undefined): Promise<boolean> {
   return new Promise((resolve) => {
     const socket = net.connect({ path: address, signal });
-    socket.on('data', (pid) => {
-      if (!isAncestor(Number(pid))) return;
+    socket.on('data', (holder) => {
+      if (!isAncestor(holder.toString())) return;
       resolve(false);
       socket.destroy();
     });
@@ -50,18 +55,19 @@ function waitForHolder(address: string, signal: AbortSignal | undefined): Promis
   });
 }
 
-export interface Turn {
+interface Turn {
   waited: boolean;
   release(): void;
 }
 
-export async function takeTurn(store: string, key: Digest, signal: AbortSignal | undefined): Promise<Turn> {
-  const processes = fs.readlinkSync('/proc/self/ns/pid');
-  const address = `\0kiln-exec-${digestOfRecord([process.geteuid?.(), processes, store, key])}`;
+export async function takeTurn(name: string, signal: AbortSignal | undefined, onWait?: () => void): Promise<Turn> {
+  const address = `\0kiln-${name}`;
   for (let waited = false; ; waited = true) {
     const release = await tryToTake(address);
     if (release) return { waited, release };
+    if (!waited) onWait?.();
     if (!(await waitForHolder(address, signal))) return { waited, release: () => {} };
-    await sleep(RETRY_MS, undefined, { signal });
+    await sleep(RETRY_MS);
+    signal?.throwIfAborted();
   }
 }

@@ -1,0 +1,68 @@
+// Questions about the relocatable host objects that compilers make, without loading them whole.
+import { createHash } from 'node:crypto';
+import fs from 'node:fs';
+import { InputError } from '../base/errors.ts';
+import { Elf, EM_CUDA, ET_REL, isElf64, readElfHeader, SHT_NOBITS, SHT_STRTAB, SHT_SYMTAB } from './elf.ts';
+import { Budget } from './limits.ts';
+import { Source } from './source.ts';
+
+const STB_GLOBAL = 1;
+const STT_FILE = 4;
+const SHN_COMMON = 0xfff2;
+
+/** Undefined for any other kind of file. */
+export function withObject<T>(file: string, use: (elf: Elf) => T): T | undefined {
+  const descriptor = fs.openSync(file, 'r');
+  try {
+    const source = Source.ofFile(file, descriptor, fs.fstatSync(descriptor).size, Budget.unlimited());
+    const isObject = isElf64(source.peek(0, 6)) && readElfHeader(source).type === ET_REL;
+    return isObject ? use(new Elf(source)) : undefined;
+  } catch (error) {
+    // During a compile an InputError means bad settings. A damaged object is for the plain tool to report.
+    throw error instanceof InputError ? new Error(error.message) : error;
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
+/** The symbols that an object defines and that no other object in a link may define too. */
+export function strongSymbols(file: string): string[] {
+  return (withObject(file, (elf) => [...elf.symbols(SHT_SYMTAB)]) ?? [])
+    .filter(({ binding, section }) => binding === STB_GLOBAL && section !== 0 && section !== SHN_COMMON)
+    .map(({ name }) => name);
+}
+
+/** Undefined for a cubin too: all of it is device code, whatever its sections are called. */
+export function digestOfSections(file: string, names: RegExp): string | undefined {
+  return withObject(file, (elf) => {
+    if (elf.header.machine === EM_CUDA) return undefined;
+    const hash = createHash('sha256');
+    for (const section of elf.sections.filter(({ name }) => names.test(name))) {
+      hash.update(`${section.name} ${section.size}\0`);
+      for (const chunk of elf.content(section).chunks()) hash.update(chunk);
+    }
+    return hash.digest('hex');
+  });
+}
+
+type Part = [name: string, content: Buffer];
+
+/** An object's meaning in named parts, leaving out what names temporary files: the FILE symbol and debug sections. */
+export function meaningOf(file: string): Part[] {
+  const parts = withObject(file, (elf): Part[] => {
+    const symbols = [...elf.symbols(SHT_SYMTAB)]
+      .filter(({ type }) => type !== STT_FILE)
+      .map(({ index: _, ...symbol }) => JSON.stringify(symbol));
+    const sections = elf.sections
+      .slice(1)
+      .filter(({ type, name }) => type !== SHT_SYMTAB && type !== SHT_STRTAB && !name.includes('.debug_'))
+      .map(
+        (section): Part => [
+          section.name,
+          section.type === SHT_NOBITS ? Buffer.from(String(section.size)) : elf.content(section).all(),
+        ],
+      );
+    return [['symbols', Buffer.from(symbols.join('\n'))], ...sections];
+  });
+  return parts ?? [['content', fs.readFileSync(file)]];
+}
