@@ -1,7 +1,7 @@
 // KILN_VERIFY: after a hit, runs the plain compiler and compares.
 import fs from 'node:fs';
 import { digestOf } from '../base/digest.ts';
-import { meaningOf } from '../binary/splice.ts';
+import { meaningOf } from '../binary/object-file.ts';
 import { type Context, Session } from '../engine/session.ts';
 import type { Restored } from './whole-result.ts';
 

@@ -1,7 +1,7 @@
 // Compiles that are cached as one piece: the command runs unchanged, and its trace gives the facts.
 import fs from 'node:fs';
 import { fileHolds, under } from '../base/files.ts';
-import { strongSymbols } from '../binary/splice.ts';
+import { strongSymbols } from '../binary/object-file.ts';
 import { artifactOf, type Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { computesWithNames, NAMED_BY_POSITION } from './clang/positions.ts';

@@ -15,7 +15,7 @@ import { digestOfRecord } from '../base/digest.ts';
 import { type Environment, statOf, under } from '../base/files.ts';
 import { isKiln, isProgram, searchPath } from '../base/programs.ts';
 import { Roots } from '../base/roots.ts';
-import { digestOfSections } from '../binary/splice.ts';
+import { digestOfSections } from '../binary/object-file.ts';
 import { ABSENT, type FileCache } from './file-cache.ts';
 
 export type FactKind = 'file' | 'stamp' | 'device' | 'kind' | 'link' | 'list' | 'which' | 'env' | 'root' | 'given';
