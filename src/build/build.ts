@@ -1,19 +1,19 @@
 // A build from start to finish: plan, ask what is out of date, and produce that.
 import fs from 'node:fs';
 import path from 'node:path';
+import { statOf } from '../base/files.ts';
 import { DIST } from '../base/install.ts';
+import { stampOf } from '../base/stamp.ts';
 import type { BuildEvent, BuildOptions, BuildOutput, BuildResult, BuildStep } from './api.ts';
 import { lockFolder, prepareFolder } from './folder.ts';
 import type { Plan, Product } from './model.ts';
 import { Notebook } from './notebook.ts';
 import { makePlan } from './plan.ts';
-import { actionsOf, canBeSealed, produce, timeoutOf, type Workshop, wantedOf } from './produce.ts';
+import { actionsOf, canBeSealed, produce, type State, timeoutOf, type Workshop, wantedOf } from './produce.ts';
 import { openProject, type Project } from './project.ts';
 import type { Freshness } from './questions.ts';
 import { idOf, Runner } from './runner.ts';
 import { Tools } from './tools.ts';
-
-type State = BuildOutput['state'];
 
 function outputOf({ variant, output }: Product, state: State): BuildOutput {
   return { target: variant.name, variant: variant.values, path: output, state };
@@ -70,11 +70,15 @@ async function produceAll(
   return Promise.all(outputs);
 }
 
-function deleteEmbedded({ root, products }: Plan): void {
-  for (const { target } of products.map(({ variant }) => variant)) {
-    if (target.delete_embedded)
-      for (const file of target.embed ?? []) fs.rmSync(path.resolve(root, file), { force: true });
-  }
+/** Returns the function that deletes them. One that is written meanwhile may not be what was embedded, so it stays. */
+function embeddedToDelete({ root, products }: Plan): () => void {
+  const files = products
+    .flatMap(({ variant: { target } }) => (target.delete_embedded ? (target.embed ?? []) : []))
+    .map((name) => path.resolve(root, name));
+  const before = new Map(files.map((file) => [file, stampOf(statOf(file))]));
+  return () => {
+    for (const [file, stamp] of before) if (stampOf(statOf(file)) === stamp) fs.rmSync(file, { force: true });
+  };
 }
 
 export async function buildProject(project: Project, options: BuildOptions): Promise<BuildResult> {
@@ -99,12 +103,13 @@ export async function buildProject(project: Project, options: BuildOptions): Pro
     const runner = new Runner({ root, tools, notebook, jobs, keepGoing, signal, startedAt, emit });
     const workshop = { root, runner, tools, timeoutMs, signal, emit };
     if (!dryRun) prepareFolder(plan);
+    const deleteEmbedded = embeddedToDelete(plan);
     const found = await survey(workshop, plan, !dryRun);
     const done = dryRun ? foretell(found) : { outputs: await produceAll(workshop, found, stop), steps: runner.steps };
     const { failures } = runner;
     const ok = failures.length === 0;
     if (!dryRun) notebook.save();
-    if (!dryRun && ok) deleteEmbedded(plan);
+    if (!dryRun && ok) deleteEmbedded();
     return { version: 1, ok, ...done, failures, ms: Math.round(performance.now() - startedAt) };
   } finally {
     unlock?.();

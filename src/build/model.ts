@@ -1,10 +1,11 @@
 // A build's plan, as plain data. Commands run in the manifest's folder, and spell their paths from there.
 import type { ReleaseRules } from '../binary/rules.ts';
+import type { BuildStep } from './api.ts';
 import type { Toolchains } from './toolchains.ts';
 import type { Variant } from './variants.ts';
 
 export interface Action {
-  kind: 'compile' | 'embed' | 'link' | 'archive' | 'cmake';
+  kind: BuildStep['kind'];
   label: string;
   /** Empty for `embed`, which Kiln does itself. */
   argv: string[];

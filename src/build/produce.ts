@@ -10,7 +10,7 @@ import type { Wanted } from './questions.ts';
 import type { Made, Outcome, Runner } from './runner.ts';
 import type { Tools } from './tools.ts';
 
-type State = BuildOutput['state'];
+export type State = BuildOutput['state'];
 
 /** In order, as they run when no merged unit fails. */
 export function actionsOf({ units, combine }: Product): Action[] {

@@ -56,11 +56,6 @@ export function staysInside(tree: Tree): boolean {
   return tree.length > 0;
 }
 
-/** Differs after any write to a file, even one that puts back the old content and date. */
-export function stampOf(stats: fs.Stats | undefined): string {
-  return stats ? `${stats.dev} ${stats.ino} ${stats.size} ${stats.ctimeMs}` : '';
-}
-
 /** Also removes folders that were made read-only. */
 export function removeTree(root: string): void {
   try {

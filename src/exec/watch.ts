@@ -2,9 +2,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { fileHolds, isInside, statOf, under } from '../base/files.ts';
+import { stampOf } from '../base/stamp.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Draft } from './serve.ts';
-import { outermost, readTree, stampOf, walk } from './tree.ts';
+import { outermost, readTree, walk } from './tree.ts';
 
 /** Made before the inputs are read for the key. */
 export class Watch {

@@ -58,6 +58,7 @@ test('every kind of change reaches the output, as it does with the plain tools',
 
   expect((await shop.build(['--no-cache'])).ran).toHaveLength(4);
   expect(await shop.build()).toMatchObject({ steps: [], states: ['unchanged'] });
+  expect((await shop.build([], { env: { KILN_CUT_OFF: '0' } })).steps).toHaveLength(4);
   expect((await shop.build([], { env: { KILN_RECACHE: '1' } })).ran).toHaveLength(4);
 });
 
@@ -148,4 +149,14 @@ test('a glob passes over what Kiln generated in another build folder, and an emp
   await shop.build(['--build-dir', 'elsewhere', '--no-cache']);
   shop.describe({ app: { ...app, link_flags: ['-Wl,-rpath,/opt'], check: { runpath: '' } } });
   expect((await shop.json('build --no-cache')).failures).toMatchObject([{ reason: 'check' }]);
+});
+
+test('an embedded file that is written again during the build is not deleted', async () => {
+  const compiler = '#!/bin/sh\ncase "$*" in *-Xlinker*) echo newer > again.bin ;; esac\nexec g++ "$@"\n';
+  const shop = new Workshop(
+    { ...FILES, 'once.bin': '', 'again.bin': '', 'tools/g++': compiler },
+    { app: { ...TARGETS.app, embed: ['once.bin', 'again.bin'], delete_embedded: true, host_compiler: 'tools/g++' } },
+  );
+  await shop.build(['--no-cache']);
+  expect([shop.has('once.bin'), shop.read('again.bin')]).toEqual([false, 'newer\n']);
 });

@@ -107,7 +107,7 @@ test('the working folder counts only when it reaches an output', async () => {
   expect(project.read('b/o')).toBe(`${project.root}/b\n`);
 });
 
-test('so do the folders that inputs lead to by .. or by a link', async () => {
+test('a folder that inputs lead to, by .. or by a link, counts when it reaches an output', async () => {
   const project = new Counted({ 'a/src/in': '', 'b/src/in': '', 'a/build/o': '', 'b/build/o': '' });
   for (const top of ['a', 'b']) fs.symlinkSync('../src/in', project.path(`${top}/build/link`));
   for (const [input, script] of [

@@ -32,11 +32,23 @@ interface Seal {
 }
 
 const MAX_SEALS = 6;
+/** Whoever turns a kind of reuse off must not be left with an output that it made. */
+const LEVERS = ['token_keys', 'arch_reuse', 'detach_host', 'cut_off', 'snapshots', 'device_link'] as const;
 
 /** Holds all that a step's key has besides its command. The version of Kiln stands for the release rules' code. */
 function keyMaker(engine: Engine, { cwd, env }: Request): (wanted: Wanted) => Digest {
-  const extra = loadSettings(env, cwd).extra_files.map((file) => engine.files.content(file));
-  const place = digestOfRecord(['seal', BUILD.id, cwd, keyedVariables(env, NO_ROOTS, true), processorId(), extra]);
+  const settings = loadSettings(env, cwd);
+  const extra = settings.extra_files.map((file) => engine.files.content(file));
+  const levers = LEVERS.map((name) => settings[name]);
+  const place = digestOfRecord([
+    'seal',
+    BUILD.id,
+    cwd,
+    keyedVariables(env, NO_ROOTS, true),
+    processorId(),
+    extra,
+    levers,
+  ]);
   return ({ plan, output }) => digestOfRecord([place, plan, output]);
 }
 
