@@ -73,12 +73,13 @@ export class Toolchains {
 
   /** hipcc adds HIP's libraries to everything, so OpenCL needs clang itself. */
   openCl(variant: Variant): string {
-    const usual = this.#once(['opencl'], () => {
+    const { bitcode } = this.rocm(variant);
+    const usual = this.#once(['opencl', bitcode], () => {
       const homes = [this.env.ROCM_PATH, '/opt/rocm'].filter(Boolean);
       return [
         ...homes.flatMap((home) => ROCM_CLANGS.map((name) => `${home}/${name}`)),
         'amdclang',
-        ...numberedClangs(this.env),
+        ...numberedClangs(this.env, bitcode),
         'clang',
       ];
     });

@@ -31,15 +31,16 @@ export function findToolchain({ prefixes }: Installation, named: string | undefi
   const choseOcl = chosen !== undefined && path.basename(chosen).startsWith('clang-ocl');
   const own = prefixes.filter((prefix) => !prefix.startsWith('/usr'));
   const within = (...files: string[]): string[] => own.flatMap((prefix) => files.map((file) => `${prefix}/${file}`));
-  const usualClangs = (): string[] =>
-    find([...within('llvm/bin/clang', 'lib/llvm/bin/clang'), 'amdclang', 'clang', ...numberedClangs(env)]);
   const libraries = prefixes.flatMap((prefix) =>
     ['.', 'lib', MULTIARCH, 'lib64'].map((folder) => path.join(prefix, folder, 'amdgcn/bitcode')),
   );
+  const bitcode = env.HIP_DEVICE_LIB_PATH || libraries.find((folder) => statOf(`${folder}/ocml.bc`));
+  const usualClangs = (): string[] =>
+    find([...within('llvm/bin/clang', 'lib/llvm/bin/clang'), 'amdclang', 'clang', ...numberedClangs(env, bitcode)]);
   const toolchain = {
     clangOcl: chosen ? (choseOcl ? chosen : undefined) : find([...within('bin/clang-ocl'), 'clang-ocl'])[0],
     clangs: chosen && !choseOcl ? [chosen] : usualClangs(),
-    deviceLibraries: env.HIP_DEVICE_LIB_PATH ? undefined : libraries.find((folder) => statOf(`${folder}/ocml.bc`)),
+    deviceLibraries: env.HIP_DEVICE_LIB_PATH ? undefined : bitcode,
   };
   if (toolchain.clangOcl || toolchain.clangs.length > 0) return toolchain;
   throw new InputError(NO_CLANG);
