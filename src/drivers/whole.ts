@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { fileHolds, under } from '../base/files.ts';
 import { usesFarm } from '../base/settings.ts';
-import { strongSymbols } from '../binary/splice.ts';
+import { strongSymbols } from '../binary/object-file.ts';
 import { artifactOf, type Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { computesWithNames, NAMED_BY_POSITION } from './clang/positions.ts';
