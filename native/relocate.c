@@ -158,13 +158,17 @@ static void make_file(const struct row *row, const char *path) {
   if (fchmod(file, atoi(row->mode)) || futimens(file, times) || close(file)) give_up(path);
 }
 
+static void check_tool(const struct row *row) {
+  char sum[CHECKSUM_ROOM];
+  checksum(row->source, sum);
+  if (!strcmp(sum, row->checksum)) return;
+  fprintf(stderr, "the worker's %s is %s\n", row->source, *sum ? "not the one on this machine" : "missing");
+  exit(124);
+}
+
 static void lay_out(const struct row *row) {
-  char moved[3 * PATH_MAX], target[3 * PATH_MAX], sum[CHECKSUM_ROOM];
+  char moved[3 * PATH_MAX], target[3 * PATH_MAX];
   const char *path = on_disk(row->path, moved);
-  if (*row->checksum && (checksum(row->source, sum), strcmp(sum, row->checksum))) {
-    fprintf(stderr, "the worker's %s is %s\n", row->source, *sum ? "not the one on this machine" : "missing");
-    _exit(124);
-  }
   switch (*row->kind) {
     case 'e': putenv(row->path); return;
     case 'a': case 'c': case 'o': case 'x': return;
@@ -176,10 +180,11 @@ static void lay_out(const struct row *row) {
   files_in_root++;
 }
 
-static int count_off(const char *path, const struct stat *stats, int type, struct FTW *walk) {
-  (void)path, (void)stats, (void)walk;
-  if (type != FTW_D) files_in_root--;
-  return 0;
+// Some workers cannot remove a name that is not ASCII.
+static int clear_away(const char *path, const struct stat *stats, int type, struct FTW *walk) {
+  (void)stats, (void)walk;
+  if (type != FTW_DP) files_in_root--;
+  return remove(path);
 }
 
 static void collect(const struct row *rows, size_t count) {
@@ -189,7 +194,7 @@ static void collect(const struct row *rows, size_t count) {
     if (*rows[i].kind == 'o') rename(on_disk(rows[i].path, moved), rows[i].source);
     if (*rows[i].kind == 'x') unlink(on_disk(rows[i].path, moved));
   }
-  if (nftw(root, count_off, 32, FTW_PHYS) || files_in_root) unknown("writes extra files");
+  if (nftw(root, clear_away, 32, FTW_PHYS | FTW_DEPTH) || files_in_root) unknown("writes extra files");
 }
 
 static size_t read_plan(struct row **rows) {
@@ -218,6 +223,7 @@ int main(int argc, char **argv) {
   char **command = calloc(count + 1, sizeof *command);
   for (size_t i = 0; command && i < count; i++) if (*rows[i].kind == 'a') command[words++] = rows[i].path;
   if (!words) give_up("plan");
+  for (size_t i = 0; i < count; i++) if (*rows[i].checksum) check_tool(&rows[i]);
   mkdir("out", 0755);
   if (mkdir("out/root", 0755) || !realpath("out/root", root) || !realpath(".", start_folder)) give_up("out/root");
   clearenv();

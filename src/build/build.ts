@@ -83,7 +83,7 @@ function embeddedToDelete({ root, products }: Plan): () => void {
 
 export async function buildProject(project: Project, options: BuildOptions): Promise<BuildResult> {
   const startedAt = performance.now();
-  const { loaded, folder, env, jobs, cache } = project;
+  const { loaded, folder, env, jobs, underWay, cache } = project;
   const { dryRun = false, keepGoing = false, timeoutMs } = options;
   const emit = (event: BuildEvent): void => options.onProgress?.(event);
   const stop = new AbortController();
@@ -97,10 +97,10 @@ export async function buildProject(project: Project, options: BuildOptions): Pro
     unlock = dryRun ? undefined : await lockFolder(folder, signal, waiting);
     const notebook = new Notebook(folder);
     const launcher = cache ? `${DIST}/kiln` : undefined;
-    const plan = await makePlan(loaded, { ...project, launcher, merging: { notebook, cores: jobs } });
+    const plan = await makePlan(loaded, { ...project, launcher, merging: { notebook, cores: underWay } });
     const { root } = plan;
-    const tools = new Tools(root, { CMAKE_BUILD_PARALLEL_LEVEL: String(jobs), ...env }, cache);
-    const runner = new Runner({ root, tools, notebook, jobs, keepGoing, signal, startedAt, emit });
+    const tools = new Tools(root, { CMAKE_BUILD_PARALLEL_LEVEL: String(jobs), ...env }, cache, jobs);
+    const runner = new Runner({ root, tools, notebook, jobs: underWay, keepGoing, signal, startedAt, emit });
     const workshop = { root, runner, tools, timeoutMs, signal, emit };
     if (!dryRun) prepareFolder(plan);
     const deleteEmbedded = embeddedToDelete(plan);

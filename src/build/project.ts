@@ -3,6 +3,7 @@ import path from 'node:path';
 import { loadSettings } from '../base/config.ts';
 import { InputError } from '../base/errors.ts';
 import type { Environment } from '../base/files.ts';
+import { usesFarm } from '../base/settings.ts';
 import { allowedCores } from '../engine/machine.ts';
 import type { BuildOptions } from './api.ts';
 import { DEFAULT_FOLDER } from './folder.ts';
@@ -13,7 +14,9 @@ export interface Project extends Pick<PlanOptions, 'targets' | 'folder'> {
   loaded: Loaded;
   /** For the tools. */
   env: Environment;
+  /** Steps that run on this machine at once, and steps that are under way at once: more with a build farm. */
   jobs: number;
+  underWay: number;
   cache: boolean;
 }
 
@@ -41,5 +44,7 @@ export async function openProject(options: BuildOptions): Promise<Project> {
   const folder = buildDir === undefined ? path.join(root, DEFAULT_FOLDER) : path.resolve(cwd, buildDir);
   const settings = loadSettings(env, root);
   const cache = options.cache !== false && !settings.disable;
-  return { loaded, targets, folder, env, jobs: settings.jobs ?? allowedCores(), cache };
+  const jobs = settings.jobs ?? allowedCores();
+  const underWay = cache && usesFarm(settings) ? Math.max(jobs, settings.executor_jobs) : jobs;
+  return { loaded, targets, folder, env, jobs, underWay, cache };
 }

@@ -2,6 +2,7 @@
 import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
+import pLimit, { type LimitFunction } from 'p-limit';
 import { errorMessage } from '../base/errors.ts';
 import type { Environment } from '../base/files.ts';
 import { askForWork } from '../server/client.ts';
@@ -13,12 +14,15 @@ const MAX_MESSAGE_BYTES = 8 << 20;
 
 export class Tools {
   #useServer: boolean;
+  readonly #here: LimitFunction;
 
   constructor(
     private readonly root: string,
     private readonly env: Environment,
     cache: boolean,
+    jobs: number,
   ) {
+    this.#here = pLimit(jobs);
     this.#useServer = cache;
   }
 
@@ -40,13 +44,13 @@ export class Tools {
 
   /** Rejects only when `signal` aborts. */
   async perform(action: Action, signal: AbortSignal): Promise<Stepped> {
-    if (action.kind === 'cmake') return this.#run(action.argv, signal);
+    if (action.kind === 'cmake') return this.#here(() => this.#run(action.argv, signal));
     const answer = await this.ask('step', action, signal);
     if (answer) return answer;
     const output = path.resolve(this.root, action.output);
     try {
       fs.rmSync(output, { force: true });
-      if (action.kind !== 'embed') return await this.#run(action.argv, signal);
+      if (action.kind !== 'embed') return await this.#here(() => this.#run(action.argv, signal));
       await writeEmbedded(path.resolve(this.root, action.inputs[0] ?? ''), output, signal);
       return { status: 0, messages: '', cached: false };
     } catch (error) {
@@ -56,6 +60,7 @@ export class Tools {
   }
 
   #run([program = '', ...args]: string[], signal: AbortSignal): Promise<Stepped> {
+    signal.throwIfAborted();
     // In a group of its own, so that stopping it stops all that it started.
     const child = spawn(program, args, {
       cwd: this.root,

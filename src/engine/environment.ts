@@ -2,6 +2,7 @@
 import { digestOfRecord } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import type { Roots } from '../base/roots.ts';
+import { CREDENTIAL_VARIABLE } from '../store/remote/variables.ts';
 
 /** Read by a driver, so their effect shows in its plan. */
 const DRIVER =
@@ -10,7 +11,6 @@ const DRIVER =
 const TOOL =
   /^(NV_|NVVM(?!_FLAGS)|LIBNVVM|__NV|CICC|PTXAS(?!_FLAGS)|CUDAFE(?!_FLAGS)|EDG_|AMD_|CLANG_|LLVM_|LLD_|OFFLOAD_BUNDLER_|COMPRESSED_BUNDLE_|GCC_(?!COLORS|URLS)|COMPILER_PATH$|LIBRARY_PATH$|CPATH$|\w+_INCLUDE_PATH$|SOURCE_DATE_EPOCH$|LD_|GNUTARGET$|SDKROOT$|POSIXLY_CORRECT$|AS_)/;
 const HARMLESS = /_VISIBLE_DEVICES$/;
-const SECRET = /TOKEN|SECRET|PASSWORD|CREDENTIAL|_KEY$/;
 const DISPLAY = /^(LANG|LANGUAGE|LC_\w+|TERM|COLORTERM|TERM_URLS|COLUMNS|NO_COLOR|CLICOLOR\w*|GCC_COLORS|GCC_URLS)$/;
 
 function select(env: Environment, wanted: (name: string) => boolean): [string, string][] {
@@ -30,7 +30,8 @@ export function keyedVariables(env: Environment, roots: Roots, forDriver: boolea
 export function travellingVariables(env: Environment, usersOwn: Environment): Record<string, string> {
   const matters = (name: string): boolean =>
     TOOL.test(name) || DRIVER.test(name) || DISPLAY.test(name) || /^(PATH|PWD)$/.test(name);
-  const travels = (name: string): boolean => (matters(name) || env[name] !== usersOwn[name]) && !SECRET.test(name);
+  const travels = (name: string): boolean =>
+    (matters(name) || env[name] !== usersOwn[name]) && !CREDENTIAL_VARIABLE.test(name);
   return Object.fromEntries(select(env, travels));
 }
 

@@ -211,6 +211,24 @@ test('steps on the farm hold no core, and Ctrl-C cancels them', async () => {
   expect(p.files().sort()).toEqual(['k.c', 'k.h']);
 });
 
+test('kiln build has more files under way than it has cores', async () => {
+  const { front, p } = await setUp();
+  const names = ['a', 'b', 'c'];
+  p.write({
+    ...Object.fromEntries(names.map((name) => [`${name}.c`, `int ${name}(void) { return 2; }\n`])),
+    'k.c': 'int a(void), b(void), c(void);\nint main(void) { return a() + b() + c(); }\n',
+    'kiln.toml': '[targets.sum]\nkind = "executable"\nsources = ["*.c"]\n',
+  });
+  front.handlers.Execute = (request, { pass }) =>
+    until(() => front.named('Execute').length === 4).then(() => pass(request));
+  const { ok, outputs } = await p.json('build -j1');
+  expect([ok, (await p.run([p.path(outputs[0].path)])).status, (await p.json('stats')).farm.steps]).toEqual([
+    true,
+    6,
+    4,
+  ]);
+});
+
 test('an unchanged Make build survives the worker being killed in the middle', async () => {
   const names = ['a', 'b', 'c'];
   const front = await frontOf(worker);

@@ -176,7 +176,9 @@ export class Servers {
   /** A farm behind nginx, which wants TLS, a client certificate and a bearer token. */
   async secureFarm(behind) {
     const trust = `ssl_client_certificate ${this.certificate().cert}; ssl_verify_client on;`;
-    const { port, cert, key } = await this.#nginx(`http2 on; ${trust} location / { grpc_pass ${behind.url}; }`);
+    const { port, cert, key } = await this.#nginx(
+      `http2 on; ignore_invalid_headers off; ${trust} location / { grpc_pass ${behind.url}; }`,
+    );
     return { url: `grpcs://${HOST}:${port}/team/a?token=${TOKEN}&ca=${cert}&cert=${cert}&key=${key}` };
   }
 

@@ -4,7 +4,7 @@ import type { Settings } from '../../base/settings.ts';
 
 /** Variables that hold credentials, or may. */
 export const CREDENTIAL_VARIABLE =
-  /^(KILN_(REMOTE|EXECUTOR|TEAM_KEY)|S?CCACHE_(REDIS|WEBDAV|REMOTE_STORAGE|SECONDARY_STORAGE)|AWS_\w*(KEY|TOKEN))/;
+  /^(KILN_(REMOTE|EXECUTOR|TEAM_KEY)|S?CCACHE_(REDIS|WEBDAV|REMOTE_STORAGE|SECONDARY_STORAGE)|AWS_\w*KEY)|_(TOKEN|SECRET|PASSWORD|(API|ACCESS|PRIVATE)_KEY)$/;
 
 /** Each names a cache (inherited.ts). */
 const INHERITED = [

@@ -53,8 +53,9 @@ export class Cas {
   /** The hashes that the server lacks. Asking also keeps the others from being evicted soon. */
   async missing(ids: BlobId[], call: Call): Promise<Set<string>> {
     const { batchBytes } = await this.channel.capabilities(call);
-    // Every server has the empty blob by definition, but not every one acts on that.
-    const { batches } = batchesOf(ids, () => 0, batchBytes);
+    // Every server has the empty blob by definition, though not every one says so.
+    const some = ids.filter(({ sizeBytes }) => sizeBytes > 0);
+    const { batches } = batchesOf(some, () => 0, batchBytes);
     const replies = await Promise.all(batches.map((digests) => this.#ask('findMissing', { digests }, call)));
     return new Set(replies.flatMap(({ digests }) => digests.map(({ hash }) => hash)));
   }
