@@ -33,6 +33,7 @@ await build({
     index: 'src/index.ts',
     cli: 'src/cli/main.ts',
     server: 'src/server/main.ts',
+    scan: 'src/drivers/scan.ts',
     bzip2: 'src/miopen/bzip2-worker.ts',
   },
   outdir: dist,

@@ -6,10 +6,11 @@ import { eachFact, type Facts } from '../engine/facts.ts';
 import type { Session } from '../engine/session.ts';
 import type { Portable, StepResult } from '../engine/step.ts';
 import { HERE } from '../engine/trace.ts';
-import { digestOfFile } from '../toolchain/content-id.ts';
 import { isGccFrontEnd } from './jobs.ts';
 import { valuesOf, without } from './options.ts';
-import { headersOf, type Tokens, tokensOf } from './tokens.ts';
+import type { ScanOptions } from './scan.ts';
+import { scanText } from './scanners.ts';
+import type { Tokens } from './tokens.ts';
 
 export interface Pass {
   tokens: Tokens;
@@ -17,7 +18,7 @@ export interface Pass {
   positions: Digest;
   /** The facts of the source and its headers, by name. */
   sources: string[];
-  /** What `inspect` made of the text. */
+  /** `names` if the code computes with names that hold positions; else what its leading headers expand to, if asked. */
   extra: string;
 }
 
@@ -41,11 +42,10 @@ export function portableJob(job: readonly string[]): Portable {
   };
 }
 
-export interface PassOptions {
+export interface PassOptions extends Pick<ScanOptions, 'clang' | 'leadingLines'> {
   name: string;
   /** Also write the job's dependency file, as the output `DEPFILE`. */
   dependencies?: boolean;
-  inspect?(text: string): string;
   before?: string[];
 }
 
@@ -81,14 +81,19 @@ export function preprocessJob(
     before: options.before ?? [],
     // The digest of positions is only good for these very paths. That binds this step, not its request.
     key: { givens: { roots: roots.id } },
-    review(file, { startedAt }, facts) {
-      const text = fs.readFileSync(file(TEXT), 'latin1');
-      const tokens = tokensOf(text, roots, { startedAt });
-      const main = /^# \d+ "(.*)"/.exec(text)?.[1] ?? '';
-      const named = [main, ...[...headersOf(text)].map((header) => header.file)];
+    async review(file, { startedAt }, facts) {
+      const { clang, leadingLines } = options;
+      const scanned = await scanText(session, file(TEXT), { startedAt, clang, leadingLines, digest: true });
+      const { tokens, main, headers } = scanned;
+      const named = [main, ...headers.map((header) => header.file)];
       const names = new Set(named.map((name) => `file:${roots.text.mask(Buffer.from(name, 'latin1').toString())}`));
       const sources = [...names].filter((name) => facts.has(name));
-      const notes = { tokens, positions: digestOfFile(file(TEXT)), sources, extra: options.inspect?.(text) ?? '' };
+      const notes = {
+        tokens,
+        positions: scanned.digest,
+        sources,
+        extra: scanned.computesWithNames ? 'names' : scanned.expansion,
+      };
       fs.rmSync(file(TEXT));
       return {
         notes,

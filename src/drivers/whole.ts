@@ -5,7 +5,7 @@ import { usesFarm } from '../base/settings.ts';
 import { strongSymbols } from '../binary/object-file.ts';
 import { artifactOf, type Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
-import { computesWithNames, NAMED_BY_POSITION } from './clang/positions.ts';
+import { NAMED_BY_POSITION } from './clang/positions.ts';
 import type { Built, Call } from './driver.ts';
 import { isClangFrontEnd, isGccFrontEnd } from './jobs.ts';
 import { hidesPaths, valuesOf } from './options.ts';
@@ -47,9 +47,8 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][])
     isGccFrontEnd(job)
       ? !job.includes('-fpreprocessed')
       : isClangFrontEnd(job) && job.at(-2) !== 'ir' && !job.at(-1)?.startsWith(probed.temporary);
-  const inspect = (text: string): string => (clang && computesWithNames(text) ? 'names' : '');
   const checks = Promise.allSettled(
-    jobs.filter(readsSource).map((job) => preprocessJob(session, job, probed.env, { name: 'preprocess', inspect })),
+    jobs.filter(readsSource).map((job) => preprocessJob(session, job, probed.env, { name: 'preprocess', clang })),
   );
   // A farm must be told what the compile reads.
   if (usesFarm(session.settings)) await checks;

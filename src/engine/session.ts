@@ -205,7 +205,7 @@ export class Session implements Context {
 
     const file = (name: string): string => `${here}/${name}`;
     const made = status === 0 ? outputs : [];
-    const review = (status === 0 && step.review?.(file, run, facts)) || ({} as Review<Notes>);
+    const review = (status === 0 && (await step.review?.(file, run, facts))) || ({} as Review<Notes>);
     const spoke = !step.quiet && stdout + stderr !== '';
     const positional = Boolean(key?.positional || review.positional || (spoke && key?.positions));
     if (positional && key?.shifted) throw new Redo(true);

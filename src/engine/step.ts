@@ -38,7 +38,7 @@ export interface Step<Notes = undefined> {
   /** The names of the longest chain of steps that wait for this one. */
   before?: string[];
   /** Examines a fresh result. `file` gives the path of a name in `HERE`. */
-  review?(file: (name: string) => string, run: Finished, facts: Facts): Review<Notes>;
+  review?(file: (name: string) => string, run: Finished, facts: Facts): Review<Notes> | Promise<Review<Notes>>;
 }
 
 /** What a step opens besides its inputs, its program and that program's libraries. A wrong guess costs time only. */

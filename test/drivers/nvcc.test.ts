@@ -177,3 +177,10 @@ test('a hit on a unit without external symbols passes verification', async () =>
   const { how, stats } = await p.served('nvcc -c k.cu', { env: { KILN_VERIFY: '1' } });
   expect([how, stats.events]).toEqual(['hit', {}]);
 });
+
+test('texts that threads scan give the keys that the main thread gives', async () => {
+  const p = new Launcher({ 'k.cu': '__global__ void k(int *o) { *o = 1; }\n' });
+  await p.same('nvcc -MD -c k.cu', { env: { KILN_JOBS: '8' } });
+  p.edit('k.cu', '\n', ' // one\n');
+  expect(await p.served('nvcc -MD -c k.cu', { env: { KILN_JOBS: '1' } })).toMatchObject({ how: 'partial', ran: 0 });
+});

@@ -217,7 +217,7 @@ test('kiln build has more files under way than it has cores', async () => {
   p.write({
     ...Object.fromEntries(names.map((name) => [`${name}.c`, `int ${name}(void) { return 2; }\n`])),
     'k.c': 'int a(void), b(void), c(void);\nint main(void) { return a() + b() + c(); }\n',
-    'kiln.toml': '[targets.sum]\nkind = "executable"\nsources = ["*.c"]\n',
+    'kiln.toml': '[targets.sum]\nkind = "executable"\noutput = "sum"\nsources = ["*.c"]\n',
   });
   front.handlers.Execute = (request, { pass }) =>
     until(() => front.named('Execute').length === 4).then(() => pass(request));

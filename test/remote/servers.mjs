@@ -164,9 +164,12 @@ export class Servers {
     const main = `${sources}/com/google/devtools/build/remote/worker/RemoteWorker.java`;
     const [before, after, ...more] = fs.readFileSync(main, 'utf8').split('.forPort(workerOptions.listenPort)');
     if (after === undefined || more.length > 0) throw new Error(`${main} cannot be confined to ${HOST}`);
-    fs.writeFileSync(main, `${before}.forAddress(new java.net.InetSocketAddress("${HOST}", ${port}))${after}`);
+    fs.writeFileSync(
+      main,
+      `${before}.forAddress(new java.net.InetSocketAddress("${HOST}", workerOptions.listenPort))${after}`,
+    );
     const java = ['-XX:+UseSerialGC', '-XX:-UsePerfData', '-Xmx1g', '-cp', '/usr/share/bazel/A-server.jar', main];
-    const args = [...java, `--work_path=${work}`, `--cas_path=${cas}`, `--jobs=${jobs}`];
+    const args = [...java, `--listen_port=${port}`, `--work_path=${work}`, `--cas_path=${cas}`, `--jobs=${jobs}`];
     const hide = 'while [ "$1" != -- ]; do mount -t tmpfs none "$1" || exit; shift; done; shift; exec "$@"';
     const wrapper = hidden.length > 0 ? ['unshare', '-Urm', 'sh', '-c', hide, 'sh', ...hidden, '--'] : [];
     const child = await this.#start('java/bin/java', args, () => listens(port), wrapper);

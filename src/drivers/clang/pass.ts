@@ -18,8 +18,8 @@ import {
   withoutDependencies,
   withoutDisplay,
 } from '../preprocess.ts';
-import { computesWithNames, NAMED_BY_POSITION } from './positions.ts';
-import { expansionOf, type Leading, readLeading, snapshotFor } from './snapshot.ts';
+import { NAMED_BY_POSITION } from './positions.ts';
+import { type Leading, readLeading, snapshotFor } from './snapshot.ts';
 
 const BITCODE = 'front.bc';
 /** A snapshot defines these two at another place in device code. That shows only if one of them is used. */
@@ -58,7 +58,8 @@ export class HipPass {
       name: `preprocess ${this.architecture}`,
       dependencies,
       before: [`front ${this.architecture}`, `back ${this.architecture}`],
-      inspect: (text) => (computesWithNames(text) ? 'names' : expansionOf(text, leading?.lastLine ?? 0)),
+      clang: true,
+      leadingLines: leading?.lastLine ?? 0,
     });
     this.preprocessed.catch(() => {});
   }

@@ -50,8 +50,8 @@ function probeStep(build: Build, command: NvccCommand, inputs: Inputs): Step<Fro
     name: command.name.replace('cicc', 'probe'),
     outputs: step.marked ?? [],
     mayFail: true,
-    review(file, run, facts) {
-      const review = step.review(file, run, facts);
+    async review(file, run, facts) {
+      const review = await step.review(file, run, facts);
       const texts = evidence.map((name) => {
         const text = fs.readFileSync(file(name), 'latin1');
         // The generated source has line markers, and names local variables after their position.

@@ -7,11 +7,11 @@ import { findProgram } from '../../base/programs.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import type { Step, StepKey, StepResult } from '../../engine/step.ts';
-import { computesWithNames } from '../clang/positions.ts';
 import { type Call, unitIdentity } from '../driver.ts';
 import type { Done, Graph } from '../graph.ts';
 import { valuesOf } from '../options.ts';
-import { type Header, headersOf, type Tokens, tokensOf } from '../tokens.ts';
+import { scanText } from '../scanners.ts';
+import type { Header, Tokens } from '../tokens.ts';
 import type { NvccCommand } from './plan.ts';
 
 /** A file between two of nvcc's steps. Text with line markers has `tokens`. */
@@ -70,13 +70,11 @@ export async function preprocess({ session, env, commands }: Build, command: Nvc
     marked: [name],
     searchesHeaders: true,
     before: ['cudafe', 'cicc', 'ptxas'].slice(command.name === 'preprocess' ? 0 : 1),
-    review(file, { startedAt }) {
-      const text = fs.readFileSync(file(name), 'latin1');
-      const tokens = tokensOf(text, session.world.roots, { startedAt });
-      if (commands.some(({ argv }) => argv.includes('--clang')) && computesWithNames(text)) {
-        Object.assign(tokens, { positional: true, roots: session.world.roots.names });
-      }
-      const notes = { tokens, headers: [...headersOf(text)] };
+    async review(file, { startedAt }) {
+      const clang = commands.some(({ argv }) => argv.includes('--clang'));
+      const { tokens, headers, computesWithNames } = await scanText(session, file(name), { startedAt, clang });
+      if (computesWithNames) Object.assign(tokens, { positional: true, roots: session.world.roots.names });
+      const notes = { tokens, headers };
       return { notes, roots: tokens.roots, unstable: tokens.clock ? 'uses the date or time' : undefined };
     },
   });
@@ -138,18 +136,16 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
     portable: { reads: key.positional ? 'sources' : undefined },
     before: command.role === 'cudafe' ? ['cicc', 'ptxas'] : [command.name.replace('cicc compute', 'ptxas sm'), 'host'],
     key: { ...key, args: command.argv, givens: { unit: seed?.unit ?? '' } },
-    review(file) {
-      const read = (name: string): string => fs.readFileSync(file(name), 'latin1');
-      const text = idName && outputs.includes(idName) ? read(idName) : '';
+    async review(file) {
+      const text = idName && outputs.includes(idName) ? fs.readFileSync(file(idName), 'latin1') : '';
       // Where the id is not written out, as with -ptx, the seed shows in the output if it was used.
       const [, number] = seed?.args ?? [];
       const shows = (name: string): boolean => fileHolds(file(name), [Number(number).toString(16)]);
       const seeded = text ? seed?.suffix.test(text) : !number || isPacked(command) || outputs.some(shows);
       const pin = number && seeded ? [`-frandom-seed=${number}`] : [];
       const moduleId = seed && { text, seeded: Boolean(seeded), pin, source };
-      const tokens = Object.fromEntries(
-        marked.map((name) => [name, tokensOf(read(name), roots, { dropSwitchedOff: true })]),
-      );
+      const tokens: FrontNotes['tokens'] = {};
+      for (const name of marked) tokens[name] = (await scanText(session, file(name), { dropSwitchedOff: true })).tokens;
       return {
         notes: { tokens, moduleId },
         uses: moduleId?.seeded ? ['unit'] : [],
