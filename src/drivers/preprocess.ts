@@ -35,9 +35,9 @@ export function withoutDisplay(argv: readonly string[]): string[] {
 }
 
 /** A front-end job reads what its preprocessor did, and the device libraries. */
-export function portableJob(job: readonly string[]): Portable {
+export function portableJob(job: readonly string[], sources: Facts): Portable {
   return {
-    reads: 'sources',
+    sources,
     files: ['-mlink-builtin-bitcode', '-mlink-bitcode-file'].flatMap((option) => valuesOf(job, option)),
   };
 }

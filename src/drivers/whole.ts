@@ -60,8 +60,7 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][])
     mayFail: true,
     searchesHeaders: !clang,
     portable: {
-      ...portableJob(jobs.flat()),
-      reads: 'everything',
+      ...portableJob(jobs.flat(), session.facts),
       programs: jobs.map(([name = '']) => name),
       rehearsals: [[call.argv[0] ?? '', '--version']],
     },

@@ -43,8 +43,8 @@ export interface Step<Notes = undefined> {
 
 /** What a step opens besides its inputs, its program and that program's libraries. A wrong guess costs time only. */
 export interface Portable {
-  /** Of the files that its request has read so far: those that are not programs, or all. */
-  reads?: 'sources' | 'everything' | undefined;
+  /** What a preprocessor or driver was seen to look at. Its programs and libraries are left out. */
+  sources?: Facts | undefined;
   /** Other files that its options name. */
   files?: string[];
   /** Other programs that it starts. */

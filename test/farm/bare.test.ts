@@ -110,6 +110,15 @@ test('a run that succeeds there for want of a file is not used', async () => {
   expect([farm.steps, p.log()]).toEqual([0, expect.stringContaining('not sent')]);
 });
 
+test('two names of one header are not taken for two headers', async () => {
+  const p = new Client(
+    { 'k.c': 'int n = 0\n#include "a.h"\n#include "b.h"\n;\n', 'a.h': '#pragma once\n+ 1\n' },
+    worker.url,
+  );
+  fs.linkSync(p.path('a.h'), p.path('b.h'));
+  expect((await p.farmed('clang-19 -c k.c')).steps).toBe(0);
+});
+
 test('what belongs to this machine stays on it', async () => {
   const p = new Client(
     { ...sources(), 'bin/my-gcc': '#!/bin/sh\nexec gcc "$@"\n', 't.c': 'char t[] = __DATE__;\n' },

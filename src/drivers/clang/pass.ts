@@ -136,7 +136,7 @@ export class HipPass {
     if (tokens.clock) return session.run(step);
     const positional = debug || opaque || tokens.positional || !session.settings.token_keys;
     const covered = coveredBy(pass);
-    step.portable = portableJob(job);
+    step.portable = portableJob(job, pass.facts);
     step.key = {
       args: debug ? withoutDisplay(job) : without(args, /-compilation-dir=/),
       content: [tokens.digest, pass.stderr, Object.values(inputs).map(({ digest }) => digest)],
@@ -169,6 +169,7 @@ export class HipPass {
       architecture,
       leading,
       expansion: pass.notes.extra,
+      sources: pass.facts,
     });
     // The snapshot's blanked copy of the source must be of the version that was preprocessed.
     const now = readLeading(under(session.request.cwd, job.at(-1) ?? ''));

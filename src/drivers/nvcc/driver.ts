@@ -51,7 +51,7 @@ async function runCommand(build: Build, command: NvccCommand): Promise<Done<Nvcc
       return fatbinary(build, command, inputs);
     case 'ptxas':
       // Line tables hold each source's size and time.
-      return session.run({ ...step, key: {}, portable: { reads: build.positional ? 'sources' : undefined } });
+      return session.run({ ...step, key: {}, portable: { sources: build.positional ? build.sources : undefined } });
     case 'nvlink':
       return session.run(session.settings.device_link ? deviceLink(session.world, step) : step);
     case 'link':
@@ -91,7 +91,16 @@ export async function nvcc(call: Call): Promise<Built> {
   const graph = new Graph<NvccFile>(session);
   const positional = commands.some(({ role, argv }) => role !== 'link' && seesPositions(argv));
   const output = optionValue(options, ['-o', '--output-file']) ?? commands.at(-1)?.finals[0] ?? '';
-  const build: Build = { ...call, graph, commands, env: plan.env, output, positional, moduleIds: [] };
+  const build: Build = {
+    ...call,
+    graph,
+    commands,
+    env: plan.env,
+    output,
+    positional,
+    moduleIds: [],
+    sources: new Map(),
+  };
   for (const command of commands) graph.add(command, () => runCommand(build, command));
   const built = await graph.finish(probed.temporary);
 

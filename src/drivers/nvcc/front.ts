@@ -6,6 +6,7 @@ import { type Environment, fileHolds } from '../../base/files.ts';
 import { findProgram } from '../../base/programs.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import { Bypass } from '../../engine/bypass.ts';
+import { type Facts, mergeFacts } from '../../engine/facts.ts';
 import type { Step, StepKey, StepResult } from '../../engine/step.ts';
 import { type Call, unitIdentity } from '../driver.ts';
 import type { Done, Graph } from '../graph.ts';
@@ -42,6 +43,8 @@ export interface Build extends Call {
   /** Some step records line numbers, so all must work from the true ones. */
   positional: boolean;
   moduleIds: ModuleId[];
+  /** What its preprocessors have looked at so far. */
+  sources: Facts;
 }
 
 export interface FrontNotes {
@@ -60,7 +63,10 @@ export function isPacked({ argv }: NvccCommand): boolean {
   return argv.some((arg) => /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/.test(arg));
 }
 
-export async function preprocess({ session, env, commands }: Build, command: NvccCommand): Promise<Done<NvccFile>> {
+export async function preprocess(
+  { session, env, commands, sources }: Build,
+  command: NvccCommand,
+): Promise<Done<NvccFile>> {
   const [name = ''] = command.makes.values();
   const result = await session.run({
     name: command.name,
@@ -78,6 +84,7 @@ export async function preprocess({ session, env, commands }: Build, command: Nvc
       return { notes, roots: tokens.roots, unstable: tokens.clock ? 'uses the date or time' : undefined };
     },
   });
+  mergeFacts(sources, result.facts);
   return { ...result, outputs: { [name]: { ...(result.outputs[name] as Artifact), ...result.notes } } };
 }
 
@@ -133,7 +140,7 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
     marked,
     scrap: made,
     stamps: Boolean(key.positional),
-    portable: { reads: key.positional ? 'sources' : undefined },
+    portable: { sources: key.positional ? build.sources : undefined },
     before: command.role === 'cudafe' ? ['cicc', 'ptxas'] : [command.name.replace('cicc compute', 'ptxas sm'), 'host'],
     key: { ...key, args: command.argv, givens: { unit: seed?.unit ?? '' } },
     async review(file) {

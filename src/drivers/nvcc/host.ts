@@ -51,16 +51,16 @@ function asksForArchitecture(file: string): boolean {
 }
 
 /** The stub includes headers that no earlier step has read, and messages quote the sources. */
-function portably({ argv }: NvccCommand): Portable {
+function portably({ sources }: Build, { argv }: NvccCommand): Portable {
   const assemble = [argv[0] ?? '', '-c', '-x', 'assembler', '/dev/null', '-o', `${HERE}/empty.o`];
-  return { reads: 'sources', rehearsals: [argv.map((arg) => (arg === '-c' ? '-E' : arg)), assemble] };
+  return { sources, rehearsals: [argv.map((arg) => (arg === '-c' ? '-E' : arg)), assemble] };
 }
 
 function compile(build: Build, command: NvccCommand, inputs: Record<string, NvccFile>): Promise<StepResult> {
   const { session, env } = build;
   const { roots, files } = session.world;
   const outputs = [...command.makes.values()];
-  const step = { name: command.name, argv: command.argv, env, inputs, outputs, portable: portably(command) };
+  const step = { name: command.name, argv: command.argv, env, inputs, outputs, portable: portably(build, command) };
   const hidden = hidesPaths(command.argv) ? roots.names : [];
   const key = tokenKey(build, inputs);
   // The text is already preprocessed, so the architectures count only if it or a header asks for them.
@@ -138,7 +138,7 @@ async function plainSource(build: Build, command: NvccCommand): Promise<Done<Nvc
     env,
     outputs: [...command.makes.values()],
     searchesHeaders: true,
-    portable: portably(command),
+    portable: portably(build, command),
     // Its messages name this checkout's files.
     ...(tokens?.clock ? {} : { key: { positional, positions: digestOfRecord(session.world.roots.id) } }),
     review: () => ({ notes: undefined, roots }),

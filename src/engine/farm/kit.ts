@@ -14,7 +14,7 @@ import { loaderOf, natureOf } from './nature.ts';
 
 /** About the machine, its users and its clock. A compiler does without them. */
 export const WITHHELD =
-  /^\/etc\/(passwd|group|nsswitch\.conf|localtime)$|\/zoneinfo\/|^\/(var\/)?run\/nscd\/|\/glibc-hwcaps\//;
+  /^\/etc\/(passwd|group|nsswitch\.conf|localtime)$|^\/usr\/share\/zoneinfo\/|^\/(var\/)?run\/nscd\/|\/glibc-hwcaps\//;
 const FAILURES_IN_A_ROW = 3;
 
 export function needOf({ kind }: Access): Need {

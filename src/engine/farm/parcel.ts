@@ -39,19 +39,19 @@ const TICK_MS = 20;
 
 type Row = [kind: string, path: string, source?: string, mode?: number, mtimeNs?: bigint, checksum?: string];
 
-/** What the step's tools are known to open, and what its request has read so far. */
+/** What the step's tools are known to open, and its sources. */
 export function mirrorFor({ session, step }: Task, kit: Kit): Mirror {
-  const { request, world, facts, engine } = session;
+  const { request, world, engine } = session;
   const mirror = new Mirror(request.cwd);
-  const { reads } = step.portable ?? {};
+  const { sources = new Map(), files = [] } = step.portable ?? {};
   for (const folder of [step.env.PWD ?? '.', ...(step.writes ?? []).map(path.dirname)]) mirror.add(folder, 'look');
   for (const [, folder] of world.roots.list) mirror.add(folder, 'look');
   kit.addTo(mirror);
-  for (const file of step.portable?.files ?? []) mirror.add(file, 'read');
-  for (const [kind, subject, value] of reads ? eachFact(facts) : []) {
+  for (const file of files) mirror.add(file, 'read');
+  for (const [kind, subject, value] of eachFact(sources)) {
     if (value === ABSENT || !/^(file|kind|link|list|stamp)$/.test(kind)) continue;
     const file = world.locate(subject);
-    const read = kind === 'file' && (reads === 'everything' || natureOf(engine.files, file) === 'data');
+    const read = kind === 'file' && natureOf(engine.files, file) === 'data';
     mirror.add(file, read ? 'read' : kind === 'list' ? 'list' : 'look');
   }
   for (const [{ path: file }, need] of mirror.entries) {

@@ -31,6 +31,7 @@ export function asIfHere({ request, engine }: Session, step: Step<unknown>, mirr
   const written = new Set(trace.accesses.filter(({ kind }) => kind === 'w').map((access) => normal(access.path)));
   for (const file of step.writes ?? []) written.add(normal(file));
   const accesses: Access[] = [];
+  const readByState = new Map<string, string>();
   for (const access of trace.accesses) {
     const { kind, path: file, state } = access;
     if (kind === 'u') throw new StaysHere(CANNOT_MOVE, file);
@@ -46,6 +47,12 @@ export function asIfHere({ request, engine }: Session, step: Step<unknown>, mirr
     // The worker's copy of a program differs in the loader that it names, and a script has the worker's interpreter.
     const isProgram = end && (kind === 'r' || kind === 'x') && natureOf(engine.files, end.path) === 'program';
     if (end?.kind === 'file' && (isProgram ? kind === 'r' : kind === 'x')) throw new StaysHere(CANNOT_MOVE, file);
+    if (end?.kind === 'file' && kind === 'r') {
+      // Hard links arrive as two files, and clang's `#pragma once` would tell.
+      const twin = readByState.get(end.state) ?? end.path;
+      if (twin !== end.path) throw new StaysHere(CANNOT_MOVE, `${file} and ${twin} are one file`);
+      readByState.set(end.state, end.path);
+    }
     accesses.push({ ...access, state: end && kind !== 'l' ? end.state : ABSENT });
   }
   if (trace.status !== 0) throw new StaysHere('it failed there', `exit status ${trace.status}`);
