@@ -66,6 +66,12 @@ export const SETTINGS = {
     'Above this the least recently used files are evicted. 0 is no limit.',
   ),
   max_age: personal(DURATION, 30 * 86_400_000, '`30d`', 'Files unused for this long are evicted. `0s` is no limit.'),
+  records_size: personal(
+    SIZE,
+    128 * 2 ** 20,
+    '`128MiB`',
+    'Room for the records behind `kiln why` and `kiln report`, beside the results. 0 records nothing.',
+  ),
   jobs: personal<number | undefined>(COUNT, undefined, 'what affinity and cgroup allow', 'Steps run at once.'),
   memory: personal<number | undefined>(
     SIZE,

@@ -1,4 +1,5 @@
 // A compiler call from start to finish: a whole stored result, else the driver's steps, else the plain compiler.
+import path from 'node:path';
 import { loadSettings } from '../base/config.ts';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { errorMessage, InputError } from '../base/errors.ts';
@@ -9,6 +10,7 @@ import { Bypass, Redo } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
 import { displayOf } from '../engine/environment.ts';
 import { World } from '../engine/facts.ts';
+import { Recorder } from '../engine/record/recorder.ts';
 import { type Context, type Request, Session } from '../engine/session.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 import { driverFor, isHipLink } from './choose.ts';
@@ -39,17 +41,30 @@ interface Prepared {
 }
 
 const MAX_ATTEMPTS = 4;
+const OUTPUT_OPTION = /^(--output-file(=|$)|-o(=|$|(?=.*\.(o|obj|cubin|ptx|fatbin|hsaco|co|s)$)))/;
 const DEVICE_LINK = /^(-dlink|--device-link)$/;
+
+/** Names the call in its record, as far as the arguments tell. */
+function introduce({ recorder }: Request, args: readonly string[]): void {
+  if (!recorder) return;
+  const at = args.findLastIndex((arg) => OUTPUT_OPTION.test(arg));
+  const named = args[at]?.replace(OUTPUT_OPTION, '') || (at < 0 ? undefined : args[at + 1]);
+  [recorder.source] = likelySources(args);
+  const implied = args.includes('-c') && recorder.source ? `${path.parse(recorder.source).name}.o` : undefined;
+  recorder.outputs = [named ?? implied ?? []].flat();
+}
 
 export function prepare(engine: Engine, request: Request): Prepared {
   const { cwd, env } = request;
   const [name = '', ...given] = request.argv;
+  introduce(request, given);
   const settings = loadSettings(env, cwd);
   if (settings.disable) throw new Bypass('disabled');
   const driver = driverFor(name);
   const compiler = driver && findCompiler(name, env, cwd);
   if (!compiler) throw new Bypass('unknown compiler', name);
   const args = expandResponseFiles(given, cwd);
+  if (given.some((arg) => arg[0] === '@')) introduce(request, args);
   const refused = uncacheableOption(args);
   if (refused) throw new Bypass(...refused);
   if (env.DEPENDENCIES_OUTPUT || env.SUNPRO_DEPENDENCIES) throw new Bypass('writes extra files', 'DEPENDENCIES_OUTPUT');
@@ -75,13 +90,14 @@ export function prepare(engine: Engine, request: Request): Prepared {
   const salt = [extra, settings.arch_reuse ? [] : args.map(mask)];
   const unit = mask(under(layout.folder, sources[0] ?? args.at(-1) ?? ''));
   const context = { engine, request, settings, world, unit, salt, givens };
-  return { context, layout, driver, argv, sources, key: wholeKey(context, argv, args, sources) };
+  return { context, layout, driver, argv, sources, key: wholeKey(context, argv, args, sources, layout.projectName) };
 }
 
 async function hit({ context, argv, sources, key }: Prepared): Promise<Compiled | undefined> {
-  const { engine, settings } = context;
+  const { engine, settings, request } = context;
   const restored = settings.recache ? undefined : await restoreWhole(context, key);
   if (!restored) return undefined;
+  request.recorder?.hit(restored.result.cpuMs, restored.outputs);
   const difference = settings.verify ? await verifyHit(context, argv, restored, sources) : undefined;
   if (difference) {
     engine.counters.add('hits that failed verification');
@@ -107,6 +123,10 @@ async function build(session: Session, { layout, driver, argv, key }: Prepared):
   }
   request.signal.throwIfAborted();
   if (!built.inPlace) await publish(engine.store, built.outputs, request.umask);
+  request.recorder?.made(
+    built.outputs.map((output) => output.path),
+    built.linked ? 'links' : undefined,
+  );
   if (!settings.readonly) {
     await engine.tryStoring(async () => {
       if (!session.unstable && !built.linked) await saveWhole(session, key, built);
@@ -137,8 +157,7 @@ async function miss(prepared: Prepared): Promise<Compiled> {
   }
 }
 
-/** Never fails: whatever goes wrong, the plain compiler can still do the job. */
-export async function compile(engine: Engine, request: Request): Promise<Compiled | Declined> {
+async function cached(engine: Engine, request: Request): Promise<Compiled | Declined> {
   try {
     const prepared = prepare(engine, request);
     return await engine.once(
@@ -151,6 +170,7 @@ export async function compile(engine: Engine, request: Request): Promise<Compile
     if (request.signal.aborted) return { reason: 'interrupted' };
     const reason =
       error instanceof Bypass ? error.reason : error instanceof InputError ? 'bad settings' : 'an error in Kiln';
+    if (request.recorder) request.recorder.detail = error instanceof Bypass ? error.detail : errorMessage(error);
     engine.counters.add(reason === 'the compile failed' ? 'failures' : `bypass: ${reason}`);
     engine.log(
       `${request.argv.join(' ').slice(0, 500)}\n  ${error instanceof Bypass ? error.message : (error as Error).stack}`,
@@ -159,4 +179,13 @@ export async function compile(engine: Engine, request: Request): Promise<Compile
       ? { reason, warning: `kiln: ${errorMessage(error)}. Compiling without the cache.\n` }
       : { reason };
   }
+}
+
+/** Never fails: whatever goes wrong, the plain compiler can still do the job. A caller's recorder is its own to finish. */
+export async function compile(engine: Engine, request: Request): Promise<Compiled | Declined> {
+  if (request.recorder) return cached(engine, request);
+  const recorder = new Recorder(engine, request, 'compile');
+  const outcome = await cached(engine, { ...request, recorder });
+  await recorder.finish(outcome);
+  return outcome;
 }

@@ -1,9 +1,12 @@
 // A request's result as one stored piece, so that an unchanged compile starts no process.
 import { type Digest, digestOfRecord } from '../base/digest.ts';
+import { variableOf } from '../base/settings.ts';
 import { type Artifact, isStored, type Output, publish, stored } from '../engine/artifact.ts';
 import { Redo } from '../engine/bypass.ts';
 import { keyedVariables } from '../engine/environment.ts';
 import { processorId } from '../engine/machine.ts';
+import { extraFileParts, type Names, outlineOf } from '../engine/record/outline.ts';
+import { Censor } from '../engine/record/secrets.ts';
 import { type Context, KEY_VERSION, type Session } from '../engine/session.ts';
 import type { Built, Messages } from './driver.ts';
 import { namedOutputs } from './named-outputs.ts';
@@ -16,26 +19,50 @@ export interface WholeResult extends Messages {
   pin: Built['pin'];
 }
 
-/** `args` are with response files expanded. The sources' digests keep each key's list of results short. */
+const LEVERS = ['token_keys', 'detach_host', 'cut_off', 'snapshots', 'device_link'] as const;
+
+/**
+ * `args` are with response files expanded. The sources' digests keep each key's list of results short.
+ * The call's recorder is given the same record, to explain a miss by. `project` gives the project's name.
+ */
 export function wholeKey(
-  { request, world, settings, salt, givens }: Context,
+  context: Context,
   argv: string[],
   args: string[],
   sources: string[],
+  project = (): string => '',
 ): Digest {
+  const { request, world, settings, salt, givens, unit } = context;
   const mask = (text: string): string => world.roots.text.mask(text);
-  const { token_keys, detach_host, cut_off, snapshots, device_link } = settings;
   const variables = keyedVariables(request.env, world.roots, true);
-  return digestOfRecord({
+  const record = {
     version: KEY_VERSION,
     argv: argv.map(mask),
     folder: givens.folder,
     variables,
     sources: sources.map((source) => world.valueOf('file', mask(source))),
     processor: [...args, ...variables].some((arg) => arg.includes('=native')) ? processorId() : undefined,
-    levers: [token_keys, detach_host, cut_off, snapshots, device_link],
+    levers: LEVERS.map((name) => settings[name]),
     salt,
+  };
+  const names: Names<typeof record> = {
+    sources: (contents) =>
+      sources.map((file, at) => [/\.(o|a|so)$/.test(file) ? 'input' : 'source', mask(file), contents[at]]),
+    levers: (values) => LEVERS.map((name, at) => ['setting', variableOf(name), values[at]]),
+    // It holds the extra files' contents, and the arguments when architectures are not to be reused.
+    salt: (value) => [
+      ...extraFileParts(context, [value].flat().find(Array.isArray) ?? []),
+      ['setting', variableOf('arch_reuse'), settings.arch_reuse],
+    ],
+  };
+  const key = digestOfRecord(record);
+  request.recorder?.identify({
+    context,
+    key,
+    outline: () => outlineOf(record, names, new Censor(request.env)),
+    family: () => (project() ? `${project()} ${unit}` : world.locate(unit)),
   });
+  return key;
 }
 
 export async function saveWhole(session: Session, key: Digest, built: Built): Promise<void> {
@@ -65,7 +92,8 @@ export async function saveWhole(session: Session, key: Digest, built: Built): Pr
   };
   if (built.stdout + built.stderr !== '') world.note(facts, 'given', 'display', givens);
   if (built.boundTo) world.note(facts, 'given', built.boundTo, givens);
-  await engine.results.save(key, world, facts, result);
+  const factsBlob = await engine.results.save(key, world, facts, result);
+  request.recorder?.stored(factsBlob);
 }
 
 export interface Restored extends Messages {
@@ -91,7 +119,7 @@ export async function restoreWhole(
     if (!allowed) engine.counters.add('results refused for their outputs');
     return allowed && outputs.length > 0 && typeof stdout === 'string' && typeof stderr === 'string';
   };
-  const found = await engine.results.find(key, world, givens, accept);
+  const found = await engine.results.find(key, world, givens, accept, 'eager', request.recorder?.lookup);
   if (!found) return undefined;
   const { result } = found;
   const { bytes } = world.roots;

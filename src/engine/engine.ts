@@ -9,6 +9,7 @@ import { Store } from '../store/store.ts';
 import { FileCache } from './file-cache.ts';
 import { History } from './history.ts';
 import { allowedCores, allowedMemory } from './machine.ts';
+import { Journal } from './record/journal.ts';
 import { Results } from './results.ts';
 import { type Budget, Scheduler } from './scheduler.ts';
 
@@ -21,6 +22,7 @@ export class Engine {
   readonly results: Results;
   readonly history: History;
   readonly counters: Counters;
+  readonly journal: Journal;
   readonly scheduler: Scheduler;
   readonly #machine: Budget = { jobs: allowedCores(), memory: allowedMemory() * MEMORY_SHARE };
   readonly #inFlight = new Map<Digest, Promise<unknown>>();
@@ -33,6 +35,7 @@ export class Engine {
     this.files = new FileCache(this.store);
     this.history = new History(this.store);
     this.counters = new Counters(this.store);
+    this.journal = new Journal(dir);
     this.results = new Results(this);
     this.scheduler = new Scheduler(this.#machine);
     this.scheduler.onMadeRoom = (): void => this.counters.add('steps stopped for memory');
@@ -84,7 +87,7 @@ export class Engine {
   }
 
   /** Stores what it can. A full or read-only store must not fail a build. */
-  async tryStoring(write: () => Promise<void> | void): Promise<void> {
+  async tryStoring(write: () => unknown): Promise<void> {
     try {
       await write();
     } catch {

@@ -27,6 +27,20 @@ export type Accept<T> = (result: T, foreign: boolean) => boolean;
  */
 export type Reach = 'eager' | 'lazy' | 'local';
 
+/** What a look-up met on its way, for the record of the call. */
+export interface Lookup {
+  /** The facts of the results that do not hold here, newest first. */
+  rejected: (readonly Fact[])[];
+  /** A result is listed, but its files are gone. */
+  lost: boolean;
+  /** The blob of the facts of the result that was found. */
+  facts?: Digest;
+  /** Set when the result came from a shared cache: its blobs that were not in the store. */
+  fetched?: Digest[];
+}
+
+export const newLookup = (): Lookup => ({ rejected: [], lost: false });
+
 type Place = Pick<World, 'env' | 'cwd'>;
 
 const REMEMBERED_FACTS = 100_000;
@@ -77,10 +91,15 @@ export class Results {
     givens: Givens,
     accept: Accept<T>,
     reach: Reach = 'eager',
+    lookup = newLookup(),
   ): Promise<Found<T> | undefined> {
     const holding = async (digest: Digest): Promise<readonly Fact[] | undefined> => {
-      const facts = await this.#facts(digest);
-      return facts && !world.firstChange(facts, givens) ? facts : undefined;
+      const facts = await this.factsOf(digest);
+      if (facts && world.firstChange(facts, givens)) return void lookup.rejected.push(facts);
+      // Until the result turns out to be whole.
+      lookup.lost = true;
+      lookup.facts = digest;
+      return facts;
     };
     for (const { facts: digest, result, foreign, blobs } of this.#store.readEntry<Candidate<T>[]>(key) ?? []) {
       const facts = await holding(digest);
@@ -95,24 +114,35 @@ export class Results {
       facts = await holding(digest);
       return facts !== undefined;
     };
-    const search = { holds, accept: (result: T) => accepts(accept, result, true), lazy: reach === 'lazy' };
+    let absent: Digest[] = [];
+    const acceptShared = (result: T): boolean => {
+      absent = [...digestsIn(result)].filter((digest) => !this.#store.holds(digest));
+      return accepts(accept, result, true);
+    };
+    const search = { holds, accept: acceptShared, lazy: reach === 'lazy' };
     const found = await (await this.#open()).find(asker, key, search);
+    if (found) lookup.fetched = absent;
     return found && facts && { result: found.result, facts };
   }
 
   /**
    * The result's blobs must be in the store, each named by a `digest` field. It goes, in the background,
    * to the shared caches of the request at `place`; a `local` one is neither shared nor exported.
+   * Gives the digest of the facts.
    */
-  async save<T>(key: Digest, place: Place | 'local', facts: Facts, result: T, variant = ''): Promise<void> {
+  async save<T>(key: Digest, place: Place | 'local', facts: Facts, result: T, variant = ''): Promise<Digest> {
     const store = this.#store;
     const sorted = [...eachFact(facts)].sort((a, b) => (a[0] + a[1] < b[0] + b[1] ? -1 : 1));
     const candidate = { facts: await store.putBytes(Buffer.from(JSON.stringify(sorted))), variant, result };
-    if (place === 'local' || sorted.some(staysHere)) return addCandidate(store, key, candidate);
+    if (place === 'local' || sorted.some(staysHere)) {
+      addCandidate(store, key, candidate);
+      return candidate.facts;
+    }
     const portable = { ...candidate, blobs: [...digestsIn(result)].filter((digest) => store.keep(digest)) };
     addCandidate(store, key, portable);
     const asker = askerAt(place);
     if (asker) (await this.#open()).share(asker, key, portable);
+    return candidate.facts;
   }
 
   /** Connects to the shared caches ahead of the first lookup, which is also where bad settings are reported. */
@@ -142,7 +172,7 @@ export class Results {
     return this.#shared;
   }
 
-  async #facts(digest: Digest): Promise<readonly Fact[] | undefined> {
+  async factsOf(digest: Digest): Promise<readonly Fact[] | undefined> {
     const known = this.#parsed.get(digest);
     if (known) return this.#store.keep(digest) ? known : undefined;
     const bytes = await this.#store.readBytes(digest);

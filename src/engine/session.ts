@@ -13,6 +13,8 @@ import { type Facts, type Givens, mergeFacts, type World } from './facts.ts';
 import { jobserverPipe, Slots } from './jobserver.ts';
 import { processorId } from './machine.ts';
 import { observe } from './observe.ts';
+import type { Recorder } from './record/recorder.ts';
+import { newLookup } from './results.ts';
 import { Scratch } from './scratch.ts';
 import { makesOnly, type Review, type Step, type StepKey, type StepRecord, type StepResult } from './step.ts';
 
@@ -26,6 +28,8 @@ export interface Request {
   columns: number | undefined;
   pid: number;
   signal: AbortSignal;
+  /** Set when the call is recorded for `kiln why` and `kiln report`. */
+  recorder?: Recorder | undefined;
 }
 
 export interface Context {
@@ -42,6 +46,19 @@ export interface Context {
 
 /** Changes whenever a stored result could be read wrongly by this version. */
 export const KEY_VERSION = 1;
+
+/** Hashed as it stands, so the order of its fields is part of the store's format. */
+export interface StepKeyRecord {
+  version: number;
+  role: string | undefined;
+  args: string[];
+  variables: string[];
+  content: unknown;
+  outputs: string[] | undefined;
+  processor: string | undefined;
+  folder: string | undefined;
+  salt: unknown;
+}
 
 export class Session implements Context {
   readonly engine: Engine;
@@ -87,7 +104,12 @@ export class Session implements Context {
   aside<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
     const { key } = step;
     const make = (): Promise<StepResult<Notes>> => this.#make(step);
-    const result = key ? this.engine.once(this.#keyOf(step, key), this.signal, () => this.find(step), make) : make();
+    const find = async (): Promise<StepResult<Notes> | undefined> => {
+      const found = await this.find(step);
+      if (found) this.request.recorder?.steps.used(found);
+      return found;
+    };
+    const result = key ? this.engine.once(this.#keyOf(step, key), this.signal, find, make) : make();
     this.#pending.add(result);
     return result;
   }
@@ -95,6 +117,7 @@ export class Session implements Context {
   adopt<Notes>(result: StepResult<Notes>): StepResult<Notes> {
     const shared = new Map([...result.facts].filter(([name]) => !name.startsWith('given:')));
     if (!mergeFacts(this.facts, shared)) this.unstable = 'an input changed during the compile';
+    this.request.recorder?.steps.used(result);
     this.tally.cpuMs += result.cpuMs;
     return result;
   }
@@ -102,25 +125,34 @@ export class Session implements Context {
   /** A step's stored result, if it has one. */
   async find<Notes>(step: Step<Notes>): Promise<StepResult<Notes> | undefined> {
     const { key } = step;
-    if (!key || this.settings.recache) return undefined;
-    const usable = (record: StepRecord<Notes>, foreign: boolean): boolean =>
-      (!foreign || makesOnly(record, step.outputs ?? [])) &&
-      (record.positions === key.positions || !(record.positional || this.exact)) &&
-      Object.values(record.outputs).every(({ digest }) => this.engine.store.keep(digest));
-    const found = await this.engine.results.find(
-      this.#keyOf(step, key),
-      this.world,
-      this.#givensOf(step),
-      usable,
-      'lazy',
-    );
-    if (!found) return undefined;
+    if (!key) return undefined;
+    const { engine, world, settings, request } = this;
+    const [record, givens, lookup] = [this.recordOf(step, key), this.#givensOf(step), newLookup()];
+    const search = {
+      step,
+      key: digestOfRecord(record),
+      record,
+      world,
+      givens,
+      lookup,
+      at: Date.now(),
+      misplaced: false,
+    };
+    const usable = (result: StepRecord<Notes>, foreign: boolean): boolean => {
+      if (foreign && !makesOnly(result, step.outputs ?? [])) return false;
+      search.misplaced = result.positions !== key.positions && (result.positional || this.exact);
+      return !search.misplaced && Object.values(result.outputs).every(({ digest }) => engine.store.keep(digest));
+    };
+    const found = !settings.recache && (await engine.results.find(search.key, world, givens, usable, 'lazy', lookup));
+    if (!found) return void request.recorder?.steps.missed(search);
     const { result } = found;
     if (key.shifted && result.positional) throw new Redo(true);
     this.tally.reused += 1;
     this.tally.savedMs += result.cpuMs;
     const facts = new Map(found.facts.map(([kind, subject, value]) => [`${kind}:${subject}`, value]));
-    return { ...result, status: 0, facts, shifted: Boolean(key.shifted) || result.positions !== key.positions };
+    const reused = { ...result, status: 0, facts, shifted: Boolean(key.shifted) || result.positions !== key.positions };
+    request.recorder?.steps.found(search, reused);
+    return reused;
   }
 
   /** Stores a result as that of `step`. */
@@ -140,6 +172,7 @@ export class Session implements Context {
       );
       const own = new Map([...facts].filter(([name]) => !key.covered?.has(name)));
       await results.save(this.#keyOf(step, key), this.world, own, { ...record, outputs }, record.positions);
+      this.request.recorder?.steps.saved(step);
     });
   }
 
@@ -165,6 +198,7 @@ export class Session implements Context {
 
   /** Stops what still runs, and removes the temporary files. */
   async close(): Promise<void> {
+    this.request.recorder?.sawSteps(this.facts, this.unstable);
     this.request.signal.removeEventListener('abort', this.#stop);
     this.#stopper.abort(new Bypass('the request ended'));
     await Promise.allSettled([...this.#pending, ...this.#made.values()]);
@@ -172,10 +206,10 @@ export class Session implements Context {
     await this.scratch.remove();
   }
 
-  #keyOf(step: Step<unknown>, key: StepKey): Digest {
+  recordOf(step: Step<unknown>, key: StepKey): StepKeyRecord {
     const { roots } = this.world;
     const args = (key.args ?? step.argv).map((arg) => roots.text.mask(arg));
-    return digestOfRecord({
+    return {
       version: KEY_VERSION,
       role: step.name.split(' ')[0],
       args,
@@ -186,7 +220,11 @@ export class Session implements Context {
       // Debug information names the working folder.
       folder: key.positional ? this.givens.folder : undefined,
       salt: this.salt,
-    });
+    };
+  }
+
+  #keyOf(step: Step<unknown>, key: StepKey): Digest {
+    return digestOfRecord(this.recordOf(step, key));
   }
 
   #givensOf(step: Step<unknown>): Givens {
@@ -195,7 +233,11 @@ export class Session implements Context {
 
   async #make<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
     const { key, outputs = [], writes = [] } = step;
-    const { run, here } = await execute(this, step);
+    const { recorder } = this.request;
+    await recorder?.missed();
+    const executed = await execute(this, step);
+    const entry = recorder?.steps.ran(step, executed);
+    const { run, here } = executed;
     const { status, stdout, stderr, cpuMs } = run;
     if (status !== 0 && !step.mayFail) throw new Bypass('the compile failed', `${step.name}: ${stderr.slice(0, 300)}`);
     const { facts, strays, ...observed } = observe(this.world, run, [...writes, ...(step.ignores ?? [])], step.stamps);
@@ -232,6 +274,7 @@ export class Session implements Context {
     };
     const result = { ...record, status, facts, shifted: Boolean(key?.shifted) };
     if (key) this.tally.ran += 1;
+    entry?.made(result, status === 0 ? unstable : 'the compile failed');
     if (unstable) this.unstable = unstable;
     else if (status === 0) await this.save(step, result);
     return result;

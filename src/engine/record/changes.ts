@@ -1,0 +1,101 @@
+// Turns the facts that no longer hold into causes that a person can act on.
+import path from 'node:path';
+import { isInside } from '../../base/files.ts';
+import { eachFact, type Fact, type Facts, type Givens, type World } from '../facts.ts';
+import { ABSENT } from '../file-cache.ts';
+import type { Cause } from './format.ts';
+
+/** A stored result's facts, set against the world before anything ran. */
+export interface Comparison {
+  facts: readonly Fact[];
+  changes: [fact: Fact, now: string][];
+}
+
+const PROGRAM = /\.(so[.\d]*|bc|profile)$|\/(bin|libexec)\//;
+const HEADER = /\.(h|hh|hpp|hxx|h\+\+|cuh|inc|inl|ipp|tcc|tpp|def|pch|gch)$|\/include\//;
+const SOURCE = /\.(cu|hip|cl|c|cc|cpp|cxx)$/;
+const ROOTS: Record<string, string> = { B: 'project', W: 'build folder', T: 'toolchain' };
+const GIVENS: Record<string, Cause> = {
+  display: { kind: 'display' },
+  architectures: { kind: 'architectures' },
+  roots: { kind: 'path', subject: 'project' },
+  folder: { kind: 'path', subject: 'working folder' },
+};
+
+/** Compares with the one of these results that is nearest to holding. */
+export function compare(world: World, givens: Givens, results: readonly (readonly Fact[])[]): Comparison | undefined {
+  world.files.newRound();
+  const compared = results.map((facts) => {
+    const values = facts.map((fact): [Fact, string] => [fact, world.valueOf(fact[0], fact[1], givens)]);
+    return { facts, changes: values.filter(([fact, now]) => fact[2] !== now) };
+  });
+  return compared.sort((a, b) => a.changes.length - b.changes.length)[0];
+}
+
+function kindOfFile(file: string, content: string): Cause['kind'] {
+  if (HEADER.test(file)) return 'header';
+  if (SOURCE.test(file)) return 'source';
+  return content.endsWith('x') || PROGRAM.test(file) ? 'tool' : 'input';
+}
+
+function filesIn(world: World, facts: Iterable<Fact>): Set<string> {
+  return new Set([...facts].flatMap(([kind, subject]) => (kind === 'file' ? path.resolve(world.locate(subject)) : [])));
+}
+
+/** What has turned up where the compiler once looked in vain, and what the compiler no longer reads because of it. */
+function appeared(place: string, before: Set<string>, now: Set<string>): Cause[] {
+  const read = [...now].filter((file) => isInside(place, file) && !before.has(file));
+  return (read.length > 0 ? read : [place]).map((subject) => {
+    const hidden = (file: string): boolean => path.basename(file) === path.basename(subject) && !now.has(file);
+    return { kind: 'appeared', subject, from: read.length > 0 ? [...before].find(hidden) : undefined };
+  });
+}
+
+/** `fresh` are the facts of the run that followed. */
+export function causesOf(world: World, { facts, changes }: Comparison, fresh: Facts = new Map()): Cause[] {
+  let read: [Set<string>, Set<string>] | undefined;
+  const causes = changes.flatMap(([[kind, name, was], now]): Cause | Cause[] => {
+    const subject = path.resolve(world.locate(name));
+    const change = now === ABSENT ? 'removed' : was === ABSENT ? 'added' : 'changed';
+    const shown = (value: string): string | undefined => (value && value !== ABSENT ? value : undefined);
+    switch (kind) {
+      case 'file':
+      case 'device':
+        return { kind: kindOfFile(subject, was), subject, change };
+      case 'kind':
+        if (was !== ABSENT) return { kind: kindOfFile(subject, ''), subject, change };
+        read ??= [filesIn(world, facts), filesIn(world, eachFact(fresh))];
+        return appeared(subject, ...read);
+      case 'link':
+        return { kind: 'link', subject, from: shown(was), to: shown(now) };
+      case 'list':
+        return { kind: 'listing', subject };
+      case 'stamp':
+        return { kind: 'time', subject };
+      case 'which':
+        return { kind: 'tool', subject: name, from: shown(was) ?? 'nothing', to: shown(now) ?? 'nothing' };
+      case 'env':
+        return { kind: 'variable', subject: name, change };
+      case 'root':
+        return { kind: 'path', subject: ROOTS[name], from: shown(was), to: shown(now) };
+      default:
+        return GIVENS[name] ?? { kind: 'unit' };
+    }
+  });
+  const edited = new Set(causes.filter(({ kind }) => kind !== 'time').map(({ subject }) => subject));
+  return causes.filter(({ kind, subject }) => kind !== 'time' || !edited.has(subject));
+}
+
+/** Puts this checkout's folders back in place of the placeholders, and drops repeats. */
+export function spelledOut(world: World, causes: readonly Cause[]): Cause[] {
+  const expand = (text: string | undefined): string | undefined => text && world.roots.text.expand(text);
+  const spelled = causes.map((cause) => {
+    const isFile = ['source', 'header', 'input'].includes(cause.kind) && cause.subject;
+    const subject = isFile ? path.resolve(world.locate(isFile)) : expand(cause.subject);
+    return { ...cause, subject, from: expand(cause.from), to: expand(cause.to) };
+  });
+  const identity = ({ kind, subject, from, to }: Cause): string =>
+    JSON.stringify(subject?.startsWith('/') && !from && !to ? [subject] : [kind, subject, from, to]);
+  const seen = new Set<string>();
+  return spelled.filter((cause) => !seen.has(identity(cause)) && seen.add(identity(cause)));
+}

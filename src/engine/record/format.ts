@@ -1,0 +1,73 @@
+// The records of calls, version 1. The server needs only the types, and so never loads the schemas.
+import * as v from 'valibot';
+
+const amount = v.pipe(v.number(), v.minValue(0), v.maxValue(Number.MAX_SAFE_INTEGER));
+const text = v.optional(v.string());
+
+/** src/report/wording.ts says what each kind means. */
+const CAUSE = v.object({
+  kind: v.picklist([
+    ...(['source', 'header', 'input', 'appeared', 'link', 'listing', 'time', 'tool'] as const),
+    ...(['flag', 'variable', 'setting', 'folder', 'processor', 'key'] as const),
+    ...(['path', 'display', 'unit', 'architectures'] as const),
+    ...(['new', 'evicted', 'unstored', 'bypass', 'failed'] as const),
+    ...(['upstream', 'options', 'positions', 'always'] as const),
+  ]),
+  /** An absolute path, a name or a reason. */
+  subject: text,
+  change: v.optional(v.picklist(['added', 'removed', 'changed'])),
+  from: text,
+  to: text,
+  detail: text,
+});
+
+const STEP = v.object({
+  /** The role, then perhaps a space and the architecture. */
+  name: v.string(),
+  where: v.picklist(['local', 'farm', 'store', 'shared']),
+  /** Milliseconds since 1970. */
+  at: amount,
+  ms: amount,
+  cpuMs: v.optional(amount),
+  savedMs: v.optional(amount),
+  peakBytes: v.optional(amount),
+  worker: text,
+  sentBytes: v.optional(amount),
+  receivedBytes: v.optional(amount),
+  /** The earlier steps of the call whose outputs it took, by position. */
+  after: v.optional(v.array(amount)),
+  causes: v.optional(v.array(CAUSE)),
+});
+
+export const CALL = v.object({
+  /** A later record with the same id replaces an earlier one. */
+  id: v.string(),
+  /** `output`: a product of `kiln build` that needed no step. `product`: one that was put together from `parts`. */
+  kind: v.picklist(['compile', 'link', 'archive', 'embed', 'exec', 'kernel', 'output', 'product']),
+  /** The run of a build tool that made the call. Without a tool, the terminal session. */
+  origin: v.object({ id: v.string(), tool: text }),
+  at: amount,
+  ms: amount,
+  cwd: v.string(),
+  outcome: v.picklist(['hit', 'partial', 'miss', 'failed', 'bypass']),
+  /** Absolute paths. */
+  source: text,
+  outputs: v.array(v.string()),
+  parts: v.optional(v.array(v.string())),
+  /** Left out for a hit, as are the messages. */
+  command: text,
+  messages: text,
+  causes: v.array(CAUSE),
+  /** How many more there were than a record holds. */
+  moreCauses: v.optional(amount),
+  /** The other output whose compile the causes compare with, when this one had none before. */
+  comparedWith: text,
+  notStored: text,
+  steps: v.array(STEP),
+});
+
+export type Cause = v.InferOutput<typeof CAUSE>;
+export type RecordedStep = v.InferOutput<typeof STEP>;
+export type RecordedCall = v.InferOutput<typeof CALL>;
+export type Origin = RecordedCall['origin'];
+export type Where = RecordedStep['where'];

@@ -1,0 +1,83 @@
+// What /proc tells of a client: the build that it belongs to, and when it ends.
+import { readIfPresent } from '../../base/files.ts';
+import { Lru } from '../../base/lru.ts';
+import type { Origin } from './format.ts';
+
+interface Process {
+  /** Unlike a pid, it is not used again. */
+  id: string;
+  name: string;
+  ended: boolean;
+  parent: number;
+  session: string;
+}
+
+const BUILD_TOOL = /^(g?make|ninja(-build)?|samu|n2|cmake|meson|scons|bazel|xmake|cargo|pip[\d.]*|uv)$/;
+const POLL_MS = 40;
+const MAX_WATCHED = 1024;
+
+function processOf(pid: number): Process | undefined {
+  const stat = pid > 0 ? readIfPresent(`/proc/${pid}/stat`)?.toString('latin1') : undefined;
+  if (!stat) return undefined;
+  const end = stat.lastIndexOf(')');
+  const fields = stat.slice(end + 2).split(' ', 20);
+  const name = stat.slice(stat.indexOf('(') + 1, end);
+  return {
+    id: `${pid}.${fields[19]}`,
+    name,
+    ended: fields[0] === 'Z',
+    parent: Number(fields[1]),
+    session: `${fields[3]}`,
+  };
+}
+
+export class Origins {
+  /** The outermost build tool at or above each process that was seen; false for none. */
+  readonly #known = new Lru<string, Origin | false>(512);
+
+  /** `tool` names a client that is a build tool itself. */
+  of(pid: number, tool?: string): Origin {
+    const client = processOf(pid);
+    return (client && this.#above(client, tool)) || { id: `session ${client?.session}` };
+  }
+
+  /** One process may build many times, as with `--watch`. */
+  restart(pid: number, tool: string): void {
+    const client = processOf(pid);
+    if (client && this.of(pid, tool).id.startsWith(client.id))
+      this.#known.set(client.id, { id: `${client.id}.${Date.now()}`, tool });
+  }
+
+  #above(process: Process, ownName?: string): Origin | false {
+    const known = this.#known.get(process.id);
+    if (known || (known === false && !ownName)) return known;
+    const parent = processOf(process.parent);
+    const tool = ownName ?? (BUILD_TOOL.test(process.name) ? process.name : undefined);
+    return this.#known.set(process.id, (parent && this.#above(parent)) || (tool ? { id: process.id, tool } : false));
+  }
+}
+
+/** A client that is declined becomes the plain compiler, so its end gives the time that the bypass cost. */
+export class Exits {
+  readonly #watched = new Set<{ pid: number; id: string; ended(): void }>();
+  #timer: NodeJS.Timeout | undefined;
+
+  watch(pid: number, ended: () => void): void {
+    const id = this.#watched.size < MAX_WATCHED ? processOf(pid)?.id : undefined;
+    if (!id) return;
+    this.#watched.add({ pid, id, ended });
+    this.#timer ??= setInterval(() => this.poll(), POLL_MS).unref();
+  }
+
+  poll(): void {
+    for (const watched of this.#watched) {
+      const now = processOf(watched.pid);
+      if (now?.id === watched.id && !now.ended) continue;
+      this.#watched.delete(watched);
+      watched.ended();
+    }
+    if (this.#watched.size > 0) return;
+    clearInterval(this.#timer);
+    this.#timer = undefined;
+  }
+}
