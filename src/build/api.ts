@@ -37,6 +37,11 @@ export interface BuildStep {
   ms: number;
   /** What the tool printed. */
   messages: string;
+  /** `farm` if any part of it ran there; `store` or `shared` if all of it was found. Unset when the plain tool ran. */
+  where?: 'local' | 'farm' | 'store' | 'shared' | undefined;
+  /** To and from the farm and shared caches. */
+  sentBytes?: number | undefined;
+  receivedBytes?: number | undefined;
 }
 
 export interface BuildOutput {

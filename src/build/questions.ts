@@ -1,6 +1,7 @@
 // What a build asks of the server, as JSON. Both ends are always the same version of Kiln.
 import type { Digest } from '../base/digest.ts';
 import type { RootFolders } from '../base/roots.ts';
+import type { BuildStep } from './api.ts';
 import type { Action } from './model.ts';
 
 /** Proof that a step made `digest` at `output`, and of all that it depended on. */
@@ -24,7 +25,7 @@ export interface Wanted {
 
 export type Freshness = 'unchanged' | 'restored' | 'stale';
 
-export interface Stepped {
+export interface Stepped extends Pick<BuildStep, 'where' | 'sentBytes' | 'receivedBytes'> {
   status: number;
   messages: string;
   cached: boolean;

@@ -94,7 +94,8 @@ export class Runner {
     const made = stepped?.status === 0 && statOf(path.resolve(root, output))?.isFile();
     const state = made ? (stepped.cached ? 'cached' : 'ran') : mayFail ? 'split' : 'failed';
     const step: BuildStep = { kind, label, command, state, startMs, ms, messages: stepped?.messages ?? '' };
-    this.steps.push(step);
+    const { where, sentBytes, receivedBytes } = stepped ?? {};
+    this.steps.push(where ? Object.assign(step, { where, sentBytes, receivedBytes }) : step);
     this.#ahead.delete(idOf(action));
     this.#ran.count += 1;
     this.#ran.ms += ms;

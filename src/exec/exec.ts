@@ -10,7 +10,8 @@ import { askForAnswer } from '../server/client.ts';
 import { type Ran, runCommand } from './command.ts';
 import { listInputs } from './inputs.ts';
 import { describeJob, type ExecOptions, type Job } from './job.ts';
-import { contentsOf, execKey, localProgram, rootsOf } from './key.ts';
+import { contentsOf, execKey, execOutline, localProgram, rootsOf } from './key.ts';
+import type { Ended } from './record.ts';
 import type { Draft, Question } from './serve.ts';
 import { outermost, readTree, type Tree } from './tree.ts';
 import { takeTurn } from './turn.ts';
@@ -34,10 +35,12 @@ interface Keyed {
   holds(): Promise<boolean>;
 }
 
-async function ask({ cwd, options }: Job, question: Question) {
-  const reply = await askForAnswer('exec', [JSON.stringify(question)], { cwd, signal: options.signal });
+const NO_SERVER = 'the server is not available';
+
+async function ask({ cwd, options, about }: Job, question: Question | Ended) {
+  const reply = await askForAnswer('exec', [JSON.stringify({ ...question, about })], { cwd, signal: options.signal });
   options.signal?.throwIfAborted();
-  if (!reply) throw new Bypass('the server is not available');
+  if (!reply) throw new Bypass(NO_SERVER);
   if (reply.status !== 0 && question.ask !== 'restore') throw new Bypass(reply.stderr.toString());
   return reply;
 }
@@ -61,6 +64,11 @@ async function keyFor(job: Job): Promise<Keyed> {
       texts: options.keys ?? [],
       extraFiles: settings.extra_files.map((file) => files.content(file)),
     };
+    job.about.outline = execOutline(
+      parts,
+      rootsOf(job.spellings),
+      job.tools.map(([name = '']) => name),
+    );
     return execKey(parts, rootsOf(job.spellings));
   };
   const key = await compute();
@@ -142,9 +150,15 @@ export async function exec(options: ExecOptions): Promise<ExecResult> {
       job.stderr.write(restored.stderr);
       return { status: 0, hit: true };
     }
+    const at = Date.now();
     const ran = await run(job);
-    if (ran.status !== 0 || settings.readonly) return { status: ran.status, hit: false };
-    if (keyed) notStored ??= await reasonFrom(job, () => store(job, keyed, ran));
+    const ms = Date.now() - at;
+    if (settings.readonly) return { status: ran.status, hit: false };
+    if (keyed && ran.status === 0) notStored ??= await reasonFrom(job, () => store(job, keyed, ran));
+    // Waiting again for a server that does not start would be slow.
+    if (notStored !== NO_SERVER)
+      await reasonFrom(job, async () => void (await ask(job, { ask: 'ran', at, ms, status: ran.status, notStored })));
+    if (ran.status !== 0) return { status: ran.status, hit: false };
     return { status: 0, hit: false, ...(notStored === undefined ? {} : { notStored }) };
   } finally {
     state.release?.();

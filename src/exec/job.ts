@@ -1,4 +1,5 @@
 // What a caller asks of `exec`, checked and put in one form.
+import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { loadSettings } from '../base/config.ts';
 import { InputError } from '../base/errors.ts';
@@ -11,6 +12,7 @@ import { Store } from '../store/store.ts';
 import type { Streams } from './command.ts';
 import { nameOutputs } from './inputs.ts';
 import { spellingsOf } from './key.ts';
+import type { About } from './record.ts';
 
 export interface ExecOptions {
   /** The program and its arguments. No shell is involved. */
@@ -42,6 +44,7 @@ export interface Job extends Streams {
   tools: string[][];
   spellings: string[];
   files: FileCache;
+  about: About;
 }
 
 function toolWords(tool: string, cwd: string): string[] {
@@ -68,6 +71,7 @@ export function describeJob(options: ExecOptions): Job {
     spellings,
     outputs: nameOutputs(options.outputs, spellings),
     tools: (options.tools ?? []).map((tool) => toolWords(tool, cwd)),
+    about: { id: randomUUID(), command: options.command, outputs: options.outputs },
     files: new FileCache(new Store(settings.dir)),
     stdout: options.stdout ?? process.stdout,
     stderr: options.stderr ?? process.stderr,

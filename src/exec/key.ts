@@ -4,6 +4,8 @@ import { type Environment, isInside, statOf, under } from '../base/files.ts';
 import { Roots } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { ABSENT, type FileCache } from '../engine/file-cache.ts';
+import { type Names, type Outline, outlineOf } from '../engine/record/outline.ts';
+import { Censor } from '../engine/record/secrets.ts';
 
 /** Changes whenever a stored result could be read wrongly by this version. */
 const EXEC_VERSION = 1;
@@ -48,10 +50,10 @@ export interface KeyParts {
   extraFiles: readonly string[];
 }
 
-export function execKey(parts: KeyParts, roots: Roots): Digest {
+function keyRecord(parts: KeyParts, roots: Roots) {
   const mask = (text: string): string => roots.text.mask(text);
   const variables = [...new Map(parts.variables)].sort(([a], [b]) => (a < b ? -1 : 1));
-  return digestOfRecord({
+  return {
     exec: EXEC_VERSION,
     command: parts.command.map(mask),
     inputs: parts.inputs.map(([name, content]) => [mask(name), content]),
@@ -61,5 +63,23 @@ export function execKey(parts: KeyParts, roots: Roots): Digest {
     variables: variables.map(([name, value]) => [name, value && name !== 'PWD' ? mask(value) : (value ?? null)]),
     texts: parts.texts,
     extraFiles: parts.extraFiles,
-  });
+  };
+}
+
+export function execKey(parts: KeyParts, roots: Roots): Digest {
+  return digestOfRecord(keyRecord(parts, roots));
+}
+
+/** What a miss is explained by. `tools` are the names of those in the key. */
+export function execOutline(parts: KeyParts, roots: Roots, tools: readonly string[]): Outline {
+  const { command, ...rest } = keyRecord(parts, roots);
+  // The server sees the inputs without roots.
+  const record = { ...rest, command: command.map((word) => word.replace(/\0[BW]/gi, '.')) };
+  const names: Names<typeof record> = {
+    inputs: (inputs) => inputs.map(([name = '', content]) => ['input', name.replace(/^\0[BW]/i, '.'), content]),
+    tools: (digests) => digests.map((digest, at) => ['tool', tools[at] ?? '', digest]),
+    texts: (texts) => [['key', 'text of --key', texts]],
+    extraFiles: (contents) => [['key', 'content of KILN_EXTRA_FILES', contents]],
+  };
+  return outlineOf(record, names, new Censor(process.env));
 }

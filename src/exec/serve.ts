@@ -48,7 +48,7 @@ export type Question =
 
 const answer = (status: number, stdout = '', stderr = ''): Compiled => ({ status, stdout, stderr });
 
-function surroundings(engine: Engine, { cwd, env }: Request) {
+export function surroundings(engine: Engine, { cwd, env }: Request) {
   const spellings = spellingsOf(cwd, env);
   return {
     spellings,
@@ -61,7 +61,7 @@ function surroundings(engine: Engine, { cwd, env }: Request) {
 async function restore(engine: Engine, request: Request, key: Digest, outputs: string[]): Promise<Compiled> {
   const { world, givens, spellings } = surroundings(engine, request);
   const fits = ({ trees }: StoredRun): boolean => trees.length === outputs.length && trees.every(staysInside);
-  const found = await engine.results.find(key, world, givens, fits);
+  const found = await engine.results.find(key, world, givens, fits, 'eager', request.recorder?.lookup);
   if (!found) return answer(1);
   const { trees, stdout, stderr } = found.result;
   const texts = await Promise.all([stdout, stderr].map(({ digest }) => engine.store.readBytes(digest)));
@@ -98,7 +98,8 @@ async function save(engine: Engine, request: Request, key: Digest, outputs: stri
     for (const entry of tree) if (entry.kind === 'file') await store.putFile(entry.digest, root + entry.name);
   }
   const run: StoredRun = { trees: draft.trees, stdout: await keep(draft.stdout), stderr: await keep(draft.stderr) };
-  await engine.results.save(key, world, facts, run);
+  const factsBlob = await engine.results.save(key, world, facts, run);
+  request.recorder?.stored(factsBlob);
 }
 
 export async function serveExec(engine: Engine, request: Request): Promise<Compiled> {

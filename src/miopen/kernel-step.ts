@@ -15,6 +15,9 @@ import { Bypass, Redo } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
 import { keyedVariables } from '../engine/environment.ts';
 import { eachFact, type Facts, World } from '../engine/facts.ts';
+import { extraFileParts, type Names, outlineOf, variableParts } from '../engine/record/outline.ts';
+import { Recorder } from '../engine/record/recorder.ts';
+import { Censor } from '../engine/record/secrets.ts';
 import { type Request, Session } from '../engine/session.ts';
 import { outputOf, type Step } from '../engine/step.ts';
 import { HERE } from '../engine/trace.ts';
@@ -70,9 +73,31 @@ function openSession(engine: Engine, request: Request): Session {
   return new Session({ engine, request, settings, world, unit: `miopen ${argv.at(-1)}`, salt, givens });
 }
 
+/** The step's key is the call's. A source is compiled with many lists of options, and each is a kernel of its own. */
+function identify(session: Session, step: Step): void {
+  const { recorder, argv, env } = session.request;
+  if (!recorder) return;
+  const record = session.recordOf(step, step.key ?? {});
+  const names: Names<typeof record> = {
+    content(content) {
+      const [source, variables] = content as [string, string[]];
+      return [['source', argv.at(-1) ?? '', source], ...variableParts(variables)];
+    },
+    salt: (contents) => extraFileParts(session, contents as string[]),
+  };
+  recorder.slot = JSON.stringify([session.request.cwd, argv]);
+  recorder.identify({
+    context: session,
+    key: digestOfRecord(record),
+    outline: () => outlineOf(record, names, new Censor(env)),
+    family: () => session.unit,
+  });
+}
+
 async function compile(session: Session): Promise<Compiled> {
   const { engine, settings, tally } = session;
   const step = stepFor(session);
+  identify(session, step);
   const result = await session.run(step);
   if (result.status !== 0) {
     engine.counters.add('failures');
@@ -98,15 +123,14 @@ async function compile(session: Session): Promise<Compiled> {
   return { status: 0, stdout: code.toString('latin1'), stderr: '' };
 }
 
-/** `argv` is a compile without `-o`, its source last. The code object is the answer's standard output. */
-export async function compileKernel(engine: Engine, request: Request, retries = 1): Promise<Compiled | Declined> {
+async function attempt(engine: Engine, request: Request, retries: number): Promise<Compiled | Declined> {
   let session: Session | undefined;
   try {
     session = openSession(engine, request);
     return await compile(session);
   } catch (error) {
     if (request.signal.aborted) return { reason: 'interrupted' };
-    if (error instanceof Redo && retries > 0) return await compileKernel(engine, request, retries - 1);
+    if (error instanceof Redo && retries > 0) return await attempt(engine, request, retries - 1);
     const reason = error instanceof Bypass ? error.reason : 'an error in Kiln';
     engine.counters.add(`bypass: ${reason}`);
     engine.log(`${request.argv.join(' ').slice(0, 500)}\n  ${errorMessage(error)}`);
@@ -114,4 +138,13 @@ export async function compileKernel(engine: Engine, request: Request, retries = 
   } finally {
     await session?.close();
   }
+}
+
+/** `argv` is a compile without `-o`, its source last. The code object is the answer's standard output. */
+export async function compileKernel(engine: Engine, request: Request): Promise<Compiled | Declined> {
+  const recorder = new Recorder(engine, request, 'kernel', 'kiln miopen');
+  recorder.source = request.argv.at(-1);
+  const outcome = await attempt(engine, { ...request, recorder }, 1);
+  await recorder.finish(outcome);
+  return outcome;
 }

@@ -11,7 +11,7 @@ import { answerBuild } from '../build/in-server/answer.ts';
 import { type Compiled, compile, type Declined } from '../drivers/compile.ts';
 import { Engine } from '../engine/engine.ts';
 import type { Request } from '../engine/session.ts';
-import { serveExec } from '../exec/serve.ts';
+import { serveRecordedExec } from '../exec/record.ts';
 import { compileKernel } from '../miopen/kernel-step.ts';
 import { cleanIfDue } from '../store/upkeep.ts';
 import { type Command, decodeRequest, FRAME, frame, MAX_REQUEST_BYTES, type Message, type Work } from './protocol.ts';
@@ -36,7 +36,7 @@ export interface Status {
 const WORK: Record<Work, (engine: Engine, request: Request) => Promise<Compiled | Declined>> = {
   compile,
   build: answerBuild,
-  exec: serveExec,
+  exec: serveRecordedExec,
   kernel: compileKernel,
 };
 
@@ -142,6 +142,7 @@ export class Server {
     const engine = this.#engine;
     this.#upkeep = this.#upkeep.then(() =>
       engine.tryStoring(async () => {
+        await engine.journal.flush();
         engine.counters.flush();
         this.#settings = loadSettings(this.#latest.env, this.#latest.cwd);
         // The user's config.toml now names another store. The next compile starts a server for it.

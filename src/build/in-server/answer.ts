@@ -6,8 +6,7 @@ import { Bypass } from '../../engine/bypass.ts';
 import type { Engine } from '../../engine/engine.ts';
 import type { Request } from '../../engine/session.ts';
 import type { Questions } from '../questions.ts';
-import { seal, survey } from './seals.ts';
-import { step } from './steps.ts';
+import { recordedSeal, recordedStep, recordedSurvey } from './record.ts';
 
 type Answerers = {
   [Topic in keyof Questions]: (
@@ -17,7 +16,7 @@ type Answerers = {
   ) => Promise<Questions[Topic]['answer'] | Declined>;
 };
 
-const ANSWERERS: Answerers = { survey, step, seal };
+const ANSWERERS: Answerers = { survey: recordedSurvey, step: recordedStep, seal: recordedSeal };
 
 /** Never fails: a build that is declined runs the plain tool. */
 export async function answerBuild(engine: Engine, request: Request): Promise<Compiled | Declined> {

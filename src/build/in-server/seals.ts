@@ -41,6 +41,7 @@ export async function survey(
   engine: Engine,
   request: Request,
   { wanted, restore }: Questions['survey']['ask'],
+  settled: (output: string, savedMs: number) => void,
 ): Promise<Freshness[]> {
   const { recache, verify } = loadSettings(request.env, request.cwd);
   if (recache || verify) return wanted.map(() => 'stale');
@@ -60,7 +61,10 @@ export async function survey(
     for (const seal of engine.store.readEntry<Seal[]>(keyOf(one)) ?? []) {
       if (!(await holds(seal))) continue;
       const isStored = engine.store.keep(seal.artifact.digest);
-      if (isOnDisk(engine, one.output, seal.artifact)) return 'unchanged';
+      if (isOnDisk(engine, one.output, seal.artifact)) {
+        settled(one.output, 0);
+        return 'unchanged';
+      }
       if (!restore || !isStored) continue;
       request.signal.throwIfAborted();
       fs.mkdirSync(path.dirname(one.output), { recursive: true });
@@ -69,6 +73,7 @@ export async function survey(
       verdicts.clear();
       engine.counters.add('hits');
       engine.counters.add('saved ms', seal.cpuMs);
+      settled(one.output, seal.cpuMs);
       return 'restored';
     }
     return 'stale';

@@ -26,7 +26,14 @@ const textOf = ({ stdout, stderr }: Messages): string => Buffer.from(stdout + st
 /** Whether a stored result holds now, and if its output is the file on disk, the answer that says so. */
 async function lookUp(context: Context, key: string, output: string): Promise<{ stored: boolean; current?: Stepped }> {
   const { engine, world, givens, settings } = context;
-  const found = await engine.results.find<WholeResult>(key, world, givens, () => true);
+  const found = await engine.results.find<WholeResult>(
+    key,
+    world,
+    givens,
+    () => true,
+    'eager',
+    context.request.recorder?.lookup,
+  );
   const [made, another] = found?.result.outputs ?? [];
   if (!found || !made || another || !isOnDisk(engine, output, made.artifact)) return { stored: Boolean(found) };
   const receipt = settings.readonly
