@@ -45,6 +45,19 @@ await build({
   define: { KILN_BUILD: JSON.stringify({ id, version }) },
 });
 
+// The script and the style that `kiln report` puts into its page.
+await build({
+  absWorkingDir: root,
+  entryPoints: ['src/report/page/main.ts', 'src/report/page/style.css'].map((file) => ({
+    in: file,
+    out: 'report-page',
+  })),
+  outdir: dist,
+  bundle: true,
+  minify: true,
+  target: 'es2022',
+});
+
 // `npm run lint` checks the types; this only writes them out for the library's users.
 const declare = [
   '--noCheck',

@@ -1,17 +1,16 @@
-// A build's steps in Chrome's trace event format, which Perfetto opens.
+// A build's steps as a trace. A step of which any part ran on the farm is on the farm's rows.
+import { traceOfSlices } from '../report/trace.ts';
 import type { BuildStep } from './api.ts';
 
-/** Steps that overlap in time get different rows. */
 export function traceOf(steps: readonly BuildStep[]): unknown {
-  const busyUntil: number[] = [];
-  const traceEvents = steps
-    .toSorted((a, b) => a.startMs - b.startMs || a.ms - b.ms)
-    .map(({ kind, label, command, state, startMs, ms }) => {
-      const free = busyUntil.findIndex((end) => end <= startMs);
-      const row = free < 0 ? busyUntil.length : free;
-      busyUntil[row] = startMs + ms;
-      const place = { ph: 'X', pid: 1, tid: row + 1, ts: startMs * 1000, dur: ms * 1000 };
-      return { name: `${kind} ${label}`, cat: kind, ...place, args: { state, command } };
-    });
-  return { traceEvents, displayTimeUnit: 'ms' };
+  return traceOfSlices(
+    steps.map(({ kind, label, command, state, startMs, ms, where = 'local', sentBytes = 0, receivedBytes = 0 }) => ({
+      name: `${kind} ${label}`,
+      category: kind,
+      track: where === 'farm' ? 'farm' : 'local',
+      startMs,
+      ms,
+      args: { state, command, where, sentBytes, receivedBytes },
+    })),
+  );
 }

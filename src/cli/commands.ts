@@ -8,6 +8,8 @@ export const COMMANDS = new Map<string, () => Promise<{ register(program: Comman
   ['exec', () => import('./exec.ts')],
   ['miopen', () => import('./miopen.ts')],
   ['toolchain', () => import('./toolchain.ts')],
+  ['why', () => import('./why.ts')],
+  ['report', () => import('./report.ts')],
   ['stats', () => import('./stats.ts')],
   ['cache', () => import('./cache.ts')],
   ['server', () => import('./server.ts')],

@@ -1,0 +1,87 @@
+// A report as a summary for a CI job. Names and messages go into code spans and fences, where no markup,
+// link or mention takes effect.
+import { formatSize } from '../base/units.ts';
+import type { Report, ReportCall, Share } from './model.ts';
+import { count, formatTime, outcomesOf, placesOf, printable } from './phrases.ts';
+
+const ROWS = 10;
+const LONGEST_CELL = 300;
+
+function fenceFor(text: string, shortest: number): string {
+  return '`'.repeat((text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length + 1), shortest));
+}
+
+/** For a table cell. Renderers disagree on a bar after a backslash, so that backslash is spelled out. */
+function code(whole: string): string {
+  const cut = whole.length > LONGEST_CELL ? `${whole.slice(0, LONGEST_CELL)}…` : whole;
+  const text = printable(cut).replaceAll('\\|', '\\u005c|').replaceAll('|', '\\|');
+  return `${fenceFor(text, 1)} ${text} ${fenceFor(text, 1)}`;
+}
+
+/** A heading that ends in a colon is of a column of figures. */
+function table(title: string, headings: string[], rows: string[][]): string[] {
+  if (rows.length === 0) return [];
+  const line = (cells: string[]): string => `| ${cells.join(' | ')} |`;
+  const rule = headings.map((heading) => (heading.endsWith(':') ? '--:' : '---'));
+  const more = rows.length > ROWS ? ['', `The first ${ROWS} are shown.`] : [];
+  const head = headings.map((heading) => heading.replace(/:$/, ''));
+  return ['', `### ${title}`, '', ...[head, rule, ...rows.slice(0, ROWS)].map(line), ...more];
+}
+
+function failure({ name, messages = '' }: ReportCall): string[] {
+  const lines = messages.trimEnd().replaceAll('\t', ' ').split('\n').map(printable);
+  const fence = fenceFor(messages, 3);
+  return ['', `### Failed: ${code(name)}`, '', `${fence}text`, ...lines, fence];
+}
+
+export function markdownOf(report: Report): string {
+  const { totals, calls, steps, criticalPath } = report;
+  const files = (positions: number[]): string[][] =>
+    positions
+      .flatMap((at) => calls[at] ?? [])
+      .map((call) => [code(call.name), formatTime(call.costMs), formatSize(call.peakBytes)]);
+  const shares = (all: Share[]): string[][] =>
+    all.map(({ name, steps: number, costMs, savedMs }) => [
+      code(name),
+      `${number}`,
+      formatTime(costMs),
+      formatTime(savedMs),
+    ]);
+  const longest = criticalPath.steps.flatMap((at) => steps[at] ?? []).sort((a, b) => b.ms - a.ms);
+  const lines = [
+    `## Kiln: ${formatTime(totals.savedMs)} saved, ${formatTime(totals.costMs)} spent`,
+    '',
+    `- ${count(totals.calls, 'call')} in ${formatTime(report.ms)}: ${outcomesOf(report)}.`,
+    `- Steps: ${placesOf(report)}.`,
+    `- Critical path: ${formatTime(criticalPath.ms)} in ${count(criticalPath.steps.length, 'step')}.`,
+    ...table(
+      'Causes of misses',
+      ['Cause', 'Calls:', 'Cost:', 'Cure'],
+      report.causes.map(({ text, calls: number, costMs, cure = '' }) => [
+        code(text),
+        `${number}`,
+        formatTime(costMs),
+        cure,
+      ]),
+    ),
+    ...table(
+      'Headers that caused most rebuilding',
+      ['Header', 'Calls:', 'Cost:'],
+      report.headers.map(({ name, calls: number, costMs }) => [code(name), `${number}`, formatTime(costMs)]),
+    ),
+    ...table('Slowest files', ['File', 'CPU time:', 'Memory:'], files(report.slowest)),
+    ...table('Hungriest files', ['File', 'CPU time:', 'Memory:'], files(report.hungriest)),
+    ...table('Time by architecture', ['Architecture', 'Steps:', 'Spent:', 'Saved:'], shares(report.architectures)),
+    ...table('Time by phase', ['Phase', 'Steps:', 'Spent:', 'Saved:'], shares(report.phases)),
+    ...table(
+      'Longest steps on the critical path',
+      ['File', 'Step', 'Where', 'Time:'],
+      longest.map(({ call, name, where, ms }) => [code(calls[call]?.name ?? ''), code(name), where, formatTime(ms)]),
+    ),
+    ...calls
+      .filter(({ outcome }) => outcome === 'failed')
+      .slice(0, ROWS)
+      .flatMap(failure),
+  ];
+  return `${lines.join('\n')}\n`;
+}

@@ -1,0 +1,105 @@
+// A build's report. `kiln report --json` prints it; the page, the trace and the summary are drawn from it.
+import type { RecordedCall, Where } from '../engine/record/format.ts';
+import type { Explained } from './wording.ts';
+
+export interface ReportCall extends Pick<RecordedCall, 'kind' | 'outcome' | 'outputs'> {
+  /** The source, else the output, else the command. */
+  name: string;
+  /** Since the start of the build. */
+  startMs: number;
+  ms: number;
+  /** The CPU time of the steps that ran; the elapsed time of those whose CPU time is not known. */
+  costMs: number;
+  savedMs: number;
+  peakBytes: number;
+  causes: Explained[];
+  moreCauses: number;
+  comparedWith?: string | undefined;
+  notStored?: { reason: string; cure: string | undefined } | undefined;
+  command?: string | undefined;
+  messages?: string | undefined;
+}
+
+export interface ReportStep {
+  /** A position in `calls`. */
+  call: number;
+  name: string;
+  phase: string;
+  /** Empty for a step that serves no single one. */
+  architecture: string;
+  where: Where;
+  /** Counted from 0 among the steps of the same `where`: a core, or a place on the farm. */
+  row: number;
+  startMs: number;
+  ms: number;
+  cpuMs: number;
+  savedMs: number;
+  peakBytes: number;
+  worker?: string | undefined;
+  sentBytes: number;
+  receivedBytes: number;
+  causes: Explained[];
+}
+
+export interface CauseGroup extends Explained {
+  calls: number;
+  /** A call with several causes is shared equally among them. */
+  costMs: number;
+  /** The costliest few. */
+  examples: string[];
+}
+
+export interface Share {
+  name: string;
+  steps: number;
+  costMs: number;
+  savedMs: number;
+}
+
+export interface Report {
+  version: 1;
+  /** Names are relative to this folder. */
+  root: string;
+  tool: string | undefined;
+  startedAt: string;
+  ms: number;
+  totals: Record<RecordedCall['outcome'], number> & {
+    calls: number;
+    costMs: number;
+    savedMs: number;
+    steps: Record<Where, number>;
+    sentBytes: number;
+    receivedBytes: number;
+  };
+  causes: CauseGroup[];
+  /** Each counts the whole cost of the calls that it made miss. */
+  headers: { name: string; calls: number; costMs: number }[];
+  architectures: Share[];
+  phases: Share[];
+  /** Positions in `calls`. */
+  slowest: number[];
+  hungriest: number[];
+  /** Positions in `steps`, first to last, and the time inside them. */
+  criticalPath: { steps: number[]; ms: number };
+  calls: ReportCall[];
+  steps: ReportStep[];
+}
+
+export const hasRun = ({ where }: { where: Where }): boolean => where === 'local' || where === 'farm';
+
+export const costOf = (step: ReportStep): number => (hasRun(step) ? step.cpuMs || step.ms : 0);
+
+export const PLACES: Record<Where, string> = {
+  local: 'this machine',
+  farm: 'the farm',
+  store: 'the store',
+  shared: 'a shared cache',
+};
+
+export const OUTCOMES: Record<RecordedCall['outcome'], [one: string, many: string]> = {
+  hit: ['hit', 'hits'],
+  partial: ['partial hit', 'partial hits'],
+  miss: ['miss', 'misses'],
+  bypass: ['bypass', 'bypasses'],
+  failed: ['failure', 'failures'],
+};

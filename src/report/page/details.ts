@@ -1,0 +1,42 @@
+// What the page says of one step and its call.
+import { formatSize } from '../../base/units.ts';
+import { hasRun, OUTCOMES, type Report, type ReportStep } from '../model.ts';
+import { formatTime, placeOf } from '../phrases.ts';
+import { type Child, el, prose } from './dom.ts';
+
+export function stepSummary({ calls }: Report, step: ReportStep): Child[] {
+  const call = calls[step.call];
+  const figures = [
+    `${formatTime(step.ms)} from ${formatTime(step.startMs)}`,
+    step.cpuMs > 0 && `${formatTime(step.cpuMs)} of CPU`,
+    step.peakBytes > 0 && formatSize(step.peakBytes),
+    !hasRun(step) && `${formatTime(step.savedMs)} saved`,
+  ];
+  return [
+    el('div.name', call?.name),
+    el('div', el('b', step.name), ` ${placeOf(step)}`),
+    el('div.muted', figures.filter(Boolean).join(' · ')),
+    step.causes.length > 0 && el('div', `This step: ${step.causes.map(({ text }) => text).join('; ')}`),
+    call?.causes[0] && el('div', `The call: ${call.causes[0].text}${call.causes.length > 1 ? ', and more' : ''}`),
+  ];
+}
+
+export function callDetails({ calls }: Report, position: number): Child[] {
+  const call = calls[position];
+  if (!call) return [];
+  const { name, outputs, outcome, costMs, savedMs, causes, moreCauses, notStored, command, messages } = call;
+  const cured = (text: string, cure?: string): HTMLElement =>
+    el('li', text, cure && prose('div.muted', `Cure: ${cure}`));
+  return [
+    el('div.name', name, outputs[0] !== name && outputs[0] && ` → ${outputs[0]}`),
+    el('div.muted', `${OUTCOMES[outcome][0]} · ${formatTime(costMs)} spent · ${formatTime(savedMs)} saved`),
+    el(
+      'ul',
+      ...causes.map(({ text, cure }) => cured(text, cure)),
+      moreCauses > 0 && el('li', `and ${moreCauses} more`),
+      notStored && cured(`not stored whole: ${notStored.reason}`, notStored.cure),
+    ),
+    command && el('pre', command),
+    messages && el('pre', messages),
+  ];
+}

@@ -1,0 +1,43 @@
+// The phrases that the text, the summary and the page have in common.
+import { formatDuration, formatSize } from '../base/units.ts';
+import { hasRun, OUTCOMES, PLACES, type Report, type ReportStep } from './model.ts';
+
+/** Steps are often shorter than `formatDuration` can tell apart. */
+export const formatTime = (ms: number): string => (ms < 999.5 ? `${Math.round(ms)} ms` : formatDuration(ms));
+
+export const count = (number: number, one: string, many = `${one}s`): string =>
+  `${number.toLocaleString('en')} ${number === 1 ? one : many}`;
+
+export function outcomesOf({ totals }: Report): string {
+  const kinds = Object.keys(OUTCOMES) as (keyof typeof OUTCOMES)[];
+  return kinds.flatMap((kind) => (totals[kind] > 0 ? count(totals[kind], ...OUTCOMES[kind]) : [])).join(', ');
+}
+
+/** Empty when nothing moved. */
+export function trafficOf({ sentBytes, receivedBytes }: Pick<ReportStep, 'sentBytes' | 'receivedBytes'>): string {
+  const moved = [
+    sentBytes > 0 && `${formatSize(sentBytes)} sent`,
+    receivedBytes > 0 && `${formatSize(receivedBytes)} received`,
+  ];
+  return moved.filter(Boolean).join(', ');
+}
+
+export function placeOf(step: ReportStep): string {
+  const details = [step.worker, trafficOf(step)].filter(Boolean).join(', ');
+  return `${hasRun(step) ? 'ran on' : 'from'} ${PLACES[step.where]}${details && ` (${details})`}`;
+}
+
+export function placesOf({ totals }: Report): string {
+  const places = (Object.keys(PLACES) as ReportStep['where'][]).filter((where) => totals.steps[where] > 0);
+  const parts = places.map(
+    (where) =>
+      `${totals.steps[where].toLocaleString('en')} ${hasRun({ where }) ? 'ran on' : 'came from'} ${PLACES[where]}`,
+  );
+  return [parts.join(', '), trafficOf(totals)].filter(Boolean).join('; ') || 'none';
+}
+
+/** Control characters in a name could move a terminal's cursor or turn its text around. */
+export function printable(text: string): string {
+  const spelled = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return text.replace(/[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu, spelled);
+}

@@ -1,0 +1,24 @@
+// Reads the journal back. A record that is damaged, cut short or of another shape is passed over.
+import * as v from 'valibot';
+import { listIfPresent, readIfPresent, statOf } from '../base/files.ts';
+import { recordsFolder, unframe } from '../engine/record/folder.ts';
+import { CALL, type RecordedCall } from '../engine/record/format.ts';
+
+/** Far above any file that a server writes. */
+const LARGEST_FILE = 256 << 20;
+
+/** In the order in which they started. */
+export function readCalls(storeDir: string): RecordedCall[] {
+  const folder = `${recordsFolder(storeDir)}/calls`;
+  const calls = new Map<string, RecordedCall>();
+  for (const name of listIfPresent(folder).sort()) {
+    const stats = statOf(`${folder}/${name}`);
+    if (!stats?.isFile() || stats.size > LARGEST_FILE) continue;
+    for (const line of String(readIfPresent(`${folder}/${name}`)).split('\n')) {
+      const call = line && unframe(line);
+      if (!v.is(CALL, call)) continue;
+      if (call.ms >= (calls.get(call.id)?.ms ?? 0)) calls.set(call.id, call);
+    }
+  }
+  return [...calls.values()].sort((a, b) => a.at - b.at);
+}

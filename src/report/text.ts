@@ -1,0 +1,65 @@
+// What `kiln why` prints.
+import { costOf, hasRun, OUTCOMES, type Report, type ReportCall, type ReportStep } from './model.ts';
+import { count, formatTime, outcomesOf, placeOf, placesOf, printable } from './phrases.ts';
+
+const SHOWN_CAUSES = 15;
+
+function table(rows: string[][], rightAligned: number[]): string[] {
+  const widths = rows[0]?.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0))) ?? [];
+  const pad = (cell: string, column: number): string =>
+    rightAligned.includes(column) ? cell.padStart(widths[column] ?? 0) : cell.padEnd(widths[column] ?? 0);
+  return rows.map((row) => `  ${row.map(pad).join('  ')}`.trimEnd());
+}
+
+const times = ({ costMs, savedMs }: Pick<ReportCall, 'costMs' | 'savedMs'>): string =>
+  `${formatTime(costMs)} spent, ${formatTime(savedMs)} saved`;
+
+function stepRow(step: ReportStep): string[] {
+  const why = hasRun(step) ? step.causes.map(({ text }) => text).join('; ') : 'saved';
+  return [step.name, placeOf(step), formatTime(hasRun(step) ? costOf(step) : step.savedMs), why];
+}
+
+/** For a report of one call. */
+export function callLines({ calls: [call], steps }: Report): string[] {
+  if (!call) return [];
+  const { name, outputs, outcome, causes, moreCauses, comparedWith, notStored, messages } = call;
+  const [whole] = steps.filter((step) => step.name === 'whole');
+  const made = outputs[0] && outputs[0] !== name ? ` -> ${outputs[0]}` : '';
+  const lines = [`${name}${made}: ${OUTCOMES[outcome][0]}${whole ? ` ${placeOf(whole)}` : ''}; ${times(call)}`];
+  if (causes.length > 0) lines.push('', comparedWith ? `Why, compared with ${comparedWith}` : 'Why');
+  for (const { text, cure } of causes) lines.push(`  ${text}`, ...(cure ? [`    Cure: ${cure}`] : []));
+  if (moreCauses > 0) lines.push(`  and ${moreCauses} more`);
+  if (notStored && !causes.some(({ kind, subject }) => kind === 'unstored' && subject === notStored.reason)) {
+    lines.push('', `Not stored whole: ${notStored.reason}`, ...(notStored.cure ? [`  Cure: ${notStored.cure}`] : []));
+  }
+  if (!whole && outcome !== 'bypass' && steps.length > 0)
+    lines.push('', 'Steps', ...table(steps.toSorted((a, b) => a.startMs - b.startMs).map(stepRow), [2]));
+  if (outcome === 'failed' && messages) lines.push('', ...messages.trimEnd().replaceAll('\t', ' ').split('\n'));
+  return lines.map(printable);
+}
+
+export function buildLines(report: Report): string[] {
+  const { totals, causes, tool, ms, calls } = report;
+  const lines = [
+    `${count(totals.calls, 'call')}${tool ? ` by ${tool}` : ''} in ${formatTime(ms)}: ${outcomesOf(report)}; ${times(totals)}`,
+    `Steps: ${placesOf(report)}`,
+  ];
+  const rows = causes.slice(0, SHOWN_CAUSES).flatMap(({ text, cure, costMs, calls: number, examples }) => {
+    const named = examples.length === 1 && text.includes(` ${examples[0]} `);
+    const list = `${examples.join(', ')}${number > examples.length ? ', …' : ''}`;
+    const notes = [...(named ? [] : [list]), ...(cure ? [`Cure: ${cure}`] : [])];
+    return [[formatTime(costMs), count(number, 'call'), text], ...notes.map((note) => ['', '', `  ${note}`])];
+  });
+  const rest = causes.slice(SHOWN_CAUSES);
+  const restMs = rest.reduce((sum, { costMs }) => sum + costMs, 0);
+  if (rest.length > 0) rows.push([formatTime(restMs), '', `${count(rest.length, 'more cause')}; --json lists them`]);
+  if (rows.length > 0) lines.push('', 'Causes, by the time that they cost', ...table(rows, [0, 1]));
+  const unstored = calls.flatMap(({ notStored }) => notStored ?? []);
+  const reasons = new Map(unstored.map(({ reason, cure }) => [reason, cure]));
+  if (reasons.size > 0) lines.push('', 'Not stored whole, so they will miss again');
+  for (const [reason, cure] of reasons) {
+    const number = unstored.filter((one) => one.reason === reason).length;
+    lines.push(`  ${count(number, 'call')}: ${reason}`, ...(cure ? [`    Cure: ${cure}`] : []));
+  }
+  return lines.map(printable);
+}
