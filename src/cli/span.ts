@@ -5,7 +5,7 @@ import { InputError } from '../base/errors.ts';
 import { parseDuration } from '../base/units.ts';
 import type { RecordedCall } from '../engine/record/format.ts';
 import { count } from '../report/phrases.ts';
-import { buildsNear, endOf } from '../report/spans.ts';
+import { buildsIn, endOf } from '../report/spans.ts';
 import { ask } from '../server/client.ts';
 
 export interface SpanOptions {
@@ -48,8 +48,8 @@ export function chosenSpan(calls: readonly RecordedCall[], { build = '1', since 
   }
   if (!/^[1-9]\d*$/.test(build))
     throw new InputError(`--build is "${build}"; use 1 for the last build, 2 for the one before`);
-  const builds = buildsNear(calls, process.cwd());
-  const chosen = builds[Number(build) - 1];
+  const builds = buildsIn(calls);
+  const chosen = builds.at(-Number(build));
   if (!chosen)
     throw new InputError(
       `--build is ${build}, but the records hold ${count(builds.length, 'build')}; use a lower number`,

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { InputError } from '../base/errors.ts';
+import { formatDuration } from '../base/units.ts';
 import type { RecordedCall } from '../engine/record/format.ts';
 import { callFor, endOf } from '../report/spans.ts';
 import { reportOf } from '../report/summary.ts';
@@ -10,6 +11,9 @@ import { chosenSpan, recordedCalls, type SpanOptions, withSpanOptions } from './
 interface Options extends JsonOption, SpanOptions {
   last?: boolean;
 }
+
+/** A build with nothing to do leaves no record, so the last one may be older than the user thinks. */
+const LONG_AGO_MS = 600_000;
 
 function chosenCalls(all: RecordedCall[], output: string | undefined, options: Options): RecordedCall[] {
   const anyBuild = output !== undefined && options.build === undefined && options.since === undefined;
@@ -29,7 +33,11 @@ function chosenCalls(all: RecordedCall[], output: string | undefined, options: O
 
 async function why(output: string | undefined, options: Options): Promise<void> {
   const data = reportOf(chosenCalls(await recordedCalls(), output, options), process.cwd());
-  report(options, data, () => (data.calls.length === 1 ? callLines(data) : buildLines(data)));
+  const age = Date.now() - Date.parse(data.startedAt) - data.ms;
+  report(options, data, () => [
+    ...(age > LONG_AGO_MS ? [`This ended ${formatDuration(age)} ago.`] : []),
+    ...(data.calls.length === 1 ? callLines(data) : buildLines(data)),
+  ]);
 }
 
 export function register(program: Command): void {

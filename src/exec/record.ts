@@ -45,9 +45,18 @@ function open(engine: Engine, request: Request, { command, outputs, outline }: A
   return recorder;
 }
 
+function questionIn({ argv }: Request): ((Question | Ended) & { about?: About }) | undefined {
+  try {
+    return JSON.parse(argv[0] ?? '');
+  } catch {
+    // `serveExec` reports it.
+    return undefined;
+  }
+}
+
 export async function serveRecordedExec(engine: Engine, request: Request): Promise<Compiled> {
-  const question: (Question | Ended) & { about?: About } = JSON.parse(request.argv[0] ?? '');
-  const { about } = question;
+  const question = questionIn(request);
+  const about = question?.about;
   if (!about || question.ask === 'tool') return serveExec(engine, request);
   const recorder = running.get(about.id) ?? open(engine, request, about, 'key' in question ? question.key : undefined);
   running.delete(about.id);

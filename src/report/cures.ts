@@ -1,5 +1,5 @@
 // Every reason for which a call is not cached, or its result not stored: what it means, and what to do.
-// docs/launcher.md shows these rows, and a test keeps the source, this table and that page in step.
+// A test keeps these rows in step with the source. After changing one, run scripts/cures-pages.mjs.
 
 export interface Remedy {
   reasons: string[];
@@ -18,9 +18,13 @@ export const BYPASSES: Remedy[] = [
   row(
     'links',
     'a host link is not cached, though the compiles before it are',
-    'compile with `-c` and link in a call of its own',
+    'none is needed for a link alone; compile sources in calls of their own, with `-c`',
   ),
-  row('disabled', '`KILN_DISABLE` or `disable` in a settings file is on', 'turn it off'),
+  row(
+    'disabled',
+    '`KILN_DISABLE` or `disable` in a settings file is on',
+    'unset `KILN_DISABLE`, and remove `disable` from kiln.toml and config.toml',
+  ),
   row(
     'unknown compiler',
     'the program is missing, or does not answer as nvcc, gcc or clang does',
@@ -60,7 +64,7 @@ export const BYPASSES: Remedy[] = [
   row(
     'the output is not a regular file',
     'a link, folder or device is in its place',
-    'remove that, or name the file that it points to',
+    'remove what is there, or name the file that the link points to',
   ),
   row(
     'writes extra files',
@@ -82,13 +86,13 @@ export const BYPASSES: Remedy[] = [
   row(
     'response files past 16 levels or 8 MiB',
     'they are too large, or name each other in a circle',
-    'flatten or shorten them',
+    'flatten or shorten the files',
   ),
   row('too much output', 'a step printed more than 32 MiB', 'silence the warnings that repeat'),
   row(
     'tracing is not allowed here',
     '`ptrace` or seccomp filters are forbidden, or the server runs under a debugger',
-    'allow them (in Docker, `--cap-add SYS_PTRACE`), then run `kiln server stop`',
+    'allow `ptrace` and seccomp filters (in Docker, `--cap-add SYS_PTRACE`), then run `kiln server stop`',
   ),
   row('no C compiler to build the tracer', 'Kiln compiles its tracer on first use', 'install `gcc` or `clang`'),
   row('bad settings', 'a variable or a settings file has a wrong value', 'correct what the message names'),
@@ -103,9 +107,13 @@ export const NOT_STORED: Remedy[] = [
   row(
     'uses the date or time',
     '`__DATE__`, `__TIME__` or `__TIMESTAMP__` is expanded, or a wrapper runs `date`',
-    'remove it, or set `SOURCE_DATE_EPOCH` to fix the first two',
+    'drop `__DATE__`, `__TIME__` and `__TIMESTAMP__`; `SOURCE_DATE_EPOCH` fixes the first two',
   ),
-  row("asks for this machine's GPUs", '`-arch=native`, or hipcc without `--offload-arch`', 'name the architectures'),
+  row(
+    "asks for this machine's GPUs",
+    '`-arch=native`, or hipcc without `--offload-arch`',
+    'name the architectures, as in `-arch=sm_90` or `--offload-arch=gfx942`',
+  ),
   row(
     'an input changed during the compile',
     'a file was written while the compiler read it',
@@ -155,7 +163,7 @@ export const OF_EXEC: Remedy[] = [
   row(
     'another kind of file is in the place of an output',
     'a folder stands where a file was stored, or the reverse',
-    'remove it',
+    'remove the old output',
   ),
   row(
     'the command wrote more than 32 MiB of messages',

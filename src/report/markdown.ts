@@ -39,7 +39,7 @@ export function markdownOf(report: Report): string {
   const files = (positions: number[]): string[][] =>
     positions
       .flatMap((at) => calls[at] ?? [])
-      .map((call) => [code(call.name), formatTime(call.costMs), formatSize(call.peakBytes)]);
+      .map((call) => [code(call.name), formatTime(call.costMs), call.peakBytes ? formatSize(call.peakBytes) : '']);
   const shares = (all: Share[]): string[][] =>
     all.map(({ name, steps: number, costMs, savedMs }) => [
       code(name),

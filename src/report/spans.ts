@@ -34,15 +34,6 @@ export function buildsIn(calls: readonly RecordedCall[]): RecordedCall[][] {
   return runs.sort((a, b) => a.end - b.end).map((run) => run.calls);
 }
 
-/** Other projects may share the store, so the builds that worked in, below or above `folder` come first. Newest first. */
-export function buildsNear(calls: readonly RecordedCall[], folder: string): RecordedCall[][] {
-  const isNear = ({ cwd, source = cwd }: RecordedCall): boolean =>
-    isInside(folder, cwd) || isInside(cwd, folder) || isInside(folder, source);
-  const builds = buildsIn(calls).reverse();
-  const near = builds.filter((build) => build.some(isNear));
-  return near.length > 0 ? near : builds;
-}
-
 /** The latest call that made or compiled a file. Failing its path, the end of a path will do. */
 export function callFor(calls: readonly RecordedCall[], name: string, cwd: string): RecordedCall | undefined {
   const file = path.resolve(cwd, name);

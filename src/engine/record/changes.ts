@@ -11,6 +11,7 @@ export interface Comparison {
   changes: [fact: Fact, now: string][];
 }
 
+const MAX_TOOLS = 3;
 const PROGRAM = /\.(so[.\d]*|bc|profile)$|\/(bin|libexec)\//;
 const HEADER = /\.(h|hh|hpp|hxx|h\+\+|cuh|inc|inl|ipp|tcc|tpp|def|pch|gch)$|\/include\//;
 const SOURCE = /\.(cu|hip|cl|c|cc|cpp|cxx)$/;
@@ -83,7 +84,16 @@ export function causesOf(world: World, { facts, changes }: Comparison, fresh: Fa
     }
   });
   const edited = new Set(causes.filter(({ kind }) => kind !== 'time').map(({ subject }) => subject));
-  return causes.filter(({ kind, subject }) => kind !== 'time' || !edited.has(subject));
+  const telling = causes.filter(({ kind, subject }) => kind !== 'time' || !edited.has(subject));
+  const tools = telling.filter(({ kind }) => kind === 'tool');
+  if (tools.length === 0) return telling;
+  // A new toolchain brings hundreds of new files. Its first programs speak for them.
+  const folders = ['/usr/include', '/usr/lib', '/lib', world.roots.folder('T') ?? '/lib'];
+  const isLibrary = ({ subject = '' }: Cause): number => Number(/\.(so[.\d]*|bc)$/.test(subject));
+  return [
+    ...tools.sort((a, b) => isLibrary(a) - isLibrary(b)).slice(0, MAX_TOOLS),
+    ...telling.filter(({ kind, subject = '' }) => kind !== 'tool' && !folders.some((one) => isInside(one, subject))),
+  ];
 }
 
 /** Puts this checkout's folders back in place of the placeholders, and drops repeats. */

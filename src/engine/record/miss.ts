@@ -70,7 +70,8 @@ export function judge({ context }: Keyed, evidence: Evidence, fresh: Facts | und
   ];
   const telling = all.filter(({ kind, from, to }) => kind !== 'flag' || !NAMES_OUTPUT.test(to ?? from ?? ''));
   const causes = telling.length > 0 ? telling : all;
-  if (precedent?.notStored && !borrowed) causes.push({ kind: 'unstored', subject: precedent.notStored });
+  if (precedent?.notStored && !borrowed && keyChanges.length === 0)
+    causes.push({ kind: 'unstored', subject: precedent.notStored });
   if (causes.length > 0) return causes;
   return [{ kind: lost || (precedent && !precedent.notStored) ? 'evicted' : 'new' }];
 }

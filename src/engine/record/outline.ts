@@ -19,6 +19,7 @@ export interface Outline {
 
 const MAX_PARTS = 2000;
 const MAX_WORDS = 2000;
+const LONGEST_WORD = 500;
 const COMMAND = /^(argv|args|command)$/;
 /** Options whose value is the next argument. */
 const TAKES_VALUE =
@@ -54,7 +55,7 @@ export function outlineOf<Key extends object>(key: Key, names: Names<Key>, censo
   if (parts.length > MAX_PARTS) parts.push(['key', 'inputs', parts.splice(MAX_PARTS)]);
   const command: string[] = fields.find(([field]) => COMMAND.test(field))?.[1] ?? [];
   return {
-    words: censor?.words(command.slice(0, MAX_WORDS)) ?? [],
+    words: censor?.words(command.slice(0, MAX_WORDS)).map((word) => word.slice(0, LONGEST_WORD)) ?? [],
     parts: parts.map(([kind, subject, value]) => [kind, subject, brief(value)]),
   };
 }

@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import { type Digest, digestOfRecord } from '../../base/digest.ts';
 import { readIfPresent, temporaryBeside } from '../../base/files.ts';
 import { Lru } from '../../base/lru.ts';
+import { diskSpace } from '../../store/store.ts';
 import { frame, makeFolder, trim, unframe } from './folder.ts';
 import type { Outline } from './outline.ts';
 
@@ -50,7 +51,7 @@ export class Precedents {
   #pending: Sighting[] = [];
   /** Contents that have yet to be written, by file. */
   readonly #unwritten = new Map<string, unknown[]>();
-  /** Files written to each shard since it was trimmed. */
+  /** Bytes written to each shard since it was trimmed. */
   readonly #written = new Map<string, number>();
 
   constructor(private readonly records: string) {}
@@ -81,11 +82,12 @@ export class Precedents {
       try {
         if (!shards.has(shard)) await makeFolder(this.records, shard);
         shards.add(shard);
-        await fs.promises.writeFile(temporary, frame(content));
+        const text = frame(content);
+        await fs.promises.writeFile(temporary, text);
         // Renaming over a file makes ext4 write the new one out first.
         await fs.promises.rm(file, { force: true });
         await fs.promises.rename(temporary, file);
-        this.#written.set(shard, (this.#written.get(shard) ?? Number.POSITIVE_INFINITY) + 1);
+        this.#written.set(shard, (this.#written.get(shard) ?? Number.POSITIVE_INFINITY) + diskSpace(text.length));
       } catch {
         await fs.promises.rm(temporary, { force: true }).catch(() => {});
       }
@@ -93,7 +95,7 @@ export class Precedents {
     }
     for (const shard of shards) {
       // Once in a server's life, then each time that the shard may have grown by a twentieth.
-      if ((this.#written.get(shard) ?? 0) * 4096 < limit / SHARDS / 20) continue;
+      if ((this.#written.get(shard) ?? 0) < limit / SHARDS / 20) continue;
       this.#written.set(shard, 0);
       await trim(`${this.records}/${shard}`, (limit / SHARDS) * 0.95);
     }

@@ -113,6 +113,8 @@ export class Chart {
     for (const { label, top, height, steps } of this.#lanes) {
       use('muted');
       pen.fillText(label, 0, top + height / 2);
+      // Between its steps, the critical path waits for a core or for work outside Kiln.
+      if (top === AXIS) pen.fillRect(GUTTER, top + height / 2, width, 0.5);
       for (const step of steps) {
         if (step.startMs + step.ms < from || step.startMs > from + span) continue;
         const left = Math.max(GUTTER, GUTTER + (step.startMs - from) / scale);

@@ -26,7 +26,3 @@ export function button(label: string, action: () => void, name = label): HTMLEle
 export function prose(selector: string, text: string): HTMLElement {
   return el(selector, ...text.split('`').map((part, at) => (at % 2 ? el('code', part) : part)));
 }
-
-export function card(id: string, title: string, ...children: Child[]): HTMLElement {
-  return Object.assign(el('section.card', el('h2', title), ...children), { id });
-}

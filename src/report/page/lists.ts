@@ -3,7 +3,7 @@ import { formatSize } from '../../base/units.ts';
 import type { Report, Share } from '../model.ts';
 import { count, formatTime } from '../phrases.ts';
 import { colourOf, colourOfPhase } from './colours.ts';
-import { button, type Child, card, el, prose } from './dom.ts';
+import { button, type Child, el, prose } from './dom.ts';
 
 interface Row {
   label: string;
@@ -47,7 +47,7 @@ function ranked(id: string, title: string, rows: Row[], none: string, reveal: Re
   };
   extend(FIRST_ROWS);
   more.classList.add('more');
-  return card(id, title, rows.length > 0 ? list : el('p.muted', none), more);
+  return Object.assign(el('section.card', el('h2', title), rows.length > 0 ? list : el('p.muted', none), more), { id });
 }
 
 export function lists(report: Report, reveal: Reveal): HTMLElement[] {

@@ -32,7 +32,7 @@ document.body.append(
         '',
         'Elapsed',
         formatTime(report.ms),
-        `Critical path: ${formatTime(criticalPath.ms)} in ${count(criticalPath.steps.length, 'step')}`,
+        `Critical path: ${formatTime(criticalPath.ms)} in ${count(criticalPath.steps.length, 'step')}, ${formatTime(Math.max(0, report.ms - criticalPath.ms))} between them`,
       ),
       figure('', 'Calls', totals.calls.toLocaleString('en'), outcomesOf(report)),
     ),

@@ -4,7 +4,7 @@ import { count, formatTime } from '../phrases.ts';
 import { Chart, GUTTER } from './chart.ts';
 import { colourOf, FAMILIES } from './colours.ts';
 import { callDetails, stepSummary } from './details.ts';
-import { button, card, el } from './dom.ts';
+import { button, el } from './dom.ts';
 
 const SHORTEST_SPAN_MS = 10;
 
@@ -36,10 +36,9 @@ export class Timeline {
       button('Fit', () => this.#fit()),
     ];
     const hint = el('span.muted.hint', 'Ctrl + wheel zooms, dragging moves, a click explains');
-    const tools = el('div.tools', this.#status, this.#search, ...zoom);
-    this.element = card(
-      'timeline',
-      'Timeline',
+    const tools = el('div.tools', el('h2', 'Timeline'), this.#status, this.#search, ...zoom);
+    this.element = el(
+      'section.card.timeline',
       tools,
       canvas,
       el('div.legend', ...legend, hint),
