@@ -10,6 +10,9 @@ const { BYPASSES, NOT_STORED, OF_EXEC } = await import(`data:text/javascript,${e
 
 const PAGES = { 'docs/launcher.md': [BYPASSES, NOT_STORED], 'docs/explain.md': [OF_EXEC] };
 
+/** `npm run format` lines the columns up. */
+const unpadded = (text) => text.replace(/([ -])\1+/g, '$1');
+
 function table(remedies) {
   const rows = remedies.map(({ reasons, cause, cure }) => [reasons.join('; '), cause, cure]);
   return [['Reason', 'Cause', 'Cure'], ['---', '---', '---'], ...rows]
@@ -21,8 +24,8 @@ for (const [page, tables] of Object.entries(PAGES)) {
   const text = read(page).replace(/^\| Reason .*\n(\|.*\n)+/gm, () => table(tables.shift()));
   if (tables.length > 0) throw new Error(`${page} lacks a table whose first column is "Reason"`);
   if (!process.argv.includes('--check')) fs.writeFileSync(path.join(root, page), text);
-  else if (text !== read(page)) {
-    console.error(`${page} is out of date; run node scripts/cures-pages.mjs`);
+  else if (unpadded(text) !== unpadded(read(page))) {
+    console.error(`${page} is out of date; run node scripts/cures-pages.mjs, then npm run format`);
     process.exitCode = 1;
   }
 }

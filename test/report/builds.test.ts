@@ -33,7 +33,7 @@ test('one run of make, with the makes under it, is a build, and its causes are g
 
 test('kiln build: its compiles, links and settled outputs, and where each step was', async () => {
   const manifest = (define) =>
-    `[targets.app]\nkind = "program"\nsources = ["main.c", "k.c"]\noutput = "out/app"\ndefines = { A = ${define} }\n`;
+    `[targets.app]\nkind = "executable"\nsources = ["main.c", "k.c"]\noutput = "out/app"\ndefines = { A = ${define} }\n`;
   const p = new Explained({
     'k.c': SOURCE,
     'k.h': '#define K 1\n',
