@@ -2,6 +2,7 @@
 import { digestOfRecord } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import type { Roots } from '../base/roots.ts';
+import { CREDENTIAL_VARIABLE } from '../store/remote/variables.ts';
 
 /** Read by a driver, so their effect shows in its plan. */
 const DRIVER =
@@ -23,6 +24,15 @@ export function keyedVariables(env: Environment, roots: Roots, forDriver: boolea
   const matters = (name: string): boolean =>
     (TOOL.test(name) || (forDriver && DRIVER.test(name))) && !HARMLESS.test(name);
   return select(env, matters).map(([name, value]) => `${name}=${roots.text.mask(value)}`);
+}
+
+/** What a step is given on another machine: the variables that matter, and those that its driver added to the user's. */
+export function travellingVariables(env: Environment, usersOwn: Environment): Record<string, string> {
+  const matters = (name: string): boolean =>
+    TOOL.test(name) || DRIVER.test(name) || DISPLAY.test(name) || /^(PATH|PWD)$/.test(name);
+  const travels = (name: string): boolean =>
+    (matters(name) || env[name] !== usersOwn[name]) && !CREDENTIAL_VARIABLE.test(name);
+  return Object.fromEntries(select(env, travels));
 }
 
 /** Everything that decides how messages look. It counts only for a result that has messages. */

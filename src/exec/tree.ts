@@ -7,7 +7,7 @@ import { Bypass } from '../engine/bypass.ts';
 import { digestOfFile } from '../toolchain/content-id.ts';
 
 /** `name` is empty for the output itself, else it starts with a slash: add it to the output's path. */
-export type Entry =
+type Entry =
   | { name: string; kind: 'file'; mode: number; digest: Digest }
   | { name: string; kind: 'folder'; mode: number }
   | { name: string; kind: 'link'; target: string };
@@ -54,11 +54,6 @@ export function staysInside(tree: Tree): boolean {
     if (kind === 'folder') folders.add(name);
   }
   return tree.length > 0;
-}
-
-/** Differs after any write to a file, even one that puts back the old content and date. */
-export function stampOf(stats: fs.Stats | undefined): string {
-  return stats ? `${stats.dev} ${stats.ino} ${stats.size} ${stats.ctimeMs}` : '';
 }
 
 /** Also removes folders that were made read-only. */

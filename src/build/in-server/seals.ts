@@ -15,6 +15,7 @@ import { processorId } from '../../engine/machine.ts';
 import type { Request } from '../../engine/session.ts';
 import type { Freshness, Questions, Receipt, Wanted } from '../questions.ts';
 import { commonAndOwn, isOnDisk, NO_ROOTS } from './receipts.ts';
+import { listUses, markUsed } from './uses.ts';
 
 /** The key of a stored result that has nothing but facts. */
 interface Part {
@@ -26,14 +27,28 @@ interface Seal {
   parts: Part[];
   artifact: Artifact;
   cpuMs: number;
+  /** See uses.ts. */
+  uses: Digest;
 }
 
 const MAX_SEALS = 6;
+/** Whoever turns a kind of reuse off must not be left with an output that it made. */
+const LEVERS = ['token_keys', 'arch_reuse', 'detach_host', 'cut_off', 'snapshots', 'device_link'] as const;
 
 /** Holds all that a step's key has besides its command. The version of Kiln stands for the release rules' code. */
 function keyMaker(engine: Engine, { cwd, env }: Request): (wanted: Wanted) => Digest {
-  const extra = loadSettings(env, cwd).extra_files.map((file) => engine.files.content(file));
-  const place = digestOfRecord(['seal', BUILD.id, cwd, keyedVariables(env, NO_ROOTS, true), processorId(), extra]);
+  const settings = loadSettings(env, cwd);
+  const extra = settings.extra_files.map((file) => engine.files.content(file));
+  const levers = LEVERS.map((name) => settings[name]);
+  const place = digestOfRecord([
+    'seal',
+    BUILD.id,
+    cwd,
+    keyedVariables(env, NO_ROOTS, true),
+    processorId(),
+    extra,
+    levers,
+  ]);
   return ({ plan, output }) => digestOfRecord([place, plan, output]);
 }
 
@@ -60,6 +75,7 @@ export async function survey(
   const judge = async (one: Wanted): Promise<Freshness> => {
     for (const seal of engine.store.readEntry<Seal[]>(keyOf(one)) ?? []) {
       if (!(await holds(seal))) continue;
+      await markUsed(engine.store, seal.uses);
       const isStored = engine.store.keep(seal.artifact.digest);
       if (isOnDisk(engine, one.output, seal.artifact)) {
         settled(one.output, 0);
@@ -132,7 +148,8 @@ export async function seal(
     }
   }
   const key = keyMaker(engine, request)(wanted);
-  const fresh: Seal = { parts, cpuMs, artifact: { digest, executable: published.endsWith('x') } };
+  const uses = await listUses(engine.store, receipts);
+  const fresh: Seal = { parts, cpuMs, uses, artifact: { digest, executable: published.endsWith('x') } };
   const others = (engine.store.readEntry<Seal[]>(key) ?? []).filter(
     (other) => JSON.stringify(other.parts) !== JSON.stringify(parts),
   );
