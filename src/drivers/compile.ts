@@ -170,7 +170,7 @@ async function cached(engine: Engine, request: Request): Promise<Compiled | Decl
     if (request.signal.aborted) return { reason: 'interrupted' };
     const reason =
       error instanceof Bypass ? error.reason : error instanceof InputError ? 'bad settings' : 'an error in Kiln';
-    if (request.recorder) request.recorder.detail = error instanceof Bypass ? error.detail : errorMessage(error);
+    request.recorder?.declined(error);
     engine.counters.add(reason === 'the compile failed' ? 'failures' : `bypass: ${reason}`);
     engine.log(
       `${request.argv.join(' ').slice(0, 500)}\n  ${error instanceof Bypass ? error.message : (error as Error).stack}`,

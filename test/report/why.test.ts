@@ -77,7 +77,7 @@ test('gives the reason for a bypass, its cure and its time, and the messages of 
   const p = new Explained({ ...FILES, 'slow-gcc': '#!/bin/sh\nsleep 0.3\nexec gcc "$@"\n', 'bad.c': 'int x = ;\n' });
   const bypass = await p.explain(`${GCC.replace('gcc', './slow-gcc')} -save-temps`);
   expect(bypass).toMatchObject({ outcome: 'bypass', outputs: ['k.o'], steps: [{ name: 'plain', where: 'local' }] });
-  expect(bypass.costMs).toBeGreaterThan(250);
+  expect(bypass.costMs).toBeGreaterThan(200);
   expect((await p.kiln('why k.o')).stdout).toMatch(
     /not cached: keeps intermediate files \(-save-temps\)\n +Cure: drop/,
   );

@@ -39,7 +39,7 @@ export async function recordedStep(engine: Engine, request: Request, action: Act
     const steps = await recorder.finish(stepped);
     return 'reason' in stepped ? stepped : { ...stepped, ...whereabouts(steps) };
   } catch (error) {
-    if (error instanceof Bypass) recorder.detail = error.detail;
+    recorder.declined(error);
     await recorder.finish({ reason: error instanceof Bypass ? error.reason : 'an error in Kiln' });
     throw error;
   }

@@ -14,7 +14,8 @@ export function recordsFolder(storeDir: string): string {
 export async function makeFolder(records: string, name: string): Promise<void> {
   // Made apart, so that a store which has been removed does not come back private.
   await fs.promises.mkdir(records, { mode: 0o700 }).catch(() => {});
-  if (statOf(records)) await fs.promises.mkdir(`${records}/${name}`, { recursive: true });
+  if (statOf(records, false)?.uid !== process.getuid?.()) throw new Error(`${records} is not this user's`);
+  await fs.promises.mkdir(`${records}/${name}`, { recursive: true });
 }
 
 export function frame(value: unknown): string {

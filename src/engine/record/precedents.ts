@@ -2,7 +2,7 @@
 // results, so that they outlive an eviction and can tell of it.
 import fs from 'node:fs';
 import { type Digest, digestOfRecord } from '../../base/digest.ts';
-import { readIfPresent, temporaryBeside } from '../../base/files.ts';
+import { readIfPresent } from '../../base/files.ts';
 import { Lru } from '../../base/lru.ts';
 import { diskSpace } from '../../store/store.ts';
 import { frame, makeFolder, trim, unframe } from './folder.ts';
@@ -78,18 +78,18 @@ export class Precedents {
     const shards = new Set<string>();
     for (const [name, content] of [...this.#unwritten]) {
       const file = `${this.records}/${name}`;
-      const [shard, temporary] = [name.slice(0, name.lastIndexOf('/')), temporaryBeside(file)];
+      const shard = name.slice(0, name.lastIndexOf('/'));
       try {
         if (!shards.has(shard)) await makeFolder(this.records, shard);
         shards.add(shard);
-        const text = frame(content);
-        await fs.promises.writeFile(temporary, text);
-        // Renaming over a file makes ext4 write the new one out first.
+        // A half-written file fails its checksum, so no temporary is needed, and a killed server leaves none.
+        // Writing over the old file would make ext4 write the new one out at once.
         await fs.promises.rm(file, { force: true });
-        await fs.promises.rename(temporary, file);
+        const text = frame(content);
+        await fs.promises.writeFile(file, text);
         this.#written.set(shard, (this.#written.get(shard) ?? Number.POSITIVE_INFINITY) + diskSpace(text.length));
       } catch {
-        await fs.promises.rm(temporary, { force: true }).catch(() => {});
+        // The next miss of this output is explained less well.
       }
       if (this.#unwritten.get(name) === content) this.#unwritten.delete(name);
     }

@@ -59,22 +59,25 @@ export class Origins {
 
 /** A client that is declined becomes the plain compiler, so its end gives the time that the bypass cost. */
 export class Exits {
-  readonly #watched = new Set<{ pid: number; id: string; ended(): void }>();
+  readonly #watched = new Set<{ pid: number; id: string; at: number; ended(startedAt: number): void }>();
   #timer: NodeJS.Timeout | undefined;
 
-  watch(pid: number, ended: () => void): void {
+  watch(pid: number, ended: (startedAt: number) => void): void {
     const id = this.#watched.size < MAX_WATCHED ? processOf(pid)?.id : undefined;
     if (!id) return;
-    this.#watched.add({ pid, id, ended });
+    this.#watched.add({ pid, id, at: Date.now(), ended });
     this.#timer ??= setInterval(() => this.poll(), POLL_MS).unref();
   }
 
   poll(): void {
     for (const watched of this.#watched) {
       const now = processOf(watched.pid);
-      if (now?.id === watched.id && !now.ended) continue;
+      const runs = now?.id === watched.id && !now.ended;
+      // Under its own name the C client has yet to start the compiler.
+      if (runs && now.name === 'client') watched.at = Date.now();
+      if (runs) continue;
       this.#watched.delete(watched);
-      watched.ended();
+      watched.ended(watched.at);
     }
     if (this.#watched.size > 0) return;
     clearInterval(this.#timer);

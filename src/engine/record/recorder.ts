@@ -3,8 +3,10 @@ import path from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import { loadSettings } from '../../base/config.ts';
 import type { Digest } from '../../base/digest.ts';
+import { errorMessage } from '../../base/errors.ts';
 import { statOf } from '../../base/files.ts';
 import { SETTINGS } from '../../base/settings.ts';
+import { Bypass } from '../bypass.ts';
 import type { Engine } from '../engine.ts';
 import type { Facts } from '../facts.ts';
 import { type Lookup, newLookup } from '../results.ts';
@@ -38,13 +40,12 @@ export class Recorder {
   /** Names what the call makes, from one build to the next. By default, its first output does. */
   slot: string | undefined;
   notStored: string | undefined;
-  /** What lay behind the reason for a bypass. */
-  detail = '';
   at = Date.now();
   readonly #origin: Origin;
   #hit: { savedMs: number } | undefined;
   #stored: { facts: Digest | undefined } | undefined;
   #evidence: Promise<Evidence | undefined> | undefined;
+  #detail = '';
   #facts: Facts | undefined;
 
   /** `tool` names a client that is a build tool itself. Any other client becomes the plain compiler if it is declined. */
@@ -77,6 +78,11 @@ export class Recorder {
   sawSteps(facts: Facts, unstable: string | undefined): void {
     this.#facts = facts;
     this.notStored ??= unstable;
+  }
+
+  /** Keeps what lay behind the reason for a bypass. */
+  declined(error: unknown): void {
+    this.#detail = error instanceof Bypass ? error.detail : errorMessage(error);
   }
 
   stored(facts?: Digest): void {
@@ -152,7 +158,7 @@ export class Recorder {
     const censor = new Censor(request.env);
     const safe = (text = ''): string | undefined => cut(censor.text(stripVTControlCharacters(text))) || undefined;
     const command = cut(censor.words(request.argv.slice(0, MAX_TEXT)).join(' '));
-    const detail = safe(this.detail);
+    const detail = safe(this.#detail);
     if ('reason' in ending && ending.reason !== 'the compile failed')
       return {
         ...call,
@@ -220,11 +226,10 @@ export class Recorder {
 
   #timePlainRun(call: RecordedCall, limit: number): void {
     const { journal } = this.engine;
-    const at = Date.now();
-    journal.exits.watch(this.request.pid, () => {
+    journal.exits.watch(this.request.pid, (at) => {
       const ms = Math.max(0, Date.now() - at);
       const plain = { name: 'plain', where: 'local', at, ms, causes: call.causes } as const;
-      journal.add({ ...call, ms: call.ms + ms, steps: [...call.steps, plain] }, limit);
+      journal.add({ ...call, ms: Math.max(call.ms, at + ms - call.at), steps: [...call.steps, plain] }, limit);
     });
   }
 }
