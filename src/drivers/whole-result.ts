@@ -116,7 +116,10 @@ export async function restoreWhole(
       ? (file: string): boolean => expected.includes(file)
       : namedOutputs(expandResponseFiles(request.argv.slice(1), request.cwd), request.env, request.cwd);
     const allowed = outputs.every(({ path, artifact }) => isStored(artifact) && named(world.locate(path)));
-    if (!allowed) engine.counters.add('results refused for their outputs');
+    if (!allowed) {
+      engine.counters.add('results refused for their outputs');
+      request.recorder?.refused('it came from elsewhere, and has an output that the command does not name');
+    }
     return allowed && outputs.length > 0 && typeof stdout === 'string' && typeof stderr === 'string';
   };
   const found = await engine.results.find(key, world, givens, accept, 'eager', request.recorder?.lookup);

@@ -71,7 +71,10 @@ async function restore(engine: Engine, request: Request, key: Digest, outputs: s
   const placements = trees.map((tree, at) => ({ target: under(request.cwd, outputs[at] ?? ''), tree }));
   // A command that left files alone when it ran would leave newer ones alone too, so they are not Kiln's to remove.
   const hadLeftovers = found.facts.some(([kind]) => kind === 'file');
-  if (hadLeftovers && placements.some(wouldRemoveFiles)) return answer(1);
+  if (hadLeftovers && placements.some(wouldRemoveFiles)) {
+    request.recorder?.refused('restoring it would remove files that the command may leave alone');
+    return answer(1);
+  }
   await restoreOutputs(engine.store, placements, request.signal);
   engine.counters.add('hits');
   const [out, err] = [stdout, stderr].map(({ masked }, at) => {

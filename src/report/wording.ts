@@ -69,6 +69,8 @@ function textOf({ kind, subject: whole = '', change = 'changed', from, to, detai
       return 'seen for the first time';
     case 'evicted':
       return 'its stored result is gone: evicted, cleared or damaged';
+    case 'refused':
+      return `the stored result was not used: ${detail}`;
     case 'unstored':
       return `the last result was not stored: ${whole}`;
     case 'bypass':

@@ -61,6 +61,8 @@ test('kiln build: its compiles, links and settled outputs, and where each step w
   p.write({ 'kiln.toml': manifest(2) });
   await p.kiln('build');
   expect(texts((await p.json('why k.c')).calls[0])).toEqual(['flag -DA=1 became -DA=2']);
+  await p.kiln('build', { env: { KILN_VERIFY: '1' } });
+  expect(texts(await p.json('why'))).toEqual(['1 setting KILN_VERIFY is on']);
 });
 
 test('kiln exec: the input, the argument, the variable, and a result that was not stored', async () => {
@@ -78,6 +80,14 @@ test('kiln exec: the input, the argument, the variable, and a result that was no
   ]);
   const { notStored } = await p.explain('exec --in in.txt --out never -- true');
   expect(notStored).toEqual({ reason: 'an output is missing: never', cure: expect.stringContaining('--out') });
+});
+
+test('kiln exec: a result that would remove a file is refused, not evicted', async () => {
+  const p = new Explained({ 'in.txt': '1', 'out/old': '' });
+  const command = 'exec --in in.txt --out out -- cp in.txt out/copy';
+  await p.kiln(command);
+  p.write({ 'out/mine': '' });
+  expect((await p.explain(command)).causes).toMatchObject([{ kind: 'refused' }]);
 });
 
 test('kiln miopen: a kernel is a call', async () => {

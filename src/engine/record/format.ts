@@ -10,7 +10,7 @@ const CAUSE = v.object({
     ...(['source', 'header', 'input', 'appeared', 'link', 'listing', 'time', 'tool'] as const),
     ...(['flag', 'variable', 'setting', 'folder', 'processor', 'key'] as const),
     ...(['path', 'display', 'unit', 'architectures'] as const),
-    ...(['new', 'evicted', 'unstored', 'bypass', 'failed'] as const),
+    ...(['new', 'evicted', 'refused', 'unstored', 'bypass', 'failed'] as const),
     ...(['upstream', 'options', 'positions', 'always'] as const),
   ]),
   /** An absolute path, a name or a reason. */

@@ -24,7 +24,6 @@ const MAX_CAUSES = 20;
 const MAX_TEXT = 2000;
 const MAX_OUTPUTS = 20;
 const OF_FILES = /^(source|header|input|appeared|link|listing|tool)$/;
-const RECACHE: Cause = { kind: 'setting', subject: 'KILN_RECACHE', detail: 'is on' };
 
 const cut = (text: string): string => (text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}…` : text);
 
@@ -46,6 +45,7 @@ export class Recorder {
   #stored: { facts: Digest | undefined } | undefined;
   #evidence: Promise<Evidence | undefined> | undefined;
   #detail = '';
+  #refusal: Cause | undefined;
   #facts: Facts | undefined;
 
   /** `tool` names a client that is a build tool itself. Any other client becomes the plain compiler if it is declined. */
@@ -83,6 +83,11 @@ export class Recorder {
   /** Keeps what lay behind the reason for a bypass. */
   declined(error: unknown): void {
     this.#detail = error instanceof Bypass ? error.detail : errorMessage(error);
+  }
+
+  /** A result holds, but is not to be used here. */
+  refused(detail: string): void {
+    this.#refusal = { kind: 'refused', detail };
   }
 
   stored(facts?: Digest): void {
@@ -149,7 +154,7 @@ export class Recorder {
       return { ...call, outcome: 'hit', causes: [], steps: [step, ...this.steps.entries.map(({ record }) => record)] };
     }
     const evidence = await this.missed();
-    const forced = this.keyed?.context.settings.recache ? RECACHE : undefined;
+    const forced = this.#forcedBy();
     const comparable = evidence?.precedent?.steps ?? (evidence?.comparison || kind === 'kernel' ? [] : undefined);
     this.steps.explain(comparable, forced);
     const steps = this.steps.entries.map(({ record, search }) => {
@@ -173,7 +178,7 @@ export class Recorder {
     const reused = steps.some(({ where }) => where === 'store' || where === 'shared');
     const outcome = !reused ? 'miss' : kind === 'kernel' ? 'hit' : 'partial';
     if (outcome === 'hit') return { ...call, outcome, causes: [], steps };
-    const causes = forced ? [forced] : this.#causes(evidence, steps);
+    const causes = [forced ?? this.#refusal ?? this.#causes(evidence, steps)].flat();
     return {
       ...call,
       ...{ outcome, command, messages, causes: causes.slice(0, MAX_CAUSES) },
@@ -182,6 +187,14 @@ export class Recorder {
       notStored: this.#whyNotStored(),
       steps,
     };
+  }
+
+  /** The setting that keeps every stored result from being used, if one does. */
+  #forcedBy(): Cause | undefined {
+    const { recache, verify } = this.keyed?.context.settings ?? {};
+    const links = this.kind === 'link' || this.kind === 'archive';
+    const subject = recache ? 'KILN_RECACHE' : verify && links ? 'KILN_VERIFY' : undefined;
+    return subject && { kind: 'setting', subject, detail: 'is on' };
   }
 
   #causes(evidence: Evidence | undefined, steps: RecordedStep[]): Cause[] {

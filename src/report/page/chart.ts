@@ -1,5 +1,5 @@
 // Draws the timeline on a canvas, which stays quick with any number of steps, and finds the step at a point.
-import type { Report, ReportStep } from '../model.ts';
+import { hasRun, type Report, type ReportStep } from '../model.ts';
 import { formatTime, printable } from '../phrases.ts';
 import { colourOf, FAMILIES } from './colours.ts';
 
@@ -24,6 +24,8 @@ const GROUPS: [where: ReportStep['where'], label: string, byRow: boolean][] = [
 function lanesOf({ steps, criticalPath }: Report): Lane[] {
   const critical = criticalPath.steps.flatMap((at) => steps[at] ?? []);
   const lanes: Lane[] = [{ label: 'critical path', top: AXIS, height: 26, steps: critical }];
+  const busyRows = new Set(steps.filter(hasRun).map(({ where, row }) => `${where} ${row}`)).size;
+  const rowHeight = Math.max(6, Math.min(26, Math.floor(600 / busyRows)));
   let top = AXIS + 26;
   for (const [where, label, byRow] of GROUPS) {
     const rows: ReportStep[][] = [];
@@ -32,7 +34,7 @@ function lanesOf({ steps, criticalPath }: Report): Lane[] {
       rows[row] ??= [];
       rows[row].push(step);
     }
-    const height = byRow ? Math.max(6, Math.min(26, Math.floor(520 / rows.length))) : 18;
+    const height = byRow ? rowHeight : 18;
     if (rows.length > 0) top += GAP;
     for (const [row, own = []] of rows.entries()) {
       const labelled = row % Math.ceil(13 / height) === 0;
