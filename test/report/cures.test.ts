@@ -9,7 +9,7 @@ const sources = ['src', 'native']
   .flatMap((folder) =>
     fs.readdirSync(`${REPOSITORY}/${folder}`, { recursive: true }).map((file) => `${folder}/${file}`),
   )
-  .filter((file) => /\.(ts|c)$/.test(file) && !file.startsWith('src/report/'))
+  .filter((file) => /\.(ts|c|h)$/.test(file) && !file.startsWith('src/report/'))
   .map(read)
   .join('\n');
 
@@ -24,6 +24,7 @@ function reasonsInSource() {
     ...found(/new Bypass\(\s*(['"`].*?['"`])\s*[,)]/g),
     ...constants.flatMap((name) => found(new RegExp(`const ${name} =\\s*(.*);`, 'g'))),
     ...found(/^\s*(?:\[\/.*\/, )?('[^']*')\]?,$/gm, /const UNCACHEABLE[\s\S]*?\n\];/.exec(sources)[0]),
+    ...found(/decline\(('.*?')\)/g),
     ...found(/\bunknown\((".*?")\)/g),
     ...found(/note\('u', (".*?")\)/g),
   ];
