@@ -50,7 +50,7 @@ export type Question =
 
 const answer = (status: number, stdout = '', stderr = ''): Compiled => ({ status, stdout, stderr });
 
-function surroundings(engine: Engine, { cwd, env }: Request) {
+export function surroundings(engine: Engine, { cwd, env }: Request) {
   const spellings = spellingsOf(cwd, env);
   return {
     spellings,
@@ -63,7 +63,7 @@ function surroundings(engine: Engine, { cwd, env }: Request) {
 async function restore(engine: Engine, request: Request, key: Digest, outputs: string[]): Promise<Compiled> {
   const { world, givens, spellings } = surroundings(engine, request);
   const fits = ({ trees }: StoredRun): boolean => trees.length === outputs.length && trees.every(staysInside);
-  const found = await engine.results.find(key, world, givens, fits);
+  const found = await engine.results.find(key, world, givens, fits, 'eager', request.recorder?.lookup);
   if (!found) return answer(1);
   const { trees, stdout, stderr } = found.result;
   const texts = await Promise.all([stdout, stderr].map(({ digest }) => engine.store.readBytes(digest)));
@@ -71,7 +71,10 @@ async function restore(engine: Engine, request: Request, key: Digest, outputs: s
   const placements = trees.map((tree, at) => ({ target: under(request.cwd, outputs[at] ?? ''), tree }));
   // A command that left files alone when it ran would leave newer ones alone too, so they are not Kiln's to remove.
   const hadLeftovers = found.facts.some(([kind]) => kind === 'file');
-  if (hadLeftovers && placements.some(wouldRemoveFiles)) return answer(1);
+  if (hadLeftovers && placements.some(wouldRemoveFiles)) {
+    request.recorder?.refused('restoring it would remove files that the command may leave alone');
+    return answer(1);
+  }
   await restoreOutputs(engine.store, placements, request.signal);
   engine.counters.add('hits');
   const [out, err] = [stdout, stderr].map(({ masked }, at) => {
@@ -103,7 +106,8 @@ async function save(engine: Engine, request: Request, key: Digest, outputs: stri
     for (const entry of tree) if (entry.kind === 'file') await store.putFile(entry.digest, root + entry.name);
   }
   const run: StoredRun = { trees: draft.trees, stdout: await keep(draft.stdout), stderr: await keep(draft.stderr) };
-  await engine.results.save(key, world, facts, run);
+  const factsBlob = await engine.results.save(key, world, facts, run);
+  request.recorder?.stored(factsBlob);
 }
 
 export async function serveExec(engine: Engine, request: Request): Promise<Compiled> {
