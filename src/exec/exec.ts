@@ -5,6 +5,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Digest } from '../base/digest.ts';
 import { errorMessage, InputError } from '../base/errors.ts';
 import { under } from '../base/files.ts';
+import { temporaryFolder } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { askForAnswer } from '../server/client.ts';
 import { type Ran, runCommand } from './command.ts';
@@ -81,7 +82,7 @@ async function store(job: Job, { key, watch, holds }: Keyed, { messages }: Ran):
   watch.checkInputs(await inputsOf(job).catch(() => []));
   if (!(await holds())) throw new Bypass('an input or a tool changed during the run');
   // It may be larger than a request can be.
-  const folder = fs.mkdtempSync(under(job.cwd, `${os.tmpdir()}/kiln-exec-`));
+  const folder = temporaryFolder(under(job.cwd, os.tmpdir()), 'exec');
   try {
     fs.writeFileSync(`${folder}/draft`, JSON.stringify(draft));
     await ask(job, { ask: 'save', key, outputs: outermost(job.outputs), draftFile: `${folder}/draft` });

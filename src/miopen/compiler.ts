@@ -2,9 +2,9 @@
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
-import path from 'node:path';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { readIfPresent } from '../base/files.ts';
+import { temporaryFolder } from '../base/temporary.ts';
 import { askForAnswer } from '../server/client.ts';
 import { inOldSyntax, type Recipe } from './recipe.ts';
 
@@ -50,7 +50,7 @@ export class KernelCompiler {
   async #runPlain([program = '', ...args]: string[]): Promise<Outcome> {
     const { cwd, signal } = this;
     signal.throwIfAborted();
-    const folder = fs.mkdtempSync(path.resolve(os.tmpdir(), 'kiln-kernel-'));
+    const folder = temporaryFolder(os.tmpdir(), 'kernel');
     const object = `${folder}/kernel.o`;
     try {
       return await new Promise((resolve) => {

@@ -4,7 +4,7 @@ import { constants } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
 import { errorCode } from '../../base/errors.ts';
-import { temporaryBeside } from '../../base/files.ts';
+import { temporaryName } from '../../base/temporary.ts';
 import { type Backend, Fault, type Payload, piecesIn, type Sink, type Watch } from './backend.ts';
 import { type Location, prefixOf } from './location.ts';
 
@@ -90,7 +90,7 @@ export class FolderBackend implements Backend {
   async put(name: string, payload: Payload, watch: Watch): Promise<void> {
     const file = this.#fileOf(name);
     const mode = await this.#makeFolder(path.dirname(file));
-    const temporary = temporaryBeside(file);
+    const temporary = `${path.dirname(file)}/${temporaryName()}`;
     const handle = await writing.run(() => fs.open(temporary, 'wx'));
     try {
       try {
