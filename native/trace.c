@@ -22,6 +22,7 @@
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <search.h>
 #include <signal.h>
 #include <stddef.h>
@@ -266,6 +267,8 @@ static pid_t start(char **argv, int terminal) {
 int main(int argc, char **argv) {
   if (argc < 5) return 125;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // The parent may have died before that took effect.
+  if (poll(&(struct pollfd){.fd = REPORT_FD}, 1, 0) > 0) return 125;
   folder = argv[1];
   umask(atoi(argv[2]));
   fcntl(REPORT_FD, F_SETFD, FD_CLOEXEC);
