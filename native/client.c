@@ -21,6 +21,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+enum { ATTEMPTS = 2 };
+
 extern char **environ;
 static char cwd[PATH_MAX];
 static struct sockaddr_un address = {AF_UNIX, ""};
@@ -133,7 +135,7 @@ static int send_request(int server, int argc, char **argv) {
 }
 
 // Prints nothing until the reply is whole, so a server that dies midway leaves no trace.
-// Exits with the compile's status, or returns the type of the last frame.
+// Exits with the compile's status, or returns the type of the last frame: 0 if there was none.
 static int relay_reply(int server) {
   FILE *in = fdopen(server, "r");
   struct { char *bytes; uint32_t length; } streams[2] = {{0}}, last;
@@ -151,6 +153,7 @@ static int relay_reply(int server) {
     fclose(in);
     return type;
   }
+  if (in) fclose(in);
   return 0;
 }
 
@@ -162,10 +165,13 @@ static int disabled(void) {
 int main(int argc, char **argv) {
   if (argc < 3) return 125;
   if (disabled() || !getcwd(cwd, sizeof cwd) || !find_socket()) run_plain(argv + 2);
-  for (int attempt = 0; attempt < 2; attempt++) {
+  // A server that dies is replaced even after the last attempt, for the next one clears up after it.
+  for (int attempt = 0;; attempt++) {
     int server = connect_to_server();
     if (server < 0) server = start_server(argv[1]);
-    if (server < 0 || !send_request(server, argc - 2, argv + 2) || relay_reply(server) != 'r') break;
+    if (server < 0 || attempt == ATTEMPTS) break;
+    if (!send_request(server, argc - 2, argv + 2)) close(server);
+    else if (relay_reply(server) == 'p') break;
   }
   run_plain(argv + 2);
 }

@@ -4,12 +4,12 @@ import path from 'node:path';
 import { parse, TomlError } from 'smol-toml';
 import { InputError } from './errors.ts';
 import { ancestors, type Environment, statOf, under } from './files.ts';
+import { MAX_FILE_BYTES, MAX_NESTING, refuseDeepValue, tooDeep } from './limits.ts';
 import { Lru } from './lru.ts';
 import { SETTINGS, type SettingName, type Settings, variableOf } from './settings.ts';
 
 type Values = Partial<Record<SettingName, unknown>>;
 
-const MAX_FILE_BYTES = 4 << 20;
 const NAMES = Object.keys(SETTINGS) as SettingName[];
 const VARIABLES = NAMES.map((name) => [name, variableOf(name)] as const);
 const DEFAULTS: Values = Object.fromEntries(NAMES.map((name) => [name, SETTINGS[name].fallback]));
@@ -39,9 +39,10 @@ export function decodeText(bytes: Uint8Array): string {
 
 export function parseToml(file: string, text: string): Record<string, unknown> {
   try {
-    return parse(text);
+    return refuseDeepValue(file, parse(text, { maxDepth: MAX_NESTING }));
   } catch (error) {
     if (!(error instanceof TomlError)) throw error;
+    if (error.message.includes('excessively nested')) throw tooDeep(`${file}:${error.line}`);
     throw new InputError(
       `${file}:${error.line}:${error.column}: ${error.message.split('\n')[0]}; correct the TOML there`,
     );

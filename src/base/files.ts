@@ -1,6 +1,6 @@
-import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
+import { temporaryIn } from './temporary.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -50,7 +50,7 @@ export function* ancestors(folder: string): Generator<string> {
 
 /** A name beside `file`, to write under before publishing by rename. */
 export function temporaryBeside(file: string): string {
-  return `${path.dirname(file)}/.kiln-${randomUUID()}.tmp`;
+  return temporaryIn(path.dirname(file));
 }
 
 export function writeAtomically(file: string, data: string | Uint8Array, temporary = temporaryBeside(file)): void {

@@ -4,8 +4,10 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { homeStore } from './config.ts';
-import { type Environment, listIfPresent, statOf, temporaryBeside } from './files.ts';
-import { findProgram, searchPath } from './programs.ts';
+import { digestOf } from './digest.ts';
+import { type Environment, listIfPresent, readIfPresent, statOf } from './files.ts';
+import { findProgram, isProgram, searchPath } from './programs.ts';
+import { temporaryIn } from './temporary.ts';
 
 declare const KILN_BUILD: { id: string; version: string } | undefined;
 
@@ -23,25 +25,25 @@ function* cCompilers(env: Environment): Generator<string> {
   }
 }
 
-function compile(name: NativeProgram, target: string, env: Environment): boolean {
+/** Everything is written in `folder`, so that removing it leaves nothing of a compiler that is still running. */
+function compile(name: NativeProgram, folder: string, env: Environment): string | undefined {
   const source = path.join(DIST, '../native', `${name}.c`);
-  const temporary = temporaryBeside(target);
+  const program = `${folder}/${name}`;
+  const own = { PATH: env.PATH, TMPDIR: folder, KILN_DISABLE: '1' };
   for (const candidate of cCompilers(env)) {
     const compiler = findProgram(candidate, env, '/');
     if (!compiler) continue;
     // A static program starts sooner, and still runs when containers share the store.
     const isLibrary = name === 'realpath';
     for (const linking of isLibrary ? [['-shared', '-fPIC']] : [['-static'], []]) {
-      const args = ['-O1', '-s', ...linking, `-DBUILD_ID="${BUILD.id}"`, source, '-o', temporary];
-      spawnSync(compiler, args, { env: { PATH: env.PATH, KILN_DISABLE: '1' }, stdio: 'ignore', timeout: 60_000 });
+      const args = ['-O1', '-s', ...linking, `-DBUILD_ID="${BUILD.id}"`, source, '-o', program];
+      if (!statOf(folder)) throw new Error('the store has been removed');
+      if (spawnSync(compiler, args, { env: own, stdio: 'ignore', timeout: 60_000 }).status !== 0) continue;
       // Both programs answer a call without arguments with status 125.
-      if (isLibrary ? !statOf(temporary) : spawnSync(temporary, { stdio: 'ignore' }).status !== 125) continue;
-      fs.renameSync(temporary, target);
-      return true;
+      if (isLibrary || spawnSync(program, { stdio: 'ignore' }).status === 125) return program;
     }
   }
-  fs.rmSync(temporary, { force: true });
-  return false;
+  return undefined;
 }
 
 /** Where bin/kiln.sh looks for the client. */
@@ -49,29 +51,86 @@ export function nativePath(name: NativeProgram, env: Environment, cwd: string): 
   return `${homeStore(env, cwd)}/native/${BUILD.id}-${process.arch}-${env.LOGNAME ?? ''}/${name}`;
 }
 
-/** Gives the path of each compiled program, from the first of the places that can hold it. */
-export function nativeFinder(env: Environment, cwd: string, ...sparePrefixes: string[]): NativeFinder {
-  return (name) =>
-    [nativePath(name, env, cwd), ...sparePrefixes.map((prefix) => `${prefix}.${BUILD.id}.${name}`)].find((place) =>
-      ensureNative(name, place, env),
-    );
+/** Gives the path of each compiled program: in the store, or else in a temporary folder inside `spare`. */
+export function nativeFinder(env: Environment, cwd: string, spare?: string): NativeFinder {
+  let folder: string | undefined;
+  return (name) => {
+    const inStore = nativePath(name, env, cwd);
+    if (folder && isIntact(`${folder}/${name}`)) return `${folder}/${name}`;
+    if (ensureNative(name, inStore, env)) return inStore;
+    if (spare === undefined) return undefined;
+    if (!folder || !statOf(folder)) folder = temporaryIn(spare, `kiln-programs-${process.pid}-${Date.now()}`);
+    return ensureNative(name, `${folder}/${name}`, env) ? `${folder}/${name}` : undefined;
+  };
 }
 
 export type NativeFinder = (name: NativeProgram) => string | undefined;
 
 const RETRY_MS = 600_000;
+const ROOM_TO_COMPILE = 2 << 20;
+/** In seconds. A program and its digest both have this time, so bin/kiln.sh can see that neither was written to. */
+const SEALED_AT = 1_000_000_000;
+const checked = new Map<string, string>();
+
+/** Whether the program is this user's own and matches the digest beside it. */
+function isIntact(program: string): boolean {
+  const files = [program, `${program}.sha256`];
+  const stats = files.map((file) => statOf(file));
+  if (stats.some((one) => one?.uid !== process.getuid?.()) || !isProgram(stats[0])) return false;
+  const version = stats.map((one) => `${one?.ino} ${one?.ctimeMs}`).join();
+  if (checked.get(program) === version) return true;
+  const [content, digest] = files.map(readIfPresent);
+  if (!content || digestOf(content) !== String(digest)) return false;
+  checked.set(program, version);
+  return true;
+}
+
+/** Only the client is run unchecked. Its times are lost when the store is copied. */
+function reseal(program: string): void {
+  try {
+    for (const file of [program, `${program}.sha256`]) {
+      if (statOf(file)?.mtimeMs !== SEALED_AT * 1000) fs.utimesSync(file, SEALED_AT, SEALED_AT);
+    }
+  } catch {
+    // The store is read-only, and the Node client serves.
+  }
+}
+
+function install(name: NativeProgram, target: string, env: Environment): boolean {
+  const folder = temporaryIn(path.dirname(target));
+  try {
+    fs.mkdirSync(folder, { recursive: true });
+    const { bavail, bsize, blocks } = fs.statfsSync(folder);
+    if (blocks > 0 && bavail * bsize < ROOM_TO_COMPILE) return false;
+    const program = compile(name, folder, env);
+    if (!program) {
+      fs.writeFileSync(`${target}.failed`, '');
+      return false;
+    }
+    fs.writeFileSync(`${program}.sha256`, digestOf(fs.readFileSync(program)));
+    reseal(program);
+    for (const ending of ['', '.sha256']) fs.renameSync(program + ending, target + ending);
+    return true;
+  } finally {
+    fs.rmSync(folder, { recursive: true, force: true, maxRetries: 2 });
+  }
+}
 
 /** Makes sure that `target` holds the compiled program. A failed attempt is not repeated for a while. */
-export function ensureNative(name: NativeProgram, target: string, env: Environment): boolean {
-  if (statOf(target)?.uid === process.getuid?.()) return true;
-  const failed = `${target}.failed`;
-  if (Date.now() - (statOf(failed)?.mtimeMs ?? 0) < RETRY_MS) return false;
+function ensureNative(name: NativeProgram, target: string, env: Environment): boolean {
+  if (isIntact(target)) {
+    if (name === 'client') reseal(target);
+    return true;
+  }
+  // Two users with one LOGNAME would otherwise take the place from each other at every call.
+  const present = statOf(target);
+  const others = present?.uid === process.getuid?.() ? undefined : present?.ctimeMs;
+  const recent = (time = 0): boolean => Math.abs(Date.now() - time) < RETRY_MS;
+  if (recent(others) || recent(statOf(`${target}.failed`)?.mtimeMs)) return false;
   try {
-    fs.mkdirSync(path.dirname(target), { recursive: true });
-    if (compile(name, target, env)) return true;
-    fs.writeFileSync(failed, '');
+    return install(name, target, env);
   } catch {
     // A store that cannot be written has no place for it.
+    return false;
   }
-  return false;
 }

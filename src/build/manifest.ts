@@ -5,11 +5,10 @@ import * as v from 'valibot';
 import { decodeText, parseToml } from '../base/config.ts';
 import { InputError } from '../base/errors.ts';
 import { ancestors, statOf } from '../base/files.ts';
+import { MAX_FILE_BYTES, refuseDeepJson, refuseDeepValue } from '../base/limits.ts';
 import { SETTINGS } from '../base/settings.ts';
 import { explain, jsonSyntaxError, type KeyPath, Mistake, type Origin } from './mistake.ts';
 import { type BuildManifest, type BuildTarget, CHECK, KEYS_OF_KIND, TARGET, TARGETS } from './schema.ts';
-
-const MAX_BYTES = 4 << 20;
 
 export interface Loaded {
   origin: Origin;
@@ -23,7 +22,8 @@ async function readLimited(name: string, stream: AsyncIterable<Buffer>): Promise
   let size = 0;
   for await (const chunk of stream) {
     size += chunk.length;
-    if (size > MAX_BYTES) throw new InputError(`${name} is larger than 4 MiB; use globs or a matrix to shorten it`);
+    if (size > MAX_FILE_BYTES)
+      throw new InputError(`${name} is larger than 4 MiB; use globs or a matrix to shorten it`);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
@@ -43,14 +43,18 @@ async function read(given: string | BuildManifest | undefined, cwd: string): Pro
   if (!statOf(cwd)?.isDirectory()) throw new InputError(`${cwd} is not a folder; name the project's folder`);
   const here = fs.realpathSync(cwd);
   if (typeof given === 'object')
-    return { origin: { name: 'manifest', format: 'object', text: '' }, data: given, root: here };
+    return {
+      origin: { name: 'manifest', format: 'object', text: '' },
+      data: refuseDeepValue('manifest', given),
+      root: here,
+    };
   const named = given ?? findManifest(here);
   const piped = named === '-';
   const name = piped ? '<stdin>' : named;
   const file = path.resolve(here, named);
   const stats = piped ? undefined : statOf(file);
   if (!piped && (!stats || stats.isDirectory())) throw new InputError(`${name} is not a file; name a manifest with -f`);
-  const small = stats?.isFile() && stats.size <= MAX_BYTES;
+  const small = stats?.isFile() && stats.size <= MAX_FILE_BYTES;
   const text = decodeText(
     small ? fs.readFileSync(file) : await readLimited(name, piped ? process.stdin : fs.createReadStream(file)),
   );
@@ -59,6 +63,7 @@ async function read(given: string | BuildManifest | undefined, cwd: string): Pro
   if (!/\.json$/i.test(name) && !/^\s*\{/.test(text)) {
     return { origin: { name, format: 'toml', text }, data: parseToml(name, text), root };
   }
+  refuseDeepJson(name, text);
   const origin: Origin = { name, format: 'json', text };
   try {
     return { origin, data: JSON.parse(text), root };

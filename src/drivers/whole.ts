@@ -1,6 +1,7 @@
 // Compiles that are cached as one piece: the command runs unchanged, and its trace gives the facts.
 import fs from 'node:fs';
-import { fileHolds, under } from '../base/files.ts';
+import { stripVTControlCharacters } from 'node:util';
+import { fileHolds, statOf, under } from '../base/files.ts';
 import { strongSymbols } from '../binary/splice.ts';
 import { artifactOf, type Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
@@ -33,6 +34,29 @@ function outputsOf(jobs: string[][], temporary: string): { objects: string[]; de
   return { objects: own(objects), depfiles: own(depfiles) };
 }
 
+/**
+ * Whether a failure is plainly the source's. A program that speaks in its own name, or of a temporary
+ * file, may have been killed or have run out of room that the plain compiler would have had.
+ */
+function blamesTheSource(status: number, stderr: string): boolean {
+  const text = stripVTControlCharacters(stderr);
+  return status === 1 && /^\S.*:\d+: /m.test(text) && !/^[^\s:]+: (?!In |At )|\/kiln-steps-/m.test(text);
+}
+
+/** Compilers remove a half-written output when they are interrupted, but steps are stopped with SIGKILL. */
+async function withoutHalfOutputs<T>(files: string[], compile: () => Promise<T>): Promise<T> {
+  const before = files.map((file) => statOf(file, false)?.ctimeMs);
+  try {
+    return await compile();
+  } catch (error) {
+    for (const [at, file] of files.entries()) {
+      const now = statOf(file, false);
+      if (now?.isFile() && now.ctimeMs !== before[at]) fs.rmSync(file, { force: true });
+    }
+    throw error;
+  }
+}
+
 export async function compileWhole(call: Call, probed: Probed, jobs: string[][]): Promise<Built> {
   const { session } = call;
   const { cwd, env } = session.request;
@@ -50,16 +74,12 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][])
   const checks = Promise.allSettled(
     jobs.filter(readsSource).map((job) => preprocessJob(session, job, probed.env, { name: 'preprocess', inspect })),
   );
-  const compiled = await session.run({
-    name: 'compile',
-    argv: call.argv,
-    env,
-    writes,
-    mayFail: true,
-    searchesHeaders: !clang,
-  });
+  const compiled = await withoutHalfOutputs(writes, () =>
+    session.run({ name: 'compile', argv: call.argv, env, writes, mayFail: true, searchesHeaders: !clang }),
+  );
   const passes = await checks;
   const { status, stdout, stderr } = compiled;
+  if (status !== 0 && !blamesTheSource(status, stderr)) throw new Bypass('the compile failed', stderr.slice(0, 300));
   if (status !== 0) return { status, stdout, stderr, outputs: [], inPlace: true };
   if (!writes.every((file) => fs.existsSync(file))) {
     session.unstable = 'unfamiliar plan';

@@ -1,4 +1,5 @@
 // Splitting text into arguments: the command lines that drivers print, and response files.
+import { decodeText } from '../base/config.ts';
 import { type Environment, readIfPresent, statOf, under } from '../base/files.ts';
 import { Bypass } from '../engine/bypass.ts';
 
@@ -34,24 +35,30 @@ export function shellWords(line: string, env: Environment): string[] {
   return word === undefined ? words : [...words, word];
 }
 
-/** Words separated by white space, with quotes and backslashes but no expansion. */
-export function quotedWords(text: string): string[] {
-  const words = text.match(/(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\\.|[^\s"'\\])+/gs) ?? [];
+/** Words separated by white space, with quotes and backslashes but no expansion. It stops after `most`. */
+export function quotedWords(text: string, most = Number.POSITIVE_INFINITY): string[] {
   const unescaped = (part: string): string => part.replace(/\\(.)/gs, '$1');
-  return words.map((word) =>
-    word.replace(
-      /"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|\\(.)/gs,
-      (_, double, single, escaped) => escaped ?? unescaped(double ?? single),
-    ),
-  );
+  const words: string[] = [];
+  for (const [word] of text.matchAll(/(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\\.|[^\s"'\\]+)+/gs)) {
+    if (words.length >= most) break;
+    words.push(
+      word.replace(
+        /"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|\\(.)/gs,
+        (_, double, single, escaped) => escaped ?? unescaped(double ?? single),
+      ),
+    );
+  }
+  return words;
 }
 
 const MAX_NESTING = 16;
 const MAX_BYTES = 8 << 20;
+const MAX_WORDS = 100_000;
 
 /** Puts the contents of `@FILE` and nvcc's `--options-file FILE,…` in their place. The compiler still reads them itself. */
 export function expandResponseFiles(args: readonly string[], cwd: string): string[] {
   let budget = MAX_BYTES;
+  let wordsLeft = MAX_WORDS;
   const expand = (words: readonly string[], depth: number): string[] =>
     words.flatMap((word, at) => {
       if (/^(--options-file|-optf)$/.test(word) && !/^(-X|--\w+-options$)/.test(words[at - 1] ?? '')) return [];
@@ -66,7 +73,10 @@ export function expandResponseFiles(args: readonly string[], cwd: string): strin
         if (!stats.isFile()) throw new Bypass('uses a pipe or device', name);
         budget -= stats.size + 64;
         if (depth >= MAX_NESTING || budget < 0) throw new Bypass('response files past 16 levels or 8 MiB', name);
-        return expand(quotedWords(String(readIfPresent(under(cwd, name)) ?? '')), depth + 1);
+        const inside = quotedWords(decodeText(readIfPresent(under(cwd, name)) ?? Buffer.alloc(0)), wordsLeft + 1);
+        wordsLeft -= inside.length;
+        if (wordsLeft < 0) throw new Bypass('response files past 100,000 arguments', name);
+        return expand(inside, depth + 1);
       });
     });
   return args.some((arg) => /^(@|--options-file|-optf)/.test(arg)) ? expand(args, 0) : [...args];

@@ -1,7 +1,9 @@
 // Where a server listens. native/client.c works out the same path.
 import fs from 'node:fs';
 import { homeStore } from '../base/config.ts';
-import { type Environment, statOf } from '../base/files.ts';
+import type { Environment } from '../base/files.ts';
+import { namespaces } from '../base/processes.ts';
+import { privateFolder } from '../base/temporary.ts';
 
 /** FNV-1a, 64 bits. */
 function shortHash(text: string): string {
@@ -12,18 +14,10 @@ function shortHash(text: string): string {
 
 /** Processes share a server only if they see the same files and processes, with the same rights. */
 function viewOfTheMachine(): string {
-  const namespaces = ['mnt', 'pid'].map((name) => fs.readlinkSync(`/proc/self/ns/${name}`));
   const root = fs.statSync('/', { bigint: true });
-  return `${namespaces.join('')}${root.dev} ${root.ino} ${process.getegid?.()}`;
+  return `${namespaces()}${root.dev} ${root.ino} ${process.getegid?.()}`;
 }
 
-/** The folder is private to the user, which is what keeps everyone else away from the socket. */
 export function socketPath(env: Environment, cwd: string): string {
-  const folder = `/tmp/kiln-${process.geteuid?.()}`;
-  fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const stats = statOf(folder, false);
-  if (!stats?.isDirectory() || stats.uid !== process.geteuid?.() || stats.mode & 0o077) {
-    throw new Error(`${folder} is not private to you; remove it so that Kiln can make it again`);
-  }
-  return `${folder}/${shortHash(`${homeStore(env, cwd)}\n${viewOfTheMachine()}`)}`;
+  return `${privateFolder()}/${shortHash(`${homeStore(env, cwd)}\n${viewOfTheMachine()}`)}`;
 }

@@ -6,12 +6,15 @@ import net from 'node:net';
 import { addAbortSignal } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import tty from 'node:tty';
-import { type Environment, statOf } from '../base/files.ts';
+import { errorCode } from '../base/errors.ts';
+import type { Environment } from '../base/files.ts';
 import { BUILD, DIST } from '../base/install.ts';
+import { runningProcess } from '../base/processes.ts';
 import { socketPath } from './address.ts';
 import { type Command, decodeReply, encodeRequest, FRAME, type Reply, type Work } from './protocol.ts';
 
 const START_TIMEOUT_MS = 20_000;
+const ATTEMPTS = 2;
 /** A small young generation keeps the server's memory low; it allocates little that lives. */
 const NODE_FLAGS = ['--max-semi-space-size=4'];
 
@@ -76,9 +79,11 @@ export async function startServer(): Promise<boolean> {
     if (await isRunning()) return true;
     try {
       fs.symlinkSync(String(process.pid), lock);
-    } catch {
-      const holder = statOf(lock, false) && (await fs.promises.readlink(lock).catch(() => 'self'));
-      if (holder && !statOf(`/proc/${holder}`)) fs.rmSync(lock, { force: true });
+    } catch (error) {
+      // Anything but a lock that is there means that none can be made, as on a full disk.
+      if (errorCode(error) !== 'EEXIST') return false;
+      const holder = await fs.promises.readlink(lock).catch(() => undefined);
+      if (holder && !runningProcess(Number(holder))) fs.rmSync(lock, { force: true });
       continue;
     }
     try {
@@ -91,11 +96,14 @@ export async function startServer(): Promise<boolean> {
   return false;
 }
 
-/** Asks a server of this version, starting one if need be. Undefined when the work has to do without. */
+/**
+ * Asks a server of this version, starting one if need be. Undefined when the work has to do without.
+ * A server that dies is replaced, so that the work stays within the budget and its files are cleared up.
+ */
 export async function askForWork(command: Work, argv: string[], caller: Caller = {}): Promise<Reply | undefined> {
-  for (let attempt = 0; attempt < 2 && (await startServer()); attempt++) {
+  for (let attempt = 0; (await startServer()) && attempt < ATTEMPTS; attempt++) {
     const reply = await ask(command, argv, caller);
-    if (reply?.ending !== FRAME.retry) return reply;
+    if (reply ? reply.ending !== FRAME.retry : caller.signal?.aborted) return reply;
   }
   return undefined;
 }

@@ -5,6 +5,7 @@
 // The first two fields and the commands `stop` and `status` keep their form in every version.
 // Reply: frames of a type byte, a little-endian u32 length and that many bytes.
 import { isUtf8 } from 'node:buffer';
+import type { Readable } from 'node:stream';
 import { parseEnvironment } from '../engine/trace.ts';
 
 /** Requests that the engine answers. */
@@ -34,6 +35,24 @@ export const FRAME = {
 } as const;
 
 export const MAX_REQUEST_BYTES = 16 << 20;
+
+/** The body, unless the client leaves first. One that is too large is refused on its length alone. */
+export function readRequest(socket: Readable): Promise<Buffer | 'too large' | undefined> {
+  return new Promise((resolve) => {
+    const chunks: Buffer[] = [];
+    let received = 0;
+    let length: number | undefined;
+    const take = (chunk: Buffer): void => {
+      chunks.push(chunk);
+      received += chunk.length;
+      if (received >= 4) length ??= Buffer.concat(chunks, 4).readUInt32LE();
+      if (length === undefined || (length <= MAX_REQUEST_BYTES && received < 4 + length)) return;
+      socket.off('data', take);
+      resolve(length > MAX_REQUEST_BYTES ? 'too large' : Buffer.concat(chunks, 4 + length).subarray(4));
+    };
+    socket.on('data', take).on('close', () => resolve(undefined));
+  });
+}
 
 function withLength(prefix: string, body: Buffer): Buffer {
   const head = Buffer.alloc(prefix.length + 4, prefix);

@@ -3,10 +3,11 @@ import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { homeStore, loadSettings } from '../base/config.ts';
-import { statOf } from '../base/files.ts';
+import { statOf, temporaryBeside } from '../base/files.ts';
 import { BUILD, nativeFinder } from '../base/install.ts';
 import { asBytes } from '../base/roots.ts';
 import type { Settings } from '../base/settings.ts';
+import { temporaryIn } from '../base/temporary.ts';
 import { answerBuild } from '../build/in-server/answer.ts';
 import { type Compiled, compile, type Declined } from '../drivers/compile.ts';
 import { Engine } from '../engine/engine.ts';
@@ -14,7 +15,8 @@ import type { Request } from '../engine/session.ts';
 import { serveExec } from '../exec/serve.ts';
 import { compileKernel } from '../miopen/kernel-step.ts';
 import { cleanIfDue } from '../store/upkeep.ts';
-import { type Command, decodeRequest, FRAME, frame, MAX_REQUEST_BYTES, type Message, type Work } from './protocol.ts';
+import { type Command, decodeRequest, FRAME, frame, type Message, readRequest, type Work } from './protocol.ts';
+import { sweep } from './sweep.ts';
 
 export interface Status {
   pid: number;
@@ -43,20 +45,6 @@ const WORK: Record<Work, (engine: Engine, request: Request) => Promise<Compiled 
 const CLIENT_GONE = new Error('the client has gone');
 const TICK_MS = 1000;
 
-function readRequest(socket: net.Socket): Promise<Buffer | undefined> {
-  return new Promise((resolve) => {
-    let received: Buffer = Buffer.alloc(0);
-    socket.on('data', (chunk: Buffer) => {
-      if (received.length > MAX_REQUEST_BYTES) return;
-      received = received.length === 0 ? chunk : Buffer.concat([received, chunk]);
-      const length = received.length < 4 ? 0 : received.readUInt32LE();
-      if (length > MAX_REQUEST_BYTES) resolve(undefined);
-      else if (received.length >= 4 + length) resolve(received.subarray(4, 4 + length));
-    });
-    socket.on('close', () => resolve(undefined));
-  });
-}
-
 /** A wrong setting must not keep the server from starting: it is the server that reports it to each compile. */
 function startingSettings(env: Message['env'], cwd: string): ReturnType<typeof loadSettings> {
   try {
@@ -77,6 +65,7 @@ export class Server {
   #lastRequestAt = Date.now();
   #requests = 0;
   #upkeep: Promise<void> = Promise.resolve();
+  #sweeping = false;
   #ending: Promise<number> | undefined;
 
   constructor(
@@ -86,20 +75,24 @@ export class Server {
   ) {
     const settings = startingSettings(env, cwd);
     // A store that is read-only or mounted without execution cannot hold the compiled programs.
-    this.#engine = new Engine(settings.dir, nativeFinder(env, cwd, socket));
+    this.#engine = new Engine(settings.dir, nativeFinder(env, cwd, path.dirname(socket)));
     this.#settings = settings;
     this.#latest = { env, cwd };
   }
 
   /** The socket appears under its name only once it answers, and replaces any dead one. */
   async listen(): Promise<void> {
-    const temporary = `${this.socket}.${process.pid}`;
-    fs.rmSync(temporary, { force: true });
+    const temporary = temporaryIn(path.dirname(this.socket), `kiln-socket-${process.pid}-${Date.now()}`);
     await new Promise<void>((resolve, reject) =>
       this.#listener.once('error', reject).listen({ path: temporary, backlog: 4096 }, resolve),
     );
-    fs.renameSync(temporary, this.socket);
-    this.#socketInode = statOf(this.socket)?.ino;
+    fs.chmodSync(temporary, 0o600);
+    this.#socketInode = statOf(temporary)?.ino;
+    // The first name stays, to tell whose the socket was if this server is killed.
+    const second = temporaryBeside(this.socket);
+    fs.linkSync(temporary, second);
+    fs.renameSync(second, this.socket);
+    void this.#sweep();
     setInterval(() => this.#tick(), TICK_MS);
     void this.#engine.results.connect(this.#latest);
   }
@@ -130,7 +123,15 @@ export class Server {
     return statOf(this.socket)?.ino === this.#socketInode;
   }
 
+  async #sweep(): Promise<void> {
+    if (this.#sweeping) return;
+    this.#sweeping = true;
+    await sweep(path.dirname(this.socket));
+    this.#sweeping = false;
+  }
+
   #tick(): void {
+    void this.#sweep();
     const idle = this.#active.size === 0 && Date.now() - this.#lastRequestAt > this.#settings.idle_timeout;
     // It keeps listening while it uploads, so that `kiln server stop` can still wait for that.
     if (idle && this.#engine.results.pendingUploads > 0) void this.#finishUploads();
@@ -159,21 +160,29 @@ export class Server {
       .on('end', () => gone.abort(CLIENT_GONE))
       .on('close', () => gone.abort(CLIENT_GONE));
     const body = await readRequest(socket);
-    const message = body && decodeRequest(body);
-    if (!message) return void socket.end(frame(FRAME.plain));
+    if (!body) return;
+    if (body === 'too large') return void socket.end(this.#decline('a request past 16 MiB'));
+    const message = decodeRequest(body);
+    if (!message) return void socket.end(this.#decline('a request that is malformed or not UTF-8'));
     if (message.command === 'stop') {
       const stopped = JSON.stringify({ uploadsDropped: await this.end() });
       return void socket.write(Buffer.concat([frame(FRAME.stdout, stopped), frame(FRAME.exit, '\0')]));
     }
-    const answering = this.#answer(message, message.command, gone.signal).then(
-      (reply) =>
-        new Promise<void>((resolve) => socket.once('close', resolve).end(reply, resolve).destroyed && resolve()),
-      () => void socket.destroy(),
-    );
+    const answering = this.#answer(message, message.command, gone.signal)
+      .catch(() => this.#decline('an error in Kiln'))
+      .then(
+        (reply) =>
+          new Promise<void>((resolve) => socket.once('close', resolve).end(reply, resolve).destroyed && resolve()),
+      );
     this.#active.add(answering);
     await answering;
     this.#active.delete(answering);
     this.#lastRequestAt = Date.now();
+  }
+
+  #decline(reason: string): Buffer {
+    this.#engine.counters.add(`bypass: ${reason}`);
+    return frame(FRAME.plain);
   }
 
   async #answer(message: Message, command: Exclude<Command, 'stop'>, signal: AbortSignal): Promise<Buffer> {
@@ -194,6 +203,7 @@ export class Server {
       queueMicrotask(() => void this.end());
       return frame(FRAME.retry);
     }
+    if (!Object.hasOwn(WORK, command)) return this.#decline('an unknown request');
     this.#requests += 1;
     this.#latest = message;
     this.#lastRequestAt = Date.now();

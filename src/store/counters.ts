@@ -2,7 +2,7 @@
 // files that it finds by renaming them, so no lock is needed and no count is added twice.
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
-import { listIfPresent, readIfPresent, writeAtomically } from '../base/files.ts';
+import { listIfPresent, readIfPresent, temporaryBeside, writeAtomically } from '../base/files.ts';
 import type { Store } from './store.ts';
 
 export type Counts = Map<string, number>;
@@ -29,22 +29,30 @@ export class Counters {
     this.#pending.set(name, (this.#pending.get(name) ?? 0) + amount);
   }
 
+  /** If the disk is full, every count stays where it was. */
   flush(): void {
     if (this.#pending.size === 0) return;
-    const counts = this.#pending;
-    this.#pending = new Map();
-    const own = `${this.#folder}/${randomUUID()}.json`;
-    const taken = `${own}.taken`;
+    const counts = new Map(this.#pending);
+    const taken = new Map<string, string>();
     for (const file of this.#files()) {
+      const aside = temporaryBeside(file);
       try {
-        fs.renameSync(file, taken);
+        fs.accessSync(file, fs.constants.R_OK);
+        fs.renameSync(file, aside);
       } catch {
         continue;
       }
-      addFile(counts, taken);
-      fs.unlinkSync(taken);
+      taken.set(aside, file);
+      addFile(counts, aside);
     }
-    writeAtomically(own, JSON.stringify(Object.fromEntries(counts)));
+    try {
+      writeAtomically(`${this.#folder}/${randomUUID()}.json`, JSON.stringify(Object.fromEntries(counts)));
+    } catch (error) {
+      for (const [aside, file] of taken) fs.renameSync(aside, file);
+      throw error;
+    }
+    this.#pending.clear();
+    for (const aside of taken.keys()) fs.rmSync(aside, { force: true });
   }
 
   read(): Counts {

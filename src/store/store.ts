@@ -5,12 +5,12 @@
 //   mark               its time is the start of the present build, for `kiln cache export`
 // Every file is published by rename, so any number of writers may share a store. A file's
 // modification time is its last use. Damage reads as absence, and the damaged file is removed.
-import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Digest, digestOf, isDigest } from '../base/digest.ts';
-import { piecesOf, statOf, writeAtomically } from '../base/files.ts';
+import { piecesOf, readIfPresent, statOf, writeAtomically } from '../base/files.ts';
 import { Lru } from '../base/lru.ts';
+import { temporaryIn } from '../base/temporary.ts';
 import { PIECE_BYTES, readBlob, writeBlob } from './blob-format.ts';
 import { type Fill, receiveBlob } from './receive.ts';
 
@@ -21,7 +21,7 @@ const MAX_PROMISES = 50_000;
 const JUST_RECEIVED_BYTES = 8 << 20;
 
 function touch(file: string, { mtimeMs }: fs.Stats, markedAt: number): void {
-  if (Date.now() - mtimeMs < TOUCH_AFTER_MS && mtimeMs >= markedAt) return;
+  if (Math.abs(Date.now() - mtimeMs) < TOUCH_AFTER_MS && mtimeMs >= markedAt) return;
   try {
     fs.utimesSync(file, new Date(), new Date());
   } catch {
@@ -76,9 +76,11 @@ export class Store {
   readEntry<T>(key: Digest, use = true): T | undefined {
     const file = this.fileOf('entries', key);
     const stats = statOf(file);
-    if (!stats) return undefined;
+    // One that cannot be read is not damaged: it may be another user's.
+    const bytes = stats?.isFile() && readIfPresent(file);
+    if (!stats || !bytes) return undefined;
     try {
-      const content = fs.readFileSync(file, 'utf8');
+      const content = bytes.toString();
       const text = content.slice(65);
       if (!content.startsWith(`${digestOf(key + text)}\n`)) throw new Error('wrong checksum');
       if (use) touch(file, stats, this.markedAt);
@@ -212,7 +214,7 @@ export class Store {
 
   #temporary(): string {
     fs.mkdirSync(`${this.root}/tmp`, { recursive: true });
-    return `${this.root}/tmp/${randomUUID()}`;
+    return temporaryIn(`${this.root}/tmp`);
   }
 }
 

@@ -49,20 +49,31 @@ export async function measure(store: Store): Promise<Usage> {
   return usage;
 }
 
+/** False for what is another user's, or is being written to. It must not keep the rest from going. */
+function remove(file: string): Promise<boolean> {
+  return fs.promises.rm(file, { recursive: true, force: true }).then(
+    () => true,
+    () => false,
+  );
+}
+
 /** Removes what has not been written to for `age` milliseconds. */
-function sweep(folder: string, age: number): void {
+async function sweep(folder: string, age: number): Promise<void> {
   for (const name of listIfPresent(folder)) {
     const file = `${folder}/${name}`;
-    if (Date.now() - (statOf(file)?.mtimeMs ?? 0) > age) fs.rmSync(file, { recursive: true, force: true });
+    if (Math.abs(Date.now() - (statOf(file)?.mtimeMs ?? 0)) > age) await remove(file);
   }
 }
 
 export async function clean(store: Store, limits: Limits): Promise<{ removed: Usage; kept: Usage }> {
-  sweep(`${store.root}/tmp`, HOUR_MS);
+  await sweep(`${store.root}/tmp`, HOUR_MS);
   // The programs of a version still in use are compiled again in a moment.
-  sweep(`${store.dir}/native`, 30 * 24 * HOUR_MS);
+  await sweep(`${store.dir}/native`, 30 * 24 * HOUR_MS);
   const files: StoredFile[] = [];
   for await (const file of walk(store)) files.push(file);
+  // A time in the future would keep a file for ever, so it counts as far in the past.
+  const now = Date.now();
+  for (const file of files) file.usedAt = now - Math.abs(now - file.usedAt);
   files.sort((a, b) => b.usedAt - a.usedAt);
 
   const total = files.reduce((sum, file) => sum + file.bytes, 0);
@@ -70,10 +81,10 @@ export async function clean(store: Store, limits: Limits): Promise<{ removed: Us
   const oldest = limits.max_age > 0 ? Date.now() - limits.max_age : 0;
   const kept = { files: 0, bytes: 0 };
   const removed = { files: 0, bytes: 0 };
+  let evicting = false;
   for (const file of files) {
-    const stays = removed.files === 0 && file.usedAt >= oldest && kept.bytes + file.bytes <= room;
-    if (!stays) await fs.promises.rm(store.fileOf(file.area, file.name), { force: true });
-    count(stays ? kept : removed, file);
+    evicting ||= file.usedAt < oldest || kept.bytes + file.bytes > room;
+    count(evicting && (await remove(store.fileOf(file.area, file.name))) ? removed : kept, file);
   }
   writeUsage(store, { bytes: kept.bytes, cleanedAt: Date.now() });
   return { removed, kept };
@@ -93,10 +104,13 @@ export async function verify(store: Store): Promise<{ checked: number; damaged: 
 }
 
 export async function clear(store: Store): Promise<Usage> {
-  const usage = await measure(store);
-  for (const name of ['entries', 'blobs', 'usage.json']) {
-    await fs.promises.rm(`${store.root}/${name}`, { recursive: true, force: true, maxRetries: 3 });
+  const usage = { files: 0, bytes: 0 };
+  // The folders stay, since a build may be writing to them.
+  for await (const file of walk(store)) {
+    await fs.promises.rm(store.fileOf(file.area, file.name), { recursive: true, force: true });
+    count(usage, file);
   }
+  await remove(`${store.root}/usage.json`);
   return usage;
 }
 
@@ -106,7 +120,11 @@ interface UsageNote {
 }
 
 function writeUsage(store: Store, note: UsageNote): void {
-  writeAtomically(`${store.root}/usage.json`, JSON.stringify(note));
+  try {
+    writeAtomically(`${store.root}/usage.json`, JSON.stringify(note));
+  } catch {
+    // A full disk is when cleaning is wanted most, and the next one corrects the total.
+  }
 }
 
 function readUsage(store: Store): UsageNote {
@@ -129,6 +147,6 @@ export async function cleanIfDue(store: Store, limits: Limits): Promise<void> {
   store.added = 0;
   const full = limits.max_size > 0 && note.bytes > limits.max_size;
   const period = Math.min(24 * HOUR_MS, limits.max_age || Number.POSITIVE_INFINITY);
-  if (full || Date.now() - note.cleanedAt > period) await clean(store, limits);
+  if (full || Math.abs(Date.now() - note.cleanedAt) > period) await clean(store, limits);
   else writeUsage(store, note);
 }
