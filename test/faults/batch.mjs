@@ -1,0 +1,154 @@
+// One batch: checkouts build over and over while faults strike. Then nothing may be left, and the cache must work again.
+import fs from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { pathsUnder } from './rig.mjs';
+import { STRIKES } from './strikes.mjs';
+
+const SETTLE_MS = 30_000;
+const TRIES = 12;
+
+export class Batch {
+  running = new Set();
+  struck = [];
+  problems = [];
+  compiles = 0;
+  /** The temporary folder or the outputs' disk is full, so the plain compiler may fail too. */
+  isShort = false;
+  shortages = 0;
+  serverKilled = false;
+  #striking = true;
+
+  constructor(rig, oracles, checkouts) {
+    Object.assign(this, { rig, oracles, checkouts });
+  }
+
+  async run(kinds, random) {
+    const { rig, checkouts } = this;
+    const workers = checkouts.map((checkout, at) => this.#work(checkout, random.fork(`worker ${at}`)));
+    for (const [at, kind] of kinds.entries()) await this.#strike(kind, random.fork(`strike ${at}`));
+    this.#striking = false;
+    await Promise.all(workers);
+    this.#makeRoom();
+    const users = [...new Set(checkouts.map(({ who }) => JSON.stringify(who)))].map((text) =>
+      checkouts.find(({ who }) => JSON.stringify(who) === text),
+    );
+    // A server that dies after its last client is cleared up after by the next.
+    if (this.serverKilled) for (const { who } of users) await rig.command('server start', who);
+    await this.#expectNothingLeft();
+    await this.#expectRecovery();
+    for (const { who } of users) if (who.env) await rig.command('server stop', who);
+    await this.#expectNothingLeft();
+  }
+
+  async #strike(kind, random) {
+    await sleep(random.below(random.pick([30, 150, 600])));
+    if (random.oneIn(2)) this.#makeRoom();
+    for (let tries = 0; tries < TRIES; tries++) {
+      if (this.running.size > 0 && (await STRIKES[kind](this, random))) return void this.struck.push(kind);
+      await sleep(20);
+    }
+  }
+
+  #makeRoom() {
+    this.rig.emptyDisks();
+    this.isShort = false;
+  }
+
+  /** A crowd builds once, all together. */
+  async #work(checkout, random) {
+    const inCrowd = this.checkouts.length > 8;
+    do {
+      if (!random.oneIn(4)) checkout.removeOutputs();
+      await this.#build(checkout, random.oneIn(inCrowd ? 16 : 2) ? { KILN_RECACHE: '1' } : {});
+      await sleep(random.below(120));
+    } while (this.#striking && !inCrowd);
+  }
+
+  async #build(checkout, env) {
+    const { edits, version } = checkout;
+    const { isShort, shortages } = this;
+    const started = checkout.start(env);
+    const job = { pid: started.pid, checkout, killed: false };
+    this.running.add(job);
+    const ended = await started;
+    this.running.delete(job);
+    this.compiles += 1;
+    const oracle = this.oracles[checkout.name];
+    const failedFairly =
+      (isShort || shortages !== this.shortages) && typeof ended.status === 'number' && ended.status !== 0;
+    if (job.killed && ended.status !== 'hung') return this.#expectNoHalfOutput(checkout, edits);
+    if (failedFairly) return checkout.removeOutputs();
+    const outcome = checkout.outcome(ended);
+    // An edit between two passes gives a mixture, from the plain compiler too.
+    const expected = { ...oracle[version], ...(edits === checkout.edits ? {} : { files: outcome.files }) };
+    if (checkout.name === 'exec') outcome.stderr = outcome.stderr.replace(/^kiln: the result was not stored: .*\n/, '');
+    if (edits !== checkout.edits) checkout.mixed = true;
+    if (isDeepStrictEqual(outcome, expected)) return;
+    const wrong = Object.keys(expected).filter((part) => !isDeepStrictEqual(outcome[part], expected[part]));
+    const shown = JSON.stringify(Object.fromEntries(wrong.map((part) => [part, outcome[part]])));
+    this.problems.push(`${checkout.name} differs from the plain result: ${shown.slice(0, 700)}`);
+  }
+
+  /** Each output is whole or absent, unless nothing of Kiln was alive to see to that. */
+  async #expectNoHalfOutput(checkout, edits) {
+    const whole = ([name, content]) =>
+      this.oracles[checkout.name].some(({ files }) => isDeepStrictEqual(files[name], content));
+    const excused = () => this.serverKilled || this.shortages > 0 || checkout.mixed || edits !== checkout.edits;
+    const halves = () => (excused() ? [] : Object.entries(checkout.outputs()).filter((output) => !whole(output)));
+    await this.#expectNone(() => halves().map(([name]) => `${checkout.name} left half of ${name}`));
+  }
+
+  async #expectNone(find) {
+    for (const deadline = Date.now() + SETTLE_MS; find().length > 0 && Date.now() < deadline; ) await sleep(50);
+    this.problems.push(...find().slice(0, 8));
+  }
+
+  async #expectNothingLeft() {
+    if (this.problems.length > 0) return;
+    const { rig } = this;
+    await this.#expectNone(() => {
+      const processes = rig.processes();
+      const servers = processes.filter(({ isServer }) => isServer);
+      const isTemporary = (file) => /\/\.kiln-(?!build\/)|\/v1\/tmp\/.|\.taken$/.test(file);
+      const isLiveSocket = (file) =>
+        /\/[0-9a-f]{16}$/.test(file) && fs.statSync(file, { throwIfNoEntry: false })?.nlink === 2;
+      const ofServer = (file) => isLiveSocket(file) || servers.some(({ pid }) => file.includes(`-${pid}-`));
+      const files = [
+        ...pathsUnder(`${rig.base}/tmp`),
+        ...['store', 'out', 'src'].flatMap((disk) => pathsUnder(`${rig.base}/${disk}`)).filter(isTemporary),
+        ...rig.socketFolders.flatMap(pathsUnder).filter((file) => !ofServer(file)),
+      ];
+      return [
+        ...processes.filter(({ isServer }) => !isServer).map(({ command }) => `still runs: ${command.slice(0, 200)}`),
+        ...(servers.length > 2 ? [`${servers.length} servers run`] : []),
+        ...files.map((file) => `left behind: ${file}`),
+      ];
+    });
+  }
+
+  /** Every version that the faults saw must be right now, and must then be a hit. */
+  async #expectRecovery() {
+    const some = this.checkouts.slice(0, 4);
+    const again = (checkout) => {
+      checkout.removeOutputs();
+      return this.#build(checkout, {});
+    };
+    await this.rig.command('stats --zero');
+    for (const checkout of some) {
+      await again(checkout);
+      for (const version of [...checkout.seen].filter((other) => other !== checkout.version)) {
+        checkout.edit(version);
+        await again(checkout);
+      }
+    }
+    const cached = some.filter(({ who, name }) => !who.env && name !== 'build');
+    if (cached.length === 0 || this.problems.length > 0) return;
+    const { notStored } = JSON.parse((await this.rig.command('stats --zero --json')).stdout);
+    for (const reason of Object.keys(notStored)) this.problems.push(`not stored, with no fault at work: ${reason}`);
+    for (const checkout of cached) await again(checkout);
+    const stats = await this.rig.command('stats --json');
+    if (stats.status !== 0 || JSON.parse(stats.stdout).hits !== cached.length)
+      this.problems.push(`${cached.map(({ name }) => name)} no longer all hit: ${stats.stdout.replace(/\s+/g, '')}`);
+  }
+}

@@ -1,0 +1,44 @@
+// The faults that last a whole batch. Each gives the batch's checkouts, as a unit's name and who builds it.
+import fs from 'node:fs';
+import { OTHER_USER, pathsUnder } from './rig.mjs';
+
+const CHEAP = ['gcc', 'exec', 'build'];
+
+export function ordinary(_rig, random, names) {
+  return ['gcc', random.pick(names), random.pick(names)].map((name) => [name, {}]);
+}
+
+export const CONDITIONS = {
+  '64-clients': (_rig, random, names) => {
+    const compilers = ['gcc', random.pick(names.filter((name) => !CHEAP.includes(name)))];
+    return Array.from({ length: 64 }, (_, at) => [compilers[at % 2], {}]);
+  },
+  'two-users': (rig, random) => {
+    fs.mkdirSync(rig.store, { recursive: true });
+    const shared = random.oneIn(3)
+      ? [rig.store]
+      : [rig.store, ...pathsUnder(rig.store).filter((at) => at.endsWith('/'))];
+    for (const folder of shared) fs.chmodSync(folder, 0o777);
+    const env = { LOGNAME: random.pick(['second', rig.env.LOGNAME]) };
+    const other = { uid: OTHER_USER, umask: random.pick([0, 0o022, 0o077]), env };
+    const name = random.pick(CHEAP);
+    return [
+      ['gcc', {}],
+      ['gcc', other],
+      [name, {}],
+      [name, other],
+    ];
+  },
+  'read-only-home': (rig, random, names) => {
+    fs.mkdirSync(`${rig.base}/store/empty`, { recursive: true });
+    const homes = rig.has('mounts') ? [`${rig.base}/frozen`, `${rig.base}/frozen/empty`] : ['/proc'];
+    const who = { env: { HOME: random.pick(homes) } };
+    return ['gcc', random.pick(names)].map((name) => [name, who]);
+  },
+  'missing-home': (rig, random, names) => {
+    // Root would make a store in /.
+    const unset = rig.has('users') && random.oneIn(2);
+    const who = unset ? { uid: OTHER_USER, env: { HOME: undefined } } : { env: { HOME: '/proc/missing' } };
+    return ['gcc', random.pick(unset ? CHEAP : names)].map((name) => [name, who]);
+  },
+};
