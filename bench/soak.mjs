@@ -1,10 +1,11 @@
 // Many hits against one server, whose memory must stay flat.
 //
 //   node bench/soak.mjs [HITS]
-import { execFileSync } from 'node:child_process';
+import { execFile, execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
+import { promisify } from 'node:util';
 
 const HITS = Number(process.argv[2] ?? 100_000);
 const SAMPLES = 20;
@@ -16,29 +17,33 @@ const SOURCES = {
   'k.cu': '__global__ void k(int *x) { *x += 1; }\n',
   'a.c': '#include <stdio.h>\n#warning a message\nint f(void) { return puts("a"); }\n',
 };
-const LOOP = `for turn in $(seq "$1"); do for folder in checkout-*; do cd "$folder"
-  "$0" nvcc -c k.cu -MD && "$0" gcc -c a.c -MD 2>/dev/null || exit 1
-cd ..; done; done`;
+const C_HITS = 4;
+const LOOP = `for turn in $(seq "$1"); do
+  "$0" nvcc -c k.cu -MD || exit 1
+  for hit in ${'. '.repeat(C_HITS)}; do "$0" gcc -c a.c -MD 2>/dev/null || exit 1; done
+done`;
 
 const base = fs.realpathSync(fs.mkdtempSync(`${os.tmpdir()}/kiln-soak-`));
 const options = { cwd: base, env: { ...process.env, KILN_DIR: `${base}/store`, XDG_CONFIG_HOME: base } };
 const ask = (...words) => JSON.parse(execFileSync(KILN, [...words, '--json'], options));
-const compile = (turns) => execFileSync('sh', ['-c', LOOP, KILN, String(turns)], options);
+const checkouts = Array.from({ length: CHECKOUTS }, (_, at) => `${base}/checkout-${at}`);
+const compile = (turns) =>
+  Promise.all(checkouts.map((cwd) => promisify(execFile)('sh', ['-c', LOOP, KILN, turns], { ...options, cwd })));
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
 try {
-  for (let at = 0; at < CHECKOUTS; at++) {
-    fs.mkdirSync(`${base}/checkout-${at}`);
-    for (const [name, text] of Object.entries(SOURCES)) fs.writeFileSync(`${base}/checkout-${at}/${name}`, text);
+  for (const folder of checkouts) {
+    fs.mkdirSync(folder);
+    for (const [name, text] of Object.entries(SOURCES)) fs.writeFileSync(`${folder}/${name}`, text);
   }
-  compile(1);
+  await compile(1);
   ask('stats', '--zero');
   const first = ask('server', 'status');
-  const turns = Math.ceil(HITS / SAMPLES / CHECKOUTS / 2);
+  const turns = Math.ceil(HITS / SAMPLES / CHECKOUTS / (1 + C_HITS));
   const samples = [];
   let last = first;
   while (samples.length < SAMPLES) {
-    compile(turns);
+    await compile(turns);
     last = ask('server', 'status');
     const descriptors = fs.readdirSync(`/proc/${last.pid}/fd`).length;
     samples.push(Number((last.memoryBytes / 2 ** 20).toFixed(1)));

@@ -7,8 +7,10 @@ import { InputError } from '../base/errors.ts';
 import { ancestors, statOf } from '../base/files.ts';
 import { MAX_FILE_BYTES, refuseDeepJson, refuseDeepValue } from '../base/limits.ts';
 import { SETTINGS } from '../base/settings.ts';
-import { explain, jsonSyntaxError, type KeyPath, Mistake, type Origin } from './mistake.ts';
+import { explain, isLarge, jsonSyntaxError, type KeyPath, Mistake, type Origin } from './mistake.ts';
 import { type BuildManifest, type BuildTarget, CHECK, KEYS_OF_KIND, TARGET, TARGETS } from './schema.ts';
+
+const MAX_LINK_DEPTH = 256;
 
 export interface Loaded {
   origin: Origin;
@@ -106,6 +108,25 @@ function checkKeys(keys: KeyPath, target: BuildTarget): void {
   if (kind === 'code-objects' && !target.archs?.length) throw missing('archs', '["gfx942"]');
 }
 
+/** Links to unknown targets, and circles, are reported when the build is planned. */
+function checkLinkDepth(targets: BuildManifest['targets']): void {
+  const depths = new Map<string, number>();
+  const depthOf = (name: string, above: number): number => {
+    let depth = depths.get(name) ?? 0;
+    if (!depths.has(name) && above <= MAX_LINK_DEPTH) {
+      depths.set(name, 0);
+      for (const linked of targets[name]?.link ?? []) depth = Math.max(depth, 1 + depthOf(linked, above + 1));
+      depths.set(name, depth);
+    }
+    if (above + depth <= MAX_LINK_DEPTH) return depth;
+    throw new Mistake(
+      ['targets', name],
+      `is in a chain of more than ${MAX_LINK_DEPTH} links; link the targets directly`,
+    );
+  };
+  for (const name of Object.keys(targets)) depthOf(name, 0);
+}
+
 /** The cache's settings may share kiln.toml; they are read and checked elsewhere. */
 function targetsOf({ data, origin }: Unchecked): BuildManifest['targets'] {
   const table = (typeof data === 'object' ? (data ?? {}) : {}) as Record<string, unknown>;
@@ -117,11 +138,12 @@ function targetsOf({ data, origin }: Unchecked): BuildManifest['targets'] {
   }
   if (unknown !== undefined) throw new Mistake([unknown], 'unknown key', [unknown, known]);
   if (Array.isArray(table.targets)) throw new Mistake(['targets'], 'is a list; name each target: [targets.NAME]');
-  const parsed = v.safeParse(TARGETS, table.targets ?? {});
+  const parsed = v.safeParse(TARGETS, table.targets ?? {}, { abortEarly: isLarge(origin) });
   if (!parsed.success) throw mistakeOf(parsed.issues);
   const entries = Object.entries(parsed.output);
   if (entries.length === 0) throw new Mistake([], 'has no targets; add a [targets.NAME] table');
   for (const [name, target] of entries) checkKeys(['targets', name], target);
+  checkLinkDepth(parsed.output);
   return parsed.output;
 }
 

@@ -21,6 +21,9 @@ export interface Origin {
   text: string;
 }
 
+/** Finding a line, or every mistake, in a manifest this large could take a minute. */
+export const isLarge = ({ text }: Origin): boolean => text.length > 256 << 10;
+
 async function tomlLine(text: string, keys: KeyPath): Promise<number> {
   const { parseTOML } = await import('toml-eslint-parser');
   type Node = import('toml-eslint-parser').AST.TOMLNode;
@@ -75,7 +78,7 @@ export async function suggestion(wrong: string, valid: readonly string[]): Promi
 /** The parsers that know positions are slow to load, so they are used only once something is wrong. */
 export async function explain(origin: Origin, { keys, message, near }: Mistake): Promise<InputError> {
   const find = { toml: tomlLine, json: jsonLine, object: undefined }[origin.format];
-  const line = await find?.(origin.text, keys).catch(() => undefined);
+  const line = isLarge(origin) ? undefined : await find?.(origin.text, keys).catch(() => undefined);
   const place = keys.filter((key) => typeof key === 'string').join('.');
   const cure = near ? await suggestion(...near) : '';
   return new InputError(`${origin.name}${line ? `:${line}` : ''}: ${place ? `${place}: ` : ''}${message}${cure}`);

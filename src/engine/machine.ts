@@ -58,6 +58,13 @@ export function residentBytes(leader: number): number {
   return family(leader).reduce((sum, pid) => sum + (Number(statFields(pid)[21]) || 0) * pageBytes(), 0);
 }
 
+/** The CPU time of a process and what it started, and whether any of them could use more now. */
+export function activityOf(leader: number): { ticks: number; ready: boolean } {
+  const stats = family(leader).map(statFields);
+  const ticks = stats.flatMap((fields) => fields.slice(11, 15)).reduce((sum, field) => sum + Number(field), 0);
+  return { ticks, ready: stats.some(([state]) => state === 'R') };
+}
+
 let page: number | undefined;
 
 function pageBytes(): number {

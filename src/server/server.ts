@@ -15,6 +15,7 @@ import type { Request } from '../engine/session.ts';
 import { serveExec } from '../exec/serve.ts';
 import { compileKernel } from '../miopen/kernel-step.ts';
 import { cleanIfDue } from '../store/upkeep.ts';
+import { plainTurn } from './plain-turn.ts';
 import { type Command, decodeRequest, FRAME, frame, type Message, readRequest, type Work } from './protocol.ts';
 import { sweep } from './sweep.ts';
 
@@ -207,7 +208,9 @@ export class Server {
     this.#requests += 1;
     this.#latest = message;
     this.#lastRequestAt = Date.now();
-    const outcome = await WORK[command](this.#engine, { ...message, signal });
+    const request = { ...message, signal };
+    const outcome = await WORK[command](this.#engine, request);
+    if ('reason' in outcome && command === 'compile') await plainTurn(this.#engine, request, outcome.reason);
     if ('reason' in outcome)
       return Buffer.concat([frame(FRAME.stderr, asBytes(outcome.warning ?? '')), frame(FRAME.plain)]);
     const { stdout, stderr, status } = outcome;

@@ -30,14 +30,12 @@ export class Batch {
     this.#striking = false;
     await Promise.all(workers);
     this.#makeRoom();
-    const users = [...new Set(checkouts.map(({ who }) => JSON.stringify(who)))].map((text) =>
-      checkouts.find(({ who }) => JSON.stringify(who) === text),
-    );
+    const visitors = new Set(checkouts.map(({ who }) => who).filter(({ env }) => env));
     // A server that dies after its last client is cleared up after by the next.
-    if (this.serverKilled) for (const { who } of users) await rig.command('server start', who);
+    if (this.serverKilled) for (const who of [undefined, ...visitors]) await rig.command('server start', who);
     await this.#expectNothingLeft();
     await this.#expectRecovery();
-    for (const { who } of users) if (who.env) await rig.command('server stop', who);
+    for (const who of visitors) await rig.command('server stop', who);
     await this.#expectNothingLeft();
   }
 
