@@ -13,6 +13,7 @@
 //   U  REASON                   something happened that paths do not describe
 //   Z  WAIT_STATUS  CPU_MS  PEAK_KB            the last record
 //
+// A program whose write fails for want of room is killed: ptxas and fatbinary would go on, and exit with 0.
 // Everything traced dies with the tracer, and the tracer dies with its parent.
 #define _GNU_SOURCE
 #include <elf.h>
@@ -46,9 +47,11 @@
 #if defined(__x86_64__)
 #define NATIVE_ABI AUDIT_ARCH_X86_64
 #define ARGUMENTS(r) {r.rdi, r.rsi, r.rdx, r.r10}
+#define RESULT(r) r.rax
 #elif defined(__aarch64__)
 #define NATIVE_ABI AUDIT_ARCH_AARCH64
 #define ARGUMENTS(r) {r.regs[0], r.regs[1], r.regs[2], r.regs[3]}
+#define RESULT(r) r.regs[0]
 #endif
 
 enum { REPORT_FD = 3, FOLDER_FD = 200, NONE = -1, FOREIGN_ABI = 0xffff };
@@ -62,6 +65,7 @@ static const struct call { int number; char kind; int folder, path; } CALLS[] = 
   {SYS_renameat, 'w', 2, 3}, {SYS_renameat2, 'w', 2, 3}, {SYS_linkat, 'w', 2, 3},
   {SYS_symlinkat, 'w', 1, 2}, {SYS_chdir, 'c', NONE, 0}, {SYS_fchdir, 'c', 0, NONE},
   {SYS_connect, 'n', NONE, NONE}, {IO_URING_SETUP, 'u', NONE, NONE},
+  {SYS_write, 'W', NONE, NONE}, {SYS_writev, 'W', NONE, NONE}, {SYS_pwrite64, 'W', NONE, NONE},
 #ifdef SYS_open
   {SYS_readlink, 'l', NONE, 0}, {SYS_open, 'o', NONE, 0}, {SYS_stat, 's', NONE, 0},
   {SYS_lstat, 's', NONE, 0}, {SYS_access, 's', NONE, 0}, {SYS_creat, 'w', NONE, 0},
@@ -87,7 +91,13 @@ static void give_up(const char *what) {
   _exit(125);
 }
 
-static void install_filter(void) {
+// These write the most, in small pieces, and do report a failure.
+static int checks_its_writes(char **argv) {
+  for (char **word = argv; *word; word++) if (!strcmp(*word, "-E")) return 1;
+  return strstr(argv[0], "cudafe++") != NULL;
+}
+
+static void install_filter(int watch_writes) {
   struct sock_filter code[2 * CALL_COUNT + 5] = {
     BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NATIVE_ABI, 1, 0),
@@ -96,6 +106,7 @@ static void install_filter(void) {
   };
   unsigned short length = 4;
   for (unsigned i = 0; i < CALL_COUNT; i++) {
+    if (CALLS[i].kind == 'W' && !watch_writes) continue;
     code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALLS[i].number, 0, 1);
     code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE | i);
   }
@@ -166,11 +177,17 @@ static void on_connect(pid_t pid, unsigned long address) {
   if (target.family != AF_UNIX || strncmp(target.path, "/var/run/nscd/", 14)) unknown("connects to a socket");
 }
 
-static void on_call(pid_t pid) {
-  unsigned long index = 0;
+static void after_write(pid_t pid) {
+  struct user_regs_struct registers;
+  if (ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &(struct iovec){&registers, sizeof registers})) return;
+  long error = -(long)RESULT(registers);
+  if (error == ENOSPC || error == EDQUOT || error == EFBIG || error == EIO) kill(pid, SIGKILL);
+}
+
+static void on_call(pid_t pid, unsigned long index) {
   struct user_regs_struct registers;
   struct iovec into = {&registers, sizeof registers};
-  if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &index) || ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &into)) return;
+  if (ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &into)) return;
   if (index >= CALL_COUNT) { note('u', "is a 32-bit program"); return; }
   const struct call *call = &CALLS[index];
   unsigned long args[] = ARGUMENTS(registers);
@@ -253,12 +270,12 @@ static pid_t start(char **argv, int terminal) {
     close(gate[1]);
     if (read(gate[0], &go, 1) != 1) _exit(125);
     if (terminal >= 0) dup2(terminal, 2);
-    install_filter();
+    install_filter(!checks_its_writes(argv));
     execvp(argv[0], argv);
     _exit(127);
   }
   long options = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
-                 PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL;
+                 PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL | PTRACE_O_TRACESYSGOOD;
   if (ptrace(PTRACE_SEIZE, child, 0, options) || write(gate[1], "", 1) != 1) give_up("ptrace");
   if (terminal >= 0) close(terminal);
   return child;
@@ -294,7 +311,14 @@ int main(int argc, char **argv) {
       return fflush(report) ? 125 : 0;
     }
     int event = status >> 16;
-    if (event == PTRACE_EVENT_SECCOMP) on_call(pid);
+    unsigned long index = 0;
+    int at_call = event == PTRACE_EVENT_SECCOMP && !ptrace(PTRACE_GETEVENTMSG, pid, 0, &index);
+    if (at_call && index < CALL_COUNT && CALLS[index].kind == 'W') {
+      ptrace(PTRACE_SYSCALL, pid, 0, 0);
+      continue;
+    }
+    if (at_call) on_call(pid, index);
+    else if (WSTOPSIG(status) == (SIGTRAP | 0x80)) after_write(pid);
     else if (event == PTRACE_EVENT_EXEC) on_exec(pid);
     else if (event == 0) signal = WSTOPSIG(status);
     ptrace(PTRACE_CONT, pid, 0, signal);
