@@ -1,5 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
+import { errorCode } from './errors.ts';
 import { temporaryIn } from './temporary.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -48,6 +49,17 @@ export function* ancestors(folder: string): Generator<string> {
   }
 }
 
+/** With the folders above it. Node's own `recursive` never returns where a folder is there but takes nothing, as in /proc. */
+export function makeFolder(folder: string): void {
+  if (statOf(folder)) return;
+  if (folder !== path.dirname(folder)) makeFolder(path.dirname(folder));
+  try {
+    fs.mkdirSync(folder);
+  } catch (error) {
+    if (errorCode(error) !== 'EEXIST') throw error;
+  }
+}
+
 /** A name beside `file`, to write under before publishing by rename. */
 export function temporaryBeside(file: string): string {
   return temporaryIn(path.dirname(file));
@@ -55,7 +67,7 @@ export function temporaryBeside(file: string): string {
 
 export function writeAtomically(file: string, data: string | Uint8Array, temporary = temporaryBeside(file)): void {
   try {
-    fs.mkdirSync(path.dirname(file), { recursive: true });
+    makeFolder(path.dirname(file));
     fs.writeFileSync(temporary, data);
     fs.renameSync(temporary, file);
   } catch (error) {

@@ -5,7 +5,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { homeStore } from './config.ts';
 import { digestOf } from './digest.ts';
-import { type Environment, listIfPresent, readIfPresent, statOf } from './files.ts';
+import { type Environment, listIfPresent, makeFolder, readIfPresent, statOf } from './files.ts';
 import { findProgram, isProgram, searchPath } from './programs.ts';
 import { temporaryIn } from './temporary.ts';
 
@@ -99,7 +99,7 @@ function reseal(program: string): void {
 function install(name: NativeProgram, target: string, env: Environment): boolean {
   const folder = temporaryIn(path.dirname(target));
   try {
-    fs.mkdirSync(folder, { recursive: true });
+    makeFolder(folder);
     const { bavail, bsize, blocks } = fs.statfsSync(folder);
     if (blocks > 0 && bavail * bsize < ROOM_TO_COMPILE) return false;
     const program = compile(name, folder, env);

@@ -8,7 +8,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Digest, digestOf, isDigest } from '../base/digest.ts';
-import { piecesOf, readIfPresent, statOf, writeAtomically } from '../base/files.ts';
+import { makeFolder, piecesOf, readIfPresent, statOf, writeAtomically } from '../base/files.ts';
 import { Lru } from '../base/lru.ts';
 import { temporaryIn } from '../base/temporary.ts';
 import { PIECE_BYTES, readBlob, writeBlob } from './blob-format.ts';
@@ -138,7 +138,7 @@ export class Store {
       const received = await receiveBlob(temporary, digest, fill);
       if (typeof received === 'string') return received;
       const file = this.fileOf('blobs', digest);
-      fs.mkdirSync(path.dirname(file), { recursive: true });
+      makeFolder(path.dirname(file));
       fs.renameSync(temporary, file);
       this.added += diskSpace(received.bytes);
       this.#promised.delete(digest);
@@ -196,7 +196,7 @@ export class Store {
     const descriptor = fs.openSync(temporary, 'wx');
     try {
       await writeBlob(descriptor, pieces);
-      fs.mkdirSync(path.dirname(file), { recursive: true });
+      makeFolder(path.dirname(file));
       fs.renameSync(temporary, file);
       this.added += diskSpace(fs.fstatSync(descriptor).size);
     } catch (error) {
@@ -213,7 +213,7 @@ export class Store {
   }
 
   #temporary(): string {
-    fs.mkdirSync(`${this.root}/tmp`, { recursive: true });
+    makeFolder(`${this.root}/tmp`);
     return temporaryIn(`${this.root}/tmp`);
   }
 }

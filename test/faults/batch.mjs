@@ -73,11 +73,12 @@ export class Batch {
     this.running.delete(job);
     this.compiles += 1;
     const oracle = this.oracles[checkout.name];
-    const failedFairly =
-      (isShort || shortages !== this.shortages) && typeof ended.status === 'number' && ended.status !== 0;
+    const wasShort = isShort || shortages !== this.shortages;
     if (job.killed && ended.status !== 'hung') return this.#expectNoHalfOutput(checkout, edits);
-    if (failedFairly) return checkout.removeOutputs();
     const outcome = checkout.outcome(ended);
+    // Short of room, plain nvcc may even exit with 0 and leave half a file. What counts is that none is stored.
+    if (wasShort && ended.status !== 'hung' && (ended.status !== 0 || checkout.unit.plain[0] === 'nvcc'))
+      return checkout.removeOutputs();
     // An edit between two passes gives a mixture, from the plain compiler too.
     const expected = { ...oracle[version], ...(edits === checkout.edits ? {} : { files: outcome.files }) };
     if (checkout.name === 'exec') outcome.stderr = outcome.stderr.replace(/^kiln: the result was not stored: .*\n/, '');

@@ -11,7 +11,7 @@ export function ordinary(_rig, random, names) {
 export const CONDITIONS = {
   '64-clients': (_rig, random, names) => {
     const compilers = ['gcc', random.pick(names.filter((name) => !CHEAP.includes(name)))];
-    return Array.from({ length: 64 }, (_, at) => [compilers[at % 2], {}]);
+    return Array.from({ length: 64 }, (_, at) => [compilers[at % 16 === 1 ? 1 : 0], {}]);
   },
   'two-users': (rig, random) => {
     fs.mkdirSync(rig.store, { recursive: true });
@@ -36,9 +36,12 @@ export const CONDITIONS = {
     return ['gcc', random.pick(names)].map((name) => [name, who]);
   },
   'missing-home': (rig, random, names) => {
+    const above = ['/proc', ...(rig.has('mounts') ? [`${rig.base}/frozen`] : [])];
     // Root would make a store in /.
     const unset = rig.has('users') && random.oneIn(2);
-    const who = unset ? { uid: OTHER_USER, env: { HOME: undefined } } : { env: { HOME: '/proc/missing' } };
+    const who = unset
+      ? { uid: OTHER_USER, env: { HOME: undefined } }
+      : { env: { HOME: `${random.pick(above)}/missing` } };
     return ['gcc', random.pick(unset ? CHEAP : names)].map((name) => [name, who]);
   },
 };

@@ -7,7 +7,7 @@ import { randomFrom } from './random.mjs';
 import { Rig } from './rig.mjs';
 import { STRIKES } from './strikes.mjs';
 
-const STRIKES_PER_BATCH = 10;
+const STRIKES_PER_BATCH = 16;
 
 const plan = JSON.parse(process.argv[2]);
 const rig = new Rig(plan.base, plan.without);

@@ -6,7 +6,7 @@ import { MARK, processesOf, signal } from './processes.mjs';
 
 const DIST = path.resolve(import.meta.dirname, '../..', process.env.KILN_TEST_DIST ?? 'dist');
 const DISK_MIB = { store: 48, tmp: 48, out: 8 };
-const HANG_MS = 240_000;
+const HANG_MS = 120_000;
 export const OTHER_USER = 65534;
 
 const mount = (...args) => execFileSync('mount', args);

@@ -55,7 +55,7 @@ async function lane(laneSeed) {
     for (const kind of struck) total.kinds[kind] = (total.kinds[kind] ?? 0) + 1;
     total.faults += struck.length;
     total.compiles += compiles;
-    if (process.stderr.isTTY) process.stderr.write(`${total.faults} faults\r`);
+    console.error(`Seed ${laneSeed}, batch ${number}: ${total.faults} faults so far, ${total.lost} lost`);
     if (problems.length === 0) continue;
     total.lost += 1;
     const same = ['only', 'without'].flatMap((name) => (values[name] ? ` --${name} ${values[name]}` : [])).join('');
