@@ -62,7 +62,7 @@ export function residentBytes(leader: number): number {
 export function activityOf(leader: number): { ticks: number; ready: boolean } {
   const stats = family(leader).map(statFields);
   const ticks = stats.flatMap((fields) => fields.slice(11, 15)).reduce((sum, field) => sum + Number(field), 0);
-  return { ticks, ready: stats.some(([state]) => state === 'R') };
+  return { ticks, ready: stats.some(([state]) => state === 'R' || state === 'D') };
 }
 
 let page: number | undefined;

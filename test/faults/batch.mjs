@@ -30,6 +30,11 @@ export class Batch {
     this.#striking = false;
     await Promise.all(workers);
     this.#makeRoom();
+    // A plain clang or lld that runs out of room leaves a crash report.
+    const reports = pathsUnder(`${rig.base}/tmp`).filter(
+      (file) => this.shortages > 0 && !/\/tmp\/\.?kiln-/.test(file.slice(rig.base.length)),
+    );
+    for (const file of reports) fs.rmSync(file, { recursive: true, force: true });
     const visitors = new Set(checkouts.map(({ who }) => who).filter(({ env }) => env));
     // A server that dies after its last client is cleared up after by the next.
     if (this.serverKilled) for (const who of [undefined, ...visitors]) await rig.command('server start', who);

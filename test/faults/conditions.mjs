@@ -8,9 +8,23 @@ export function ordinary(_rig, random, names) {
   return ['gcc', random.pick(names), random.pick(names)].map((name) => [name, {}]);
 }
 
+/** The socket of the lane's own server must take its user's call and no other's. */
+export async function socketProblems(rig) {
+  await rig.command('server start');
+  const [folder] = rig.socketFolders;
+  const socket = pathsUnder(folder).find((file) => /\/[0-9a-f]{16}$/.test(file));
+  const script = `net.connect(process.argv[1], () => process.exit()).on('error', ({ code }) => console.log(code))`;
+  const [own, other] = await Promise.all(
+    [undefined, OTHER_USER].map((uid) => rig.run(['node', '-e', script, socket], { uid })),
+  );
+  return own.status === 0 && own.stdout === '' && other.stdout === 'EACCES\n'
+    ? []
+    : [`the socket: ${JSON.stringify({ own, other })}`];
+}
+
 export const CONDITIONS = {
   '64-clients': (_rig, random, names) => {
-    const compilers = ['gcc', random.pick(names.filter((name) => !CHEAP.includes(name)))];
+    const compilers = ['gcc', random.pick(['gcc', ...names.filter((name) => !CHEAP.includes(name))])];
     return Array.from({ length: 64 }, (_, at) => [compilers[at % 16 === 1 ? 1 : 0], {}]);
   },
   'two-users': (rig, random) => {

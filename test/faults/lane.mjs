@@ -2,12 +2,10 @@
 import fs from 'node:fs';
 import { Batch } from './batch.mjs';
 import { Checkout, oracleOf, unitsOf } from './checkout.mjs';
-import { CONDITIONS, ordinary } from './conditions.mjs';
+import { CONDITIONS, ordinary, socketProblems } from './conditions.mjs';
 import { randomFrom } from './random.mjs';
 import { Rig } from './rig.mjs';
 import { STRIKES } from './strikes.mjs';
-
-const STRIKES_PER_BATCH = 16;
 
 const plan = JSON.parse(process.argv[2]);
 const rig = new Rig(plan.base, plan.without);
@@ -31,12 +29,12 @@ async function runBatch(number) {
   const checkouts = members.map(([name, who]) => new Checkout(rig, name, units[name], who));
   // A server that has no store cannot be struck through it.
   const apt = condition?.endsWith('home') ? strikes.filter((kind) => /^(kill|edit|fill-[to])/.test(kind)) : strikes;
-  const count = apt.length === 0 ? 0 : condition ? STRIKES_PER_BATCH / 2 : STRIKES_PER_BATCH;
+  const count = apt.length === 0 ? 0 : condition ? Math.ceil(plan.strikes / 2) : plan.strikes;
   const batch = new Batch(rig, oracles, checkouts);
-  await batch.run(
-    Array.from({ length: count }, () => random.pick(apt)),
-    random,
-  );
+  // Dealt from whole packs, so that one batch has every kind.
+  const packs = Array.from({ length: count }, () => random.shuffled(apt));
+  if (condition === 'two-users') batch.problems.push(...(await socketProblems(rig)));
+  await batch.run(packs.flat().slice(0, count), random);
   const { problems, compiles, struck } = batch;
   if (problems.length > 0) startAfresh();
   for (const checkout of checkouts) checkout.remove();

@@ -7,6 +7,11 @@ export function randomFrom(...labels) {
   return {
     below,
     pick: (items) => items[below(items.length)],
+    shuffled: (items) =>
+      items
+        .map((item) => [below(1 << 30), item])
+        .sort(([a], [b]) => a - b)
+        .map(([, item]) => item),
     oneIn: (count) => below(count) === 0,
     /** Independent of when it is drawn from. */
     fork: (label) => randomFrom(...labels, label),

@@ -1,6 +1,4 @@
-// The fault suite. See "Testing" in docs/faults.md.
-//
-//   node test/faults/run.mjs [--seed N] [--faults N] [--jobs N] [--batch N] [--only KINDS] [--without hip,mounts,users]
+// The fault suite. docs/faults.md describes its options.
 //
 // Each job is a lane: a process with its own store, server and mount namespace, which runs batches from its own seed.
 import { spawn, spawnSync } from 'node:child_process';
@@ -17,12 +15,15 @@ const { values } = parseArgs({
     faults: text('100'),
     jobs: text('1'),
     batch: text('0'),
+    strikes: text('16'),
     only: text(''),
     without: text(''),
   },
 });
 const list = (names) => names.split(',').filter(Boolean);
-const [seed, faults, jobs, batch] = [values.seed, values.faults, values.jobs, values.batch].map(Number);
+const [seed, faults, jobs, batch, strikes] = ['seed', 'faults', 'jobs', 'batch', 'strikes'].map((name) =>
+  Number(values[name]),
+);
 const without = list(values.without);
 const isRoot = process.getuid() === 0;
 const UNSHARE = ['unshare', ...(isRoot ? [] : ['--map-current-user', '--keep-caps']), '--mount'];
@@ -32,7 +33,8 @@ function refuse(message) {
   process.exit(2);
 }
 
-if (![seed, faults, jobs, batch].every(Number.isInteger)) refuse('--seed, --faults, --jobs and --batch take integers');
+if (![seed, faults, jobs, batch, strikes].every(Number.isInteger))
+  refuse('--seed, --faults, --jobs, --batch and --strikes take integers');
 if (!without.includes('users') && (!isRoot || without.includes('mounts')))
   refuse('A second user needs root and mounts. Run as root, or pass --without users.');
 const mayMount = () =>
@@ -44,7 +46,15 @@ const total = { faults: 0, compiles: 0, lost: 0, kinds: {}, without };
 
 async function lane(laneSeed) {
   const base = fs.realpathSync(fs.mkdtempSync(`${os.tmpdir()}/kiln-faults-`));
-  const plan = { base, seed: laneSeed, batch, faults: Math.ceil(faults / jobs), only: list(values.only), without };
+  const plan = {
+    base,
+    seed: laneSeed,
+    batch,
+    strikes,
+    faults: Math.ceil(faults / jobs),
+    only: list(values.only),
+    without,
+  };
   const node = [process.execPath, `${import.meta.dirname}/lane.mjs`, JSON.stringify(plan)];
   const [program, ...args] = without.includes('mounts') ? node : [...UNSHARE, ...node];
   const child = spawn(program, args, { stdio: ['ignore', 'pipe', 'inherit'] });
@@ -58,7 +68,9 @@ async function lane(laneSeed) {
     console.error(`Seed ${laneSeed}, batch ${number}: ${total.faults} faults so far, ${total.lost} lost`);
     if (problems.length === 0) continue;
     total.lost += 1;
-    const same = ['only', 'without'].flatMap((name) => (values[name] ? ` --${name} ${values[name]}` : [])).join('');
+    const same = ['strikes', 'only', 'without']
+      .flatMap((name) => (values[name] ? ` --${name} ${values[name]}` : []))
+      .join('');
     console.error(`After ${struck.join(', ')}:\n  ${problems.join('\n  ')}`);
     console.error(`Repeat with --seed ${laneSeed} --batch ${number} --faults 1${same}\n`);
   }

@@ -74,6 +74,9 @@ test('the compile succeeds when the server dies in the middle of it, and its pro
   gate.open();
   expect(await compile).toMatchObject({ status: 0, stderr: '' });
   expect(p.files()).toContain('a.o');
+  // A new server did the work, and removes what the old one left.
+  expect(await p.json('server status')).toMatchObject({ running: true, requests: 1 });
+  await until(() => fs.readdirSync(p.tmp).length === 0);
   await p.twice('gcc -c a.c -o b.o');
 });
 
