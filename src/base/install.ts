@@ -126,7 +126,7 @@ function ensureNative(name: NativeProgram, target: string, env: Environment): bo
   const present = statOf(target);
   const others = present?.uid === process.getuid?.() ? undefined : present?.ctimeMs;
   const recent = (time = 0): boolean => Math.abs(Date.now() - time) < RETRY_MS;
-  if (recent(others) || recent(statOf(`${target}.failed`)?.mtimeMs)) return false;
+  if (recent(others) || recent(statOf(`${target}.failed`)?.ctimeMs)) return false;
   try {
     return install(name, target, env);
   } catch {
