@@ -10,6 +10,12 @@ export class Bypass extends Error {
   }
 }
 
+/** A tool that was killed, perhaps for a full disk, says nothing of its input. The plain tool has the last word. */
+export function bypassIfCutShort({ status, stderr }: { status: number; stderr: string }): void {
+  if (status > 128 || (status !== 0 && /\bsignal\b|unable to execute command/.test(stderr)))
+    throw new Bypass('a tool was killed', stderr.slice(0, 300));
+}
+
 /**
  * Starts a request's steps again; those already stored cost nothing. `exact` asks for results
  * made from these very line numbers and paths, as is needed once a step has something to say.

@@ -11,7 +11,7 @@ import { errorMessage } from '../base/errors.ts';
 import { Roots } from '../base/roots.ts';
 import type { Compiled, Declined } from '../drivers/compile.ts';
 import { hidesPaths, uncacheableOption } from '../drivers/options.ts';
-import { Bypass, Redo } from '../engine/bypass.ts';
+import { Bypass, bypassIfCutShort, Redo } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
 import { keyedVariables } from '../engine/environment.ts';
 import { eachFact, type Facts, World } from '../engine/facts.ts';
@@ -74,6 +74,7 @@ async function compile(session: Session): Promise<Compiled> {
   const { engine, settings, tally } = session;
   const step = stepFor(session);
   const result = await session.run(step);
+  bypassIfCutShort(result);
   if (result.status !== 0) {
     engine.counters.add('failures');
     return { status: result.status, stdout: '', stderr: result.stdout + result.stderr };

@@ -8,6 +8,7 @@ import type { Messages } from '../../drivers/driver.ts';
 import { findLayout } from '../../drivers/layout.ts';
 import { restoreWhole, saveWhole, type WholeResult, wholeKey } from '../../drivers/whole-result.ts';
 import { type Artifact, artifactOf, stored } from '../../engine/artifact.ts';
+import { bypassIfCutShort } from '../../engine/bypass.ts';
 import type { Engine } from '../../engine/engine.ts';
 import { displayOf } from '../../engine/environment.ts';
 import { eachFact, type Facts, World } from '../../engine/facts.ts';
@@ -71,6 +72,7 @@ async function linkAfresh(session: Session, key: string, output: string): Promis
     writes: [output],
     mayFail: true,
   });
+  bypassIfCutShort(linked);
   const stepped = { status: linked.status, messages: textOf(linked), cached: false };
   if (linked.status === 0 && session.unstable) engine.counters.add(`not stored: ${session.unstable}`);
   if (linked.status !== 0 || session.unstable || settings.readonly) return stepped;
