@@ -46,6 +46,16 @@ test('a compiler that dies of any signal gives way to the plain one', async () =
   for (const SIGNAL of ['TERM', 'KILL']) expect((await p.same('gcc -Bbin -c a.c', { env: { SIGNAL } })).status).toBe(0);
 });
 
+test('so does a linker', async () => {
+  const p = new Launcher({
+    'a.c': 'int main(void) { return 7; }\n',
+    'bin/ld': '#!/bin/sh\ncase $TMPDIR in *kiln-steps*) kill $$ ;; esac\nexec /usr/bin/ld "$@"\n',
+    'kiln.toml': '[targets.a]\nkind = "executable"\nsources = ["a.c"]\nlink_flags = ["-Bbin"]\noutput = "a"\n',
+  });
+  expect((await p.served('build')).stats.bypasses).toEqual({ 'a tool was killed': 1 });
+  expect((await p.run('./a')).status).toBe(7);
+});
+
 test('an error in the source is compiled only once', async () => {
   const p = new Launcher({ 'a.c': 'int f(void) { return y; }\n' });
   expect((await p.same('gcc -c a.c', { fails: true })).how).toBe('failed');
