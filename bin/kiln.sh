@@ -15,9 +15,9 @@ case ${1-} in
   if [ -e /lib/ld-linux-aarch64.so.1 ] && [ ! -e /lib64/ld-linux-x86-64.so.2 ]; then kiln_cpu=arm64; else kiln_cpu=x64; fi
   kiln_client=${KILN_DIR:-${XDG_CACHE_HOME:-${HOME-}/.cache}/kiln}/native/@BUILD_ID@-$kiln_cpu-${LOGNAME-}/client
   # It must be the user's own, since a store may be shared, and undamaged: an empty file would "succeed".
-  # Writing to it, or to its digest, parts their times (src/base/install.ts).
-  if [ -O "$kiln_client" ] && [ -x "$kiln_client" ] && [ -s "$kiln_client" ] && [ -s "$kiln_client.sha256" ] &&
-    ! [ "$kiln_client" -nt "$kiln_client.sha256" ] && ! [ "$kiln_client" -ot "$kiln_client.sha256" ]; then
+  # Its time is set far back (src/base/install.ts), so any write makes it newer than this script.
+  if [ -O "$kiln_client" ] && [ -x "$kiln_client" ] && [ -s "$kiln_client" ] &&
+    ! [ "$kiln_client" -nt "$0" ] && [ "$kiln_client" -ot "$kiln_client.sha256" ]; then
     # The store may be removed at this very moment. When exec fails, bash goes on if asked to, and dash runs the trap.
     if [ -n "${BASH_VERSINFO-}" ]; then shopt -s execfail; fi
     trap 'trap - EXIT; kiln_in_node "$@"' EXIT

@@ -68,11 +68,11 @@ export type NativeFinder = (name: NativeProgram) => string | undefined;
 
 const RETRY_MS = 600_000;
 const ROOM_TO_COMPILE = 2 << 20;
-/** In seconds. A program and its digest both have this time, so bin/kiln.sh can see that neither was written to. */
-const SEALED_AT = 1_000_000_000;
+/** Times, in seconds, by which bin/kiln.sh sees that a program was not written to, nor re-dated along with its digest. */
+const SEAL = { '': 0, '.sha256': 1_000_000_000 };
 const checked = new Map<string, string>();
 
-/** Whether the program is this user's own and matches the digest beside it. */
+/** Whether the program is this user's own and matches the digest beside it. One that does not match is removed. */
 function isIntact(program: string): boolean {
   const files = [program, `${program}.sha256`];
   const stats = files.map((file) => statOf(file));
@@ -80,16 +80,24 @@ function isIntact(program: string): boolean {
   const version = stats.map((one) => `${one?.ino} ${one?.ctimeMs}`).join();
   if (checked.get(program) === version) return true;
   const [content, digest] = files.map(readIfPresent);
-  if (!content || digestOf(content) !== String(digest)) return false;
-  checked.set(program, version);
-  return true;
+  if (!content || !digest) return false;
+  if (digestOf(content) === String(digest)) {
+    checked.set(program, version);
+    return true;
+  }
+  try {
+    fs.unlinkSync(program);
+  } catch {
+    // The store is read-only, or another process got there first.
+  }
+  return false;
 }
 
 /** Only the client is run unchecked. Its times are lost when the store is copied. */
 function reseal(program: string): void {
   try {
-    for (const file of [program, `${program}.sha256`]) {
-      if (statOf(file)?.mtimeMs !== SEALED_AT * 1000) fs.utimesSync(file, SEALED_AT, SEALED_AT);
+    for (const [ending, time] of Object.entries(SEAL)) {
+      if (statOf(program + ending)?.mtimeMs !== time * 1000) fs.utimesSync(program + ending, time, time);
     }
   } catch {
     // The store is read-only, and the Node client serves.
@@ -109,7 +117,7 @@ function install(name: NativeProgram, target: string, env: Environment): boolean
     }
     fs.writeFileSync(`${program}.sha256`, digestOf(fs.readFileSync(program)));
     reseal(program);
-    for (const ending of ['', '.sha256']) fs.renameSync(program + ending, target + ending);
+    for (const ending of ['.sha256', '']) fs.renameSync(program + ending, target + ending);
     return true;
   } finally {
     fs.rmSync(folder, { recursive: true, force: true, maxRetries: 2 });

@@ -19,9 +19,15 @@ test('an empty or damaged client or tracer is not run, and is compiled again', a
   const p = new Project(SOURCE);
   await p.kiln('server start');
   const folder = `${p.store}/native/${fs.readdirSync(`${p.store}/native`)[0]}`;
+  const damageAndDate = (file, time) => {
+    fs.truncateSync(file, 4096);
+    for (const name of [file, `${file}.sha256`]) fs.utimesSync(name, time, time);
+  };
   const harms = [
     ['client', (file) => fs.truncateSync(file)],
     ['client', (file) => fs.truncateSync(file, 4096)],
+    ['client', (file) => damageAndDate(file, Date.now() / 1000)],
+    ['client', (file) => damageAndDate(file, 1e8)],
     ['trace', (file) => fs.writeFileSync(file, Buffer.alloc(8192), { flag: 'r+' })],
   ] as const;
   for (const [at, [name, harm]] of harms.entries()) {
@@ -32,7 +38,10 @@ test('an empty or damaged client or tracer is not run, and is compiled again', a
     expect(p.read(`${at}.o`)).toContain('ELF');
     expect(fs.readFileSync(file).equals(whole)).toBe(true);
   }
-  expect(await p.json('stats')).toMatchObject({ misses: 3 });
+  expect(await p.json('stats')).toMatchObject({ misses: harms.length });
+  // The new client is trusted: without it, the command would need Node.
+  const env = { NODE_OPTIONS: '--no-such-option' };
+  expect(await p.kiln('gcc -c a.c -o 0.o', { env })).toMatchObject({ status: 0, stderr: '' });
 });
 
 test('a tool that takes no notice of a full disk, like ptxas, has nothing stored', async () => {
