@@ -15,7 +15,7 @@ const sources = ['src', 'native', 'bin'].flatMap((folder) =>
   fs.readdirSync(path.join(root, folder), { recursive: true }).map((file) => path.join(folder, file)),
 );
 const code = sources
-  .filter((file) => /\.(ts|c|sh)$/.test(file))
+  .filter((file) => /\.(ts|c|h|sh)$/.test(file))
   .sort()
   .map(read);
 const id = createHash('sha256')
@@ -33,6 +33,7 @@ await build({
     index: 'src/index.ts',
     cli: 'src/cli/main.ts',
     server: 'src/server/main.ts',
+    scan: 'src/drivers/scan.ts',
     bzip2: 'src/miopen/bzip2-worker.ts',
   },
   outdir: dist,

@@ -16,7 +16,7 @@ export const BUILD = typeof KILN_BUILD === 'undefined' ? { id: 'source', version
 
 export const DIST = path.dirname(fileURLToPath(import.meta.url));
 
-export type NativeProgram = 'client' | 'trace' | 'realpath';
+export type NativeProgram = 'client' | 'trace' | 'realpath' | 'relocate';
 
 function* cCompilers(env: Environment): Generator<string> {
   yield* ['cc', 'gcc', 'clang', 'amdclang'];
@@ -39,7 +39,7 @@ function compile(name: NativeProgram, folder: string, env: Environment): string 
       const args = ['-O1', '-s', ...linking, `-DBUILD_ID="${BUILD.id}"`, source, '-o', program];
       if (!statOf(folder)) throw new Error('the store has been removed');
       if (spawnSync(compiler, args, { env: own, stdio: 'ignore', timeout: 60_000 }).status !== 0) continue;
-      // Both programs answer a call without arguments with status 125.
+      // Each program answers a call without arguments with status 125.
       if (isLibrary || spawnSync(program, { stdio: 'ignore' }).status === 125) return program;
     }
   }

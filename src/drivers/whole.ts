@@ -2,14 +2,15 @@
 import fs from 'node:fs';
 import { stripVTControlCharacters } from 'node:util';
 import { fileHolds, statOf, under } from '../base/files.ts';
-import { strongSymbols } from '../binary/splice.ts';
+import { usesFarm } from '../base/settings.ts';
+import { strongSymbols } from '../binary/object-file.ts';
 import { artifactOf, type Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
-import { computesWithNames, NAMED_BY_POSITION } from './clang/positions.ts';
+import { NAMED_BY_POSITION } from './clang/positions.ts';
 import type { Built, Call } from './driver.ts';
 import { isClangFrontEnd, isGccFrontEnd } from './jobs.ts';
 import { hidesPaths, valuesOf } from './options.ts';
-import { preprocessJob } from './preprocess.ts';
+import { portableJob, preprocessJob } from './preprocess.ts';
 import type { Probed } from './probe.ts';
 
 /** Symbols that are named after the unit id, and so prove nothing about what else the unit defines. */
@@ -70,12 +71,26 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][])
     isGccFrontEnd(job)
       ? !job.includes('-fpreprocessed')
       : isClangFrontEnd(job) && job.at(-2) !== 'ir' && !job.at(-1)?.startsWith(probed.temporary);
-  const inspect = (text: string): string => (clang && computesWithNames(text) ? 'names' : '');
   const checks = Promise.allSettled(
-    jobs.filter(readsSource).map((job) => preprocessJob(session, job, probed.env, { name: 'preprocess', inspect })),
+    jobs.filter(readsSource).map((job) => preprocessJob(session, job, probed.env, { name: 'preprocess', clang })),
   );
+  // A farm must be told what the compile reads.
+  if (usesFarm(session.settings)) await checks;
   const compiled = await withoutHalfOutputs(writes, () =>
-    session.run({ name: 'compile', argv: call.argv, env, writes, mayFail: true, searchesHeaders: !clang }),
+    session.run({
+      name: 'compile',
+      argv: call.argv,
+      env,
+      writes,
+      mayFail: true,
+      searchesHeaders: !clang,
+      portable: {
+        ...portableJob(jobs.flat()),
+        reads: 'everything',
+        programs: jobs.map(([name = '']) => name),
+        rehearsals: [[call.argv[0] ?? '', '--version']],
+      },
+    }),
   );
   const passes = await checks;
   const { status, stdout, stderr } = compiled;

@@ -10,9 +10,16 @@ import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
 import { HERE } from '../../engine/trace.ts';
 import type { Command } from '../graph.ts';
 import { hidesPaths, seesPositions, valuesOf, without } from '../options.ts';
-import { coveredBy, type Pass, preprocessJob, withoutDependencies, withoutDisplay } from '../preprocess.ts';
-import { computesWithNames, NAMED_BY_POSITION } from './positions.ts';
-import { expansionOf, type Leading, readLeading, snapshotFor } from './snapshot.ts';
+import {
+  coveredBy,
+  type Pass,
+  portableJob,
+  preprocessJob,
+  withoutDependencies,
+  withoutDisplay,
+} from '../preprocess.ts';
+import { NAMED_BY_POSITION } from './positions.ts';
+import { type Leading, readLeading, snapshotFor } from './snapshot.ts';
 
 const BITCODE = 'front.bc';
 /** A snapshot defines these two at another place in device code. That shows only if one of them is used. */
@@ -51,7 +58,8 @@ export class HipPass {
       name: `preprocess ${this.architecture}`,
       dependencies,
       before: [`front ${this.architecture}`, `back ${this.architecture}`],
-      inspect: (text) => (computesWithNames(text) ? 'names' : expansionOf(text, leading?.lastLine ?? 0)),
+      clang: true,
+      leadingLines: leading?.lastLine ?? 0,
     });
     this.preprocessed.catch(() => {});
   }
@@ -87,6 +95,7 @@ export class HipPass {
       inputs: { [BITCODE]: bitcode },
       outputs: [this.#output],
       key,
+      portable: {},
       mayFail: true,
       quiet: true,
     };
@@ -127,6 +136,7 @@ export class HipPass {
     if (tokens.clock) return session.run(step);
     const positional = debug || opaque || tokens.positional || !session.settings.token_keys;
     const covered = coveredBy(pass);
+    step.portable = portableJob(job);
     step.key = {
       args: debug ? withoutDisplay(job) : without(args, /-compilation-dir=/),
       content: [tokens.digest, pass.stderr, Object.values(inputs).map(({ digest }) => digest)],
