@@ -9,6 +9,7 @@
 //   U  REASON                   something happened that paths do not describe
 //   Z  WAIT_STATUS  CPU_MS  PEAK_KB            the last record
 //
+// A program whose write fails for want of room is killed: ptxas and fatbinary would go on, and exit with 0.
 // Everything traced dies with the tracer, and the tracer dies with its parent.
 #define _GNU_SOURCE
 #include <elf.h>
@@ -18,6 +19,7 @@
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <search.h>
 #include <signal.h>
 #include <stddef.h>
@@ -41,9 +43,13 @@
 #if defined(__x86_64__)
 #define NATIVE_ABI AUDIT_ARCH_X86_64
 #define ARGUMENTS(r) {r.rdi, r.rsi, r.rdx, r.r10}
+#define RESULT(r) r.rax
+#define CALL_NUMBER(r) r.orig_rax
 #elif defined(__aarch64__)
 #define NATIVE_ABI AUDIT_ARCH_AARCH64
 #define ARGUMENTS(r) {r.regs[0], r.regs[1], r.regs[2], r.regs[3]}
+#define RESULT(r) r.regs[0]
+#define CALL_NUMBER(r) r.regs[8]
 #endif
 
 enum { FOLDER_FD = 200, NONE = -1, FOREIGN_ABI = 0xffff };
@@ -57,6 +63,7 @@ static const struct call { int number; char kind; int folder, path; } CALLS[] = 
   {SYS_renameat, 'w', 2, 3}, {SYS_renameat2, 'w', 2, 3}, {SYS_linkat, 'w', 2, 3},
   {SYS_symlinkat, 'w', 1, 2}, {SYS_chdir, 'c', NONE, 0}, {SYS_fchdir, 'c', 0, NONE},
   {SYS_connect, 'n', NONE, NONE}, {IO_URING_SETUP, 'u', NONE, NONE},
+  {SYS_write, 'W', NONE, NONE}, {SYS_writev, 'W', NONE, NONE}, {SYS_pwrite64, 'W', NONE, NONE},
 #ifdef SYS_open
   {SYS_readlink, 'l', NONE, 0}, {SYS_open, 'o', NONE, 0}, {SYS_stat, 's', NONE, 0},
   {SYS_lstat, 's', NONE, 0}, {SYS_access, 's', NONE, 0}, {SYS_creat, 'w', NONE, 0},
@@ -107,7 +114,13 @@ static int as_seen(char *path) {
   return 1;
 }
 
-static void install_filter(void) {
+// These write the most, in small pieces, and do report a failure.
+static int checks_its_writes(char **argv) {
+  for (char **word = argv; *word; word++) if (!strcmp(*word, "-E")) return 1;
+  return strstr(argv[0], "cudafe++") != NULL;
+}
+
+static void install_filter(int watch_writes) {
   struct sock_filter code[2 * CALL_COUNT + 5] = {
     BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, NATIVE_ABI, 1, 0),
@@ -116,6 +129,7 @@ static void install_filter(void) {
   };
   unsigned short length = 4;
   for (unsigned i = 0; i < CALL_COUNT; i++) {
+    if (CALLS[i].kind == 'W' && !watch_writes) continue;
     code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALLS[i].number, 0, 1);
     code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE | i);
   }
@@ -217,9 +231,18 @@ static int on_call(pid_t pid) {
   struct iovec into = {&registers, sizeof registers};
   if (ptrace(PTRACE_GETEVENTMSG, pid, 0, &index) || ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &into)) return 0;
   if (index >= CALL_COUNT) { note('u', "is a 32-bit program"); return 0; }
+  if (CALLS[index].kind == 'W') return 1;
   unsigned long args[] = ARGUMENTS(registers);
   if (CALLS[index].kind) report_call(pid, &CALLS[index], args);
   return before_call && before_call(pid, &CALLS[index], &registers);
+}
+
+static void on_return(pid_t pid) {
+  struct user_regs_struct registers;
+  if (ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &(struct iovec){&registers, sizeof registers})) return;
+  long call = CALL_NUMBER(registers), error = -(long)RESULT(registers);
+  if (call != SYS_write && call != SYS_writev && call != SYS_pwrite64) { if (after_call) after_call(pid); }
+  else if (error == ENOSPC || error == EDQUOT || error == EFBIG || error == EIO) kill(pid, SIGKILL);
 }
 
 // Reports a NUL-separated file of /proc/PID as a count and its fields.
@@ -279,7 +302,7 @@ static pid_t start(char **argv, int terminal) {
     close(gate[1]);
     if (read(gate[0], &go, 1) != 1) _exit(125);
     if (terminal >= 0) dup2(terminal, 2);
-    install_filter();
+    install_filter(!checks_its_writes(argv));
     execvp(argv[0], argv);
     _exit(127);
   }
@@ -296,6 +319,8 @@ static pid_t start(char **argv, int terminal) {
 static int follow(char **argv, int columns, struct rusage *usage) {
   char moved[3 * PATH_MAX];
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // The parent may have died before that took effect.
+  if (poll(&(struct pollfd){.fd = fileno(report)}, 1, 0) > 0) _exit(125);
   int opened = open(on_disk(folder, moved), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (opened < 0 || dup2(opened, FOLDER_FD) < 0) give_up(folder);
   if (!getcwd(start_cwd, sizeof start_cwd)) give_up("getcwd");
@@ -315,7 +340,7 @@ static int follow(char **argv, int columns, struct rusage *usage) {
     int event = status >> 16;
     if (event == PTRACE_EVENT_SECCOMP) stop_again = on_call(pid);
     else if (event == PTRACE_EVENT_EXEC) on_exec(pid);
-    else if (WSTOPSIG(status) == (SIGTRAP | 0x80)) after_call(pid);
+    else if (WSTOPSIG(status) == (SIGTRAP | 0x80)) on_return(pid);
     else if (event == 0) signal = WSTOPSIG(status);
     ptrace(stop_again ? PTRACE_SYSCALL : PTRACE_CONT, pid, 0, signal);
   }

@@ -5,11 +5,12 @@ import * as v from 'valibot';
 import { decodeText, parseToml } from '../base/config.ts';
 import { InputError } from '../base/errors.ts';
 import { ancestors, statOf } from '../base/files.ts';
+import { MAX_FILE_BYTES, refuseDeepJson, refuseDeepValue } from '../base/limits.ts';
 import { SETTINGS } from '../base/settings.ts';
-import { explain, jsonSyntaxError, type KeyPath, Mistake, type Origin } from './mistake.ts';
+import { explain, isLarge, jsonSyntaxError, type KeyPath, Mistake, type Origin } from './mistake.ts';
 import { type BuildManifest, type BuildTarget, CHECK, KEYS_OF_KIND, TARGET, TARGETS } from './schema.ts';
 
-const MAX_BYTES = 4 << 20;
+const MAX_LINK_DEPTH = 256;
 
 export interface Loaded {
   origin: Origin;
@@ -23,7 +24,8 @@ async function readLimited(name: string, stream: AsyncIterable<Buffer>): Promise
   let size = 0;
   for await (const chunk of stream) {
     size += chunk.length;
-    if (size > MAX_BYTES) throw new InputError(`${name} is larger than 4 MiB; use globs or a matrix to shorten it`);
+    if (size > MAX_FILE_BYTES)
+      throw new InputError(`${name} is larger than 4 MiB; use globs or a matrix to shorten it`);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
@@ -43,14 +45,18 @@ async function read(given: string | BuildManifest | undefined, cwd: string): Pro
   if (!statOf(cwd)?.isDirectory()) throw new InputError(`${cwd} is not a folder; name the project's folder`);
   const here = fs.realpathSync(cwd);
   if (typeof given === 'object')
-    return { origin: { name: 'manifest', format: 'object', text: '' }, data: given, root: here };
+    return {
+      origin: { name: 'manifest', format: 'object', text: '' },
+      data: refuseDeepValue('manifest', given),
+      root: here,
+    };
   const named = given ?? findManifest(here);
   const piped = named === '-';
   const name = piped ? '<stdin>' : named;
   const file = path.resolve(here, named);
   const stats = piped ? undefined : statOf(file);
   if (!piped && (!stats || stats.isDirectory())) throw new InputError(`${name} is not a file; name a manifest with -f`);
-  const small = stats?.isFile() && stats.size <= MAX_BYTES;
+  const small = stats?.isFile() && stats.size <= MAX_FILE_BYTES;
   const text = decodeText(
     small ? fs.readFileSync(file) : await readLimited(name, piped ? process.stdin : fs.createReadStream(file)),
   );
@@ -59,6 +65,7 @@ async function read(given: string | BuildManifest | undefined, cwd: string): Pro
   if (!/\.json$/i.test(name) && !/^\s*\{/.test(text)) {
     return { origin: { name, format: 'toml', text }, data: parseToml(name, text), root };
   }
+  refuseDeepJson(name, text);
   const origin: Origin = { name, format: 'json', text };
   try {
     return { origin, data: JSON.parse(text), root };
@@ -101,6 +108,25 @@ function checkKeys(keys: KeyPath, target: BuildTarget): void {
   if (kind === 'code-objects' && !target.archs?.length) throw missing('archs', '["gfx942"]');
 }
 
+/** Links to unknown targets, and circles, are reported when the build is planned. */
+function checkLinkDepth(targets: BuildManifest['targets']): void {
+  const depths = new Map<string, number>();
+  const depthOf = (name: string, above: number): number => {
+    let depth = depths.get(name) ?? 0;
+    if (!depths.has(name) && above <= MAX_LINK_DEPTH) {
+      depths.set(name, 0);
+      for (const linked of targets[name]?.link ?? []) depth = Math.max(depth, 1 + depthOf(linked, above + 1));
+      depths.set(name, depth);
+    }
+    if (above + depth <= MAX_LINK_DEPTH) return depth;
+    throw new Mistake(
+      ['targets', name],
+      `is in a chain of more than ${MAX_LINK_DEPTH} links; link the targets directly`,
+    );
+  };
+  for (const name of Object.keys(targets)) depthOf(name, 0);
+}
+
 /** The cache's settings may share kiln.toml; they are read and checked elsewhere. */
 function targetsOf({ data, origin }: Unchecked): BuildManifest['targets'] {
   const table = (typeof data === 'object' ? (data ?? {}) : {}) as Record<string, unknown>;
@@ -112,11 +138,12 @@ function targetsOf({ data, origin }: Unchecked): BuildManifest['targets'] {
   }
   if (unknown !== undefined) throw new Mistake([unknown], 'unknown key', [unknown, known]);
   if (Array.isArray(table.targets)) throw new Mistake(['targets'], 'is a list; name each target: [targets.NAME]');
-  const parsed = v.safeParse(TARGETS, table.targets ?? {});
+  const parsed = v.safeParse(TARGETS, table.targets ?? {}, { abortEarly: isLarge(origin) });
   if (!parsed.success) throw mistakeOf(parsed.issues);
   const entries = Object.entries(parsed.output);
   if (entries.length === 0) throw new Mistake([], 'has no targets; add a [targets.NAME] table');
   for (const [name, target] of entries) checkKeys(['targets', name], target);
+  checkLinkDepth(parsed.output);
   return parsed.output;
 }
 

@@ -11,7 +11,7 @@ import { Roots } from '../base/roots.ts';
 import type { Compiled, Declined } from '../drivers/compile.ts';
 import { decline } from '../drivers/decline.ts';
 import { hidesPaths, uncacheableOption } from '../drivers/options.ts';
-import { Bypass, Redo } from '../engine/bypass.ts';
+import { Bypass, bypassIfCutShort, Redo } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
 import { keyedVariables } from '../engine/environment.ts';
 import { eachFact, type Facts, World } from '../engine/facts.ts';
@@ -99,6 +99,7 @@ async function compile(session: Session): Promise<Compiled> {
   const step = stepFor(session);
   identify(session, step);
   const result = await session.run(step);
+  bypassIfCutShort(result);
   if (result.status !== 0) {
     engine.counters.add('failures');
     return { status: result.status, stdout: '', stderr: result.stdout + result.stderr };
