@@ -9,7 +9,7 @@ const kiln = path.resolve(import.meta.dirname, '../..', process.env.KILN_TEST_DI
 const edits = what === 'mutations' ? everyMutation(...numbers.map(Number)) : randomEdits(what, ...numbers.map(Number));
 const { compared, rejected, differences, stats } = compareAfterEach(kiln, edits);
 for (const difference of differences) console.error(JSON.stringify(difference));
-const { hits, partialHits, misses, steps, bypasses, events } = stats;
+const { hits, partialHits, misses, steps, bypasses, events, farm } = stats;
 console.log(
   JSON.stringify({
     what,
@@ -23,6 +23,7 @@ console.log(
     steps,
     bypasses,
     events,
+    farm,
   }),
 );
 process.exitCode = differences.length > 0 ? 1 : 0;
