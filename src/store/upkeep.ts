@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import { setImmediate as breathe } from 'node:timers/promises';
 import { isDigest } from '../base/digest.ts';
 import { listIfPresent, readIfPresent, statOf, writeAtomically } from '../base/files.ts';
+import { noteEviction } from './evictions.ts';
 import { type Area, diskSpace, type Store } from './store.ts';
 
 export interface Limits {
@@ -76,6 +77,7 @@ export async function clean(store: Store, limits: Limits): Promise<{ removed: Us
     count(stays ? kept : removed, file);
   }
   writeUsage(store, { bytes: kept.bytes, cleanedAt: Date.now() });
+  noteEviction(store, limits.max_size, room < total ? files.slice(kept.files) : []);
   return { removed, kept };
 }
 

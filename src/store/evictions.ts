@@ -1,0 +1,42 @@
+// `v1/evictions.json`: the latest spell in which the size limit forced out files that were still in use.
+import { readIfPresent, writeAtomically } from '../base/files.ts';
+import type { Store } from './store.ts';
+
+export interface Evictions {
+  version: 1;
+  /** When the spell's last eviction was. */
+  at: number;
+  /** The limit that forced it. */
+  maxBytes: number;
+  bytes: number;
+  /** The shortest time for which an evicted file had been unused. */
+  unusedMs: number;
+}
+
+/** The longest builds take a few hours. A file used this lately is taken to belong to the present one. */
+const ONE_BUILD_MS = 4 * 3_600_000;
+
+export function readEvictions(store: Store): Evictions | undefined {
+  try {
+    const note: Evictions = JSON.parse(String(readIfPresent(`${store.root}/evictions.json`)));
+    return note.version === 1 && [note.at, note.maxBytes, note.bytes, note.unusedMs].every(Number.isFinite)
+      ? note
+      : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export function noteEviction(store: Store, maxBytes: number, files: { bytes: number; usedAt: number }[]): void {
+  const at = Date.now();
+  const inUse = files.filter(({ usedAt }) => at - usedAt < ONE_BUILD_MS);
+  if (inUse.length === 0) return;
+  const last = readEvictions(store);
+  const spell = last?.maxBytes === maxBytes && at - last.at < ONE_BUILD_MS ? last : undefined;
+  const note: Evictions = { version: 1, at, maxBytes, bytes: spell?.bytes ?? 0, unusedMs: ONE_BUILD_MS };
+  for (const { bytes, usedAt } of inUse) {
+    note.bytes += bytes;
+    note.unusedMs = Math.min(note.unusedMs, spell?.unusedMs ?? ONE_BUILD_MS, Math.max(0, at - usedAt));
+  }
+  writeAtomically(`${store.root}/evictions.json`, JSON.stringify(note));
+}
