@@ -104,8 +104,8 @@ export const SETTINGS = {
   cut_off: on('Stop after the front end when device code is unchanged.'),
   cut_off_toolkits: project(
     VERSIONS,
-    ['12.9', '13.0'],
-    '`12.9,13.0`',
+    ['12.9', '13.0', '13.2'],
+    '`12.9,13.0,13.2`',
     "The CUDA versions for which nvcc's cut-off is used: those that passed the mutation test.",
   ),
   snapshots: on("Precompile a HIP file's leading headers once they are seen again."),

@@ -23,7 +23,10 @@ export const DRIVERS = {
   hipcc: hip(['hipcc'], TINY),
   clang15: hip(clangHip(15), TINY),
   clang19: hip(clangHip(19), TINY),
+  clang22: hip(clangHip(22), TINY),
   'clang19-headers': hip(clangHip(19), REAL),
+  'clang22-headers': hip(clangHip(22), REAL),
+  'clang22-new-driver': hip([...clangHip(22), '--offload-new-driver'], TINY),
 };
 
 /** mulberry32. */

@@ -1,5 +1,6 @@
-// How the tests and the benchmark call the HIP compilers that Debian ships.
+// How the tests and the benchmark call the HIP compilers that Debian ships, and other versions of nvcc.
 import fs from 'node:fs';
+import path from 'node:path';
 
 const BITCODE = fs
   .readdirSync('/usr/lib')
@@ -11,7 +12,12 @@ export const clangHip = (version) => [
   '--rocm-path=/usr',
   '--hip-version=5.2.21153',
   `--rocm-device-lib-path=${BITCODE}`,
+  // Debian's HIP headers and device libraries are older than the defaults of clang 22.
+  ...(version >= 22 ? ['-mcode-object-version=5', '-D__AMDGCN_WAVEFRONT_SIZE=64'] : []),
 ];
+
+/** A toolkit that scripts/tools/versions.mjs installs. */
+export const nvccOf = (version) => path.resolve(import.meta.dirname, `../../.tools/cuda-${version}/bin/nvcc`);
 
 /** Enough of HIP's runtime header for a kernel and its launch; the real one takes seconds to compile. */
 export const TINY_HIP = `#pragma once
