@@ -7,7 +7,7 @@ import { REPOSITORY } from './support/paths.ts';
 const LAYERS = [
   ['index.ts', 'cli'],
   ['server'],
-  ['build', 'miopen', 'exec'],
+  ['build', 'miopen', 'exec', 'doctor'],
   ['drivers'],
   ['engine'],
   ['toolchain', 'store', 'binary'],

@@ -1,6 +1,7 @@
 // Shows a build on standard error: one line that is redrawn on a terminal, plain lines elsewhere.
 import { formatDuration } from '../base/units.ts';
 import type { BuildEvent, BuildResult, BuildStep } from '../build/api.ts';
+import { isTerminal } from './print.ts';
 
 const REMARKS: Partial<Record<BuildStep['state'], string>> = {
   cached: ' (cached)',
@@ -18,7 +19,7 @@ export class Progress {
   /** Each message is one write, so that those of parallel steps never mix. */
   show(event: BuildEvent): void {
     if (event.type === 'output') return;
-    this.#terminal ??= process.stderr.isTTY === true && process.env.TERM !== 'dumb';
+    this.#terminal ??= isTerminal(process.stderr);
     if (event.type === 'note') this.print(`kiln: ${event.message}`);
     else if (event.type === 'failure') this.print(`FAILED: ${event.failure.label}\n${event.failure.message}\n`);
     else if (event.type === 'start') this.#running.push(event.label);

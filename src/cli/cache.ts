@@ -48,33 +48,45 @@ export function register(program: Command): void {
   const add = (
     name: string,
     description: string,
+    example: string,
     action: (store: Store, options: JsonOption, limits: Limits) => Promise<void>,
   ): void => {
     cache
       .command(name)
       .description(description)
       .option('--json', 'print JSON')
+      .addHelpText('after', `\nExample:\n  ${example}`)
       .action((options: JsonOption) => {
         const settings = loadSettings(process.env, process.cwd());
         return action(new Store(settings.dir), options, settings);
       });
   };
-  add('clean', 'evict by size and age now, and sweep abandoned temporary files', async (store, options, limits) => {
-    const result = await clean(store, limits);
-    report(options, result, () => [`Removed ${describe(result.removed)}; kept ${describe(result.kept)}.`]);
-  });
-  add('clear', 'remove every stored result', async (store, options) => {
+  add(
+    'clean',
+    'evict by size and age now, and sweep abandoned temporary files',
+    'KILN_MAX_AGE=7d kiln cache clean',
+    async (store, options, limits) => {
+      const result = await clean(store, limits);
+      report(options, result, () => [`Removed ${describe(result.removed)}; kept ${describe(result.kept)}.`]);
+    },
+  );
+  add('clear', 'remove every stored result', 'kiln cache clear', async (store, options) => {
     const removed = await clear(store);
     report(options, { removed }, () => [`Removed ${describe(removed)}.`]);
   });
-  add('verify', 'read everything and remove what is damaged; exits 1 if anything was', async (store, options) => {
-    const { checked, damaged } = await verify(store);
-    report(options, { checked, damaged }, () => [
-      ...damaged.map((file) => `Removed damaged ${file}`),
-      `Checked ${checked} files; ${damaged.length} damaged.`,
-    ]);
-    if (damaged.length > 0) process.exitCode = 1;
-  });
+  add(
+    'verify',
+    'read everything and remove what is damaged; exits 1 if anything was',
+    'kiln cache verify --json',
+    async (store, options) => {
+      const { checked, damaged } = await verify(store);
+      report(options, { checked, damaged }, () => [
+        ...damaged.map((file) => `Removed damaged ${file}`),
+        `Checked ${checked} files; ${damaged.length} damaged.`,
+      ]);
+      if (damaged.length > 0) process.exitCode = 1;
+    },
+  );
   cache
     .command('export')
     .description('write the results used or made since `kiln stats --zero` to one file')
@@ -89,5 +101,6 @@ export function register(program: Command): void {
     .description('add the results in an exported file to the store')
     .argument('<file>')
     .option('--json', 'print JSON')
+    .addHelpText('after', '\nExample:\n  kiln cache import build.kiln && ninja')
     .action(importFrom);
 }

@@ -4,7 +4,8 @@ import { errorMessage, InputError } from '../base/errors.ts';
 import { parseSize } from '../base/units.ts';
 import { checkBinaries } from '../binary/check.ts';
 import type { CheckResult, Finding, ReleaseRules } from '../binary/rules.ts';
-import { plural, printJson, printLines, reportUnreadable } from './binary-text.ts';
+import { reportUnreadable } from './inspect-text.ts';
+import { plural, report } from './print.ts';
 
 type Flags = Omit<ReleaseRules, 'noExecStack'> & { execStack: boolean; json?: boolean };
 
@@ -45,8 +46,7 @@ async function check(inputs: string[], { json, execStack, ...rules }: Flags): Pr
     throw new InputError('no rule to check. Give at least one, such as --arch sm_90; kiln check --help lists them.');
   }
   const result = await checkBinaries(inputs, { ...rules, noExecStack: !execStack });
-  if (json) printJson(result);
-  else printLines(resultLines(result));
+  report({ json: json === true }, result, () => resultLines(result));
   if (!result.ok) process.exitCode = 1;
   reportUnreadable(result.errors);
 }

@@ -9,6 +9,8 @@ export const COMMANDS = new Map<string, () => Promise<{ register(program: Comman
   ['miopen', () => import('./miopen.ts')],
   ['toolchain', () => import('./toolchain.ts')],
   ['stats', () => import('./stats.ts')],
+  ['doctor', () => import('./doctor.ts')],
   ['cache', () => import('./cache.ts')],
   ['server', () => import('./server.ts')],
+  ['completion', () => import('./completion.ts')],
 ]);

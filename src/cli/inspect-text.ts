@@ -2,8 +2,8 @@
 import { formatSize } from '../base/units.ts';
 import { type Difference, RESOURCES, type Resources } from '../binary/diff.ts';
 import { compareTargets } from '../binary/inspect.ts';
-import type { FileReport, ImageReport, UnitReport } from '../binary/model.ts';
-import { plural, table } from './binary-text.ts';
+import type { FileReport, ImageReport, UnitReport, Unreadable } from '../binary/model.ts';
+import { plural, printable, table } from './print.ts';
 
 const HEADINGS: Record<keyof Resources, string> = {
   registers: 'registers',
@@ -100,4 +100,9 @@ export function differenceLines({ architectures, kernels }: Difference): string[
   });
   const part = (title: string, rows: string[][]) => (rows.length > 0 ? [title, ...table('lll', rows)] : []);
   return [...part('Architectures', architectureRows), ...part('Kernels', kernelRows)];
+}
+
+export function reportUnreadable(errors: readonly Unreadable[]): void {
+  for (const { message } of errors) console.error(`kiln: ${printable(message)}`);
+  if (errors.length > 0) process.exitCode = 2;
 }

@@ -3,8 +3,8 @@ import { type Command, Option } from 'commander';
 import { InputError } from '../base/errors.ts';
 import { diffFiles } from '../binary/diff.ts';
 import { type InspectOptions, inspectBinaries } from '../binary/inspect.ts';
-import { plural, printJson, printLines, reportUnreadable } from './binary-text.ts';
-import { differenceLines, fileLines } from './inspect-text.ts';
+import { differenceLines, fileLines, reportUnreadable } from './inspect-text.ts';
+import { plural, report } from './print.ts';
 
 interface Flags extends InspectOptions {
   diff?: boolean;
@@ -33,13 +33,12 @@ export function register(program: Command): void {
 async function list(inputs: string[], flags: Flags): Promise<void> {
   const inspection = await inspectBinaries(inputs, flags);
   const { files, extracted, errors } = inspection;
-  if (flags.json) printJson(inspection);
-  else {
+  report(flags, inspection, () => {
     const blocks = files.map(fileLines);
     if (files.length === 0 && errors.length === 0) blocks.push([`No binaries in ${inputs.join(', ')}.`]);
     if (extracted) blocks.push([`Wrote ${plural(extracted.length, 'file')} to ${flags.extract}.`]);
-    printLines(blocks.flatMap((lines) => ['', ...lines]).slice(1));
-  }
+    return blocks.flatMap((lines) => ['', ...lines]).slice(1);
+  });
   reportUnreadable(errors);
 }
 
@@ -52,7 +51,6 @@ async function diff(inputs: string[], flags: Flags): Promise<void> {
   const errors = [...before.errors, ...after.errors];
   // What could not be read would show as removed or added.
   const difference = errors.length > 0 ? diffFiles([], []) : diffFiles(before.files, after.files);
-  if (flags.json) printJson({ ...difference, errors });
-  else if (errors.length === 0) printLines(differenceLines(difference));
+  report(flags, { ...difference, errors }, () => (errors.length === 0 ? differenceLines(difference) : []));
   reportUnreadable(errors);
 }

@@ -1,20 +1,11 @@
 // The entry point of every command.
 import { errorMessage, InputError } from '../base/errors.ts';
-import { BUILD } from '../base/install.ts';
 import { COMMANDS } from './commands.ts';
-import { COMPATIBILITY_HELP, translate } from './compatibility.ts';
+import { translate } from './compatibility.ts';
 
 async function runCommand(args: string[]): Promise<void> {
-  const { Command, CommanderError } = await import('commander');
-  const program = new Command('kiln')
-    .description('The build cache and builder for GPU kernels')
-    .usage('COMPILER ARGS… | COMMAND [OPTIONS]')
-    .version(BUILD.version)
-    .addHelpText('after', COMPATIBILITY_HELP)
-    .addHelpText('after', '\nExample:\n  kiln nvcc -c kernel.cu -o kernel.o')
-    .exitOverride();
-  const named = COMMANDS.get(args[0] ?? '');
-  for (const load of named ? [named] : COMMANDS.values()) (await load()).register(program);
+  const { CommanderError } = await import('commander');
+  const program = await (await import('./program.ts')).createProgram(args[0]);
   try {
     await program.parseAsync(args, { from: 'user' });
   } catch (error) {

@@ -2,7 +2,7 @@ import v8 from 'node:v8';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { BuildOptions, Filled } from '../miopen/build.ts';
 import { interruptibly } from './interrupt.ts';
-import { type JsonOption, report } from './print.ts';
+import { isTerminal, type JsonOption, report } from './print.ts';
 
 const items = (text: string): string[] => text.trim().split(/[\s,;]+/);
 
@@ -19,7 +19,8 @@ async function build(list: string, options: BuildOptions & JsonOption, signal: A
   const { buildDatabases } = await import('../miopen/build.ts');
   // Nothing of a row outlives it, so a larger young generation would only add memory on a long list.
   v8.setFlagsFromString('--semi-space-growth-factor=1');
-  const showProgress = (text: string): void => void (process.stderr.isTTY && process.stderr.write(`\r\x1b[K${text}`));
+  const showProgress = (text: string): void =>
+    void (isTerminal(process.stderr) && process.stderr.write(`\r\x1b[K${text}`));
   const built = await buildDatabases(list, options, {
     signal,
     onRow: (done, total) => showProgress(`${done} of ${total} kernels`),

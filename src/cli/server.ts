@@ -79,15 +79,18 @@ export function register(program: Command): void {
     .description('start the server unless it runs')
     .option('--require-remote', 'exit 10 if no shared cache is set and 20 if one does not answer')
     .option('--json', 'print JSON')
+    .addHelpText('after', '\nExample:\n  KILN_REMOTE=redis://cache.example.com kiln server start --require-remote')
     .action(start);
   server
     .command('stop')
     .description('finish the compiles and uploads in progress, then stop; succeeds when no server runs')
     .option('--json', 'print JSON')
+    .addHelpText('after', '\nExample:\n  ninja && kiln server stop')
     .action(stop);
   server
     .command('status')
     .description('show whether a server runs')
     .option('--json', 'print JSON')
+    .addHelpText('after', '\nExample:\n  kiln server status --json')
     .action((options: JsonOption) => status(options));
 }

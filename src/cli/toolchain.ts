@@ -5,9 +5,8 @@ import { nativeFinder } from '../base/install.ts';
 import { findProgram } from '../base/programs.ts';
 import { type Fingerprint, fingerprintOf } from '../drivers/fingerprint.ts';
 import { Engine } from '../engine/engine.ts';
+import { USUAL_COMPILERS } from '../toolchain/compiler.ts';
 import { type JsonOption, report } from './print.ts';
-
-const USUAL = ['nvcc', 'hipcc', 'amdclang++', 'clang++', 'g++'];
 
 /** Without a compiler, each usual one on PATH that works. */
 export async function fingerprints(compiler?: string, compilerOptions: string[] = []): Promise<Fingerprint[]> {
@@ -15,7 +14,7 @@ export async function fingerprints(compiler?: string, compilerOptions: string[] 
   const cwd = process.cwd();
   const engine = new Engine(loadSettings(env, cwd).dir, nativeFinder(env, cwd));
   const toolchains: Fingerprint[] = [];
-  for (const name of compiler ? [compiler] : USUAL.filter((usual) => findProgram(usual, env, cwd))) {
+  for (const name of compiler ? [compiler] : USUAL_COMPILERS.filter((usual) => findProgram(usual, env, cwd))) {
     try {
       toolchains.push(await fingerprintOf(engine, name, compilerOptions, env, cwd));
     } catch (error) {
@@ -28,7 +27,8 @@ export async function fingerprints(compiler?: string, compilerOptions: string[] 
 
 async function toolchain(compiler: string | undefined, compilerOptions: string[], options: JsonOption): Promise<void> {
   const toolchains = await fingerprints(compiler, compilerOptions);
-  if (toolchains.length === 0) throw new InputError(`none of ${USUAL.join(', ')} works from PATH; name a compiler`);
+  if (toolchains.length === 0)
+    throw new InputError(`none of ${USUAL_COMPILERS.join(', ')} works from PATH; name a compiler`);
   report(options, { toolchains }, () =>
     toolchains.flatMap(({ compiler: file, fingerprint, parts }) => [
       `${file}  ${fingerprint}`,

@@ -25,7 +25,7 @@ export interface Fingerprint {
   parts: Part[];
 }
 
-function sampleFor(compiler: string, options: string[]): { file: string; text: string; args: string[] } {
+export function sampleFor(compiler: string, options: string[]): { file: string; text: string; args: string[] } {
   const name = path.basename(compiler);
   if (name.includes('nvcc')) return { file: 'sample.cu', text: '__global__ void k() {}\n', args: [] };
   const targeted = options.some((option) => option.startsWith('--offload-arch'));

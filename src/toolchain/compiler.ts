@@ -11,6 +11,8 @@ export interface Compiler {
   root: string | undefined;
 }
 
+export const USUAL_COMPILERS = ['nvcc', 'hipcc', 'amdclang++', 'clang++', 'g++'];
+
 const SYSTEM_PREFIXES = new Set(['/', '/usr', '/usr/local']);
 
 function installFolder(file: string): string | undefined {

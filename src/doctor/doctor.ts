@@ -1,0 +1,75 @@
+// Runs every check in turn.
+import fs from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import { errorMessage } from '../base/errors.ts';
+import type { Environment } from '../base/files.ts';
+import { Counters } from '../store/counters.ts';
+import { Store } from '../store/store.ts';
+import { findBuilds } from './builds.ts';
+import type { Check, Examination, Finding } from './check.ts';
+import { findCompilers } from './compilers.ts';
+import { checkClient, checkServer, checkTracer } from './programs.ts';
+import { checkRemotes } from './remotes.ts';
+import { checkSettings, usableSettings } from './settings.ts';
+import { type Setup, setupFor } from './setup.ts';
+import { checkBypasses, checkStore } from './store.ts';
+import { checkCompilers } from './trial.ts';
+import { checkWrapping } from './wrapping.ts';
+
+/** The names are part of the JSON. */
+const CHECKS: [name: string, check: Check][] = [
+  ['settings', checkSettings],
+  ['store', checkStore],
+  ['client', checkClient],
+  ['tracer', checkTracer],
+  ['server', checkServer],
+  ['remote', checkRemotes],
+  ['compiler', checkCompilers],
+  ['build', checkWrapping],
+  ['bypasses', checkBypasses],
+];
+
+export interface Result extends Finding {
+  check: string;
+}
+
+export interface DoctorOptions {
+  env: Environment;
+  cwd: string;
+  /** A build folder, or the folder above some. By default `cwd`. */
+  folder: string | undefined;
+  /** Try only these. */
+  compilers: string[] | undefined;
+  signal: AbortSignal;
+  onResult(result: Result): void;
+}
+
+export async function examine(options: DoctorOptions): Promise<{ checks: Result[]; setup: Setup }> {
+  const { env, cwd, signal } = options;
+  const settings = usableSettings(env, cwd);
+  const builds = findBuilds(options.folder, env, cwd);
+  const compilers = findCompilers(options.compilers, builds, env, cwd);
+  const counts = new Counters(new Store(settings.dir)).read();
+  const scratch = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-doctor-')));
+  const examination: Examination = { env, cwd, settings, counts, builds, compilers, scratch, signal };
+  const checks: Result[] = [];
+  try {
+    for (const [name, check] of CHECKS) {
+      const add = (finding: Finding): void => {
+        signal.throwIfAborted();
+        const result = { check: name, ...finding };
+        checks.push(result);
+        options.onResult(result);
+      };
+      try {
+        for await (const finding of await check(examination)) add(finding);
+      } catch (error) {
+        add({ status: 'failed', message: errorMessage(error) });
+      }
+    }
+  } finally {
+    fs.rmSync(scratch, { recursive: true, force: true, maxRetries: 3 });
+  }
+  return { checks, setup: setupFor(compilers, env, cwd) };
+}

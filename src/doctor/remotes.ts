@@ -1,0 +1,30 @@
+// Whether the shared caches answer.
+import type { Environment } from '../base/files.ts';
+import type { Settings } from '../base/settings.ts';
+import { locationsOf } from '../store/remote/configure.ts';
+import { Link, PATIENCE } from '../store/remote/link.ts';
+import type { Location } from '../store/remote/location.ts';
+import { type Examination, type Finding, failed, ok, warning } from './check.ts';
+
+export async function problemWith(
+  location: Location,
+  settings: Settings,
+  env: Environment,
+): Promise<Finding | undefined> {
+  const link = new Link(location, env, settings.remote_timeout, () => {});
+  const fault = await link.check(PATIENCE.probe, true);
+  await link.close();
+  const cure = fault?.kind === 'denied' ? 'check the credentials' : 'check its address and that it is up';
+  return fault && failed(`${location.label} does not answer (${fault.kind}: ${fault.message})`, cure);
+}
+
+export async function checkRemotes({ settings, env, counts }: Examination): Promise<Finding[]> {
+  const locations = locationsOf(settings, env);
+  if (locations.length === 0) return [ok('no shared cache is set')];
+  const findings = await Promise.all(
+    locations.map(async (location) => (await problemWith(location, settings, env)) ?? ok(`${location.label} answers`)),
+  );
+  // Writing is not tried, so only past builds can show that it fails.
+  const dropped = counts.get('remote uploads dropped');
+  return dropped ? [...findings, warning(`${dropped} uploads were given up`, 'kiln stats shows the errors')] : findings;
+}

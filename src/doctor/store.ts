@@ -1,0 +1,83 @@
+// What the store and its counters tell of past builds.
+import fs from 'node:fs';
+import { errorCode } from '../base/errors.ts';
+import { temporaryBeside } from '../base/files.ts';
+import { formatDuration, formatSize } from '../base/units.ts';
+import { readEvictions } from '../store/evictions.ts';
+import { Store } from '../store/store.ts';
+import { measure } from '../store/upkeep.ts';
+import { type Examination, type Finding, failed, ok, warning } from './check.ts';
+
+const GIB = 2 ** 30;
+const WEEK_MS = 7 * 86_400_000;
+/** These are no compiles, or are not meant to be cached. */
+const EXPECTED_BYPASS = /^(does not compile|links|runs the program|disabled)$/;
+const TOLERATED_SHARE = 0.1;
+
+/** The system's reason, if the store takes no writes. */
+function refusal(store: Store): string | undefined {
+  const probe = temporaryBeside(`${store.root}/tmp/probe`);
+  try {
+    fs.mkdirSync(`${store.root}/tmp`, { recursive: true });
+    try {
+      fs.writeFileSync(probe, Buffer.alloc(4096));
+    } finally {
+      fs.rmSync(probe, { force: true });
+    }
+    return undefined;
+  } catch (error) {
+    return errorCode(error) ?? 'unknown';
+  }
+}
+
+function tooSmall(store: Store, limit: number): Finding[] {
+  const evicted = readEvictions(store);
+  // Raising the limit answers the warning, until that one proves too low as well.
+  if (!evicted || limit === 0 || limit > evicted.maxBytes || Date.now() - evicted.at > WEEK_MS) return [];
+  const enough = Math.ceil((2 * (evicted.maxBytes + evicted.bytes)) / GIB);
+  return [
+    warning(
+      `smaller than one build: to stay under ${formatSize(evicted.maxBytes)} it evicted ${formatSize(evicted.bytes)} ` +
+        `that was in use, some of it ${formatDuration(evicted.unusedMs)} after its last use`,
+      `set KILN_MAX_SIZE=${enough}GiB, or max_size in ~/.config/kiln/config.toml`,
+    ),
+  ];
+}
+
+function shortOfDisk(store: Store, room: number): Finding[] {
+  const { bavail, bsize } = fs.statfsSync(store.root);
+  if (bavail * bsize >= Math.min(room, GIB)) return [];
+  const message = `its disk has only ${formatSize(bavail * bsize)} free`;
+  return [warning(message, 'free some space, or set KILN_DIR to a folder on another disk')];
+}
+
+export async function checkStore({ settings, counts }: Examination): Promise<Finding[]> {
+  const { dir, max_size: limit, readonly } = settings;
+  const store = new Store(dir);
+  const refused = readonly ? undefined : refusal(store);
+  if (refused) return [failed(`${dir} cannot be written (${refused})`, 'set KILN_DIR to a folder that you can write')];
+  const { bytes } = await measure(store);
+  const usage = ok(`${formatSize(bytes)}${limit ? ` of ${formatSize(limit)}` : ''} in ${dir}`);
+  if (readonly) return [usage];
+  const errors = counts.get('store errors');
+  const cure = 'see to its space and permissions, then run kiln stats --zero';
+  return [
+    usage,
+    ...tooSmall(store, limit),
+    ...shortOfDisk(store, limit ? limit - bytes : GIB),
+    ...(errors ? [warning(`${errors} writes to it have failed`, cure)] : []),
+  ];
+}
+
+export function checkBypasses({ counts }: Examination): Finding[] {
+  const reasons = [...counts]
+    .flatMap(([name, count]) => (name.startsWith('bypass: ') ? { reason: name.slice(8), count } : []))
+    .filter(({ reason }) => !EXPECTED_BYPASS.test(reason))
+    .sort((a, b) => b.count - a.count);
+  const bypassed = reasons.reduce((sum, { count }) => sum + count, 0);
+  const total = ['hits', 'partial hits', 'misses'].reduce((sum, name) => sum + (counts.get(name) ?? 0), bypassed);
+  if (total === 0) return [];
+  const message = `${bypassed} of ${total} compiles went to the plain compiler`;
+  if (bypassed <= total * TOLERATED_SHARE) return [ok(message)];
+  return [warning(`${message}, most often for this reason: ${reasons[0]?.reason}`, 'kiln why gives each cure')];
+}

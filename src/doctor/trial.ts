@@ -1,0 +1,132 @@
+// A real miss and hit with each compiler, through the shipped command. They have a store and a server of
+// their own and no shared cache or executor, so they leave no trace in the user's.
+import { execFile } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import { type Environment, readIfPresent } from '../base/files.ts';
+import { DIST, nativeFinder } from '../base/install.ts';
+import { sampleFor } from '../drivers/fingerprint.ts';
+import { type Examination, type Finding, failed, ok, warning } from './check.ts';
+import type { Candidate } from './compilers.ts';
+
+const KILN = `${DIST}/kiln`;
+const TIMEOUT_MS = 120_000;
+
+interface Ran {
+  /** What went wrong, if anything did. */
+  problem: string | undefined;
+  stdout: string;
+  ms: number;
+}
+
+interface Stats {
+  hits: number;
+  bypasses: Record<string, number>;
+  notStored: Record<string, number>;
+}
+
+type Run = (argv: string[], extra?: Environment) => Promise<Ran>;
+
+function runIn([program = '', ...args]: string[], cwd: string, env: Environment, signal?: AbortSignal): Promise<Ran> {
+  const startedAt = performance.now();
+  return new Promise((resolve) => {
+    const child = execFile(program, args, { cwd, env, signal, timeout: TIMEOUT_MS }, (error, stdout, stderr) => {
+      const lines = stderr.split('\n').filter((line) => line.trim());
+      const said = (lines.find((line) => /error|fatal/i.test(line)) ?? lines[0])?.trim().slice(0, 300);
+      const problem = error
+        ? error.killed
+          ? 'it did not finish in 2 minutes'
+          : (said ?? `status ${error.code}`)
+        : undefined;
+      resolve({ problem, stdout, ms: performance.now() - startedAt });
+    });
+    child.stdin?.end();
+  });
+}
+
+function isolated({ env, cwd, scratch }: Examination): Environment {
+  const store = `${scratch}/store`;
+  fs.mkdirSync(store);
+  // With the user's own client and tracer, where they exist.
+  const client = nativeFinder(env, cwd)('client');
+  if (client) fs.symlinkSync(path.dirname(path.dirname(client)), `${store}/native`);
+  // This ends the search for a project's settings.
+  fs.writeFileSync(`${scratch}/kiln.toml`, '');
+  return {
+    ...Object.fromEntries(Object.entries(env).filter(([name]) => !/^(KILN_|MAKEFLAGS$)/.test(name))),
+    PWD: scratch,
+    XDG_CONFIG_HOME: scratch,
+    KILN_DIR: store,
+    KILN_REMOTE: 'none',
+    KILN_IDLE_TIMEOUT: '1m',
+    CCACHE_DISABLE: '1',
+  };
+}
+
+function sampleOf({ file, language }: Candidate): ReturnType<typeof sampleFor> {
+  // A build gives plain clang the place of its ROCm or CUDA, so the sample needs neither.
+  if (language === 'C++' || /nvcc|hipcc/.test(path.basename(file))) return sampleFor(file, []);
+  const sample = sampleFor(file, ['--offload-arch']);
+  const target =
+    language === 'HIP' ? ['--offload-arch=gfx906'] : ['-xcuda', '--offload-arch=sm_80', '--cuda-device-only', '-S'];
+  return { ...sample, args: [...sample.args, '-nogpulib', ...target] };
+}
+
+async function tryCompiler(compiler: Candidate, run: Run, scratch: string): Promise<Finding> {
+  const name = `${compiler.file} (${compiler.language})`;
+  if (compiler.untrusted)
+    return warning(`${name} was not run, as it lies in the project`, 'if you trust it, name it with --compiler');
+  const { file, text, args } = sampleOf(compiler);
+  fs.writeFileSync(`${scratch}/${file}`, text);
+  const object = `${scratch}/sample.o`;
+  const compile = async (launcher: string[], extra?: Environment): Promise<Ran & { output: Buffer | undefined }> => {
+    fs.rmSync(object, { force: true });
+    const ran = await run([...launcher, compiler.file, ...args, '-c', file, '-o', 'sample.o'], extra);
+    return { ...ran, output: readIfPresent(object) };
+  };
+  const report = 'please report this, with the output of kiln toolchain';
+  // Another name for a compiler that was just tried must not hit.
+  const miss = await compile([KILN], { KILN_RECACHE: '1' });
+  if (miss.problem) {
+    const plain = await compile([], { KILN_DISABLE: '1' });
+    await run([KILN, 'stats', '--zero']);
+    if (!plain.problem) return failed(`${name} fails through Kiln only: ${miss.problem}`, report);
+    if (compiler.language === 'HIP' && plain.problem.startsWith('nvcc'))
+      return warning(
+        `${name} calls nvcc here, and is not cached when it does`,
+        'set HIP_PLATFORM=amd to build for AMD',
+      );
+    return warning(`${name} fails even without Kiln: ${plain.problem}`, 'repair it, if your builds use it');
+  }
+  const hit = await compile([KILN]);
+  const verified = await compile([KILN], { KILN_VERIFY: '1' });
+  const stats = JSON.parse((await run([KILN, 'stats', '--zero', '--json'])).stdout) as Stats;
+  const [reason] = Object.keys({ ...stats.bypasses, ...stats.notStored });
+  if (reason) return failed(`${name} is not cached: ${reason}`, 'docs/launcher.md gives the cure for each reason');
+  const problem = hit.problem ?? verified.problem;
+  if (problem) return failed(`${name}: ${problem}`, report);
+  if (stats.hits !== 2) {
+    const cure = 'if it is a wrapper, see that it passes the same options and files each time';
+    return failed(`${name}: the same compile again was no hit`, cure);
+  }
+  if (!hit.output || !miss.output?.equals(hit.output)) return failed(`${name}: the hit is not what was stored`, report);
+  return ok(`${name}: miss in ${Math.round(miss.ms)} ms, hit in ${Math.round(hit.ms)} ms, same as the plain compiler`);
+}
+
+export async function* checkCompilers(examination: Examination): AsyncGenerator<Finding> {
+  const { compilers, scratch, signal } = examination;
+  if (compilers.length === 0) {
+    yield failed('no compiler was found', 'put nvcc or hipcc on PATH, or name one with --compiler');
+    return;
+  }
+  const env = isolated(examination);
+  try {
+    // Started apart, so that the first miss is not charged for it.
+    const { problem } = await runIn([KILN, 'server', 'start'], scratch, env);
+    if (problem) throw new Error(`no compiler was tried: ${problem}`);
+    const run: Run = (argv, extra) => runIn(argv, scratch, { ...env, ...extra }, signal);
+    for (const compiler of compilers) yield await tryCompiler(compiler, run, scratch);
+  } finally {
+    await runIn([KILN, 'server', 'stop'], scratch, env);
+  }
+}
