@@ -39,15 +39,28 @@ test.each(['12.9', '13.2'])('nvcc %s', async (version) => {
   });
 });
 
+const hipProject = () => new Launcher({ 'k.hip': `#include <tiny.h>\n${KERNEL}`, 'inc/tiny.h': TINY_HIP });
+const clang = (version) => [...clangHip(version), '-nogpuinc', '-Iinc', '-O2', '-cuid=k', '--offload-arch=gfx906'];
+
 test.each([15, 19, 22])('clang %i', async (version) => {
-  const p = new Launcher({ 'k.hip': `#include <tiny.h>\n${KERNEL}`, 'inc/tiny.h': TINY_HIP });
-  const command = [...clangHip(version), '-nogpuinc', '-Iinc', '-O2', '-cuid=k', '--offload-arch=gfx906'];
   // Each pass is a preprocess, a front end and a back end; a device pass also has lld.
-  expect(await afterEachEdit(p, 'k.hip', command, '--offload-arch=gfx90a')).toEqual({
+  expect(await afterEachEdit(hipProject(), 'k.hip', clang(version), '--offload-arch=gfx90a')).toEqual({
     cold: 'miss 7',
     again: 'hit',
     hostEdit: 'partial 5',
     kernelEdit: 'partial 6',
     architectureAdded: 'partial 4',
+  });
+});
+
+test("clang 22's new offload driver", async () => {
+  // A device pass is a preprocess and a compile, and one link serves all of them.
+  const command = [...clang(22), '--offload-new-driver'];
+  expect(await afterEachEdit(hipProject(), 'k.hip', command, '--offload-arch=gfx90a')).toEqual({
+    cold: 'miss 6',
+    again: 'hit',
+    hostEdit: 'partial 5',
+    kernelEdit: 'partial 5',
+    architectureAdded: 'partial 3',
   });
 });

@@ -1,4 +1,5 @@
-// HIP with clang's classic offload driver: a pass and lld for each architecture, the bundler, then the host.
+// HIP with clang: a pass and lld for each architecture, the bundler, then the host. Under clang 22's new offload
+// driver the passes end at bitcode, and one linker wrapper makes the code of all architectures from a package of it.
 import fs from 'node:fs';
 import path from 'node:path';
 import { fileHolds, under } from '../../base/files.ts';
@@ -25,7 +26,9 @@ const isPass = (job: readonly string[]): boolean => isClangFrontEnd(job) && job.
 export function splits({ jobs, familiar, embedder }: Jobs, probed: Probed): boolean {
   const known = (job: string[], at: number): boolean =>
     isPass(job) ||
-    /^(lld|ld\.lld|clang-offload-bundler)$/.test(toolOf(job)) ||
+    /^(lld|ld\.lld|clang-offload-bundler|clang-linker-wrapper)$/.test(toolOf(job)) ||
+    // It fails on a file name with a comma, which a step's own names would hide.
+    (toolOf(job) === 'llvm-offload-binary' && !job.some((arg) => /^--image=file=[^,]*,(?!triple=)/.test(arg))) ||
     (toolOf(job) === 'llvm-mc' && embedder !== '') ||
     isHostLink(job, jobs[at - 1]);
   const sideOutputs = jobs
@@ -92,7 +95,7 @@ export async function compileHip(call: Call, probed: Probed, { jobs, notices, em
   const { env, temporary } = probed;
   const { cwd } = session.request;
   const wiring: Wiring = {
-    temporaries: new RegExp(`${escapeRegExp(temporary)}/[^"\\n]*`, 'g'),
+    temporaries: new RegExp(`${escapeRegExp(temporary)}/(?:(?!,triple=)[^"\\n])*`, 'g'),
     localName: (planned, clash) => `file${clash}${path.extname(planned)}`,
     outputOption: /^(-o$|-outputs?=)/,
   };
@@ -122,7 +125,7 @@ export async function compileHip(call: Call, probed: Probed, { jobs, notices, em
       continue;
     }
     const own = toolOf(job) === 'llvm-mc' ? embedding(call, command, embedder, wiring) : {};
-    const cached = /lld$/.test(toolOf(job)) && !links && (session.settings.device_link || !embedder);
+    const cached = /(lld|linker-wrapper)$/.test(toolOf(job)) && !links && (session.settings.device_link || !embedder);
     const architecture = job.find((arg) => arg.startsWith('-plugin-opt=mcpu='))?.slice(17) ?? '';
     graph.add(command, async () =>
       session.run({
