@@ -16,7 +16,7 @@ const usesKiln = ({ caches }: Traced): boolean => caches.includes('kiln');
 const isDevice = ({ language }: Traced): boolean => language !== 'C++';
 
 function cureFor({ tool }: Build, calls: Traced[]): string {
-  if (tool === 'Meson') return 'set it up again with --wipe and the lines for Meson below';
+  if (tool === 'Meson') return 'set up a new build folder with the lines for Meson below';
   if (tool !== 'CMake') return 'put kiln before the compiler, as in the lines below';
   const flags = calls.map(({ language }) => `-DCMAKE_${language.replace('++', 'XX')}_COMPILER_LAUNCHER=kiln`);
   return `run cmake again with ${[...new Set(flags)].join(' ')}`;
