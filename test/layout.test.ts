@@ -7,7 +7,7 @@ import { REPOSITORY } from './support/paths.ts';
 const LAYERS = [
   ['index.ts', 'cli'],
   ['server'],
-  ['build', 'miopen', 'exec', 'report'],
+  ['build', 'miopen', 'exec', 'report', 'doctor'],
   ['drivers'],
   ['engine'],
   ['toolchain', 'store', 'binary'],

@@ -11,6 +11,8 @@ export const COMMANDS = new Map<string, () => Promise<{ register(program: Comman
   ['why', () => import('./why.ts')],
   ['report', () => import('./report.ts')],
   ['stats', () => import('./stats.ts')],
+  ['doctor', () => import('./doctor.ts')],
   ['cache', () => import('./cache.ts')],
   ['server', () => import('./server.ts')],
+  ['completion', () => import('./completion.ts')],
 ]);
