@@ -9,6 +9,7 @@ import { Store } from '../store/store.ts';
 import { findBuilds } from './builds.ts';
 import type { Check, Examination, Finding } from './check.ts';
 import { findCompilers } from './compilers.ts';
+import { checkExecutor } from './executor.ts';
 import { checkClient, checkServer, checkTracer } from './programs.ts';
 import { checkRemotes } from './remotes.ts';
 import { checkSettings, usableSettings } from './settings.ts';
@@ -26,6 +27,7 @@ const CHECKS: [name: string, check: Check][] = [
   ['server', checkServer],
   ['remote', checkRemotes],
   ['compiler', checkCompilers],
+  ['executor', checkExecutor],
   ['build', checkWrapping],
   ['bypasses', checkBypasses],
 ];

@@ -1,10 +1,16 @@
 // Whether the shared caches answer.
 import type { Environment } from '../base/files.ts';
 import type { Settings } from '../base/settings.ts';
+import type { Fault } from '../store/remote/backend.ts';
 import { locationsOf } from '../store/remote/configure.ts';
 import { Link, PATIENCE } from '../store/remote/link.ts';
 import type { Location } from '../store/remote/location.ts';
 import { type Examination, type Finding, failed, ok, warning } from './check.ts';
+
+export function unanswered({ label }: Location, { kind, message }: Fault): Finding {
+  const cure = kind === 'denied' ? 'check the credentials' : 'check its address and that it is up';
+  return failed(`${label} does not answer (${kind}: ${message})`, cure);
+}
 
 export async function problemWith(
   location: Location,
@@ -14,8 +20,7 @@ export async function problemWith(
   const link = new Link(location, env, settings.remote_timeout, () => {});
   const fault = await link.check(PATIENCE.probe, true);
   await link.close();
-  const cure = fault?.kind === 'denied' ? 'check the credentials' : 'check its address and that it is up';
-  return fault && failed(`${location.label} does not answer (${fault.kind}: ${fault.message})`, cure);
+  return fault && unanswered(location, fault);
 }
 
 export async function checkRemotes({ settings, env, counts }: Examination): Promise<Finding[]> {

@@ -1,5 +1,5 @@
 // A real miss and hit with each compiler, through the shipped command. They have a store and a server of
-// their own and no shared cache or executor, so they leave no trace in the user's.
+// their own and no shared cache, so they leave no trace in the user's.
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -9,7 +9,7 @@ import { sampleFor } from '../drivers/fingerprint.ts';
 import { type Examination, type Finding, failed, ok, warning } from './check.ts';
 import type { Candidate } from './compilers.ts';
 
-const KILN = `${DIST}/kiln`;
+export const KILN = `${DIST}/kiln`;
 const TIMEOUT_MS = 120_000;
 
 interface Ran {
@@ -25,7 +25,7 @@ interface Stats {
   notStored: Record<string, number>;
 }
 
-type Run = (argv: string[], extra?: Environment) => Promise<Ran>;
+export type Run = (argv: string[], extra?: Environment) => Promise<Ran>;
 
 function runIn([program = '', ...args]: string[], cwd: string, env: Environment, signal?: AbortSignal): Promise<Ran> {
   const startedAt = performance.now();
@@ -46,6 +46,7 @@ function runIn([program = '', ...args]: string[], cwd: string, env: Environment,
 
 function isolated({ env, cwd, scratch }: Examination): Environment {
   const store = `${scratch}/store`;
+  fs.rmSync(store, { recursive: true, force: true });
   fs.mkdirSync(store);
   // With the user's own client and tracer, where they exist.
   const client = nativeFinder(env, cwd)('client');
@@ -72,16 +73,22 @@ function sampleOf({ file, language }: Candidate): ReturnType<typeof sampleFor> {
   return { ...sample, args: [...sample.args, '-nogpulib', ...target] };
 }
 
+/** Gives the command that compiles it to `sample.o`. */
+export function writeSample(compiler: Candidate, scratch: string): string[] {
+  const { file, text, args } = sampleOf(compiler);
+  fs.writeFileSync(`${scratch}/${file}`, text);
+  return [compiler.file, ...args, '-c', file, '-o', 'sample.o'];
+}
+
 async function tryCompiler(compiler: Candidate, run: Run, scratch: string): Promise<Finding> {
   const name = `${compiler.file} (${compiler.language})`;
   if (compiler.untrusted)
     return warning(`${name} was not run, as it lies in the project`, 'if you trust it, name it with --compiler');
-  const { file, text, args } = sampleOf(compiler);
-  fs.writeFileSync(`${scratch}/${file}`, text);
+  const command = writeSample(compiler, scratch);
   const object = `${scratch}/sample.o`;
   const compile = async (launcher: string[], extra?: Environment): Promise<Ran & { output: Buffer | undefined }> => {
     fs.rmSync(object, { force: true });
-    const ran = await run([...launcher, compiler.file, ...args, '-c', file, '-o', 'sample.o'], extra);
+    const ran = await run([...launcher, ...command], extra);
     return { ...ran, output: readIfPresent(object) };
   };
   const report = 'please report this, with the output of kiln toolchain';
@@ -113,20 +120,28 @@ async function tryCompiler(compiler: Candidate, run: Run, scratch: string): Prom
   return ok(`${name}: miss in ${Math.round(miss.ms)} ms, hit in ${Math.round(hit.ms)} ms, same as the plain compiler`);
 }
 
-export async function* checkCompilers(examination: Examination): AsyncGenerator<Finding> {
-  const { compilers, scratch, signal } = examination;
-  if (compilers.length === 0) {
-    yield failed('no compiler was found', 'put nvcc or hipcc on PATH, or name one with --compiler');
-    return;
-  }
+/** Tries each compiler, with a fresh store and its server. */
+export async function* trials(
+  examination: Examination,
+  compilers: Candidate[],
+  attempt: (compiler: Candidate, run: Run) => Promise<Finding>,
+): AsyncGenerator<Finding> {
+  const { scratch, signal } = examination;
   const env = isolated(examination);
   try {
     // Started apart, so that the first miss is not charged for it.
     const { problem } = await runIn([KILN, 'server', 'start'], scratch, env);
     if (problem) throw new Error(`no compiler was tried: ${problem}`);
     const run: Run = (argv, extra) => runIn(argv, scratch, { ...env, ...extra }, signal);
-    for (const compiler of compilers) yield await tryCompiler(compiler, run, scratch);
+    for (const compiler of compilers) yield await attempt(compiler, run);
   } finally {
     await runIn([KILN, 'server', 'stop'], scratch, env);
   }
+}
+
+export function checkCompilers(examination: Examination): Finding[] | AsyncGenerator<Finding> {
+  const { compilers, scratch } = examination;
+  if (compilers.length === 0)
+    return [failed('no compiler was found', 'put nvcc or hipcc on PATH, or name one with --compiler')];
+  return trials(examination, compilers, (compiler, run) => tryCompiler(compiler, run, scratch));
 }

@@ -1,6 +1,7 @@
 // Builds through Bazel's real worker, from which the compilers, their headers and the projects are hidden.
 import fs from 'node:fs';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { doctor } from '../doctor/support.ts';
 import { COMPILE, sources } from '../remote/machine.ts';
 import { Servers, TOKEN } from '../remote/servers.mjs';
 import { clangHip, TINY_HIP } from '../support/compilers.mjs';
@@ -33,6 +34,11 @@ test('nvcc: every heavy step runs there, no blob goes twice, and the results are
   const sizes = front.uploads.map((hash) => fs.statSync(front.pathOf(hash)).size);
   expect(farm.bytesUploaded).toBe(sizes.reduce((sum, size) => sum + size));
   expect(farm.bytesDownloaded).toBeGreaterThan(0);
+
+  const { steps, totals } = await p.json('report');
+  const phases = steps.filter(({ where }) => where === 'farm').map(({ name }) => name.split(' ')[0]);
+  expect(phases.sort()).toEqual(['cicc', 'cicc', 'cudafe', 'host', 'ptxas', 'ptxas']);
+  expect([totals.sentBytes, totals.receivedBytes]).toEqual([farm.bytesUploaded, farm.bytesDownloaded]);
 
   const alone = { env: { KILN_EXECUTOR: 'none' } };
   expect((await p.served(command, alone)).how).toBe('hit');
@@ -160,6 +166,19 @@ test('TLS, a client certificate and a token; no secret reaches the farm’s stor
   const anonymous = await p.farmed(`${COMPILE} -O2`, { env: { KILN_EXECUTOR: url.replace(/&cert=.*/, '') } });
   expect([anonymous.steps, anonymous.keptLocal]).toEqual([0, { 'the farm failed': 1 }]);
   expect(p.log()).not.toContain('not-the-one');
+});
+
+test('kiln doctor compiles on the farm, and names a worker without the tools', async () => {
+  const p = new Client({}, worker.url);
+  expect((await doctor(p)).of('executor')).toEqual([
+    `ok: ${worker.url} answers, in version 2.0 of the API`,
+    expect.stringMatching(/^ok: it ran 1 of the steps/),
+  ]);
+  const { status, of } = await doctor(p, undefined, { env: { KILN_EXECUTOR_TOOLS: 'worker' } });
+  expect([status, of('executor')[1]]).toEqual([
+    1,
+    expect.stringMatching(/cc1plus is missing.*KILN_EXECUTOR_TOOLS=send/),
+  ]);
 });
 
 test('a wrong setting is named, and the compile goes on', async () => {
