@@ -12,6 +12,8 @@ const NATIVE = `${os.tmpdir()}/kiln-test-native-${process.getuid()}`;
 export class Launcher extends Project {
   constructor(files = {}) {
     super(files);
+    // Reading these can double the time that Node takes to start.
+    delete this.env.NODE_EXTRA_CA_CERTS;
     fs.mkdirSync(NATIVE, { recursive: true });
     fs.mkdirSync(this.store);
     fs.symlinkSync(NATIVE, `${this.store}/native`);
