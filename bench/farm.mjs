@@ -94,14 +94,11 @@ const mainThreadMs = (pid) => Number(fs.readFileSync(`/proc/${pid}/schedstat`, '
 /** Per file, after one that warms the server and sends the tools. */
 function costsOf(name) {
   return inFolder(FARM, async ({ run, json, source }) => {
-    const plain = await run(
-      'bash',
-      '-c',
-      'TIMEFORMAT="%U %S"; { time "$@" >/dev/null 2>&1; } 2>&1',
-      'bash',
-      ...source(SUBJECTS[name]),
-    );
-    await run(KILN, ...source(SUBJECTS[name]));
+    const timed = 'TIMEFORMAT="%U %S"; { time "$@" >/dev/null 2>&1; } 2>&1';
+    const [plain] = await Promise.all([
+      run('bash', '-c', timed, 'bash', ...source(SUBJECTS[name])),
+      run(KILN, ...source(SUBJECTS[name])),
+    ]);
     await json('stats', '--zero');
     const before = await json('server', 'status');
     const mainBefore = mainThreadMs(before.pid);
@@ -127,26 +124,20 @@ function projected({ plain, local, main, remote, steps }, remoteCores) {
   return (plain / LOCAL_CORES / perFile).toFixed(1);
 }
 
-async function shares(names) {
-  const rows = [];
-  for (const name of names) {
-    const costs = await costsOf(name);
-    const { plain, local, main, remote, megabytes } = costs;
-    const share = `${Math.round((100 * local) / (local + remote))}%`;
-    rows.push([
-      name,
-      ...[plain, remote, local, main].map(seconds),
-      share,
-      megabytes,
-      ...REMOTE_CORES.map((cores) => projected(costs, cores)),
-    ]);
-  }
-  const header = ['File', 'Plain', 'On the farm', 'Local', 'Of that, main thread', 'Local share', 'MB up / down'];
-  printTable(
-    `Processor time per file, and projected speed-up over ${LOCAL_CORES} local cores`,
-    [...header, ...REMOTE_CORES.map((cores) => `+${cores}`)],
-    rows,
-  );
+async function share(name) {
+  const costs = await costsOf(name);
+  const { plain, local, main, remote, megabytes } = costs;
+  const cells = {
+    Plain: seconds(plain),
+    'On the farm': seconds(remote),
+    Local: seconds(local),
+    'Of that, main thread': seconds(main),
+    'Local share': `${Math.round((100 * local) / (local + remote))}%`,
+    'MB up / down': megabytes,
+    ...Object.fromEntries(REMOTE_CORES.map((cores) => [`+${cores}`, projected(costs, cores)])),
+  };
+  const title = `Processor time per file of ${name}, and projected speed-up over ${LOCAL_CORES} local cores`;
+  printTable(title, Object.keys(cells), [Object.values(cells)]);
 }
 
 /** Needs a machine with many cores: two are Kiln's, and the rest the worker's. */
@@ -181,8 +172,7 @@ const CASES = {
   'overhead-nvcc': () => overhead('nvcc-small'),
   'overhead-hip': () => overhead('hip-small'),
   repeats,
-  'share-nvcc': () => shares(['nvcc-unrolled', 'cub']),
-  'share-hip': () => shares(['hip-unrolled']),
+  ...Object.fromEntries(['nvcc-unrolled', 'cub', 'cub-heavy', 'hip-unrolled'].map((name) => [name, () => share(name)])),
 };
 try {
   for (const name of positionals.length > 0 ? positionals : Object.keys(CASES)) {

@@ -24,7 +24,10 @@ const { editsOf, twelveFiles } = await import('./launcher/compiles.mjs');
 const { memoryLimit } = await import('./launcher/memory-limit.mjs');
 const { PEERS } = await import('./launcher/rig.mjs');
 const { largeStore, manyClients } = await import('./launcher/scale.mjs');
-const files = (await import('./launcher/subjects.mjs')).subjects(`${root}/.tools/cutlass/include`);
+// The heavy file is for the farm's benchmark.
+const { 'cub-heavy': _, ...files } = (await import('./launcher/subjects.mjs')).subjects(
+  `${root}/.tools/cutlass/include`,
+);
 
 const tools = values.tools.split(',');
 const cases = {

@@ -45,6 +45,11 @@ const CUB = `void primitives(void *t, size_t &n, float *a, float *b, int count) 
 }
 `;
 
+/** Minutes of work in one file, as in the projects that need a farm. */
+const HEAVY_CUB = ['float', 'double', 'int', 'long', 'short', 'unsigned', 'char', 'unsigned long']
+  .map((type) => CUB.replaceAll('float', type))
+  .join('');
+
 const CUTLASS = `using Half = cutlass::half_t;
 using Row = cutlass::layout::RowMajor;
 using Gemm = cutlass::gemm::device::Gemm<Half, Row, Half, cutlass::layout::ColumnMajor, Half, Row, float,
@@ -78,6 +83,7 @@ const hip = (text, args = []) => ({
 export const subjects = (cutlass) => ({
   'nvcc-unrolled': nvcc(STANDARD + EDITABLE + unrolled(4, 110)),
   cub: nvcc(`#include <cub/cub.cuh>\n${EDITABLE}${CUB}`),
+  'cub-heavy': nvcc(`#include <cub/cub.cuh>\n${EDITABLE}${HEAVY_CUB}`),
   cutlass: nvcc(`#include <cutlass/gemm/device/gemm.h>\n${EDITABLE}${CUTLASS}`, [
     `-I${cutlass}`,
     '--expt-relaxed-constexpr',

@@ -101,6 +101,14 @@ export const BYPASSES: Remedy[] = [
     'Kiln met something that it did not expect, such as a full disk',
     'see `bypass.log` in the store, and please report it',
   ),
+  row('response files past 100,000 arguments', 'they hold too many arguments', 'shorten the files'),
+  row('a tool was killed', 'a signal ended a step, often for lack of memory', 'lower `KILN_MEMORY` or `KILN_JOBS`'),
+  row('a request past 16 MiB', 'the arguments and variables are too large', 'shorten them'),
+  row(
+    'a request that is malformed or not UTF-8; an unknown request',
+    'an argument, variable or folder name is in another encoding, or the client is of another version',
+    'rename or unset it, or run `kiln server stop`',
+  ),
 ];
 
 export const NOT_STORED: Remedy[] = [
