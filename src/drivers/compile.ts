@@ -2,7 +2,6 @@
 import path from 'node:path';
 import { loadSettings } from '../base/config.ts';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
-import { errorMessage, InputError } from '../base/errors.ts';
 import { under } from '../base/files.ts';
 import { asBytes } from '../base/roots.ts';
 import { publish } from '../engine/artifact.ts';
@@ -14,6 +13,7 @@ import { Recorder } from '../engine/record/recorder.ts';
 import { type Context, type Request, Session } from '../engine/session.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 import { driverFor, isHipLink } from './choose.ts';
+import { decline } from './decline.ts';
 import type { Driver, Messages } from './driver.ts';
 import { findLayout, type Layout } from './layout.ts';
 import { likelySources, uncacheableOption } from './options.ts';
@@ -167,17 +167,7 @@ async function cached(engine: Engine, request: Request): Promise<Compiled | Decl
       () => miss(prepared),
     );
   } catch (error) {
-    if (request.signal.aborted) return { reason: 'interrupted' };
-    const reason =
-      error instanceof Bypass ? error.reason : error instanceof InputError ? 'bad settings' : 'an error in Kiln';
-    request.recorder?.declined(error);
-    engine.counters.add(reason === 'the compile failed' ? 'failures' : `bypass: ${reason}`);
-    engine.log(
-      `${request.argv.join(' ').slice(0, 500)}\n  ${error instanceof Bypass ? error.message : (error as Error).stack}`,
-    );
-    return error instanceof InputError
-      ? { reason, warning: `kiln: ${errorMessage(error)}. Compiling without the cache.\n` }
-      : { reason };
+    return decline(engine, request, error);
   }
 }
 

@@ -1,4 +1,5 @@
-// How a feature's work in the server gives up: counted and logged, so that the client runs the plain tool.
+// How work in the server gives up: counted and logged, so that the client runs the plain tool.
+import { errorMessage, InputError } from '../base/errors.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
 import type { Request } from '../engine/session.ts';
@@ -6,9 +7,12 @@ import type { Declined } from './compile.ts';
 
 export function decline(engine: Engine, { argv, signal, recorder }: Request, error: unknown): Declined {
   if (signal.aborted) return { reason: 'interrupted' };
-  const reason = error instanceof Bypass ? error.reason : 'an error in Kiln';
+  const reason =
+    error instanceof Bypass ? error.reason : error instanceof InputError ? 'bad settings' : 'an error in Kiln';
   recorder?.declined(error);
-  engine.counters.add(`bypass: ${reason}`);
+  engine.counters.add(reason === 'the compile failed' ? 'failures' : `bypass: ${reason}`);
   engine.log(`${argv.join(' ').slice(0, 500)}\n  ${error instanceof Bypass ? error.message : (error as Error).stack}`);
-  return { reason };
+  return error instanceof InputError
+    ? { reason, warning: `kiln: ${errorMessage(error)}. Compiling without the cache.\n` }
+    : { reason };
 }

@@ -4,8 +4,6 @@ import { type Executed, runLocally } from './local.ts';
 import type { Session } from './session.ts';
 import type { Step } from './step.ts';
 
-export type { Executed };
-
 export async function execute(session: Session, step: Step<unknown>): Promise<Executed> {
   const { engine, unit, settings, signal } = session;
   const inputs = await Promise.all(

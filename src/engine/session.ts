@@ -1,22 +1,21 @@
 // One request's steps: key, look up, run, store. Drivers express a graph by awaiting steps.
-import { setMaxListeners } from 'node:events';
 import fs from 'node:fs';
+import { stopperAfter } from '../base/aborts.ts';
 import { type Digest, digestOf, digestOfRecord } from '../base/digest.ts';
-import { type Environment, fileHolds } from '../base/files.ts';
+import type { Environment } from '../base/files.ts';
 import type { Settings } from '../base/settings.ts';
-import { type Artifact, artifactOf, copyOut, stored } from './artifact.ts';
+import { type Artifact, copyOut, stored } from './artifact.ts';
 import { Bypass, Redo } from './bypass.ts';
 import type { Engine } from './engine.ts';
-import { displayOf, keyedVariables } from './environment.ts';
+import { examine } from './examine.ts';
 import { execute } from './execute.ts';
 import { type Facts, type Givens, mergeFacts, type World } from './facts.ts';
 import { jobserverPipe, Slots } from './jobserver.ts';
-import { processorId } from './machine.ts';
-import { observe } from './observe.ts';
 import type { Recorder } from './record/recorder.ts';
 import { newLookup } from './results.ts';
 import { Scratch } from './scratch.ts';
-import { makesOnly, type Review, type Step, type StepKey, type StepRecord, type StepResult } from './step.ts';
+import { makesOnly, type Step, type StepRecord, type StepResult } from './step.ts';
+import { givensOf, keyOf, recordOf } from './step-key.ts';
 
 export interface Request {
   argv: string[];
@@ -44,22 +43,6 @@ export interface Context {
   givens: Givens;
 }
 
-/** Changes whenever a stored result could be read wrongly by this version. */
-export const KEY_VERSION = 1;
-
-/** Hashed as it stands, so the order of its fields is part of the store's format. */
-export interface StepKeyRecord {
-  version: number;
-  role: string | undefined;
-  args: string[];
-  variables: string[];
-  content: unknown;
-  outputs: string[] | undefined;
-  processor: string | undefined;
-  folder: string | undefined;
-  salt: unknown;
-}
-
 export class Session implements Context {
   readonly engine: Engine;
   readonly request: Request;
@@ -78,10 +61,9 @@ export class Session implements Context {
   readonly tally = { ran: 0, reused: 0, cpuMs: 0, savedMs: 0 };
   /** Only results made from these very positions will do. */
   exact = false;
-  readonly #stopper = new AbortController();
+  readonly #stopper: AbortController;
   readonly #pending = new Set<Promise<unknown>>();
   readonly #made = new Map<Digest, Promise<string>>();
-  readonly #stop = (): void => this.#stopper.abort(this.request.signal.reason);
 
   constructor(context: Context) {
     ({ engine: this.engine, request: this.request, settings: this.settings, world: this.world } = context);
@@ -89,10 +71,8 @@ export class Session implements Context {
     const { env, cwd, pid, signal } = this.request;
     this.scratch = new Scratch(env, cwd);
     this.slots = new Slots(this.settings.jobserver ? jobserverPipe(env.MAKEFLAGS ?? '', pid) : undefined);
+    this.#stopper = stopperAfter(signal);
     this.signal = this.#stopper.signal;
-    setMaxListeners(0, this.signal);
-    signal.addEventListener('abort', this.#stop);
-    if (signal.aborted) this.#stop();
   }
 
   /** Runs a step, or finds its result. The request comes to depend on all that the step depends on. */
@@ -109,7 +89,7 @@ export class Session implements Context {
       if (found) this.request.recorder?.steps.used(found);
       return found;
     };
-    const result = key ? this.engine.once(this.#keyOf(step, key), this.signal, find, make) : make();
+    const result = key ? this.engine.once(keyOf(this, step, key), this.signal, find, make) : make();
     this.#pending.add(result);
     return result;
   }
@@ -127,7 +107,7 @@ export class Session implements Context {
     const { key } = step;
     if (!key) return undefined;
     const { engine, world, settings, request } = this;
-    const [record, givens, lookup] = [this.recordOf(step, key), this.#givensOf(step), newLookup()];
+    const [record, givens, lookup] = [recordOf(this, step, key), givensOf(this, step), newLookup()];
     const search = {
       step,
       key: digestOfRecord(record),
@@ -171,7 +151,7 @@ export class Session implements Context {
         Object.entries(record.outputs).map(([name, output]) => [name, stored(output)]),
       );
       const own = new Map([...facts].filter(([name]) => !key.covered?.has(name)));
-      await results.save(this.#keyOf(step, key), this.world, own, { ...record, outputs }, record.positions);
+      await results.save(keyOf(this, step, key), this.world, own, { ...record, outputs }, record.positions);
       this.request.recorder?.steps.saved(step);
     });
   }
@@ -199,81 +179,20 @@ export class Session implements Context {
   /** Stops what still runs, and removes the temporary files. */
   async close(): Promise<void> {
     this.request.recorder?.sawSteps(this.facts, this.unstable);
-    this.request.signal.removeEventListener('abort', this.#stop);
     this.#stopper.abort(new Bypass('the request ended'));
     await Promise.allSettled([...this.#pending, ...this.#made.values()]);
     this.slots.close();
     await this.scratch.remove();
   }
 
-  recordOf(step: Step<unknown>, key: StepKey): StepKeyRecord {
-    const { roots } = this.world;
-    const args = (key.args ?? step.argv).map((arg) => roots.text.mask(arg));
-    return {
-      version: KEY_VERSION,
-      role: step.name.split(' ')[0],
-      args,
-      variables: keyedVariables(step.env, roots, false),
-      content: key.content ?? Object.entries(step.inputs ?? {}).map(([name, { digest }]) => [name, digest]),
-      outputs: step.outputs,
-      processor: args.some((arg) => arg.endsWith('=native')) ? processorId() : undefined,
-      // Debug information names the working folder.
-      folder: key.positional ? this.givens.folder : undefined,
-      salt: this.salt,
-    };
-  }
-
-  #keyOf(step: Step<unknown>, key: StepKey): Digest {
-    return digestOfRecord(this.recordOf(step, key));
-  }
-
-  #givensOf(step: Step<unknown>): Givens {
-    return { ...this.givens, display: displayOf(step.env, this.request.columns), ...step.key?.givens };
-  }
-
   async #make<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
-    const { key, outputs = [], writes = [] } = step;
     const { recorder } = this.request;
     await recorder?.missed();
     const executed = await execute(this, step);
     const entry = recorder?.steps.ran(step, executed);
-    const { run, here } = executed;
-    const { status, stdout, stderr, cpuMs } = run;
-    if (status !== 0 && !step.mayFail) throw new Bypass('the compile failed', `${step.name}: ${stderr.slice(0, 300)}`);
-    const { facts, strays, ...observed } = observe(this.world, run, [...writes, ...(step.ignores ?? [])], step.stamps);
-    const known = new Set([...Object.keys(step.inputs ?? {}), ...outputs, ...(step.scrap ?? [])]);
-    const stray = strays[0] ?? fs.readdirSync(here).find((name) => !known.has(name));
-    if (stray && !step.writes) throw new Bypass('writes extra files', `${step.name} wrote ${stray}`);
-
-    const file = (name: string): string => `${here}/${name}`;
-    const made = status === 0 ? outputs : [];
-    const review = (status === 0 && (await step.review?.(file, run, facts))) || ({} as Review<Notes>);
-    const spoke = !step.quiet && stdout + stderr !== '';
-    const positional = Boolean(key?.positional || review.positional || (spoke && key?.positions));
-    if (positional && key?.shifted) throw new Redo(true);
-
-    const visible = [...made.filter((name) => !step.marked?.includes(name)).map(file), ...writes.slice(0, 1)];
-    for (const [name, folder] of this.world.roots.list) {
-      const reached =
-        review.roots?.includes(name) || visible.some((path) => fs.existsSync(path) && fileHolds(path, [folder]));
-      if (reached) this.world.note(facts, 'root', name);
-    }
-    for (const name of [...(review.uses ?? []), ...(spoke ? ['display'] : [])]) {
-      this.world.note(facts, 'given', name, this.#givensOf(step));
-    }
-    const unstable = observed.unstable ?? review.unstable ?? (stray && 'writes extra files');
-    const artifacts = Object.fromEntries(made.map((name) => [name, artifactOf(file(name))]));
-    const record = {
-      outputs: artifacts,
-      stdout,
-      stderr,
-      notes: review.notes,
-      cpuMs,
-      positions: key?.positions,
-      positional,
-    };
-    const result = { ...record, status, facts, shifted: Boolean(key?.shifted) };
-    if (key) this.tally.ran += 1;
+    const { result, unstable } = await examine(this, step, executed);
+    const { status } = result;
+    if (step.key) this.tally.ran += 1;
     entry?.made(result, status === 0 ? unstable : 'the compile failed');
     if (unstable) this.unstable = unstable;
     else if (status === 0) await this.save(step, result);

@@ -9,7 +9,8 @@ import { Bypass } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
 import { keyedVariables } from '../engine/environment.ts';
 import { eachFact, type Facts, World } from '../engine/facts.ts';
-import { KEY_VERSION, type Request, type Session } from '../engine/session.ts';
+import type { Request, Session } from '../engine/session.ts';
+import { KEY_VERSION } from '../engine/step-key.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 import { rootsOf, spellingsOf } from './key.ts';
 

@@ -20,6 +20,7 @@ import { Recorder } from '../engine/record/recorder.ts';
 import { Censor } from '../engine/record/secrets.ts';
 import { type Request, Session } from '../engine/session.ts';
 import { outputOf, type Step } from '../engine/step.ts';
+import { recordOf } from '../engine/step-key.ts';
 import { HERE } from '../engine/trace.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 
@@ -77,7 +78,7 @@ function openSession(engine: Engine, request: Request): Session {
 function identify(session: Session, step: Step): void {
   const { recorder, argv, env } = session.request;
   if (!recorder) return;
-  const record = session.recordOf(step, step.key ?? {});
+  const record = recordOf(session, step, step.key ?? {});
   const names: Names<typeof record> = {
     content(content) {
       const [source, variables] = content as [string, string[]];

@@ -61,7 +61,7 @@ export class Kit {
       const { kind, path: file, state } = access;
       const [need, absent] = [needOf(access), state === '-' && kind !== 'l'];
       if (absent || kind === 'u' || written.has(file) || isOfTheKernel(file) || WITHHELD.test(file)) continue;
-      if (file.startsWith(`${session.scratch.parent}/kiln-steps-`) || given?.compare(file, need).same) continue;
+      if (/\/kiln-steps-[^/]+(\/|$)/.test(file) || given?.compare(file, need).same) continue;
       if (kind === 'x' && natureOf(session.engine.files, under(session.request.cwd, file)) === 'data')
         this.runsScript = true;
       this.#paths.set(file, (this.#paths.get(file) ?? new Set<Need>()).add(need));

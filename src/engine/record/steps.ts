@@ -1,11 +1,11 @@
 // The steps of one call: which were found and which ran, where, and why.
 import type { Digest } from '../../base/digest.ts';
 import type { Artifact } from '../artifact.ts';
-import type { Executed } from '../execute.ts';
 import type { Facts, Givens, World } from '../facts.ts';
+import type { Executed } from '../local.ts';
 import type { Lookup } from '../results.ts';
-import type { StepKeyRecord } from '../session.ts';
 import type { Step, StepRecord, StepResult } from '../step.ts';
+import type { StepKeyRecord } from '../step-key.ts';
 import { causesOf, compare, spelledOut } from './changes.ts';
 import type { Cause, RecordedStep } from './format.ts';
 import { changedParts, type Outline, outlineOf, type Part } from './outline.ts';
