@@ -53,7 +53,9 @@ function isolated({ env, cwd, scratch }: Examination): Environment {
   // This ends the search for a project's settings.
   fs.writeFileSync(`${scratch}/kiln.toml`, '');
   return {
-    ...Object.fromEntries(Object.entries(env).filter(([name]) => !/^(KILN_|MAKEFLAGS$)/.test(name))),
+    ...Object.fromEntries(
+      Object.entries(env).filter(([name]) => !/^(KILN_|MAKEFLAGS$|NODE_EXTRA_CA_CERTS$)/.test(name)),
+    ),
     PWD: scratch,
     XDG_CONFIG_HOME: scratch,
     KILN_DIR: store,

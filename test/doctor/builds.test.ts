@@ -42,7 +42,11 @@ function mistakes(p, variables = {}) {
 test('CMake: only the host compiler is wrapped, until the printed line is run', async () => {
   const p = new Launcher({ ...SOURCES, 'CMakeLists.txt': cmakeLists('CXX CUDA', 'add_library(p k.cu h.cpp)') });
   const options = { env: { PATH: PATH_WITH_KILN } };
-  await succeeds(p, `cmake -B build -DCMAKE_CXX_COMPILER_LAUNCHER=kiln ${NO_TRIALS}`, options);
+  await succeeds(
+    p,
+    `cmake -B build -DCMAKE_CXX_COMPILER_LAUNCHER=kiln -DCMAKE_CUDA_ARCHITECTURES=80-virtual ${NO_TRIALS}`,
+    options,
+  );
   const { of, setup } = await doctor(p, ['build', '--compiler', 'g++'], options);
   expect(of('build')).toEqual([
     `warning: ${p.root}/build: only the host compiler is wrapped, so CUDA is not cached | run cmake again with -DCMAKE_CUDA_COMPILER_LAUNCHER=kiln`,
@@ -75,7 +79,8 @@ test("Make, Meson and PyTorch's lines work, with a kiln that is not on PATH and 
   const folder = 'my #1 tools';
   const p = new Launcher({
     ...SOURCES,
-    [`${folder}/nvcc`]: '#!/bin/sh\nexec nvcc "$@"\n',
+    // It refuses the doctor's sample, which saves two compiles.
+    [`${folder}/nvcc`]: '#!/bin/sh\ncase "$*" in *sample.cu*) exit 1 ;; esac\nexec nvcc "$@"\n',
     'meson.build': "project('p', 'cpp')\nstatic_library('p', 'h.cpp')\n",
   });
   const { setup } = await doctor(p, ['--compiler', `${folder}/nvcc`]);

@@ -42,7 +42,8 @@ test.each(['12.9', '13.2'])('nvcc %s', async (version) => {
 const hipProject = () => new Launcher({ 'k.hip': `#include <tiny.h>\n${KERNEL}`, 'inc/tiny.h': TINY_HIP });
 const clang = (version) => [...clangHip(version), '-nogpuinc', '-Iinc', '-O2', '-cuid=k', '--offload-arch=gfx906'];
 
-test.each([15, 19, 22])('clang %i', async (version) => {
+// clang.test.ts takes clang 19 through the same edits.
+test.each([15, 22])('clang %i', async (version) => {
   // Each pass is a preprocess, a front end and a back end; a device pass also has lld.
   expect(await afterEachEdit(hipProject(), 'k.hip', clang(version), '--offload-arch=gfx90a')).toEqual({
     cold: 'miss 7',
