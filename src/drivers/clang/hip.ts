@@ -125,7 +125,8 @@ export async function compileHip(call: Call, probed: Probed, { jobs, notices, em
       continue;
     }
     const own = toolOf(job) === 'llvm-mc' ? embedding(call, command, embedder, wiring) : {};
-    const cached = /(lld|linker-wrapper)$/.test(toolOf(job)) && !links && (session.settings.device_link || !embedder);
+    const linksDevice = /(lld|linker-wrapper)$/.test(toolOf(job)) && !links;
+    const cached = linksDevice && (session.settings.device_link || !embedder);
     const architecture = job.find((arg) => arg.startsWith('-plugin-opt=mcpu='))?.slice(17) ?? '';
     graph.add(command, async () =>
       session.run({
@@ -135,7 +136,7 @@ export async function compileHip(call: Call, probed: Probed, { jobs, notices, em
         inputs: { ...own, ...(await graph.inputs(command.reads)) },
         outputs: [...command.makes.values()],
         ...(cached ? { key: {} } : {}),
-        ...(/lld$/.test(toolOf(job)) && !links ? { portable: {} } : {}),
+        ...(linksDevice ? { portable: {} } : {}),
         ...(links ? { writes: command.finals.map((final) => under(cwd, final)) } : {}),
       }),
     );
