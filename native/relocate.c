@@ -3,7 +3,7 @@
 //   relocate run         in the action's input root
 //   relocate sum FILE    prints the file's checksum
 //
-// It lays out a copy of the user's files under out/root, as the file `plan` says, and puts that
+// It lays out a copy of the user's files in a folder, as the file `plan` says, and puts that
 // folder before every absolute path that the program names. This needs no privileges or namespaces,
 // and nothing of the worker's but its kernel. The report of tracer.h goes to out/report.
 //
@@ -142,20 +142,41 @@ static void use_own_loader(int program) {
   }
 }
 
+static void copy(const char *from, int into) {
+  int source = open(from, O_RDONLY | O_CLOEXEC);
+  for (ssize_t sent; (sent = sendfile(into, source, NULL, 1 << 30));) if (sent < 0) give_up(from);
+  close(source);
+}
+
+// Returns whether the time was kept. Line tables and gcc's `#pragma once` depend on it.
+static int set_time(int file, long long ns) {
+  struct timespec time = {ns / 1000000000, ns % 1000000000}, times[] = {time, time};
+  struct stat now;
+  return !futimens(file, times) && !fstat(file, &now) && now.st_mtim.tv_sec == time.tv_sec;
+}
+
+// Buildbarn's virtual build folders accept a time and forget it.
+static void make_root(void) {
+  const char *parents[] = {"out", getenv("TMPDIR"), "/tmp"};
+  for (int i = 0; i < 3; i++) {
+    char name[PATH_MAX];
+    if (!parents[i]) continue;
+    snprintf(name, sizeof name, "%s/kiln-root-XXXXXX", parents[i]);
+    int file = mkstemp(name), kept = file >= 0 && set_time(file, 1000000000000000000);
+    if (file >= 0) close(file), unlink(name);
+    if (kept && !mkdir(name, 0700) && realpath(name, root)) return;
+  }
+  errno = ENOTSUP;
+  give_up("no folder keeps file times");
+}
+
 static void make_file(const struct row *row, const char *path) {
   int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (file < 0) give_up(path);
-  if (*row->kind == 's') {
-    if (ftruncate(file, atoll(row->source))) give_up(path);
-  } else {
-    int source = open(row->source, O_RDONLY | O_CLOEXEC);
-    for (ssize_t sent; (sent = sendfile(file, source, NULL, 1 << 30));) if (sent < 0) give_up(row->source);
-    close(source);
-  }
+  if (*row->kind != 's') copy(row->source, file);
+  else if (ftruncate(file, atoll(row->source))) give_up(path);
   if (*row->kind == 'p') use_own_loader(file);
-  long long ns = atoll(row->mtime);
-  struct timespec time = {ns / 1000000000, ns % 1000000000}, times[] = {time, time};
-  if (fchmod(file, atoi(row->mode)) || futimens(file, times) || close(file)) give_up(path);
+  if (fchmod(file, atoi(row->mode)) || !set_time(file, atoll(row->mtime)) || close(file)) give_up(path);
 }
 
 static void check_tool(const struct row *row) {
@@ -189,10 +210,16 @@ static int clear_away(const char *path, const struct stat *stats, int type, stru
 
 static void collect(const struct row *rows, size_t count) {
   char moved[3 * PATH_MAX];
+  struct stat made;
   if (chdir(start_folder)) give_up(start_folder);
   for (size_t i = 0; i < count; i++) {
-    if (*rows[i].kind == 'o') rename(on_disk(rows[i].path, moved), rows[i].source);
-    if (*rows[i].kind == 'x') unlink(on_disk(rows[i].path, moved));
+    const char *path = on_disk(rows[i].path, moved);
+    if (*rows[i].kind == 'o' && rename(path, rows[i].source) && errno == EXDEV && !stat(path, &made)) {
+      int output = open(rows[i].source, O_WRONLY | O_CREAT | O_EXCL, made.st_mode & 0777);
+      copy(path, output);
+      if (close(output)) give_up(rows[i].source);
+    }
+    if (strchr("ox", *rows[i].kind)) unlink(path);
   }
   if (nftw(root, clear_away, 32, FTW_PHYS | FTW_DEPTH) || files_in_root) unknown("writes extra files");
 }
@@ -225,7 +252,8 @@ int main(int argc, char **argv) {
   if (!words) give_up("plan");
   for (size_t i = 0; i < count; i++) if (*rows[i].checksum) check_tool(&rows[i]);
   mkdir("out", 0755);
-  if (mkdir("out/root", 0755) || !realpath("out/root", root) || !realpath(".", start_folder)) give_up("out/root");
+  if (!realpath(".", start_folder)) give_up(".");
+  make_root();
   clearenv();
   for (size_t i = 0; i < count; i++) lay_out(&rows[i]);
   open_report(open("out/report", O_WRONLY | O_CREAT | O_EXCL, 0644));

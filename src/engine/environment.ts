@@ -2,7 +2,7 @@
 import { digestOfRecord } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import type { Roots } from '../base/roots.ts';
-import { CREDENTIAL_VARIABLE } from '../store/remote/variables.ts';
+import { SECRET_NAME } from '../store/remote/variables.ts';
 
 /** Read by a driver, so their effect shows in its plan. */
 const DRIVER =
@@ -30,8 +30,7 @@ export function keyedVariables(env: Environment, roots: Roots, forDriver: boolea
 export function travellingVariables(env: Environment, usersOwn: Environment): Record<string, string> {
   const matters = (name: string): boolean =>
     TOOL.test(name) || DRIVER.test(name) || DISPLAY.test(name) || /^(PATH|PWD)$/.test(name);
-  const travels = (name: string): boolean =>
-    (matters(name) || env[name] !== usersOwn[name]) && !CREDENTIAL_VARIABLE.test(name);
+  const travels = (name: string): boolean => (matters(name) || env[name] !== usersOwn[name]) && !SECRET_NAME.test(name);
   return Object.fromEntries(select(env, travels));
 }
 

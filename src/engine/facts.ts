@@ -9,6 +9,7 @@
 //   list:PATH    the names in a folder
 //   which:NAME   the program that a search of PATH finds
 //   env:NAME     a variable that a wrapper script mentions
+//   processor:   the machine's processor, when a file of options asks for `native`
 //   root:NAME    a root's own path, which reached the output
 //   given:NAME   a value that the request or the step supplies, which reached the output
 import { digestOfRecord } from '../base/digest.ts';
@@ -17,8 +18,10 @@ import { isKiln, isProgram, searchPath } from '../base/programs.ts';
 import { Roots } from '../base/roots.ts';
 import { digestOfSections } from '../binary/object-file.ts';
 import { ABSENT, type FileCache } from './file-cache.ts';
+import { processorId } from './machine.ts';
 
-export type FactKind = 'file' | 'stamp' | 'device' | 'kind' | 'link' | 'list' | 'which' | 'env' | 'root' | 'given';
+export type FactKind =
+  'file' | 'stamp' | 'device' | 'kind' | 'link' | 'list' | 'which' | 'env' | 'processor' | 'root' | 'given';
 export type Facts = Map<string, string>;
 export type Fact = readonly [kind: FactKind, subject: string, value: string];
 export type Givens = Readonly<Record<string, string>>;
@@ -79,6 +82,8 @@ export class World {
         const value = this.env[subject];
         return value === undefined ? ABSENT : digestOfRecord(this.roots.text.mask(value));
       }
+      case 'processor':
+        return processorId();
       case 'root':
         return this.roots.folder(subject) ?? ABSENT;
       case 'given':

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { isInside, under } from '../base/files.ts';
 import type { Facts, World } from './facts.ts';
-import { ABSENT, FOLDER, PRESENT } from './file-cache.ts';
+import { ABSENT, type FileCache, FOLDER, PRESENT } from './file-cache.ts';
 import { type Access, type Finished, stateOf } from './trace.ts';
 
 export interface Observed {
@@ -39,6 +39,17 @@ function variablesIn(file: string, anyFile: boolean): string {
   return [...new Set(matches.map((match) => match[1] ?? match[2] ?? ''))]
     .filter((name) => !NOT_AN_INPUT.has(name))
     .join(' ');
+}
+
+const SOURCE = /\/include\/|\.(h|hh|hpp|hxx|cuh|inc|inl|tcc|c|cc|cpp|cxx|cu|hip|cl|so[.\d]*)$/;
+
+/** Whether a file that a tool read may have handed it `-march=native`: a response, specs or configuration file. */
+export function asksForProcessor(files: FileCache, file: string): boolean {
+  const examine = (): string => {
+    const text = fs.statSync(file).size > 1 << 23 ? '' : fs.readFileSync(file, 'latin1');
+    return !text.startsWith('\x7fELF') && /-m(arch|tune|cpu)=native/.test(text) ? 'yes' : '';
+  };
+  return !SOURCE.test(file) && files.derive(file, 'native', examine) !== '';
 }
 
 /** Whether a file is still the one that the program opened. */
@@ -101,6 +112,7 @@ class Observer {
       this.unstable = state === '?' ? 'reads a pipe or device' : 'an input changed during the compile';
       return;
     }
+    if (!wasRun && asksForProcessor(world.files, file)) world.note(facts, 'processor', '');
     const sourced = this.#readByShell(file);
     if (wasRun || sourced || SCRIPT.test(file)) {
       const names = world.files.derive(file, `variables ${sourced}`, () => variablesIn(file, sourced));

@@ -161,3 +161,15 @@ test('KILN_RECACHE, KILN_READONLY, KILN_DISABLE and KILN_VERIFY', async () => {
   const caught = await p.kiln('./my-gcc -c a.c', { env: { HIDDEN: '2', KILN_VERIFY: '1' } });
   expect(caught).toMatchObject({ status: 1, stderr: expect.stringContaining("not the plain compiler's") });
 });
+
+test('`native` in a specs file ties the result to this processor', async () => {
+  const p = new Launcher({ 'k.c': 'int n;\n', 'own.specs': '*self_spec:\n+ -march=native\n', cpuinfo: 'model : 0\n' });
+  const command = 'gcc -specs=own.specs -c k.c';
+  await p.twice(command);
+  // Another mount namespace has a server of its own.
+  const elsewhere = 'mount --bind "$1" /proc/cpuinfo; shift; "$0" "$@"; "$0" stats --zero --json; "$0" server stop >&2';
+  const hitsWith = async (cpuinfo) =>
+    JSON.parse((await p.run(['unshare', '-Urm', 'sh', '-c', elsewhere, KILN, cpuinfo, ...command.split(' ')])).stdout)
+      .hits;
+  expect([await hitsWith('/proc/cpuinfo'), await hitsWith('cpuinfo')]).toEqual([1, 0]);
+});

@@ -98,8 +98,12 @@ test('a compile error is the local compiler’s', async () => {
 
 test('a file that only the step itself opens is learnt here, not asked for by the worker', async () => {
   const text = (value) => `__asm__(".data\\n.incbin \\"data.bin\\"");\nint n = ${value};\n`;
-  const p = new Client({ 'k.c': text(1), 'data.bin': 'one' }, worker.url);
+  const front = await frontOf(worker);
+  const p = new Client({ 'k.c': text(1), 'other.c': 'int other;\n', 'data.bin': 'one' }, front.url);
   expect((await p.farmed(COMPILE)).keptLocal).toEqual({ 'it needed a file that was not sent': 1 });
+  front.uploads.length = 0;
+  expect((await p.farmed('gcc -c other.c')).steps).toBe(1);
+  expect(front.uploads.map((hash) => fs.readFileSync(front.pathOf(hash), 'latin1'))).not.toContain('one');
   p.write({ 'k.c': text(2) });
   expect(allOf(await p.farmed(COMPILE))).toEqual({ steps: 1, ...WHOLLY });
   p.write({ 'data.bin': 'two' });
@@ -127,11 +131,19 @@ test('two names of one header are not taken for two headers', async () => {
 
 test('what belongs to this machine stays on it', async () => {
   const p = new Client(
-    { ...sources(), 'bin/my-gcc': '#!/bin/sh\nexec gcc "$@"\n', 't.c': 'char t[] = __DATE__;\n' },
+    {
+      ...sources(),
+      'bin/my-gcc': '#!/bin/sh\nexec gcc "$@"\n',
+      't.c': 'char t[] = __DATE__;\n',
+      options: '-march=native',
+      'own.specs': '*self_spec:\n+ -march=native\n',
+    },
     worker.url,
   );
   for (const [command, reason] of [
     [`${COMPILE} -march=native`, 'it depends on this machine'],
+    [`${COMPILE} @options`, 'it depends on this machine'],
+    [`${COMPILE} -specs=own.specs`, 'it depends on this machine'],
     ['gcc -c t.c', 'it depends on this machine'],
     ['bin/my-gcc -c k.c', 'its tool is a script'],
   ]) {
@@ -155,7 +167,12 @@ test('a worker that lacks the tools that it is said to have gives no result', as
 test('TLS, a client certificate and a token; no secret reaches the farm’s storage or the store', async () => {
   const front = await frontOf(worker);
   const { url } = await servers.secureFarm(front);
-  const secrets = { KILN_EXECUTOR_TOKEN: TOKEN, NV_API_TOKEN: 's3cret-one', DEPLOY: 's3cret-two' };
+  const secrets = {
+    KILN_EXECUTOR_TOKEN: TOKEN,
+    NV_API_TOKEN: 's3cret-one',
+    LD_SDK_KEY: 's3cret-two',
+    DEPLOY: 's3cret-three',
+  };
   const p = new Client(sources(), url.replace(`token=${TOKEN}&`, ''), secrets);
   expect(allOf(await p.farmed(COMPILE))).toEqual({ steps: 1, ...WHOLLY });
   const sent = front.uploads.map((hash) => fs.readFileSync(front.pathOf(hash), 'latin1')).join();

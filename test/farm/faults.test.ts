@@ -135,6 +135,21 @@ test('blobs that the farm has lost are sent again, and only those', async () => 
   expect(front.uploads).toEqual([...new Set(front.uploads)]);
 });
 
+test.each([100, 2 << 20])(
+  'a header of %i bytes that changes before it is sent does not go under its old digest',
+  async (size) => {
+    const { front, p } = await setUp();
+    const header = (value) => `#define N ${value}\n// ${p.base} ${'x'.repeat(size)}\n`;
+    p.write({ 'k.h': header(1) });
+    front.handlers.FindMissingBlobs = (request, { pass }) => {
+      p.write({ 'k.h': header(2) });
+      pass(request);
+    };
+    expect(await p.farmed(COMPILE)).toMatchObject({ keptLocal: { 'it could not be sent': 1 }, errors: {} });
+    expect([p.log(), front.named('Execute')]).toEqual([expect.stringContaining('changed while it was sent'), []]);
+  },
+);
+
 test('a damaged output is not used', async () => {
   const { front, p } = await setUp();
   front.handlers.Read = (request, { pass }) => pass(request, ({ data }) => ({ data: data.fill(7, 0, 1) }));
@@ -181,6 +196,7 @@ test('no farm at the address, one that never answers, and one that is only a cac
 
 test.each([
   ['is left in the queue', QUEUED, {}],
+  ['is never acknowledged', undefined, {}],
   ['is taken and never finished', { name: 'stuck' }, { timeout: 1 }],
 ])('a step that %s is done here, and cancelled there', async (_, operation, errors) => {
   const { front, p } = await setUp({ ...OWN_TOOLS, KILN_EXECUTOR_TIMEOUT: '1s' });
@@ -190,11 +206,11 @@ test.each([
     reply({ executionCapabilities: { digestFunction: 1, execEnabled: true } }),
     end(),
   ];
-  front.handlers.Execute = (_request, { reply }) => reply(operation);
+  front.handlers.Execute = (_request, { reply }) => operation && reply(operation);
   const farm = await p.farmed(COMPILE);
   expect([farm.keptLocal, farm.errors]).toEqual([{ 'this machine was done first': 1 }, errors]);
-  await until(() => front.named('CancelOperation').length > 0);
-  expect(front.named('CancelOperation')[0].request.name).toBe(operation.name);
+  await until(() => !operation || front.named('CancelOperation').length > 0);
+  expect(front.named('CancelOperation')[0]?.request.name).toBe(operation?.name);
 });
 
 test('steps on the farm hold no core, and Ctrl-C cancels them', async () => {

@@ -7,8 +7,11 @@ import { InputError } from '../../src/base/errors.ts';
 import { actionOf } from '../../src/engine/farm/action.ts';
 import { parsePlatform } from '../../src/engine/farm/executor.ts';
 import { Mirror } from '../../src/engine/farm/mirror.ts';
+import { race } from '../../src/engine/farm/race.ts';
 import { Shipments } from '../../src/engine/farm/shipments.ts';
 import { batchesOf, blobOf } from '../../src/store/remote/reapi/cas.ts';
+import { REPOSITORY } from '../support/paths.ts';
+import { Project } from '../support/project.ts';
 import { decoded, encoded } from './specification.mjs';
 
 const attempt = (action) => {
@@ -156,6 +159,53 @@ test('steps that need the same blobs send each once, unless a shipment fails', a
       expect(arrived).toEqual([...new Set(arrived)]);
     }),
   );
+});
+
+test('a local run that has started goes on when the farm then fails', async () => {
+  const failures = [];
+  let started = () => {};
+  const outcome = await race({
+    far: () =>
+      new Promise((_, reject) => {
+        started = () => reject('lost');
+      }),
+    async near(signal) {
+      started();
+      await new Promise(setImmediate);
+      return signal.aborted ? 'stopped' : 'done';
+    },
+    startsNear: () => true,
+    onFarFailure: (error) => failures.push(error),
+    signal: new AbortController().signal,
+  });
+  expect([await outcome.near, failures]).toEqual(['done', ['lost']]);
+});
+
+test('on a worker whose build folder forgets file times, the files go elsewhere, or nothing runs', async () => {
+  const p = new Project({ source: 'text' });
+  await p.run(['gcc', '-static', `${REPOSITORY}/native/relocate.c`, '-o', 'relocate']);
+  const rows = [
+    ['c', '/', '/step', 0o022, -1],
+    ['d', '/step'],
+    ['p', '/tool', 'relocate', 0o755, 0],
+    ['f', '/step/made', 'source', 0o644, 1e18],
+    ['o', '/step/made', 'out/0'],
+    ...['/tool', 'sum', '/step/made'].map((word) => ['a', word]),
+  ];
+  p.write({ plan: rows.map((row) => Array.from({ length: 6 }, (_, at) => `${row[at] ?? ''}\0`).join('')).join('') });
+  // These calls succeed and do nothing. Another file system also keeps the output from being renamed.
+  const forgetting = (when) =>
+    p.run(`strace -o /dev/null -e inject=utimensat:retval=0:when=${when} -e inject=rename:error=EXDEV ./relocate run`);
+  for (const when of ['1+', '2+']) {
+    expect(await forgetting(when)).toMatchObject({ status: 125, stdout: '' });
+    fs.rmSync(p.path('out'), { recursive: true });
+  }
+  expect(await forgetting('1')).toMatchObject({ status: 0, stdout: expect.stringMatching(/^4-/) });
+  expect([p.read('out/0'), fs.readdirSync(p.path('out')), fs.readdirSync(p.tmp)]).toEqual([
+    'text',
+    ['0', 'report'],
+    [],
+  ]);
 });
 
 test('platform properties are read back, and anything else is a clear error', () => {

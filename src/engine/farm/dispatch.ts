@@ -5,15 +5,15 @@ import { errorMessage } from '../../base/errors.ts';
 import { Fault } from '../../store/remote/backend.ts';
 import { publish } from '../artifact.ts';
 import type { Engine } from '../engine.ts';
-import type { Executed, Task } from '../local.ts';
-import { runLocally } from '../local.ts';
+import { keyedVariables } from '../environment.ts';
+import { type Executed, runLocally, type Task } from '../local.ts';
 import { type Executor, executorOf } from './executor.ts';
 import { type Errand, Farm } from './farm.ts';
 import { type Kit, Kits } from './kit.ts';
 import type { Mirror } from './mirror.ts';
 import { mirrorFor } from './parcel.ts';
 import { race } from './race.ts';
-import { LACKED_A_FILE, StaysHere } from './verdict.ts';
+import { CANNOT_MOVE, LACKED_A_FILE, StaysHere } from './verdict.ts';
 import { OtherTools, type Visited, visit } from './visit.ts';
 
 /** A step that a worker has taken gets this many timeouts, and this many times its expected time. */
@@ -54,7 +54,9 @@ export class Dispatcher {
     const { settings, unit } = session;
     const { history, scheduler } = this.engine;
     if (history.estimate(unit, step.name).ms < settings.executor_min_time) return 'too short to gain';
-    if (session.unstable || step.argv.some((arg) => arg.endsWith('=native'))) return 'it depends on this machine';
+    const words = [...step.argv, ...keyedVariables(step.env, session.world.roots, true)];
+    const native = session.facts.has('processor:') || words.some((word) => word.includes('=native'));
+    if (session.unstable || native) return 'it depends on this machine';
     if (kit.hopeless) return 'steps of its kind keep needing this machine';
     if (farm.breaker.open) return 'the farm is set aside after faults';
     return settings.executor_mode === 'balanced' && scheduler.hasCoreToSpare ? 'a core was free' : undefined;
@@ -78,6 +80,7 @@ export class Dispatcher {
       session.signal.throwIfAborted();
       if (error instanceof Fault) return this.#afterFault(trip, error);
       const why = error instanceof StaysHere ? error : new StaysHere('it could not be sent', errorMessage(error));
+      if (why.reason === CANNOT_MOVE) kit.failed();
       if (why.reason !== LACKED_A_FILE) return this.#stay(trip, why);
       // One step runs here to show what its kind needs. The others wait for that, and go again.
       if (!mayGoAgain || !(kit.lesson || kit.version !== version))
@@ -89,7 +92,7 @@ export class Dispatcher {
     const { unwritten, ...executed } = outcome.far;
     await publish(this.engine.store, unwritten, session.request.umask);
     trip.farm.breaker.succeeded();
-    kit.failures = 0;
+    kit.succeeded();
     this.engine.counters.add('farm steps');
     this.engine.counters.add('farm cpu ms', executed.run.cpuMs);
     return executed;
@@ -122,6 +125,7 @@ export class Dispatcher {
       far: (signal) => visit({ ...trip, signal }, farm, mirror, errand),
       near: (signal) => runLocally({ ...trip, signal }),
       startsNear: () => scheduler.hasCoreToSpare && (farm.breaker.open || waitedEnough() || overdue()),
+      onFarFailure: (error) => error instanceof Fault && this.#report(trip, error),
       signal: session.signal,
     }).finally(() => {
       counters.add('farm bytes up', errand.sentBytes);

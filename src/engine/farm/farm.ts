@@ -6,7 +6,7 @@ import { asFault, Fault, type Sink } from '../../store/remote/backend.ts';
 import { Breaker } from '../../store/remote/breaker.ts';
 import { withoutSecrets } from '../../store/remote/configure.ts';
 import { withDeadline } from '../../store/remote/deadline.ts';
-import { type Blob, Cas } from '../../store/remote/reapi/cas.ts';
+import { type Blob, Cas, ChangedMeanwhile } from '../../store/remote/reapi/cas.ts';
 import { type Call, type Capabilities, Channel, CODE, refusedWith } from '../../store/remote/reapi/channel.ts';
 import type { ActionResult, BlobId } from '../../store/remote/reapi/messages.ts';
 import { actionOf } from './action.ts';
@@ -88,6 +88,7 @@ export class Farm {
     try {
       return await work;
     } catch (error) {
+      if (error instanceof ChangedMeanwhile) throw error;
       const { kind, message } = asFault(error);
       // A connection that has died silently would take every later call with it.
       if (kind === 'timeout') this.#channel.close();
@@ -127,6 +128,8 @@ export class Farm {
     const onQueued = (queued: boolean): void => {
       errand.queued = queued;
     };
+    // Until the server says otherwise.
+    errand.queued = true;
     return executeAction(this.#channel, id, { signal, about, moved: () => {} }, onQueued).catch((error) => {
       // Servers differ in how they say that a blob is gone. Asking again which ones they lack costs little.
       this.#shipments.forget(blobs);

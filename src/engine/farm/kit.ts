@@ -16,35 +16,49 @@ import { loaderOf, natureOf } from './nature.ts';
 export const WITHHELD =
   /^\/etc\/(passwd|group|nsswitch\.conf|localtime)$|^\/usr\/share\/zoneinfo\/|^\/(var\/)?run\/nscd\/|\/glibc-hwcaps\//;
 const FAILURES_IN_A_ROW = 3;
+const GIVEN_UP_MS = 60_000;
 
 export function needOf({ kind }: Access): Need {
   return kind === 'd' ? 'list' : kind === 'r' || kind === 'x' ? 'read' : 'look';
 }
 
 export class Kit {
-  readonly #paths = new Map<string, Set<Need>>();
+  /** `unit` is set for a project's file that only one unit has needed so far. */
+  readonly #paths = new Map<string, { needs: Set<Need>; unit: string | undefined }>();
   /** A step that is running here to show what was missing. */
   lesson: Promise<unknown> | undefined;
   /** Goes up when something has been learnt. */
   version = 0;
-  /** Steps that the farm could not be trusted with, since one that it could. */
-  failures = 0;
   /** The kernel would give a script the worker's own interpreter. */
   runsScript = false;
   #rehearsal: Promise<void> | undefined;
   #rehearsed = false;
+  #failures = 0;
+  #failedAt = 0;
 
+  /** Steps of the kind keep running there in vain. One is tried again now and then. */
   get hopeless(): boolean {
-    return this.failures >= FAILURES_IN_A_ROW;
+    return this.#failures >= FAILURES_IN_A_ROW && Date.now() - this.#failedAt < GIVEN_UP_MS;
   }
 
-  addTo(mirror: Mirror): void {
-    for (const [file, needs] of this.#paths) for (const need of needs) mirror.add(file, need);
+  succeeded(): void {
+    this.#failures = 0;
+  }
+
+  failed(): void {
+    this.#failures += 1;
+    this.#failedAt = Date.now();
+  }
+
+  addTo(mirror: Mirror, forUnit: string): void {
+    for (const [file, { needs, unit = forUnit }] of this.#paths) {
+      if (unit === forUnit) for (const need of needs) mirror.add(file, need);
+    }
   }
 
   /** Learns from a step that lacked something on the farm and now runs here. `given` is what it had there. */
   teach({ session }: Task, running: Promise<Executed>, given: Mirror | undefined): Promise<Executed> {
-    this.failures += 1;
+    this.failed();
     const lesson = running
       .then(({ run }) => this.#learn(session, run, given))
       .catch(() => {})
@@ -64,7 +78,10 @@ export class Kit {
       if (/\/kiln-steps-[^/]+(\/|$)/.test(file) || given?.compare(file, need).same) continue;
       if (kind === 'x' && natureOf(session.engine.files, under(session.request.cwd, file)) === 'data')
         this.runsScript = true;
-      this.#paths.set(file, (this.#paths.get(file) ?? new Set<Need>()).add(need));
+      const known = this.#paths.get(file);
+      const ofTheProject = given && !/^(\/|\0T)/.test(session.world.roots.text.mask(file));
+      const unit = ofTheProject && (!known || known.unit === session.unit) ? session.unit : undefined;
+      this.#paths.set(file, { needs: (known?.needs ?? new Set<Need>()).add(need), unit });
     }
     this.version += 1;
   }
@@ -86,7 +103,7 @@ export class Kit {
     for (const name of new Set([argv[0] ?? '', ...(portable?.programs ?? [])])) {
       const program = findProgram(name, env, session.request.cwd);
       if (!program) continue;
-      this.#paths.set(program, new Set(['read']));
+      this.#paths.set(program, { needs: new Set(['read']), unit: undefined });
       if (natureOf(session.engine.files, program) === 'data') this.runsScript = true;
       // With this variable the loader opens the libraries and stops.
       else if (loaderOf(program)) commands.push({ argv: [program], env: { ...env, LD_TRACE_LOADED_OBJECTS: '1' } });

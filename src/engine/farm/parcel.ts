@@ -3,7 +3,6 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Fault } from '../../store/remote/backend.ts';
 import { type Blob, blobOf } from '../../store/remote/reapi/cas.ts';
 import { digestOfFile } from '../../toolchain/content-id.ts';
 import { travellingVariables } from '../environment.ts';
@@ -46,7 +45,7 @@ export function mirrorFor({ session, step }: Task, kit: Kit): Mirror {
   const { sources = new Map(), files = [] } = step.portable ?? {};
   for (const folder of [step.env.PWD ?? '.', ...(step.writes ?? []).map(path.dirname)]) mirror.add(folder, 'look');
   for (const [, folder] of world.roots.list) mirror.add(folder, 'look');
-  kit.addTo(mirror);
+  kit.addTo(mirror, session.unit);
   for (const file of files) mirror.add(file, 'read');
   for (const [kind, subject, value] of eachFact(sources)) {
     if (value === ABSENT || !/^(file|kind|link|list|stamp)$/.test(kind)) continue;
@@ -66,9 +65,7 @@ function blobIn(file: string, hash: string, sizeBytes: number): Blob {
     const piece = Buffer.allocUnsafe(end - start);
     const descriptor = fs.openSync(file, 'r');
     try {
-      if (fs.readSync(descriptor, piece, 0, piece.length, start) < piece.length)
-        throw new Fault('failed', `${file} changed while it was sent`);
-      return piece;
+      return piece.subarray(0, fs.readSync(descriptor, piece, 0, piece.length, start));
     } finally {
       fs.closeSync(descriptor);
     }

@@ -9,6 +9,8 @@ export interface Race<Far, Near> {
   near(signal: AbortSignal): Promise<Near>;
   /** Asked now and then, until it says yes. */
   startsNear(): boolean;
+  /** `far` has failed after `near` started, which goes on. */
+  onFarFailure(error: unknown): void;
   signal: AbortSignal;
 }
 
@@ -20,7 +22,11 @@ export async function race<Far, Near>(entrants: Race<Far, Near>): Promise<{ far:
   let timer: NodeJS.Timeout | undefined;
   try {
     return await new Promise((resolve, reject) => {
-      far.then((value) => resolve({ far: value }), reject);
+      const failed = (error: unknown): void => {
+        if (!near) reject(error);
+        else if (!stopper.signal.aborted) entrants.onFarFailure(error);
+      };
+      far.then((value) => resolve({ far: value }), failed);
       timer = setInterval(() => {
         if (near || !entrants.startsNear()) return;
         const started = entrants.near(stopper.signal);

@@ -2,6 +2,7 @@
 // that the tools looked at was there as it is here: a compiler knows nothing else of its machine.
 import path from 'node:path';
 import { ABSENT } from '../file-cache.ts';
+import { asksForProcessor } from '../observe.ts';
 import type { Session } from '../session.ts';
 import type { Step } from '../step.ts';
 import type { Access, Trace } from '../trace.ts';
@@ -48,6 +49,7 @@ export function asIfHere({ request, engine }: Session, step: Step<unknown>, mirr
     const isProgram = end && (kind === 'r' || kind === 'x') && natureOf(engine.files, end.path) === 'program';
     if (end?.kind === 'file' && (isProgram ? kind === 'r' : kind === 'x')) throw new StaysHere(CANNOT_MOVE, file);
     if (end?.kind === 'file' && kind === 'r') {
+      if (asksForProcessor(engine.files, end.path)) throw new StaysHere(CANNOT_MOVE, `${file} asks for this processor`);
       // Hard links arrive as two files, and clang's `#pragma once` would tell.
       const twin = readByState.get(end.state) ?? end.path;
       if (twin !== end.path) throw new StaysHere(CANNOT_MOVE, `${file} and ${twin} are one file`);

@@ -77,6 +77,8 @@ export function causesOf(world: World, { facts, changes }: Comparison, fresh: Fa
         return { kind: 'tool', subject: name, from: shown(was) ?? 'nothing', to: shown(now) ?? 'nothing' };
       case 'env':
         return { kind: 'variable', subject: name, change };
+      case 'processor':
+        return { kind: 'processor' };
       case 'root':
         return { kind: 'path', subject: ROOTS[name], from: shown(was), to: shown(now) };
       default:

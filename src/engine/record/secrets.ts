@@ -1,10 +1,8 @@
 // Keeps credentials out of records. Variables are recorded by name alone; this is for arguments and messages.
 import type { Environment } from '../../base/files.ts';
-import { CREDENTIAL_VARIABLE } from '../../store/remote/variables.ts';
+import { CREDENTIAL_VARIABLE, SECRET_NAME } from '../../store/remote/variables.ts';
 
 const HIDDEN = '<hidden>';
-const SECRET_NAME =
-  /(token|secret|passw(or)?d|passphrase|credentials?|(api|access|private|team|license)[-_]?key|[-_](key|auth|pass))$/i;
 const ASSIGNMENT = /([\w-]{1,80})=("[^"]*"|'[^']*'|\S+)/g;
 const URL_USER = /:\/\/[^/\s@]{1,500}@/g;
 /** A shorter value, such as `1` or `true`, would match innocent text. */

@@ -6,6 +6,10 @@ import type { Settings } from '../../base/settings.ts';
 export const CREDENTIAL_VARIABLE =
   /^(KILN_(REMOTE|EXECUTOR|TEAM_KEY)|S?CCACHE_(REDIS|WEBDAV|REMOTE_STORAGE|SECONDARY_STORAGE)|AWS_\w*KEY)|_(TOKEN|SECRET|PASSWORD|(API|ACCESS|PRIVATE)_KEY)$/;
 
+/** A wider net, for where a false alarm costs nothing. */
+export const SECRET_NAME =
+  /(token|secret|passw(or)?d|passphrase|credentials?|(api|access|private|team|license)[-_]?key|[-_](key|auth|pass))$/i;
+
 /** Each names a cache (inherited.ts). */
 const INHERITED = [
   'SCCACHE_REDIS',

@@ -40,6 +40,11 @@ export function batchesOf<T>(items: T[], sizeOf: (item: T) => number, limit: num
   return { batches, large };
 }
 
+/** Not every server checks what it is sent, and one that took it would serve it to everyone under the old digest. */
+export class ChangedMeanwhile extends Error {
+  override readonly message = 'a file changed while it was sent';
+}
+
 function damaged({ hash }: BlobId): Fault {
   return new Fault('damaged', `blob ${hash} arrived with another digest`);
 }
@@ -92,6 +97,7 @@ export class Cas {
 
   async #writeBatch(blobs: Blob[], call: Call): Promise<void> {
     const requests = blobs.map(({ id, read }) => ({ digest: id, data: read(0, id.sizeBytes) }));
+    if (requests.some(({ digest, data }) => digestOf(data) !== digest.hash)) throw new ChangedMeanwhile();
     const { responses } = await this.#ask('updateBatch', { requests }, call);
     for (const { status } of responses) if (status?.code) throw new Refusal(status);
   }
@@ -99,9 +105,13 @@ export class Cas {
   async #writeStream({ id, read }: Blob, call: Call): Promise<void> {
     const resource = this.#resource(`uploads/${randomUUID()}`, id);
     function* requests(): Generator<object> {
+      const hash = createHash('sha256');
       for (let offset = 0; offset < id.sizeBytes; offset += PIECE_BYTES) {
         const end = Math.min(offset + PIECE_BYTES, id.sizeBytes);
-        yield { resource: offset === 0 && resource, offset, finish: end === id.sizeBytes, data: read(offset, end) };
+        const [data, finish] = [read(offset, end), end === id.sizeBytes];
+        hash.update(data);
+        if (finish && hash.digest('hex') !== id.hash) throw new ChangedMeanwhile();
+        yield { resource: offset === 0 && resource, offset, finish, data };
       }
     }
     const { committedSize } = await this.channel.send('write', requests(), call);
