@@ -3,7 +3,9 @@ import fs from 'node:fs';
 
 export interface RunningProcess {
   pid: number;
+  name: string;
   parent: number;
+  session: number;
   /** In clock ticks since the machine started. */
   startedAt: number;
 }
@@ -14,7 +16,9 @@ export function runningProcess(pid: number | 'self'): RunningProcess | undefined
     const stat = fs.readFileSync(`/proc/${pid}/stat`, 'latin1');
     const fields = stat.slice(stat.lastIndexOf(') ') + 2).split(' ');
     if (fields[0] === 'Z' || fields[0] === 'X') return undefined;
-    return { pid: Number.parseInt(stat, 10), parent: Number(fields[1]), startedAt: Number(fields[19]) };
+    const name = stat.slice(stat.indexOf('(') + 1, stat.lastIndexOf(') '));
+    const [parent, session, startedAt] = [Number(fields[1]), Number(fields[3]), Number(fields[19])];
+    return { pid: Number.parseInt(stat, 10), name, parent, session, startedAt };
   } catch {
     return undefined;
   }

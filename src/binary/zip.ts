@@ -7,6 +7,7 @@ import { promisify } from 'node:util';
 import zlib from 'node:zlib';
 import yauzl from 'yauzl';
 import { errorCode, errorMessage, InputError } from '../base/errors.ts';
+import { temporaryFolder } from '../base/temporary.ts';
 import { SNIFF_BYTES } from './image.ts';
 import { Source } from './source.ts';
 
@@ -110,7 +111,7 @@ async function spool(
 }
 
 function openTemporary(): number {
-  const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-'));
+  const folder = temporaryFolder(os.tmpdir(), 'zip');
   try {
     return fs.openSync(path.join(folder, 'member'), 'wx+', 0o600);
   } finally {

@@ -1,7 +1,7 @@
 // What the store and its counters tell of past builds.
 import fs from 'node:fs';
 import { errorCode } from '../base/errors.ts';
-import { temporaryBeside } from '../base/files.ts';
+import { makeFolder, temporaryBeside } from '../base/files.ts';
 import { formatDuration, formatSize } from '../base/units.ts';
 import { readEvictions } from '../store/evictions.ts';
 import { Store } from '../store/store.ts';
@@ -18,7 +18,7 @@ const TOLERATED_SHARE = 0.1;
 function refusal(store: Store): string | undefined {
   const probe = temporaryBeside(`${store.root}/tmp/probe`);
   try {
-    fs.mkdirSync(`${store.root}/tmp`, { recursive: true });
+    makeFolder(`${store.root}/tmp`);
     try {
       fs.writeFileSync(probe, Buffer.alloc(4096));
     } finally {

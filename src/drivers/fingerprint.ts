@@ -6,6 +6,7 @@ import path from 'node:path';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { InputError } from '../base/errors.ts';
 import { type Environment, listIfPresent } from '../base/files.ts';
+import { temporaryFolder } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
 import { eachFact } from '../engine/facts.ts';
@@ -50,7 +51,7 @@ export async function fingerprintOf(
   cwd: string,
   examine?: (session: Session, sampleFolder: string) => void,
 ): Promise<Fingerprint> {
-  const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-sample-'));
+  const folder = temporaryFolder(os.tmpdir(), 'sample');
   const { file, text, args } = sampleFor(compiler, options);
   fs.writeFileSync(`${folder}/${file}`, text);
   const argv = [compiler, ...args, ...options, '-c', `${folder}/${file}`, '-o', `${folder}/sample.o`];

@@ -1,34 +1,19 @@
 // What /proc tells of a client: the build that it belongs to, and when it ends.
-import { readIfPresent } from '../../base/files.ts';
+
 import { Lru } from '../../base/lru.ts';
+import { type RunningProcess, runningProcess } from '../../base/processes.ts';
 import type { Origin } from './format.ts';
 
-interface Process {
-  /** Unlike a pid, it is not used again. */
-  id: string;
-  name: string;
-  ended: boolean;
-  parent: number;
-  session: string;
-}
+/** Unlike a pid, the id is not used again. */
+type Process = RunningProcess & { id: string };
 
 const BUILD_TOOL = /^(g?make|ninja(-build)?|samu|n2|cmake|meson|scons|bazel|xmake|cargo|pip[\d.]*|uv)$/;
 const POLL_MS = 40;
 const MAX_WATCHED = 1024;
 
 function processOf(pid: number): Process | undefined {
-  const stat = pid > 0 ? readIfPresent(`/proc/${pid}/stat`)?.toString('latin1') : undefined;
-  if (!stat) return undefined;
-  const end = stat.lastIndexOf(')');
-  const fields = stat.slice(end + 2).split(' ', 20);
-  const name = stat.slice(stat.indexOf('(') + 1, end);
-  return {
-    id: `${pid}.${fields[19]}`,
-    name,
-    ended: fields[0] === 'Z',
-    parent: Number(fields[1]),
-    session: `${fields[3]}`,
-  };
+  const running = runningProcess(pid);
+  return running && { ...running, id: `${pid}.${running.startedAt}` };
 }
 
 export class Origins {
@@ -72,7 +57,7 @@ export class Exits {
   poll(): void {
     for (const watched of this.#watched) {
       const now = processOf(watched.pid);
-      const runs = now?.id === watched.id && !now.ended;
+      const runs = now?.id === watched.id;
       // Under its own name the C client has yet to start the compiler.
       if (runs && now.name === 'client') watched.at = Date.now();
       if (runs) continue;
