@@ -47,7 +47,10 @@ async function inFolder(settings, work, pin = []) {
   fs.writeFileSync(`${cwd}/shared.h`, 'constexpr float kFactor = 2;\n');
   await run(KILN, 'server', 'start');
   try {
-    return await work({ run, json, source });
+    const measured = await work({ run, json, source });
+    const [bypass] = Object.keys((await json('stats')).bypasses);
+    if (bypass) throw new Error(`a compile was not cached: ${bypass}`);
+    return measured;
   } finally {
     await run(KILN, 'server', 'stop');
   }

@@ -41,12 +41,14 @@ export interface Step<Notes = undefined> {
   review?(file: (name: string) => string, run: Finished, facts: Facts): Review<Notes> | Promise<Review<Notes>>;
 }
 
-/** What a step opens besides its inputs, its program and that program's libraries. A wrong guess costs time only. */
+/** What a step opens besides its inputs, its program and that program's libraries. A wrong guess there costs time only. */
 export interface Portable {
   /** What a preprocessor or driver was seen to look at. Its programs and libraries are left out. */
   sources?: Facts | undefined;
   /** Other files that its options name. */
   files?: string[];
+  /** Names in `HERE` that its review reads, though they are not outputs. */
+  reviewed?: string[];
   /** Other programs that it starts. */
   programs?: string[];
   /** Quick commands that open what it opens. They run on this machine, once for all steps of a kind. */

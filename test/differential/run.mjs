@@ -26,4 +26,4 @@ console.log(
     farm,
   }),
 );
-process.exitCode = differences.length > 0 ? 1 : 0;
+process.exitCode = differences.length > 0 || Object.keys(bypasses).length > 0 ? 1 : 0;

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { loadSettings } from '../../src/base/config.ts';
@@ -70,10 +71,15 @@ test('a tracer that the system refuses, and a client that does not run', async (
   const p = new Project();
   await p.kiln('server start');
   const [build] = fs.readdirSync(`${p.store}/native`);
-  p.write({
-    [`${p.store}/native/${build}/trace`]: '#!/bin/sh\necho "ptrace: Operation not permitted" >&2\nexit 125\n',
-    [`${p.store}/native/${build}/client`]: '#!/bin/sh\nexit 1\n',
-  });
+  const standIns = {
+    trace: '#!/bin/sh\necho "ptrace: Operation not permitted" >&2\nexit 125\n',
+    client: '#!/bin/sh\nexit 1\n',
+  };
+  for (const [name, text] of Object.entries(standIns)) {
+    // Without its digest Kiln would take the program for a damaged one, and build it again.
+    const program = `${p.store}/native/${build}/${name}`;
+    p.write({ [program]: text, [`${program}.sha256`]: createHash('sha256').update(text).digest('hex') });
+  }
   const { of } = await doctor(p);
   expect(of('tracer')).toEqual(matching(/^failed: .*Operation not permitted.*allow ptrace/));
   expect(of('client')).toEqual(matching(/^failed: .*client does not run \| remove it/));

@@ -44,6 +44,10 @@ test('nvcc: every heavy step runs there, no blob goes twice, and the results are
   expect((await p.served(command, alone)).how).toBe('hit');
   p.edit('v.h', '\n', ' // three\n');
   expect(await p.served(command, alone)).toMatchObject({ how: 'partial', ran: 0 });
+  for (const made of ['k.o', 'k.d']) fs.rmSync(p.path(made));
+  p.edit('k.cu', 'return V', 'return V + 1');
+  const { how, stats } = await p.same(command);
+  expect([how, stats.events['device compiles cut off'], stats.farm.keptLocal]).toEqual(['partial', 2, {}]);
 });
 
 test('nvcc: line tables and warnings, which name the sources, are the same', async () => {

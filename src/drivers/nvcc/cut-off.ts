@@ -49,6 +49,7 @@ function probeStep(build: Build, command: NvccCommand, inputs: Inputs): Step<Fro
     ...step,
     name: command.name.replace('cicc', 'probe'),
     outputs: step.marked ?? [],
+    portable: { ...step.portable, reviewed: [...(step.outputs ?? []), ...evidence] },
     mayFail: true,
     async review(file, run, facts) {
       const review = await step.review(file, run, facts);

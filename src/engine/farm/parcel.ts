@@ -121,7 +121,8 @@ export async function pack(
   if ([...mirror.entries.keys()].some(fresh)) await sleep(TICK_MS);
   const packer = new Packer(session.engine.files, relocate, workerTools);
   const given = [...mirror.entries].map(([entry, need]) => packer.rowOf(entry, need === 'read'));
-  const outputs = new Map([...(step.outputs ?? []), ...(step.writes ?? [])].map((name, at) => [`out/${at}`, name]));
+  const wanted = new Set([step.outputs, step.writes, step.portable?.reviewed].flatMap((names) => names ?? []));
+  const outputs = new Map([...wanted].map((name, at) => [`out/${at}`, name]));
   const inside = (name: string): string => (name.startsWith('/') ? name : `${INSIDE}/${name}`);
   const variables = { ...travellingVariables(step.env, env), TMPDIR: FOLDER };
   const rows: Row[] = [
