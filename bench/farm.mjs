@@ -56,14 +56,20 @@ async function inFolder(settings, work, pin = []) {
   }
 }
 
+const workerMs = () =>
+  10 * sum(fs.readFileSync(`/proc/${worker.child.pid}/stat`, 'latin1').split(' ').slice(13, 15).map(Number));
+
 /** A step's time from Kiln's packing it to Kiln's holding its outputs, less the tool's own processor time. */
 async function overhead(name) {
   const rows = [];
   for (const tools of ['send', 'worker']) {
-    const settings = { ...FARM, KILN_EXECUTOR_TOOLS: tools, KILN_EXECUTOR_MIN_TIME: '0s', KILN_SNAPSHOTS: '0' };
+    const settings = { ...FARM, KILN_EXECUTOR_TOOLS: tools, KILN_EXECUTOR_MIN_TIME: '0s' };
+    let spent = 0;
     const steps = await inFolder(settings, async ({ run, json, source }) => {
       for (let warming = 0; warming < 2; warming++) await run(KILN, ...source(SUBJECTS[name], 1));
+      const before = workerMs();
       for (let round = 0; round < 7; round++) await run(KILN, ...source(SUBJECTS[name], 1));
+      spent = workerMs() - before;
       const { steps: all } = await json('report', '--since', '1h');
       return all.filter(({ where, call }) => where === 'farm' && call >= 2);
     });
@@ -72,6 +78,7 @@ async function overhead(name) {
       const own = steps.filter((step) => roleOf(step) === role);
       rows.push([role, tools, own.length, seconds(median(own.map(({ ms, cpuMs }) => ms - cpuMs)))]);
     }
+    rows.push(["the worker's own processor time, on average", tools, steps.length, seconds(spent / steps.length)]);
   }
   printTable(`Overhead of a step, ${name}`, ['Step', 'Tools', 'Steps', 'Median'], rows);
 }
@@ -96,7 +103,8 @@ const mainThreadMs = (pid) => Number(fs.readFileSync(`/proc/${pid}/schedstat`, '
 
 /** Per file, after one that warms the server and sends the tools. */
 function costsOf(name) {
-  return inFolder(FARM, async ({ run, json, source }) => {
+  // The number of jobs decides how many threads take work off the main one.
+  return inFolder({ ...FARM, KILN_JOBS: String(LOCAL_CORES) }, async ({ run, json, source }) => {
     const timed = 'TIMEFORMAT="%U %S"; { time "$@" >/dev/null 2>&1; } 2>&1';
     const [plain] = await Promise.all([
       run('bash', '-c', timed, 'bash', ...source(SUBJECTS[name])),

@@ -4,7 +4,7 @@ import { settledOrAborted } from '../base/aborts.ts';
 import type { Digest } from '../base/digest.ts';
 import { statOf } from '../base/files.ts';
 import type { NativeFinder } from '../base/install.ts';
-import type { Settings } from '../base/settings.ts';
+import { type Settings, usesFarm } from '../base/settings.ts';
 import { Counters } from '../store/counters.ts';
 import { Store } from '../store/store.ts';
 import type { Dispatcher } from './farm/dispatch.ts';
@@ -47,6 +47,11 @@ export class Engine {
   /** The latest request that runs a step sets the budget. */
   useBudgetOf({ jobs, memory }: Settings): void {
     this.scheduler.budget = { jobs: jobs ?? this.#machine.jobs, memory: memory || this.#machine.memory };
+  }
+
+  /** Whether a step that can go to a farm would, as things stand. */
+  prefersFarm(settings: Settings): boolean {
+    return usesFarm(settings) && (settings.executor_mode === 'remote-first' || !this.scheduler.hasCoreToSpare);
   }
 
   /** Loaded, with its libraries, only when a request names a build farm. */

@@ -57,7 +57,7 @@ test('nvcc: line tables and warnings, which name the sources, are the same', asy
   expect(p.last.stderr).toMatch(/#177-D[\s\S]*\| int twice/);
 });
 
-test('HIP: device and host passes run there, also from a header snapshot', async () => {
+test('HIP: device and host passes run there, without header snapshots', async () => {
   const files = { 'k.hip': `#include <tiny.h>\n${KERNEL}`, 'v.h': '#define V 3\n', 'inc/tiny.h': TINY_HIP };
   const p = new Client(files, worker.url);
   const options = '-nogpuinc -Iinc -O2 --offload-arch=gfx906 -cuid=k -c k.hip';
@@ -65,7 +65,7 @@ test('HIP: device and host passes run there, also from a header snapshot', async
   expect(allOf(await p.farmed(`hipcc ${options} -MD`))).toEqual({ steps: 5, ...WHOLLY });
   p.edit('v.h', '3', '4');
   const { stats } = await p.same(`hipcc ${options} -MD`);
-  expect([allOf(stats.farm), stats.events['header snapshots used']]).toEqual([{ steps: 7, ...WHOLLY }, 2]);
+  expect([allOf(stats.farm), stats.events['header snapshots used']]).toEqual([{ steps: 5, ...WHOLLY }, undefined]);
   expect(allOf(await p.farmed(`${clangHip(19).join(' ')} ${options} -g`))).toEqual({ steps: 3, ...WHOLLY });
 });
 

@@ -161,6 +161,8 @@ export class HipPass {
     const { session, env, architecture } = this;
     const leading = this.#leading;
     if (!session.settings.snapshots || !leading || pass.stderr || job.includes('-include-pch')) return undefined;
+    // Unpacking and sending a snapshot would cost this machine more than it saves a farm.
+    if (session.engine.prefersFarm(session.settings)) return undefined;
     const plain = without(job, undefined, /^-fcuda-include-gpubinary$/);
     const snapshot = await snapshotFor({
       session,
@@ -169,7 +171,6 @@ export class HipPass {
       architecture,
       leading,
       expansion: pass.notes.extra,
-      sources: pass.facts,
     });
     // The snapshot's blanked copy of the source must be of the version that was preprocessed.
     const now = readLeading(under(session.request.cwd, job.at(-1) ?? ''));
@@ -179,7 +180,7 @@ export class HipPass {
       session.world.firstChange([...eachFact(pass.facts)], { roots: session.world.roots.id })
     )
       return undefined;
-    const { key: _, ...unkeyed } = step;
+    const { key: _key, portable: _portable, ...unkeyed } = step;
     const result = await session.aside({
       ...unkeyed,
       argv: snapshot.apply(step.argv),

@@ -5,12 +5,11 @@ import path from 'node:path';
 import { digestOf, digestOfRecord } from '../../base/digest.ts';
 import { type Environment, under } from '../../base/files.ts';
 import type { Artifact } from '../../engine/artifact.ts';
-import type { Facts } from '../../engine/facts.ts';
 import type { Session } from '../../engine/session.ts';
 import { outputOf, type Step } from '../../engine/step.ts';
 import { HERE } from '../../engine/trace.ts';
 import { without } from '../options.ts';
-import { portableJob, withoutDisplay } from '../preprocess.ts';
+import { withoutDisplay } from '../preprocess.ts';
 
 export interface Leading {
   /** The `#include` lines. */
@@ -74,11 +73,9 @@ export interface SnapshotRequest {
   architecture: string;
   leading: Leading;
   expansion: string;
-  /** What the preprocessor looked at. */
-  sources: Facts;
 }
 
-function snapshotStep({ session, env, job, architecture, leading, sources }: SnapshotRequest): Step<boolean> {
+function snapshotStep({ session, env, job, architecture, leading }: SnapshotRequest): Step<boolean> {
   const source = job.at(-1) ?? '';
   // A quoted include is looked for beside the file that names it, so the header must seem to be there.
   const beside = leading.includes.includes('"') ? `${path.dirname(source)}/kiln-${HEADER}` : undefined;
@@ -96,7 +93,6 @@ function snapshotStep({ session, env, job, architecture, leading, sources }: Sna
     env,
     inputs: { [HEADER]: session.artifactFrom(leading.includes) },
     outputs: [SNAPSHOT],
-    portable: portableJob(job, sources),
     mayFail: true,
     quiet: true,
     // A snapshot holds absolute paths.

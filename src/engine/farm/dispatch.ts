@@ -52,14 +52,13 @@ export class Dispatcher {
 
   #reasonToStay({ session, step, farm, kit }: Trip): string | undefined {
     const { settings, unit } = session;
-    const { history, scheduler } = this.engine;
-    if (history.estimate(unit, step.name).ms < settings.executor_min_time) return 'too short to gain';
+    if (this.engine.history.estimate(unit, step.name).ms < settings.executor_min_time) return 'too short to gain';
     const words = [...step.argv, ...keyedVariables(step.env, session.world.roots, true)];
     const native = session.facts.has('processor:') || words.some((word) => word.includes('=native'));
     if (session.unstable || native) return 'it depends on this machine';
     if (kit.hopeless) return 'steps of its kind keep needing this machine';
     if (farm.breaker.open) return 'the farm is set aside after faults';
-    return settings.executor_mode === 'balanced' && scheduler.hasCoreToSpare ? 'a core was free' : undefined;
+    return this.engine.prefersFarm(settings) ? undefined : 'a core was free';
   }
 
   #stay(task: Task, { reason, message }: StaysHere): Promise<Executed> {
