@@ -63,13 +63,13 @@ function attempt({ session, step, inputs, signal: cancelled }: Task, alone: bool
   });
 }
 
-export async function runLocally(task: Task): Promise<Executed> {
+export async function runLocally(task: Task, alone = false): Promise<Executed> {
   const { session, step } = task;
-  const executed = await attempt(task, false);
-  // The compiler is built for another C library, and its loader says so.
+  const executed = await attempt(task, alone);
+  // The compiler is built for another C library, or the store has been removed, and the loader says so.
   if (step.searchesHeaders && executed.run.stderr.includes(PRELOAD))
-    return runLocally({ ...task, step: { ...step, searchesHeaders: false } });
-  if (executed.run.status === 0 || !executed.run.killed) return executed;
+    return runLocally({ ...task, step: { ...step, searchesHeaders: false } }, alone);
+  if (alone || executed.run.status === 0 || !executed.run.killed) return executed;
   session.engine.counters.add('steps run again alone');
-  return attempt(task, true);
+  return runLocally(task, true);
 }

@@ -141,3 +141,15 @@ test('a home in which no folder can be made does not hang a compile', async () =
   expect(await p.kiln('gcc -c a.c')).toMatchObject({ status: 0, stderr: '' });
   expect(p.read('a.o')).toContain('ELF');
 });
+
+test("the loader's complaint about a removed store does not reach the user from a step's second run", async () => {
+  const p = new Project(
+    assembler(
+      '[ -e killed ] || { : >killed; kill -9 $$; }',
+      '[ -z "$LD_PRELOAD" ] || rm "$KILN_DIR"/native/*/realpath',
+      AS,
+    ),
+  );
+  expect(await p.kiln('gcc -Bbin -c a.c')).toEqual({ status: 0, stdout: '', stderr: '' });
+  expect((await p.json('stats')).events).toEqual({ 'steps run again alone': 1 });
+});
