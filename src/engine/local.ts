@@ -27,7 +27,16 @@ const NO_NESTED_CACHE = { KILN_DISABLE: '1', CCACHE_DISABLE: '1' };
 
 const PRELOAD = `${path.dirname(HERE)}/kiln-realpath.so`;
 
-function attempt({ session, step, inputs, signal: cancelled }: Task, alone: boolean): Promise<Executed> {
+/** Makes a fresh folder that holds the step's inputs, and gives the real path of its `HERE`. */
+export function layOut({ session, inputs }: Task): string {
+  const here = `${session.scratch.fresh()}/${path.basename(HERE)}`;
+  fs.mkdirSync(here, { recursive: true });
+  for (const [name, file] of inputs) fs.linkSync(file, `${here}/${name}`);
+  return here;
+}
+
+function attempt(task: Task, alone: boolean): Promise<Executed> {
+  const { session, step } = task;
   const { engine, request, unit } = session;
   const tracer = engine.native('trace');
   if (!tracer) throw new Bypass('no C compiler to build the tracer');
@@ -41,14 +50,12 @@ function attempt({ session, step, inputs, signal: cancelled }: Task, alone: bool
     },
     alone,
     slots: session.slots,
-    signal: cancelled,
+    signal: task.signal,
   };
   engine.useBudgetOf(session.settings);
   return engine.scheduler.run(job, async (signal, onStart) => {
-    const folder = session.scratch.fresh();
-    const here = `${folder}/${path.basename(HERE)}`;
-    fs.mkdirSync(here, { recursive: true });
-    for (const [name, file] of inputs) fs.linkSync(file, `${here}/${name}`);
+    const here = layOut(task);
+    const folder = path.dirname(here);
     const env: Record<string, string> = { ...step.env, ...NO_NESTED_CACHE, TMPDIR: folder };
     const preload = step.searchesHeaders && !env.LD_PRELOAD && engine.native('realpath');
     if (preload) {

@@ -2,12 +2,13 @@
 import { settledOrAborted } from '../../base/aborts.ts';
 import { digestOfRecord } from '../../base/digest.ts';
 import { errorMessage } from '../../base/errors.ts';
+import { rarely } from '../../base/rarely.ts';
 import { Fault } from '../../store/remote/backend.ts';
 import { publish } from '../artifact.ts';
 import type { Engine } from '../engine.ts';
 import { keyedVariables } from '../environment.ts';
 import { type Executed, runLocally, type Task } from '../local.ts';
-import { type Executor, executorOf } from './executor.ts';
+import { executorOf } from './executor.ts';
 import { type Errand, Farm } from './farm.ts';
 import { type Kit, Kits } from './kit.ts';
 import type { Mirror } from './mirror.ts';
@@ -18,10 +19,8 @@ import { OtherTools, type Visited, visit } from './visit.ts';
 
 /** A step that a worker has taken gets this many timeouts, and this many times its expected time. */
 const PATIENCE = { timeouts: 6, estimates: 4 };
-const LOG_EVERY_MS = 60_000;
 
 interface Trip extends Task {
-  executor: Executor;
   farm: Farm;
   kit: Kit;
 }
@@ -29,7 +28,7 @@ interface Trip extends Task {
 export class Dispatcher {
   readonly #farms = new Map<string, Farm>();
   readonly #kits = new Kits();
-  readonly #loggedAt = new Map<string, number>();
+  readonly #log = rarely((text) => this.engine.log(text.replaceAll('\0', '')));
 
   constructor(private readonly engine: Engine) {}
 
@@ -40,7 +39,7 @@ export class Dispatcher {
     const name = digestOfRecord(executor);
     const farm = this.#farms.get(name) ?? new Farm(executor);
     this.#farms.set(name, farm);
-    const trip = { ...task, executor, farm, kit: this.#kits.for(task) };
+    const trip = { ...task, farm, kit: this.#kits.for(task) };
     this.engine.useBudgetOf(session.settings);
     // Nothing is awaited between finding a core free and taking it.
     const reason = this.#reasonToStay(trip);
@@ -102,7 +101,8 @@ export class Dispatcher {
     return this.#stay(trip, new StaysHere('the farm failed'));
   }
 
-  #report({ farm, executor }: Trip, fault: Fault): void {
+  #report({ farm }: Trip, fault: Fault): void {
+    const { executor } = farm;
     const kind = fault instanceof OtherTools ? 'other tools' : fault.kind;
     this.engine.counters.add(`farm error: ${kind}`);
     this.#log(kind, `build farm ${executor.location.label}: ${kind}: ${fault.message}`);
@@ -110,7 +110,8 @@ export class Dispatcher {
   }
 
   async #race(trip: Trip, mirror: Mirror): Promise<{ far: Visited } | { near: Promise<Executed> }> {
-    const { session, step, farm, executor } = trip;
+    const { session, step, farm } = trip;
+    const { executor } = farm;
     const { counters, history, scheduler } = this.engine;
     const about = { mnemonic: step.name, target: session.unit.replace(/\0.\/?/, '') };
     const errand: Errand = { about, queued: false, sentBytes: 0, receivedBytes: 0 };
@@ -135,11 +136,5 @@ export class Dispatcher {
       if (overdue() && !errand.queued) this.#report(trip, new Fault('timeout', `${step.name} took far too long`));
     }
     return outcome;
-  }
-
-  #log(topic: string, text: string): void {
-    if (Date.now() - (this.#loggedAt.get(topic) ?? 0) < LOG_EVERY_MS) return;
-    this.#loggedAt.set(topic, Date.now());
-    this.engine.log(text.replaceAll('\0', ''));
   }
 }

@@ -1,10 +1,9 @@
 // One step's run on a farm, from its parcel to a folder like the one that a local run leaves.
 import fs from 'node:fs';
-import path from 'node:path';
 import { Fault } from '../../store/remote/backend.ts';
 import { artifactOf, type Output } from '../artifact.ts';
-import type { Executed, Task } from '../local.ts';
-import { HERE, parseReport } from '../trace.ts';
+import { type Executed, layOut, type Task } from '../local.ts';
+import { parseReport } from '../trace.ts';
 import type { Errand, Farm } from './farm.ts';
 import type { Mirror } from './mirror.ts';
 import { pack } from './parcel.ts';
@@ -21,7 +20,7 @@ const OTHER_TOOLS = 124;
 export class OtherTools extends Fault {}
 
 export async function visit(task: Task, farm: Farm, mirror: Mirror, errand: Errand): Promise<Visited> {
-  const { session, step, inputs, signal } = task;
+  const { session, step, signal } = task;
   const relocate = session.engine.native('relocate');
   if (!relocate) throw new StaysHere('this machine cannot build the program that workers run');
   const startedAt = Date.now();
@@ -34,9 +33,7 @@ export async function visit(task: Task, farm: Farm, mirror: Mirror, errand: Erra
   if (!reported) throw new Fault('failed', `the worker cannot run steps (exit status ${returned.exitCode}): ${said}`);
   const trace = asIfHere(session, step, mirror, reported);
 
-  const here = `${session.scratch.fresh()}/${path.basename(HERE)}`;
-  fs.mkdirSync(here, { recursive: true });
-  for (const [name, file] of inputs) fs.linkSync(file, `${here}/${name}`);
+  const here = layOut(task);
   const unwritten: Output[] = [];
   for (const [output, name] of parcel.outputs) {
     const file = returned.files.get(output);

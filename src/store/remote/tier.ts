@@ -4,6 +4,7 @@ import pLimit from 'p-limit';
 import type { Digest } from '../../base/digest.ts';
 import type { Environment } from '../../base/files.ts';
 import { Lru } from '../../base/lru.ts';
+import { rarely } from '../../base/rarely.ts';
 import type { Portable } from '../candidates.ts';
 import type { Counters } from '../counters.ts';
 import { isSigned, unseal } from '../seal.ts';
@@ -33,7 +34,6 @@ const MAX_BLOB_BYTES = 16 * 2 ** 30;
 const ASK_AGAIN_MS = 10_000;
 const BLOBS_AT_ONCE = 4;
 const WARY_FOR_MS = 600_000;
-const LOG_EVERY_MS = 60_000;
 
 async function readEntry(backend: Backend, key: Digest, watch: Watch): Promise<SharedEntry | undefined> {
   const pieces: Uint8Array[] = [];
@@ -55,7 +55,7 @@ export class Tier {
   /** Blobs that this cache lacks or holds wrong, which an upload must send whatever the cache says; and since when. */
   readonly #bad = new Lru<Digest, number>(10_000);
   readonly #downloads = new Map<Digest, Promise<boolean>>();
-  readonly #loggedAt = new Map<string, number>();
+  readonly #log = rarely((text) => this.local.log(text));
   #failedAt = Number.NEGATIVE_INFINITY;
   #marked = false;
 
@@ -76,9 +76,7 @@ export class Tier {
 
   report({ kind, message }: Pick<Fault, 'kind' | 'message'>): void {
     this.local.counters.add(`remote error: ${kind}`);
-    if (Date.now() - (this.#loggedAt.get(kind) ?? 0) < LOG_EVERY_MS) return;
-    this.#loggedAt.set(kind, Date.now());
-    this.local.log(`shared cache ${this.location.label}: ${kind}: ${message}`);
+    this.#log(kind, `shared cache ${this.location.label}: ${kind}: ${message}`);
   }
 
   async entry(key: Digest): Promise<SharedEntry | undefined> {
