@@ -3,15 +3,21 @@
 // A seccomp filter stops the program only at calls that take a path, so static programs and raw
 // system calls are seen too. The report is made of NUL-terminated fields:
 //
-//   r|x|s|l|d|w  PATH  STATE    read, run, stat, readlink, list, write; STATE is stat(2) at that time
-//   E  PID  CWD  ARGC ARGV...  ENVC ENV...     a program started
+//   r|x|s|w  PATH  STATE        read, run, stat, write; STATE is stat(2) at that time
+//   l  PATH  STATE              readlink; STATE is ">" and the target, or "-" if PATH is no link
+//   d  PATH  STATE              list; STATE is each name after a "/", or "-" if PATH cannot be listed
+//   F  PID  CHILD               a process or thread was created
+//   E  PID  CWD  EXECUTABLE  ARGC ARGV...  ENVC ENV...     a program started
 //   Q  PID  WAIT_STATUS         a process ended
 //   U  REASON                   something happened that paths do not describe
+//   T  CPU_MS                   the tracer's own time
 //   Z  WAIT_STATUS  CPU_MS  PEAK_KB            the last record
 //
+// A path is reported again only if its state has changed.
 // A program whose write fails for want of room is killed: ptxas and fatbinary would go on, and exit with 0.
 // Everything traced dies with the tracer, and the tracer dies with its parent.
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -184,14 +190,47 @@ static void stat_settled(const char *path, char *state) {
                (long long)s.st_ctim.tv_sec, s.st_ctim.tv_nsec);
 }
 
+static void print_link(FILE *out, const char *path) {
+  char target[PATH_MAX];
+  ssize_t length = readlink(path, target, sizeof target - 1);
+  target[length < 0 ? 0 : length] = 0;
+  as_seen(target);
+  fprintf(out, "%s%s", length < 0 ? "-" : ">", target);
+}
+
+static void print_listing(FILE *out, const char *path) {
+  DIR *listed = opendir(path);
+  if (!listed) { fputc('-', out); return; }
+  for (struct dirent *entry; (entry = readdir(listed));)
+    if (strcmp(entry->d_name, ".") && strcmp(entry->d_name, "..")) fprintf(out, "/%s", entry->d_name);
+  closedir(listed);
+}
+
+// Orders records by kind, path and state, which follow each other as NUL-terminated fields.
+static int compare_records(const void *first, const void *second) {
+  const char *a = first, *b = second;
+  for (int fields = 3, order; fields--; a += strlen(a) + 1, b += strlen(b) + 1)
+    if ((order = strcmp(a, b))) return order;
+  return 0;
+}
+
 static void note(char kind, const char *path) {
   if (starts(path, "/proc/self/fd/200/") || starts(path, folder)) return;
-  char key[2 * PATH_MAX + 2] = {kind}, moved[3 * PATH_MAX], state[96] = "-", name[] = {kind, 0};
-  strcpy(key + 1, path);
-  if (tfind(key, &seen, (int (*)(const void *, const void *))strcmp)) return;
-  tsearch(strdup(key), &seen, (int (*)(const void *, const void *))strcmp);
-  if (kind != 'w' && kind != 'l') stat_settled(on_disk(path, moved), state);
-  field(name); field(path); field(state);
+  char moved[3 * PATH_MAX], state[96] = "-", *record;
+  size_t size;
+  FILE *out = open_memstream(&record, &size);
+  if (!out) give_up("memory");
+  fprintf(out, "%c%c%s%c", kind, 0, path, 0);
+  if (kind == 'l') print_link(out, on_disk(path, moved));
+  else if (kind == 'd') print_listing(out, on_disk(path, moved));
+  else {
+    if (kind != 'w') stat_settled(on_disk(path, moved), state);
+    fputs(state, out);
+  }
+  if (fclose(out)) give_up("memory");
+  char **known = tsearch(record, &seen, compare_records);
+  if (known && *known != record) free(record);
+  else fwrite(record, 1, size + 1, report);
 }
 
 static void on_connect(pid_t pid, unsigned long address) {
@@ -261,14 +300,19 @@ static void list(pid_t pid, const char *name) {
 }
 
 static void on_exec(pid_t pid) {
-  char link[64], path[PATH_MAX] = "";
+  char link[64], executable[PATH_MAX] = "", cwd[PATH_MAX];
   sprintf(link, "/proc/%d/exe", pid);
   // The kernel opens a script's interpreter itself.
-  if (readlink(link, path, sizeof path - 1) > 0) { as_seen(path); note('x', path); }
-  descriptor_path(pid, AT_FDCWD, path);
-  field("E"); number(pid); field(path);
+  if (readlink(link, executable, sizeof executable - 1) > 0) { as_seen(executable); note('x', executable); }
+  descriptor_path(pid, AT_FDCWD, cwd);
+  field("E"); number(pid); field(cwd); field(executable);
   list(pid, "cmdline");
   list(pid, "environ");
+}
+
+static void on_fork(pid_t pid) {
+  unsigned long child;
+  if (!ptrace(PTRACE_GETEVENTMSG, pid, 0, &child)) { field("F"); number(pid); number(child); }
 }
 
 // Returns the terminal's program side. A child copies the other side to standard error.
@@ -340,6 +384,7 @@ static int follow(char **argv, int columns, struct rusage *usage) {
     int event = status >> 16;
     if (event == PTRACE_EVENT_SECCOMP) stop_again = on_call(pid);
     else if (event == PTRACE_EVENT_EXEC) on_exec(pid);
+    else if (event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK || event == PTRACE_EVENT_CLONE) on_fork(pid);
     else if (WSTOPSIG(status) == (SIGTRAP | 0x80)) on_return(pid);
     else if (event == 0) signal = WSTOPSIG(status);
     ptrace(stop_again ? PTRACE_SYSCALL : PTRACE_CONT, pid, 0, signal);
@@ -351,11 +396,16 @@ static void open_report(int descriptor) {
   setvbuf(report, malloc(1 << 20), _IOFBF, 1 << 20);
 }
 
+static long cpu_ms(const struct rusage *usage) {
+  return (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000 +
+         (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec + 500) / 1000;
+}
+
 // Returns the tracer's own exit status.
 static int finish(int status, const struct rusage *usage) {
-  field("Z"); number(status);
-  number((usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000 +
-         (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) / 1000);
+  struct rusage own;
+  if (!getrusage(RUSAGE_SELF, &own)) { field("T"); number(cpu_ms(&own)); }
+  field("Z"); number(status); number(cpu_ms(usage));
   number(usage->ru_maxrss);
   return fflush(report) ? 125 : 0;
 }

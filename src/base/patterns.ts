@@ -2,3 +2,8 @@
 export function escapeRegExp(text: string): string {
   return text.replace(/[.*+?^${}()|[\]\\]/g, '\\$&');
 }
+
+/** Matches a whole text against any of the patterns in `list`, which white space separates. */
+export function anyOf(list: string): RegExp {
+  return new RegExp(`^(?:${list.trim().split(/\s+/).join('|')})$`, 's');
+}

@@ -149,14 +149,16 @@ export const SETTINGS = {
   token_keys: on('Key steps on tokens, so that comments and moved lines cost one preprocess.'),
   arch_reuse: on('Reuse the steps of one architecture when the list of architectures changes.'),
   detach_host: on('Compile host code apart from device code and insert the device code afterwards.'),
-  cut_off: on('Stop after the front end when device code is unchanged.'),
+  cut_off: on('Split compiles at their bitcode, and stop there when it is unchanged.'),
   cut_off_toolkits: project(
     VERSIONS,
     ['12.9', '13.0', '13.2'],
     '`12.9,13.0,13.2`',
-    "The CUDA versions for which nvcc's cut-off is used: those that passed the mutation test.",
+    'The CUDA versions for which `cicc` is split: those that passed the mutation test.',
   ),
-  snapshots: on("Precompile a HIP file's leading headers once they are seen again."),
+  snapshots: off(
+    "Precompile a HIP file's leading headers once they are seen again. This can give [wrong code](reuse.md#header-snapshots).",
+  ),
   device_link: on('Cache device links.'),
   jobserver: on("Run a compile's steps in parallel only on slots from the build tool's jobserver, if it has one."),
 };

@@ -6,6 +6,7 @@ import { Elf, EM_CUDA, ET_REL, isElf64, readElfHeader, SHT_NOBITS, SHT_STRTAB, S
 import { Budget } from './limits.ts';
 import { Source } from './source.ts';
 
+const SHF_COMPRESSED = 0x800;
 const STB_GLOBAL = 1;
 const STT_FILE = 4;
 const SHN_COMMON = 0xfff2;
@@ -30,6 +31,13 @@ export function strongSymbols(file: string): string[] {
   return (withObject(file, (elf) => [...elf.symbols(SHT_SYMTAB)]) ?? [])
     .filter(({ binding, section }) => binding === STB_GLOBAL && section !== 0 && section !== SHN_COMMON)
     .map(({ name }) => name);
+}
+
+/** Some assemblers compress debug information without being asked. */
+export function hasCompressedSections(file: string): boolean {
+  const compressed = (elf: Elf): boolean =>
+    elf.sections.some(({ name, flags }) => (flags & SHF_COMPRESSED) !== 0 || name.startsWith('.zdebug'));
+  return withObject(file, compressed) ?? false;
 }
 
 /** Undefined for a cubin too: all of it is device code, whatever its sections are called. */

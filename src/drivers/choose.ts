@@ -1,18 +1,29 @@
 // Which driver handles which compiler.
 import path from 'node:path';
+import { readIfPresent, under } from '../base/files.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { compileHip, splits } from './clang/hip.ts';
-import type { Built, Call, Driver } from './driver.ts';
-import { isHostLink, parseJobs } from './jobs.ts';
+import type { Call, Driver, Planned } from './driver.ts';
+import { type Exposure, exposureOf } from './harmless-options.ts';
+import { isHostLink, type Jobs, parseJobs } from './jobs.ts';
 import { nvcc } from './nvcc/driver.ts';
-import { probe } from './probe.ts';
+import { type Probed, probe } from './probe.ts';
 import { compileWhole } from './whole.ts';
+import { quotedWords } from './words.ts';
 
 export const isHipLink = (args: readonly string[]): boolean =>
   args.includes('--hip-link') || args.includes('-fgpu-rdc');
 
+/** The driver also takes options from its configuration files, and edits to them from a variable. */
+function exposureOfCall({ args, env }: Probed, { configurations }: Jobs, cwd: string): Exposure {
+  const configured = configurations.flatMap((file) =>
+    quotedWords(String(readIfPresent(under(cwd, file)) ?? '-unreadable').replace(/^[ \t]*#.*/gm, '')),
+  );
+  return env.CCC_OVERRIDE_OPTIONS ? 'unknown' : exposureOf([...configured, ...args]);
+}
+
 /** The name says only how to ask for the plan; the plan says what the compiler is. */
-async function gccOrClang(call: Call): Promise<Built> {
+async function gccOrClang(call: Call): Promise<Planned> {
   const linksDeviceCode = isHipLink(call.argv) && !call.argv.some((arg) => /^-[cS]$/.test(arg));
   const probed = await probe(call, linksDeviceCode ? ['-###', '-fhip-dump-offload-linker-script'] : ['-###']);
   const parsed = parseJobs(probed.stderr);
@@ -20,9 +31,12 @@ async function gccOrClang(call: Call): Promise<Built> {
   if (!family) throw new Bypass('unknown compiler', call.argv[0]);
   // clang prints its plan and exits with 0 even when it would refuse to run it.
   if (/\berror: /.test(probed.stderr.replace(/^ .*/gm, ''))) throw new Bypass('the compile failed');
-  if (family === 'clang' && splits(parsed, probed)) return compileHip(call, probed, parsed);
+  const { wrappers } = probed;
+  const exposure = exposureOfCall(probed, parsed, call.session.request.cwd);
+  if (family === 'clang' && splits(parsed, probed))
+    return { wrappers, build: () => compileHip(call, probed, parsed, exposure) };
   if (jobs.some((job, at) => isHostLink(job, jobs[at - 1]))) throw new Bypass('links');
-  return compileWhole(call, probed, jobs);
+  return { wrappers, build: () => compileWhole(call, probed, jobs, exposure) };
 }
 
 const DRIVERS: [name: RegExp, driver: Driver][] = [

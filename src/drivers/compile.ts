@@ -11,10 +11,12 @@ import { displayOf } from '../engine/environment.ts';
 import { World } from '../engine/facts.ts';
 import { Recorder } from '../engine/record/recorder.ts';
 import { type Context, type Request, Session } from '../engine/session.ts';
+import { extraFileContents } from '../engine/step-key.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 import { driverFor, isHipLink } from './choose.ts';
 import { decline } from './decline.ts';
 import type { Driver, Messages } from './driver.ts';
+import { findWrapperCommands, noteWrapperCommands } from './dry-run.ts';
 import { findLayout, type Layout } from './layout.ts';
 import { likelySources, uncacheableOption } from './options.ts';
 import { verifyHit } from './verify.ts';
@@ -81,15 +83,18 @@ export function prepare(engine: Engine, request: Request): Prepared {
   const argv = [name.includes('/') && under(cwd, name) === compiler.file ? name : compiler.file, ...given];
   const call = [layout.folder, ...argv];
   const givens = {
-    folder: digestOfRecord([mask(cwd), mask(layout.folder)]),
+    // Bazel's PWD is a path in /proc, which compilers write into debug information as it is.
+    folder: digestOfRecord([mask(cwd), env.PWD?.startsWith('/proc/') ? env.PWD : mask(layout.folder)]),
     display: displayOf(env, request.columns),
     place: digestOfRecord(call.map((word) => layout.marked.text.mask(word))),
     call: digestOfRecord(call),
   };
-  const extra = settings.extra_files.map((file) => world.valueOf('file', mask(file)));
-  const salt = [extra, settings.arch_reuse ? [] : args.map(mask)];
+  // Snapshots can give wrong code, so what they make is kept apart, down to the last step.
+  const salt = [extraFileContents(world, settings), settings.arch_reuse ? [] : args.map(mask), settings.snapshots];
   const unit = mask(under(layout.folder, sources[0] ?? args.at(-1) ?? ''));
   const context = { engine, request, settings, world, unit, salt, givens };
+  world.findWrapperCommands = () =>
+    findWrapperCommands(context, argv, async (session) => (await driver({ session, layout, argv })).wrappers);
   return { context, layout, driver, argv, sources, key: wholeKey(context, argv, args, sources, layout.projectName) };
 }
 
@@ -109,13 +114,15 @@ async function hit({ context, argv, sources, key }: Prepared): Promise<Compiled 
     };
   }
   engine.counters.add('hits');
-  engine.counters.add('saved ms', restored.result.cpuMs);
   return { status: 0, stdout: restored.stdout, stderr: restored.stderr };
 }
 
 async function build(session: Session, { layout, driver, argv, key }: Prepared): Promise<Compiled> {
   const { engine, settings, request, tally } = session;
-  const built = await driver({ session, layout, argv });
+  const planned = await driver({ session, layout, argv });
+  if (planned.wrappers) await noteWrapperCommands(session, argv, planned.wrappers);
+  const built = await planned.build();
+  request.recorder?.built(built);
   const { status, stdout, stderr } = built;
   if (status !== 0) {
     engine.counters.add('failures');
@@ -134,17 +141,17 @@ async function build(session: Session, { layout, driver, argv, key }: Prepared):
     });
   }
   if (session.unstable && !built.linked) engine.counters.add(`not stored: ${session.unstable}`);
-  engine.counters.add(tally.reused > 0 ? 'partial hits' : 'misses');
+  engine.counters.add(built.reused ? 'partial hits' : 'misses');
   engine.counters.add('steps run', tally.ran);
   engine.counters.add('steps reused', tally.reused);
-  engine.counters.add('saved ms', tally.savedMs);
   return { status, stdout, stderr };
 }
 
 async function miss(prepared: Prepared): Promise<Compiled> {
   let exact = false;
+  const ranKeys = new Set<Digest>();
   for (let attempt = 1; ; attempt++) {
-    const session = new Session(prepared.context);
+    const session = new Session(prepared.context, ranKeys);
     session.exact = exact;
     try {
       return await build(session, prepared);

@@ -1,7 +1,9 @@
 import path from 'node:path';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import type { Output } from '../engine/artifact.ts';
+import type { PlainCost } from '../engine/record/recorder.ts';
 import type { Session } from '../engine/session.ts';
+import type { Wrappers } from './dry-run.ts';
 import type { Layout } from './layout.ts';
 
 /** A compiler call. */
@@ -18,7 +20,7 @@ export interface Messages {
   stderr: string;
 }
 
-export interface Built extends Messages {
+export interface Built extends Messages, PlainCost {
   status: number;
   /** A dependency file's content is a Buffer, so that its paths can follow the checkout. */
   outputs: Output[];
@@ -35,7 +37,14 @@ export interface Built extends Messages {
   pin?: { args: string[]; source?: string | undefined } | undefined;
 }
 
-export type Driver = (call: Call) => Promise<Built>;
+export interface Planned {
+  /** Set if there are wrappers, and dry runs show all that they do. */
+  wrappers: Wrappers | undefined;
+  build(): Promise<Built>;
+}
+
+/** Asks the compiler for its plan. That compiles nothing and writes nothing. */
+export type Driver = (call: Call) => Promise<Planned>;
 
 /**
  * Differs between any two units of one build, and is the same in every checkout of a named project.
@@ -45,6 +54,10 @@ export function unitIdentity({ layout }: Call, files: string[], options: string[
   const name = layout.projectName();
   const words = [...files.map((file) => path.resolve(layout.folder, file)), ...options];
   return digestOfRecord([name, name ? words.map((word) => layout.marked.text.mask(word)) : words]);
+}
+
+export function joinCosts(parts: readonly PlainCost[]): PlainCost {
+  return { cpuMs: parts.reduce((sum, { cpuMs }) => sum + cpuMs, 0), reused: parts.some(({ reused }) => reused) };
 }
 
 export function joinMessages(parts: readonly Messages[]): Messages {

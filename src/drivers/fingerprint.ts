@@ -9,10 +9,11 @@ import { type Environment, listIfPresent } from '../base/files.ts';
 import { temporaryFolder } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
-import { eachFact } from '../engine/facts.ts';
+import { eachFact, type FactKind } from '../engine/facts.ts';
 import { ABSENT } from '../engine/file-cache.ts';
 import { Session } from '../engine/session.ts';
 import { prepare } from './compile.ts';
+import { noteWrapperCommands } from './dry-run.ts';
 
 export interface Part {
   kind: 'program' | 'library' | 'bitcode' | 'script';
@@ -43,6 +44,9 @@ function kindOf(file: string, value: string): Part['kind'] | undefined {
   return /\.(p[lm]|py|sh|profile|cfg)$|\/specs$/.test(file) ? 'script' : undefined;
 }
 
+/** Drivers also `stat` programs that they do not run. Python only does so with a module that it has compiled before. */
+const isPart = (fact: FactKind, file: string): boolean => fact === 'file' || (fact === 'stat' && file.endsWith('.py'));
+
 export async function fingerprintOf(
   engine: Engine,
   compiler: string,
@@ -69,7 +73,9 @@ export async function fingerprintOf(
   try {
     const prepared = prepare(engine, request);
     session = new Session(prepared.context);
-    const built = await prepared.driver({ session, layout: prepared.layout, argv: prepared.argv });
+    const planned = await prepared.driver({ session, layout: prepared.layout, argv: prepared.argv });
+    if (planned.wrappers) await noteWrapperCommands(session, prepared.argv, planned.wrappers);
+    const built = await planned.build();
     if (built.status !== 0) throw new Bypass('the compile failed', built.stderr);
     // The sample links the bitcode of one architecture; the rest of its folder belongs to the toolchain too.
     const { world, facts } = session;
@@ -81,7 +87,7 @@ export async function fingerprintOf(
     examine?.(session, folder);
     const parts = new Map<string, Part>();
     for (const [fact, subject, value] of eachFact(session.facts)) {
-      const kind = fact === 'file' && value !== ABSENT ? kindOf(subject, value) : undefined;
+      const kind = isPart(fact, subject) && value !== ABSENT ? kindOf(subject, value) : undefined;
       const real = kind && fs.realpathSync(session.world.locate(subject));
       if (kind && real) parts.set(real, { kind, path: real, digest: value.slice(0, 64) });
     }

@@ -1,11 +1,12 @@
 // A plan's commands, wired into a graph by the temporary files that they name.
 import path from 'node:path';
-import { under } from '../base/files.ts';
+import { fileHolds, under } from '../base/files.ts';
 import type { Artifact, Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
+import type { PlainCost } from '../engine/record/recorder.ts';
 import type { Session } from '../engine/session.ts';
 import { HERE } from '../engine/trace.ts';
-import { joinMessages, type Messages } from './driver.ts';
+import { joinCosts, joinMessages, type Messages } from './driver.ts';
 
 /** A command, rewritten to work in its own folder under names that do not depend on the rest of the plan. */
 export interface Command {
@@ -27,14 +28,20 @@ export interface Wiring {
   outputOption: RegExp;
 }
 
+/** The start of the local name of each of the user's outputs. */
+const OUTPUT = 'output';
+
 /** `made` holds the temporary files named so far: the first command to name one makes it. */
 export function wire(argv: readonly string[], made: Set<string>, wiring: Wiring, redirect = true): Command {
   const command: Command = { argv: [], reads: new Map(), makes: new Map(), finals: [] };
+  const clashes = new Map<string, number>();
   const local = (planned: string): string => {
     const files = made.has(planned) ? command.reads : command.makes;
-    const taken = [...command.reads.values(), ...command.makes.values()];
-    for (let clash = 0; !files.has(planned); clash++) {
-      if (!taken.includes(wiring.localName(planned, clash))) files.set(planned, wiring.localName(planned, clash));
+    if (!files.has(planned)) {
+      const wanted = wiring.localName(planned, 0);
+      const clash = clashes.get(wanted) ?? 0;
+      clashes.set(wanted, clash + 1);
+      files.set(planned, wiring.localName(planned, clash));
     }
     return `${HERE}/${files.get(planned)}`;
   };
@@ -46,15 +53,16 @@ export function wire(argv: readonly string[], made: Set<string>, wiring: Wiring,
     const final = follows ? arg : arg.slice(joined.length);
     command.finals.push(final);
     if (!redirect) return arg;
-    command.makes.set(final, `output${command.finals.length}${path.extname(final)}`);
+    command.makes.set(final, `${OUTPUT}${command.finals.length}${path.extname(final)}`);
     return `${follows ? '' : joined}${HERE}/${command.makes.get(final)}`;
   });
-  for (const planned of command.makes.keys()) if (!command.finals.includes(planned)) made.add(planned);
+  const finals = new Set(command.finals);
+  for (const planned of command.makes.keys()) if (!finals.has(planned)) made.add(planned);
   return command;
 }
 
 /** What a command gave, by local name. */
-export interface Done<File extends Artifact> extends Messages {
+export interface Done<File extends Artifact> extends Messages, PlainCost {
   outputs: Record<string, File>;
 }
 
@@ -95,7 +103,7 @@ export class Graph<File extends Artifact> {
   }
 
   /** `temporary` is the folder of the plan's temporary files. */
-  async finish(temporary: string): Promise<Messages & { outputs: Output[] }> {
+  async finish(temporary: string): Promise<Messages & PlainCost & { outputs: Output[] }> {
     const { request, scratch } = this.session;
     const results = await Promise.all(this.#results);
     const messages = results.map(({ stdout, stderr }, at) => {
@@ -113,6 +121,11 @@ export class Graph<File extends Artifact> {
     const outputs = await Promise.all(
       finals.map(async (final) => ({ path: under(request.cwd, final), content: await this.file(final) })),
     );
-    return { ...joinMessages(messages), outputs };
+    // Temporary names may differ from the plain compiler's, but an output's own name is the user's.
+    for (const { path: target, content } of outputs) {
+      if (fileHolds(await this.session.fileOf(content), [`${HERE}/${OUTPUT}`]))
+        throw new Bypass('the output records its command line', target);
+    }
+    return { ...joinMessages(messages), ...joinCosts(results), outputs };
   }
 }

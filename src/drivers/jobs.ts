@@ -9,6 +9,8 @@ export interface Jobs {
   notices: string;
   /** The assembly text that embeds a linked HIP bundle, if the driver was asked to show it. */
   embedder: string;
+  /** The files that clang took more options from. */
+  configurations: string[];
   /** Every line was recognised. */
   familiar: boolean;
 }
@@ -17,9 +19,10 @@ const BANNER =
   /^((\S.*)?clang version \d|Target: |Thread model: |InstalledDir: |Build config: |(\w+ )?[Cc]onfiguration file( directory)?: | \(in-process\)$)/;
 
 export function parseJobs(text: string): Jobs {
-  const family = /^.*clang version \d/m.test(text) ? 'clang' : /^COLLECT_GCC_OPTIONS=/m.test(text) ? 'gcc' : undefined;
-  const parsed: Jobs = { family, jobs: [], notices: '', embedder: '', familiar: true };
+  const family = /clang version \d/.test(text) ? 'clang' : /^COLLECT_GCC_OPTIONS=/m.test(text) ? 'gcc' : undefined;
+  const parsed: Jobs = { family, jobs: [], notices: '', embedder: '', configurations: [], familiar: true };
   for (const line of text.split(/(?<=\n)/)) {
+    parsed.configurations.push(...(/^Configuration file: (.+)/.exec(line)?.slice(1) ?? []));
     if (BANNER.test(line.trimEnd()) || line === '') continue;
     if (/^ \S/.test(line)) parsed.jobs.push(quotedWords(line));
     else if (

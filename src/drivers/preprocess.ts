@@ -6,6 +6,7 @@ import { eachFact, type Facts } from '../engine/facts.ts';
 import type { Session } from '../engine/session.ts';
 import type { Portable, StepResult } from '../engine/step.ts';
 import { HERE } from '../engine/trace.ts';
+import { digestOfSources } from './clang/sources.ts';
 import { isGccFrontEnd } from './jobs.ts';
 import { valuesOf, without } from './options.ts';
 import type { ScanOptions } from './scan.ts';
@@ -18,6 +19,8 @@ export interface Pass {
   positions: Digest;
   /** The facts of the source and its headers, by name. */
   sources: string[];
+  /** If asked for: of those sources without their comments, and of the macros on the command line that they use. */
+  code: Digest;
   /** `names` if the code computes with names that hold positions; else what its leading headers expand to, if asked. */
   extra: string;
 }
@@ -46,6 +49,8 @@ export interface PassOptions extends Pick<ScanOptions, 'clang' | 'leadingLines'>
   name: string;
   /** Also write the job's dependency file, as the output `DEPFILE`. */
   dependencies?: boolean;
+  /** Asks for `code`. */
+  code?: boolean;
   before?: string[];
 }
 
@@ -77,6 +82,7 @@ export function preprocessJob(
     marked: [DEPFILE],
     scrap: [TEXT],
     quiet: true,
+    extra: true,
     searchesHeaders: isGccFrontEnd(job),
     before: options.before ?? [],
     // The digest of positions is only good for these very paths. That binds this step, not its request.
@@ -85,13 +91,16 @@ export function preprocessJob(
       const { clang, leadingLines } = options;
       const scanned = await scanText(session, file(TEXT), { startedAt, clang, leadingLines, digest: true });
       const { tokens, main, headers } = scanned;
-      const named = [main, ...headers.map((header) => header.file)];
-      const names = new Set(named.map((name) => `file:${roots.text.mask(Buffer.from(name, 'latin1').toString())}`));
-      const sources = [...names].filter((name) => facts.has(name));
+      const factOf = (name: string): string => `file:${roots.text.mask(Buffer.from(name, 'latin1').toString())}`;
+      const named = [{ file: main, system: false }, ...headers].map(
+        ({ file, system }) => [factOf(file), system] as const,
+      );
+      const sources = new Map(named.filter(([name]) => facts.has(name)));
       const notes = {
         tokens,
         positions: scanned.digest,
-        sources,
+        sources: [...sources.keys()],
+        code: options.code ? digestOfSources(session.world, job, facts, sources) : '',
         extra: scanned.computesWithNames ? 'names' : scanned.expansion,
       };
       fs.rmSync(file(TEXT));
@@ -105,13 +114,13 @@ export function preprocessJob(
   });
 }
 
-/** The facts that a pass's tokens vouch for: its sources, and where they were and were not found. */
+/** The facts that a pass's `tokens` and `code` vouch for: its sources, and where they were and were not found. */
 export function coveredBy({ facts, notes }: StepResult<Pass>): Facts {
   const sources = new Set(notes.sources);
   const covered: Facts = new Map();
   for (const [kind, subject, value] of eachFact(facts)) {
     const name = `${kind}:${subject}`;
-    if (kind === 'kind' || kind === 'link' || sources.has(name)) covered.set(name, value);
+    if (kind === 'kind' || kind === 'link' || kind === 'copies' || sources.has(name)) covered.set(name, value);
   }
   return covered;
 }

@@ -88,7 +88,7 @@ export async function saveWhole(session: Session, key: Digest, built: Built): Pr
     outputs,
     stdout: mask(built.stdout),
     stderr: mask(built.stderr),
-    cpuMs: session.tally.cpuMs,
+    cpuMs: built.cpuMs,
     pin: built.pin,
   };
   if (built.stdout + built.stderr !== '') world.note(facts, 'given', 'display', givens);

@@ -3,13 +3,16 @@ import fs from 'node:fs';
 import { stripVTControlCharacters } from 'node:util';
 import { fileHolds, statOf, under } from '../base/files.ts';
 import { usesFarm } from '../base/settings.ts';
-import { strongSymbols } from '../binary/object-file.ts';
+import { hasCompressedSections, strongSymbols } from '../binary/object-file.ts';
 import { artifactOf, type Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
+import { noteStamps } from '../engine/observe.ts';
+import type { Step } from '../engine/step.ts';
 import { NAMED_BY_POSITION } from './clang/positions.ts';
 import type { Built, Call } from './driver.ts';
+import type { Exposure } from './harmless-options.ts';
 import { isClangFrontEnd, isGccFrontEnd } from './jobs.ts';
-import { hidesPaths, valuesOf } from './options.ts';
+import { hidesPaths, seesPositions, valuesOf } from './options.ts';
 import { portableJob, preprocessJob } from './preprocess.ts';
 import type { Probed } from './probe.ts';
 
@@ -58,7 +61,7 @@ async function withoutHalfOutputs<T>(files: string[], compile: () => Promise<T>)
   }
 }
 
-export async function compileWhole(call: Call, probed: Probed, jobs: string[][]): Promise<Built> {
+export async function compileWhole(call: Call, probed: Probed, jobs: string[][], exposure: Exposure): Promise<Built> {
   const { session } = call;
   const { cwd, env } = session.request;
   const { world } = session;
@@ -74,37 +77,49 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][])
   const checks = Promise.allSettled(
     jobs.filter(readsSource).map((job) => preprocessJob(session, job, probed.env, { name: 'preprocess', clang })),
   );
-  // A farm must be told what the compile reads.
-  if (usesFarm(session.settings)) await checks;
+  // A farm must be told what the compile reads. An unknown option may make both runs write one file, and the compile's must stay.
+  if (usesFarm(session.settings) || exposure === 'unknown') await checks;
   const portable = {
     ...portableJob(jobs.flat(), session.facts),
     programs: jobs.map(([name = '']) => name),
     rehearsals: [[call.argv[0] ?? '', '--version']],
   };
-  const compiled = await withoutHalfOutputs(writes, () =>
-    session.run({ name: 'compile', argv: call.argv, env, writes, mayFail: true, searchesHeaders: !clang, portable }),
-  );
+  const args = jobs.flat();
+  // clang's precompiled header holds the size and time of each input, and is refused when one differs.
+  const checksTimes =
+    args.includes('-include-pch') || (args.includes('-emit-pch') && !args.includes('-fno-pch-timestamp'));
+  const step: Step = {
+    ...{ name: 'compile', argv: call.argv, env, writes, mayFail: true, searchesHeaders: !clang, portable },
+    explainsWrappers: probed.predicts,
+    review(_file, _run, facts) {
+      if (checksTimes) noteStamps(world, facts, valuesOf(args, '-include-pch'));
+      return { notes: undefined };
+    },
+  };
+  const compiled = await withoutHalfOutputs(writes, () => session.run(step));
   const passes = await checks;
-  const { status, stdout, stderr } = compiled;
+  const { status, stdout, stderr, cpuMs } = compiled;
+  const ended = { status, stdout, stderr, cpuMs, reused: false, inPlace: true };
   if (status !== 0 && !blamesTheSource(status, stderr)) throw new Bypass('the compile failed', stderr.slice(0, 300));
-  if (status !== 0) return { status, stdout, stderr, outputs: [], inPlace: true };
+  if (status !== 0) return { ...ended, outputs: [] };
   if (!writes.every((file) => fs.existsSync(file))) {
     session.unstable = 'unfamiliar plan';
-    return { status, stdout, stderr, outputs: [], inPlace: true };
+    return { ...ended, outputs: [] };
   }
   if (passes.some((pass) => pass.status === 'rejected')) session.unstable = 'cannot be preprocessed';
 
   // A path can be searched for in a plain object, but not in bitcode, compressed data or a fat binary.
-  const args = jobs.flat();
   const packed =
-    hidesPaths(args) || args.some((arg) => /^(-emit-llvm(-bc)?|-emit-pch|--output-pch.*|-fcuda-is-device)$/.test(arg));
-  const positional = args.some((arg) => /^-(debug-info-kind|emit-llvm|emit-pch)/.test(arg)) || hidesPaths(args);
+    hidesPaths(args) ||
+    hasCompressedSections(object) ||
+    args.some((arg) => /^(-emit-llvm(-bc)?|-emit-pch|--output-pch.*|-fcuda-is-device)$/.test(arg));
+  const positional = args.some((arg) => /^-(emit-llvm|emit-pch|-output-pch)/.test(arg)) || seesPositions(args);
   const named =
     passes.some((pass) => pass.status === 'fulfilled' && pass.value.notes.extra) ||
     fileHolds(object, NAMED_BY_POSITION);
   for (const [name, folder] of world.roots.list) {
     const found = objects.some((file) => fileHolds(under(cwd, file), [folder]));
-    if (found || named || (packed && positional)) world.note(session.facts, 'root', name);
+    if (found || named || exposure === 'unknown' || (packed && positional)) world.note(session.facts, 'root', name);
   }
   const outputs = writes.map(
     (path, at): Output => ({ path, content: at < objects.length ? artifactOf(path) : fs.readFileSync(path) }),
@@ -112,11 +127,8 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][])
   const hasUnitId =
     args.some((arg) => arg.startsWith('-cuid=')) && !probed.args.some((arg) => arg.startsWith('-cuid='));
   return {
-    status,
-    stdout,
-    stderr,
+    ...ended,
     outputs,
-    inPlace: true,
     boundTo: hasUnitId && !cannotBeLinkedTwice(object) ? 'place' : undefined,
   };
 }

@@ -35,18 +35,27 @@ export function shellWords(line: string, env: Environment): string[] {
   return word === undefined ? words : [...words, word];
 }
 
+/** A quote that is never closed ends a word and is dropped, as is a backslash at the very end. */
+const QUOTED_PART = /([^\s"'\\]+)|\\(.)|"([^"\\]*(?:\\.[^"\\]*)*)"|'([^'\\]*(?:\\.[^'\\]*)*)'/sy;
+
 /** Words separated by white space, with quotes and backslashes but no expansion. It stops after `most`. */
 export function quotedWords(text: string, most = Number.POSITIVE_INFINITY): string[] {
-  const unescaped = (part: string): string => part.replace(/\\(.)/gs, '$1');
   const words: string[] = [];
-  for (const [word] of text.matchAll(/(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\\.|[^\s"'\\]+)+/gs)) {
-    if (words.length >= most) break;
-    words.push(
-      word.replace(
-        /"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|\\(.)/gs,
-        (_, double, single, escaped) => escaped ?? unescaped(double ?? single),
-      ),
-    );
+  // Once a quote has found no partner, no later one of its kind is searched for either.
+  const unclosed = new Set<string>();
+  let word: string | undefined;
+  for (let at = 0; at <= text.length && words.length < most; ) {
+    QUOTED_PART.lastIndex = at;
+    const letter = text.charAt(at);
+    const [whole, plain, escaped, double, single] = (!unclosed.has(letter) && QUOTED_PART.exec(text)) || [];
+    at += whole?.length ?? 1;
+    if (whole !== undefined) {
+      word = (word ?? '') + (plain ?? escaped ?? (double ?? single ?? '').replace(/\\(.)/gs, '$1'));
+      continue;
+    }
+    if (letter === '"' || letter === "'") unclosed.add(letter);
+    if (word !== undefined) words.push(word);
+    word = undefined;
   }
   return words;
 }

@@ -1,7 +1,8 @@
-// The variables that matter. Those that a wrapper script mentions are added as facts (observe.ts).
+// The variables that the compilers are known to read. A wrapper may read any other: see wrappers.ts.
 import { digestOfRecord } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import type { Roots } from '../base/roots.ts';
+import { SETTINGS, variableOf } from '../base/settings.ts';
 import { SECRET_NAME } from '../store/remote/variables.ts';
 
 /** Read by a driver, so their effect shows in its plan. */
@@ -24,6 +25,18 @@ export function keyedVariables(env: Environment, roots: Roots, forDriver: boolea
   const matters = (name: string): boolean =>
     (TOOL.test(name) || (forDriver && DRIVER.test(name))) && !HARMLESS.test(name);
   return select(env, matters).map(([name, value]) => `${name}=${roots.text.mask(value)}`);
+}
+
+/** Kiln's own settings, the variables that it replaces for every step, and those that a shell sets by itself. */
+const NOT_THE_USERS = new Set([...Object.keys(SETTINGS).map(variableOf), 'TMPDIR', '_', 'SHLVL', 'OLDPWD']);
+
+/** Every variable, less the name of make's jobserver, which is new in each build. */
+export function wholeEnvironment(env: Environment, roots: Roots): string {
+  const variables = select(env, (name) => !NOT_THE_USERS.has(name)).map(([name, value]) => [
+    name,
+    roots.text.mask(/^M(AKE)?FLAGS$/.test(name) ? value.replace(/--jobserver-\S+/g, '') : value),
+  ]);
+  return digestOfRecord(variables);
 }
 
 /** What a step is given on another machine: the variables that matter, and those that its driver added to the user's. */

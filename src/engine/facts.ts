@@ -2,13 +2,17 @@
 // depend on while it ran. A stored result is used only when all of its facts still hold.
 //
 //   file:PATH    the content of a file that was read or run
-//   stamp:PATH   a file's size and modification time, which ptxas writes into line tables
+//   stat:PATH    the content of a file that was only passed to stat, as Python does with a compiled module
+//   stamp:PATH   a file's size and modification time, which line tables and precompiled headers hold
+//   copies:PATHS which of some identical files are one file or have one time, as `#pragma once` asks
 //   device:PATH  NVIDIA's sections of an object file
 //   kind:PATH    whether a path is absent, a folder or a file
 //   link:PATH    where a symbolic link points
 //   list:PATH    the names in a folder
 //   which:NAME   the program that a search of PATH finds
-//   env:NAME     a variable that a wrapper script mentions
+//   wrappers:    the compiler commands that the request's wrappers run (wrappers.ts)
+//   environment: every variable, when a wrapper ran and its commands cannot be found out beforehand
+//   env:NAME     a variable that a wrapper script mentions. It is not checked: it explains a change in the two above
 //   processor:   the machine's processor, when a file of options asks for `native`
 //   root:NAME    a root's own path, which reached the output
 //   given:NAME   a value that the request or the step supplies, which reached the output
@@ -17,11 +21,14 @@ import { type Environment, statOf, under } from '../base/files.ts';
 import { isKiln, isProgram, searchPath } from '../base/programs.ts';
 import { Roots } from '../base/roots.ts';
 import { digestOfSections } from '../binary/object-file.ts';
+import { wholeEnvironment } from './environment.ts';
 import { ABSENT, type FileCache } from './file-cache.ts';
+import { versionOf } from './file-version.ts';
 import { processorId } from './machine.ts';
 
 export type FactKind =
-  'file' | 'stamp' | 'device' | 'kind' | 'link' | 'list' | 'which' | 'env' | 'processor' | 'root' | 'given';
+  | ('file' | 'stat' | 'stamp' | 'copies' | 'device' | 'kind' | 'link' | 'list' | 'which')
+  | ('wrappers' | 'environment' | 'env' | 'processor' | 'root' | 'given');
 export type Facts = Map<string, string>;
 export type Fact = readonly [kind: FactKind, subject: string, value: string];
 export type Givens = Readonly<Record<string, string>>;
@@ -43,8 +50,32 @@ export function mergeFacts(facts: Facts, more: Facts): boolean {
   return agree;
 }
 
+/** For each value, the position of the first that equals it. */
+function firstEquals<T>(values: readonly T[]): string {
+  const first = new Map<T, number>();
+  for (const [at, value] of values.entries()) if (!first.has(value)) first.set(value, at);
+  return values.map((value) => first.get(value)).join();
+}
+
+export function factsFrom(list: readonly Fact[]): Facts {
+  return new Map(list.map(([kind, subject, value]) => [`${kind}:${subject}`, value]));
+}
+
+/** What a request's wrappers run, and the facts under which they do so, the whole environment among them. */
+export interface WrapperCommands {
+  digest: string;
+  facts: readonly Fact[];
+}
+
 /** The world as one request sees it. */
 export class World {
+  /** Set by a request that can find out what its wrappers run without compiling. */
+  findWrapperCommands: (() => Promise<WrapperCommands | undefined>) | undefined;
+  /** Known once a stored result has asked for them, or the request has been planned. */
+  wrapperCommands: WrapperCommands | undefined;
+  #finding: Promise<WrapperCommands | undefined> | undefined;
+  #environment: string | undefined;
+
   constructor(
     readonly files: FileCache,
     readonly cwd: string,
@@ -60,10 +91,17 @@ export class World {
   valueOf(kind: FactKind, subject: string, givens: Givens = {}): string {
     switch (kind) {
       case 'file':
+      case 'stat':
         return this.files.content(this.locate(subject), this.#rootsWithin(subject));
       case 'stamp': {
-        const stats = statOf(this.locate(subject));
+        const stats = versionOf(this.locate(subject));
         return stats ? `${stats.size} ${Math.floor(stats.mtimeMs / 1000)}` : ABSENT;
+      }
+      case 'copies': {
+        const stats = (JSON.parse(subject) as string[]).map((one) => versionOf(this.locate(one)));
+        const files = stats.map((one) => `${one?.dev} ${one?.ino}`);
+        const times = stats.map((one) => Math.floor((one?.mtimeMs ?? 0) / 1000));
+        return `${firstEquals(files)} ${firstEquals(times)}`;
       }
       case 'device': {
         const file = this.locate(subject);
@@ -77,8 +115,12 @@ export class World {
         return this.files.listing(this.locate(subject));
       case 'which':
         return this.#which(subject);
+      case 'wrappers':
+        return this.wrapperCommands?.digest ?? ABSENT;
+      case 'environment':
+        this.#environment ??= wholeEnvironment(this.env, this.roots);
+        return this.#environment;
       case 'env': {
-        // Scripts mention secrets too.
         const value = this.env[subject];
         return value === undefined ? ABSENT : digestOfRecord(this.roots.text.mask(value));
       }
@@ -96,10 +138,33 @@ export class World {
     facts.set(`${kind}:${subject}`, this.valueOf(kind, subject, givens));
   }
 
-  /** The first fact that no longer holds. */
+  /** The first fact that no longer holds, leaving aside what wrappers run. */
   firstChange(facts: readonly Fact[], givens: Givens): Fact | undefined {
     this.files.newRound();
-    return facts.find((fact) => this.valueOf(fact[0], fact[1], givens) !== fact[2]);
+    return facts.find(
+      ([kind, subject, value]) =>
+        kind !== 'env' && kind !== 'wrappers' && this.valueOf(kind, subject, givens) !== value,
+    );
+  }
+
+  /** Whether all the facts hold. Wrappers are asked last, since that may start them. */
+  async holds(facts: readonly Fact[], givens: Givens): Promise<boolean> {
+    if (this.firstChange(facts, givens)) return false;
+    const expected = facts.findLast(([kind]) => kind === 'wrappers')?.[2];
+    if (expected === undefined) return true;
+    if (!this.wrapperCommands) {
+      this.#finding ??= this.findWrapperCommands?.();
+      this.wrapperCommands = await this.#finding;
+    }
+    return this.wrapperCommands?.digest === expected;
+  }
+
+  /** The same facts in a form that `firstChange` checks whole: true only in this very environment. */
+  inThisEnvironment(facts: Iterable<Fact>): Fact[] {
+    return [...facts].flatMap((fact) => {
+      if (fact[0] !== 'wrappers') return [fact];
+      return this.wrapperCommands?.facts ?? [['environment', '', this.valueOf('environment', '')] as const];
+    });
   }
 
   #folders: string[] | undefined;

@@ -4,16 +4,19 @@
 // folder vouches for every remembered absence and link in it. A file's ctime changes on every
 // write and cannot be set back, so one `stat` vouches for its remembered digest.
 import fs from 'node:fs';
+import path from 'node:path';
 import { digestOfRecord } from '../base/digest.ts';
 import { fileHolds, listIfPresent, statOf } from '../base/files.ts';
 import type { Roots } from '../base/roots.ts';
 import type { Store } from '../store/store.ts';
-import { contentId } from '../toolchain/content-id.ts';
+import { CONTENT_ID_VERSION, contentId } from '../toolchain/content-id.ts';
 import { isFile, isFolder, same, settled, type Version, versionOf } from './file-version.ts';
 
 export const ABSENT = '-';
 export const FOLDER = 'd';
 export const PRESENT = 'f';
+/** The content of a file without read permission. It identifies nothing, so no key or stored result may hold it. */
+export const UNREADABLE = 'unreadable';
 
 interface Folder {
   path: string;
@@ -43,6 +46,8 @@ function kindOf(stats: Version | undefined): string {
   return !stats ? ABSENT : isFolder(stats) ? FOLDER : PRESENT;
 }
 
+export const digestOfListing = (names: string[]): string => digestOfRecord(names.sort());
+
 export class FileCache {
   readonly #entries = new Map<string, Entry>();
   readonly #folders = new Map<string, Folder>();
@@ -69,7 +74,7 @@ export class FileCache {
   }
 
   listing(folder: string): string {
-    const read = (): string => digestOfRecord(listIfPresent(folder).sort());
+    const read = (): string => digestOfListing(listIfPresent(folder));
     const stats = versionOf(folder);
     return stats ? this.#derive(folder, stats, 'listing', read) : ABSENT;
   }
@@ -82,7 +87,7 @@ export class FileCache {
       try {
         return this.#contentId(file, stats, roots) + (stats.mode & 0o100 ? 'x' : '');
       } catch {
-        return 'unreadable';
+        return UNREADABLE;
       }
     });
   }
@@ -114,7 +119,7 @@ export class FileCache {
   #contentId(file: string, stats: Version, roots: Roots | undefined): string {
     const version = stats.size > WORTH_KEEPING && settled(stats);
     if (!version) return contentId(file, stats.size, roots);
-    const key = digestOfRecord(['content', file, version, roots?.id]);
+    const key = digestOfRecord(['content', CONTENT_ID_VERSION, file, version, roots?.id]);
     const known = this.store.readEntry<string>(key);
     if (known) return known;
     const id = contentId(file, stats.size, roots);
@@ -129,7 +134,7 @@ export class FileCache {
   #entry(file: string): Entry {
     let entry = this.#entries.get(file);
     if (!entry) {
-      const parent = file.replace(/\/+[^/]*\/*$/, '') || '/';
+      const parent = path.dirname(file);
       const folder = this.#folders.get(parent) ?? { path: parent, round: -1, version: 0, stats: undefined };
       this.#folders.set(parent, folder);
       entry = { folder, folderVersion: -1, kind: ABSENT, linkTarget: '', stats: undefined, derived: undefined };

@@ -1,4 +1,5 @@
 // One version of a file or folder, as `stat` tells it.
+import fs from 'node:fs';
 import { statOf } from '../base/files.ts';
 
 export interface Version {
@@ -21,8 +22,39 @@ const rawStat = /^v20\.(1[2-9]|[2-9]\d)\./.test(process.version)
   ? (process as unknown as { binding(name: string): { stat: RawStat } }).binding('fs').stat
   : undefined;
 
-/** Undefined when the path cannot be reached. */
+/** The `statfs` types whose `stat` is always current: ext4, XFS, Btrfs, tmpfs, ramfs, overlayfs, ZFS, F2FS, SquashFS, EROFS. */
+const LOCAL_TYPES = new Set([
+  0xef53, 0x58465342, 0x9123683e, 0x01021994, 0x858458f6, 0x794c7630, 0x2fc12fc1, 0xf2f52010, 0x73717368, 0xe0f5e1e2,
+]);
+const localDevices = new Map<number, boolean>();
+
+function isLocal(file: string, { dev }: Version): boolean {
+  const local = localDevices.get(dev) ?? LOCAL_TYPES.has(fs.statfsSync(file).type);
+  localDevices.set(dev, local);
+  return local;
+}
+
+/**
+ * Undefined when the path cannot be reached. On NFS and the like `stat` answers from attributes that
+ * may be a minute old, while `open`, which is what a compiler calls, asks the server.
+ */
 export function versionOf(file: string): Version | undefined {
+  const cached = statVersion(file);
+  try {
+    if (!cached || !(isFile(cached) || isFolder(cached)) || isLocal(file, cached)) return cached;
+    const descriptor = fs.openSync(file, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
+    try {
+      return fs.fstatSync(descriptor);
+    } finally {
+      fs.closeSync(descriptor);
+    }
+  } catch {
+    // An open that fails has refreshed the attributes too.
+    return statVersion(file);
+  }
+}
+
+function statVersion(file: string): Version | undefined {
   if (!rawStat) return statOf(file);
   let raw: Float64Array | undefined;
   try {

@@ -1,9 +1,12 @@
-// Turns what a program was seen to do into facts.
+// Turns what a program was seen to do into facts. Absences, links and listings are taken from the trace,
+// as the program saw them. Contents are read afterwards, and count only if `changedSince` finds no change.
 import fs from 'node:fs';
 import path from 'node:path';
 import { isInside, under } from '../base/files.ts';
-import type { Facts, World } from './facts.ts';
-import { ABSENT, type FileCache, FOLDER, PRESENT } from './file-cache.ts';
+import { isExempt, withoutProcSelf } from './exempt.ts';
+import { eachFact, type FactKind, type Facts, type World } from './facts.ts';
+import { ABSENT, digestOfListing, type FileCache, FOLDER, PRESENT, UNREADABLE } from './file-cache.ts';
+import { variablesMentioned } from './script-variables.ts';
 import { type Access, type Finished, stateOf } from './trace.ts';
 
 export interface Observed {
@@ -12,36 +15,22 @@ export interface Observed {
   unstable: string | undefined;
   /** Files written besides the expected ones. */
   strays: string[];
+  /** Whether any input is no longer as the program saw it. Ask after the last read of an input. */
+  changedSince(): boolean;
 }
 
-/** Differs from machine to machine and never reaches an output. The libraries found through it are facts. */
-const IRRELEVANT =
-  /^\/(proc|sys|dev|run|var\/run)(\/|$)|^\/etc\/(ld\.so\.|localtime|passwd|group|nsswitch|locale)|\/(locale|gconv|zoneinfo)(\/|$)|\/__pycache__\/|\/glibc-hwcaps\//;
-const STILL_RELEVANT =
-  /^\/(dev\/shm|run\/(user|media|current-system))\/|\/include\/|\.(h|hh|hpp|cuh|inc|c|cc|cpp|cu|hip)$/;
+export const INPUT_CHANGED = 'an input changed during the compile';
+
 /** Ways to read a file, or to ask about the GPUs, whose answer no fact can hold. */
-const UNREPEATABLE = /^\/(dev\/(stdin|fd\/|nvidia|kfd|dri)|proc\/self\/fd\/\d+$|sys\/(class|devices\/virtual)\/kfd)/;
+const UNREPEATABLE =
+  /^\/(dev\/(stdin|fd\/|nvidia|kfd|dri\/)|proc\/[^/]+\/(task\/\d+\/)?(fd\/\d+|cwd\/|root\/)|sys\/(class|devices\/virtual)\/kfd)/;
 /** Tools resolve the path of their temporary folder. As a fact, its random name would make every result a new one. */
 const SCRATCH = /\/kiln-steps-[^/]+$/;
 const GPU_QUERY = /^(__nvcc_device_query|rocm_agent_enumerator|rocminfo|(amdgpu|nvptx|offload)-arch)\b/;
-
-const SCRIPT = /\.(sh|bash|pl|pm|py)$|\/nix-support\//;
-const VARIABLE = /\$(?:ENV)?\{?["']?([A-Za-z_]\w*)|(?:environ(?:\.get)?|getenv|env)\s*[[(.]\s*["']?([A-Za-z_]\w*)/g;
-/** Always different, or described by other facts. */
-const NOT_AN_INPUT = new Set(['PATH', 'PWD', 'OLDPWD', 'TMPDIR', 'SHLVL', '_', 'MAKEFLAGS']);
-
-function variablesIn(file: string, anyFile: boolean): string {
-  if (fs.statSync(file).size > 1 << 20) return '';
-  const text = fs.readFileSync(file, 'latin1');
-  if (text.includes('\0') || !(anyFile || text.startsWith('#!') || SCRIPT.test(file))) return '';
-  const perl = /\.p[lm]$/.test(file) || /^#!.*perl/.test(text);
-  const matches = [...text.matchAll(VARIABLE)].filter(([whole]) => !perl || whole.startsWith('$ENV'));
-  return [...new Set(matches.map((match) => match[1] ?? match[2] ?? ''))]
-    .filter((name) => !NOT_AN_INPUT.has(name))
-    .join(' ');
-}
-
 const SOURCE = /\/include\/|\.(h|hh|hpp|hxx|cuh|inc|inl|tcc|c|cc|cpp|cxx|cu|hip|cl|so[.\d]*)$/;
+const LIBRARY = /\.so[.\d]*$/;
+/** With these directives gcc compares the modification times of files. */
+const COMPARES_TIMES = /^[ \t]*#[ \t]*(import\b|pragma[ \t]+GCC[ \t]+dependency)/m;
 
 /** Whether a file that a tool read may have handed it `-march=native`: a response, specs or configuration file. */
 export function asksForProcessor(files: FileCache, file: string): boolean {
@@ -54,81 +43,135 @@ export function asksForProcessor(files: FileCache, file: string): boolean {
 
 /** Whether a file is still the one that the program opened. */
 function unchanged(file: string, state: string, startedAt: number): boolean {
-  const now = fs.statSync(file, { bigint: true, throwIfNoEntry: false });
-  if (!now) return false;
-  const coarseAndRecent = now.ctimeNs % 1_000_000_000n === 0n && Number(now.ctimeMs) > startedAt - 2000;
-  return state === stateOf(now) && !coarseAndRecent;
+  try {
+    const now = fs.statSync(file, { bigint: true });
+    const coarseAndRecent = now.ctimeNs % 1_000_000_000n === 0n && Number(now.ctimeMs) > startedAt - 2000;
+    return state === stateOf(now) && !coarseAndRecent;
+  } catch {
+    return false;
+  }
+}
+
+/** Adds the size and time of every file among the facts, but for programs, their libraries and `others`. */
+export function noteStamps(world: World, facts: Facts, others: readonly string[] = []): void {
+  const skipped = others.map((file) => world.roots.text.mask(file));
+  for (const [kind, subject, value] of [...eachFact(facts)]) {
+    const isData = (kind === 'file' || kind === 'stat') && !LIBRARY.test(subject) && !skipped.includes(subject);
+    if (isData && !(value.endsWith('x') && world.files.holds(world.locate(subject), '\x7fELF')))
+      world.note(facts, 'stamp', subject);
+  }
 }
 
 class Observer {
   readonly facts: Facts = new Map();
   unstable: string | undefined;
+  /** Each tells whether one thing that the program saw is still so. */
+  readonly checks: (() => boolean)[] = [];
+  #comparesTimes = false;
   readonly #read: Set<string>;
   readonly #searched: Set<string>;
 
   constructor(
     private readonly world: World,
-    private readonly run: Finished,
+    accesses: readonly Access[],
+    private readonly startedAt: number,
     private readonly stamps: boolean,
   ) {
-    this.#read = new Set(run.accesses.filter(({ kind }) => kind === 'r').map((access) => access.path));
+    this.#read = new Set(accesses.filter(({ kind }) => kind === 'r' || kind === 'x').map((access) => access.path));
     // A search of PATH starts at its first folder.
-    const first = run.accesses.filter(
+    const first = accesses.filter(
       ({ kind, path: file }) => 'xs'.includes(kind) && path.dirname(file) === world.searchPath[0],
     );
     this.#searched = new Set(first.map((access) => path.basename(access.path)));
     for (const name of this.#searched) world.note(this.facts, 'which', name);
   }
 
-  add({ kind, path: spelled, state }: Access): void {
-    const { world, facts } = this;
+  add({ kind, path: spelled, state }: Access, forExistence: boolean): void {
+    const { world } = this;
     const subject = world.roots.text.mask(spelled);
     const file = under(world.cwd, spelled);
     if (kind === 'l') {
+      const target = state.slice(1);
+      this.checks.push(() => world.files.linkTarget(file) === target);
       const plainFile = this.#read.has(spelled) || world.files.kind(file) === ABSENT;
-      if (world.files.linkTarget(file) || !(plainFile || this.#leadsToRoot(file))) world.note(facts, 'link', subject);
+      if (target || !(plainFile || this.#leadsToRoot(file))) this.#set('link', subject, world.roots.text.mask(target));
     } else if (state === ABSENT) {
       const onPath = this.#searched.has(path.basename(spelled)) && world.searchPath.includes(path.dirname(spelled));
-      if (!onPath) facts.set(`kind:${world.roots.text.mask(this.#highestAbsent(spelled))}`, ABSENT);
+      const absent = onPath ? spelled : this.#highestAbsent(spelled);
+      this.checks.push(() => world.files.kind(under(world.cwd, absent)) === ABSENT);
+      if (!onPath) this.#set('kind', world.roots.text.mask(absent), ABSENT);
     } else if (kind === 'd') {
-      world.note(facts, 'list', subject);
+      this.#set('list', subject, digestOfListing(state.split('/').slice(1)));
     } else if (state === FOLDER) {
-      if (!this.#leadsToRoot(file)) facts.set(`kind:${subject}`, FOLDER);
-    } else if (kind === 's') {
-      if (this.#read.has(spelled)) return;
-      facts.set(`kind:${subject}`, PRESENT);
-      if (!this.stamps) return;
-      world.note(facts, 'stamp', subject);
-      if (!unchanged(file, state, this.run.startedAt)) this.unstable = 'an input changed during the compile';
+      this.checks.push(() => world.files.kind(file) === FOLDER);
+      if (!this.#leadsToRoot(file)) this.#set('kind', subject, FOLDER);
+    } else if (state === '?') {
+      if (kind === 's') world.note(this.facts, 'kind', subject);
+      else this.unstable = 'reads a pipe or device';
     } else {
-      this.#addContent(subject, file, state, kind === 'x');
+      const statOnly = kind === 's' && !this.#read.has(spelled);
+      if (!(statOnly && forExistence) || this.stamps) this.checks.push(() => unchanged(file, state, this.startedAt));
+      if (kind !== 's') this.#addContent(subject, file, state, kind === 'x');
+      else if (statOnly) this.#addStat(subject, forExistence);
     }
+  }
+
+  /** Adds the facts that concern several files at once. */
+  finish(): void {
+    const { world, facts } = this;
+    if (this.#comparesTimes) noteStamps(world, facts);
+    const byContent = new Map<string, Map<string, string>>();
+    for (const [kind, subject, value] of eachFact(facts)) {
+      if ((kind !== 'file' && kind !== 'stat') || LIBRARY.test(subject)) continue;
+      const content = value.slice(0, 64);
+      const copies = byContent.get(content) ?? new Map<string, string>();
+      byContent.set(content, copies.set(path.resolve(world.locate(subject)), subject));
+    }
+    // For `#pragma once`, gcc takes identical files with one time for one file, and clang those with one inode.
+    for (const copies of [...byContent.values()].filter(({ size }) => size > 1)) {
+      const [[file] = ['']] = copies;
+      if (world.files.derive(file, 'once', () => (saysOnce(file) ? 'yes' : '')))
+        world.note(facts, 'copies', JSON.stringify([...copies.values()].sort()));
+    }
+  }
+
+  /** A path that was seen in two states changed during the run. */
+  #set(kind: FactKind, subject: string, value: string): void {
+    const name = `${kind}:${subject}`;
+    if ((this.facts.get(name) ?? value) !== value) this.unstable = INPUT_CHANGED;
+    this.facts.set(name, value);
+  }
+
+  /** False when the content cannot be read. */
+  #noteContent(kind: 'file' | 'stat', subject: string): boolean {
+    const content = this.world.valueOf(kind, subject);
+    this.#set(kind, subject, content);
+    if (content === UNREADABLE) this.unstable = 'a file cannot be read';
+    return content.length >= 64;
+  }
+
+  #addStat(subject: string, forExistence: boolean): void {
+    if (forExistence) this.#set('kind', subject, PRESENT);
+    else this.#noteContent('stat', subject);
+    if (this.stamps) this.world.note(this.facts, 'stamp', subject);
   }
 
   #addContent(subject: string, file: string, state: string, wasRun: boolean): void {
     const { world, facts } = this;
-    world.note(facts, 'file', subject);
-    if (!unchanged(file, state, this.run.startedAt)) {
-      this.unstable = state === '?' ? 'reads a pipe or device' : 'an input changed during the compile';
+    if (!this.#noteContent('file', subject)) return;
+    if (!wasRun && asksForProcessor(world.files, file)) world.note(facts, 'processor', '');
+    for (const name of variablesMentioned(world.files, file, wasRun)) world.note(facts, 'env', name);
+    if (Number(state.split(' ')[1]) > 1 << 20) return;
+    if (subject[0] !== '/' && !subject.startsWith('\0T')) {
+      const comparesTimes = (): string => (COMPARES_TIMES.test(fs.readFileSync(file, 'latin1')) ? 'yes' : '');
+      this.#comparesTimes ||= world.files.derive(file, 'compares times', comparesTimes) !== '';
       return;
     }
-    if (!wasRun && asksForProcessor(world.files, file)) world.note(facts, 'processor', '');
-    const sourced = this.#readByShell(file);
-    if (wasRun || sourced || SCRIPT.test(file)) {
-      const names = world.files.derive(file, `variables ${sourced}`, () => variablesIn(file, sourced));
-      for (const name of names.split(' ').filter(Boolean)) world.note(facts, 'env', name);
-    }
     // Paths written in a file outside the roots stay the same in every checkout.
-    const inToolchain = subject.startsWith('\0T') && !subject.includes('/include/');
-    if (!(subject[0] === '/' || inToolchain) || /^\/usr\/(include|lib|share)|^\/lib|\.so[.\d]*$/.test(file)) return;
-    if (Number(state.split(' ')[1]) > 1 << 20) return;
+    const toolchainHeader = subject[0] !== '/' && subject.includes('/include/');
+    if (toolchainHeader || /^\/usr\/(include|lib|share)|^\/lib/.test(file) || LIBRARY.test(file)) return;
     const unmasked = world.roots.list.filter(([name]) => !subject.startsWith(`\0${name}`));
     for (const [name, folder] of unmasked) if (world.files.holds(file, folder)) world.note(facts, 'root', name);
-  }
-
-  /** A file without a source's ending that a wrapper may have read as a script. */
-  #readByShell(file: string): boolean {
-    return /\/(\.?\w*env\w*|\.\w+rc|[^/]*\.(conf|env))$/.test(file) && !file.includes('/include/');
   }
 
   /** The folders above a checkout are not part of it. */
@@ -144,27 +187,48 @@ class Observer {
   }
 }
 
-/** `outputs` are the absolute paths that the program is meant to write. */
-export function observe(world: World, run: Finished, outputs: readonly string[], stamps = false): Observed {
+function saysOnce(file: string): boolean {
+  const text = fs.statSync(file).size > 1 << 24 ? '' : fs.readFileSync(file, 'latin1');
+  return !text.startsWith('\x7fELF') && /\bonce\b/.test(text);
+}
+
+export interface ObserveOptions {
+  /** The absolute paths that the program is meant to write. */
+  outputs?: readonly string[];
+  /** The sizes and times of files that were passed to `stat` count too. */
+  stamps?: boolean;
+  /** From this access on, a `stat` only asks whether the file exists. */
+  existenceFrom?: number | undefined;
+}
+
+export function observe(world: World, run: Finished, options: ObserveOptions = {}): Observed {
+  const { outputs = [], stamps = false, existenceFrom = run.accesses.length } = options;
   world.files.newRound();
-  const observer = new Observer(world, run, stamps);
+  const accesses = run.accesses.map((access) =>
+    access.path.startsWith('/proc/self/') ? { ...access, path: withoutProcSelf(access.path) } : access,
+  );
+  const observer = new Observer(world, accesses, run.startedAt, stamps);
   const normal = (file: string): string => path.resolve(world.cwd, file);
   const expected = new Set(outputs.map(normal));
-  const written = new Set(run.accesses.filter(({ kind }) => kind === 'w').map((access) => access.path));
+  const written = new Set(accesses.filter(({ kind }) => kind === 'w').map((access) => access.path));
   const strays: string[] = [];
   let unstable = run.unknowns[0];
   const names = run.programs.flatMap(({ argv }) => argv.slice(0, 2).map((word) => path.basename(word)));
   if (names.some((name) => GPU_QUERY.test(name))) unstable = "asks for this machine's GPUs";
   if (names.includes('date')) unstable = 'uses the date or time';
-  for (const access of run.accesses) {
+  for (const [at, access] of accesses.entries()) {
     const { kind, path: file } = access;
     if (kind === 'u') unstable = file;
     else if (kind === 'r' && UNREPEATABLE.test(file)) unstable ??= 'reads a pipe or device';
-    else if (IRRELEVANT.test(file) && !STILL_RELEVANT.test(file)) continue;
-    else if (kind === 'l' && SCRATCH.test(file)) continue;
+    else if (isExempt(access) || (kind === 'l' && SCRATCH.test(file))) continue;
     else if (expected.size > 0 && expected.has(normal(file))) continue;
-    else if (!written.has(file)) observer.add(access);
+    else if (!written.has(file)) observer.add(access, at >= existenceFrom);
     else if (kind === 'w' && fs.existsSync(normal(file))) strays.push(file);
   }
-  return { facts: observer.facts, unstable: unstable ?? observer.unstable, strays };
+  observer.finish();
+  const changedSince = (): boolean => {
+    world.files.newRound();
+    return !observer.checks.every((check) => check());
+  };
+  return { facts: observer.facts, unstable: unstable ?? observer.unstable, strays, changedSince };
 }

@@ -6,9 +6,11 @@ import { Lru } from '../base/lru.ts';
 import { addCandidate, type Candidate, digestsIn } from '../store/candidates.ts';
 import type { Asker, SharedCaches } from '../store/remote/shared.ts';
 import type { Local } from '../store/remote/tier.ts';
-import { CREDENTIAL_VARIABLE, maySetRemote } from '../store/remote/variables.ts';
+import { maySetRemote } from '../store/remote/variables.ts';
 import type { Store } from '../store/store.ts';
+import { Bypass } from './bypass.ts';
 import { eachFact, type Fact, type Facts, type Givens, type World } from './facts.ts';
+import { UNREADABLE } from './file-cache.ts';
 
 export interface Found<T> {
   result: T;
@@ -45,9 +47,9 @@ type Place = Pick<World, 'env' | 'cwd'>;
 
 const REMEMBERED_FACTS = 100_000;
 
-/** Such a result is only good at these very paths, or its facts hold the digest of a secret. */
+/** Such a result is only good at these very paths or in this very environment, whose digest covers any secret in it. */
 function staysHere([kind, subject]: Fact): boolean {
-  return kind === 'given' ? subject === 'roots' : kind === 'env' && CREDENTIAL_VARIABLE.test(subject);
+  return kind === 'environment' || (kind === 'given' && subject === 'roots');
 }
 
 function parseFacts(bytes: Buffer): Fact[] | undefined {
@@ -55,7 +57,8 @@ function parseFacts(bytes: Buffer): Fact[] | undefined {
     Array.isArray(fact) && typeof fact[1] === 'string' && typeof fact[2] === 'string';
   try {
     const facts: Fact[] = JSON.parse(bytes.toString());
-    return facts.every(isFact) ? facts : undefined;
+    const names = (subject: string): boolean => JSON.parse(subject).every((one: unknown) => typeof one === 'string');
+    return facts.every((fact) => isFact(fact) && (fact[0] !== 'copies' || names(fact[1]))) ? facts : undefined;
   } catch {
     return undefined;
   }
@@ -95,7 +98,7 @@ export class Results {
   ): Promise<Found<T> | undefined> {
     const holding = async (digest: Digest): Promise<readonly Fact[] | undefined> => {
       const facts = await this.factsOf(digest);
-      if (facts && world.firstChange(facts, givens)) return void lookup.rejected.push(facts);
+      if (facts && !(await world.holds(facts, givens))) return void lookup.rejected.push(facts);
       // Until the result turns out to be whole.
       lookup.lost = true;
       lookup.facts = digest;
@@ -133,6 +136,8 @@ export class Results {
   async save<T>(key: Digest, place: Place | 'local', facts: Facts, result: T, variant = ''): Promise<Digest> {
     const store = this.#store;
     const sorted = [...eachFact(facts)].sort((a, b) => (a[0] + a[1] < b[0] + b[1] ? -1 : 1));
+    const unreadable = sorted.find(([, , value]) => value === UNREADABLE);
+    if (unreadable) throw new Bypass('a file cannot be read', unreadable[1]);
     const candidate = { facts: await store.putBytes(Buffer.from(JSON.stringify(sorted))), variant, result };
     if (place === 'local' || sorted.some(staysHere)) {
       addCandidate(store, key, candidate);

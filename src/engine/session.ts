@@ -9,8 +9,9 @@ import { Bypass, Redo } from './bypass.ts';
 import type { Engine } from './engine.ts';
 import { examine } from './examine.ts';
 import { execute } from './execute.ts';
-import { type Facts, type Givens, mergeFacts, type World } from './facts.ts';
+import { type Facts, factsFrom, type Givens, mergeFacts, type World } from './facts.ts';
 import { jobserverPipe, Slots } from './jobserver.ts';
+import { INPUT_CHANGED } from './observe.ts';
 import type { Recorder } from './record/recorder.ts';
 import { newLookup } from './results.ts';
 import { Scratch } from './scratch.ts';
@@ -56,16 +57,20 @@ export class Session implements Context {
   readonly signal: AbortSignal;
   /** Everything that the steps so far depend on. */
   readonly facts: Facts = new Map();
-  /** Why the request's result must not be stored as a whole. */
+  /** Why the request's result must not be stored as a whole: the reason of a result that it uses, or the driver's. */
   unstable: string | undefined;
-  readonly tally = { ran: 0, reused: 0, cpuMs: 0, savedMs: 0 };
-  /** Only results made from these very positions will do. */
+  readonly tally = { ran: 0, reused: 0 };
+  /** Reject stored results whose line numbers come from another version of the source. */
   exact = false;
   readonly #stopper: AbortController;
   readonly #pending = new Set<Promise<unknown>>();
   readonly #made = new Map<Digest, Promise<string>>();
 
-  constructor(context: Context) {
+  /** `ranKeys` are those of the steps that this request has run, in this attempt or an earlier one. */
+  constructor(
+    context: Context,
+    private readonly ranKeys = new Set<Digest>(),
+  ) {
     ({ engine: this.engine, request: this.request, settings: this.settings, world: this.world } = context);
     ({ unit: this.unit, salt: this.salt, givens: this.givens } = context);
     const { env, cwd, pid, signal } = this.request;
@@ -96,9 +101,9 @@ export class Session implements Context {
 
   adopt<Notes>(result: StepResult<Notes>): StepResult<Notes> {
     const shared = new Map([...result.facts].filter(([name]) => !name.startsWith('given:')));
-    if (!mergeFacts(this.facts, shared)) this.unstable = 'an input changed during the compile';
+    if (!mergeFacts(this.facts, shared)) this.unstable ??= INPUT_CHANGED;
+    this.unstable ??= result.unstable;
     this.request.recorder?.steps.used(result);
-    this.tally.cpuMs += result.cpuMs;
     return result;
   }
 
@@ -127,24 +132,22 @@ export class Session implements Context {
     if (!found) return void request.recorder?.steps.missed(search);
     const { result } = found;
     if (key.shifted && result.positional) throw new Redo(true);
-    this.tally.reused += 1;
-    this.tally.savedMs += result.cpuMs;
-    const facts = new Map(found.facts.map(([kind, subject, value]) => [`${kind}:${subject}`, value]));
-    const reused = { ...result, status: 0, facts, shifted: Boolean(key.shifted) || result.positions !== key.positions };
+    const earlier = !this.ranKeys.has(search.key);
+    if (earlier) this.tally.reused += 1;
+    const shifted = Boolean(key.shifted) || result.positions !== key.positions;
+    const facts = factsFrom(found.facts);
+    const reused = { ...result, status: 0, facts, shifted, unstable: undefined, reused: earlier };
     request.recorder?.steps.found(search, reused);
     return reused;
   }
 
-  /** Stores a result as that of `step`. */
+  /** Stores a result as that of `step`, if it may be stored. */
   async save<Notes>(step: Step<Notes>, result: StepResult<Notes>): Promise<void> {
     const { key } = step;
-    if ([...(key?.covered ?? [])].some(([name, value]) => (result.facts.get(name) ?? value) !== value)) {
-      this.unstable = 'an input changed during the compile';
-      return;
-    }
-    if (!key || this.settings.readonly) return;
+    if (!key || result.unstable || result.status !== 0 || this.settings.readonly) return;
     const { store, results } = this.engine;
-    const { status: _status, facts, shifted: _shifted, ...record } = result;
+    const { facts, stdout, stderr, notes, cpuMs, positions, positional } = result;
+    const record: StepRecord<Notes> = { outputs: result.outputs, stdout, stderr, notes, cpuMs, positions, positional };
     await this.engine.tryStoring(async () => {
       for (const { digest, file } of Object.values(record.outputs)) if (file) await store.putFile(digest, file);
       const outputs = Object.fromEntries(
@@ -190,12 +193,13 @@ export class Session implements Context {
     await recorder?.missed();
     const executed = await execute(this, step);
     const entry = recorder?.steps.ran(step, executed);
-    const { result, unstable } = await examine(this, step, executed);
-    const { status } = result;
-    if (step.key) this.tally.ran += 1;
-    entry?.made(result, status === 0 ? unstable : 'the compile failed');
-    if (unstable) this.unstable = unstable;
-    else if (status === 0) await this.save(step, result);
+    const result = await examine(this, step, executed);
+    if (step.key) {
+      this.tally.ran += 1;
+      this.ranKeys.add(keyOf(this, step, step.key));
+    }
+    entry?.made(result, result.status === 0 ? result.unstable : 'the compile failed');
+    await this.save(step, result);
     return result;
   }
 }

@@ -1,13 +1,16 @@
 // A step's key: one ordered record, used both to hash and to explain a miss.
 import { type Digest, digestOfRecord } from '../base/digest.ts';
+import type { Settings } from '../base/settings.ts';
+import { Bypass } from './bypass.ts';
 import { displayOf, keyedVariables } from './environment.ts';
-import type { Givens } from './facts.ts';
+import type { Givens, World } from './facts.ts';
+import { UNREADABLE } from './file-cache.ts';
 import { processorId } from './machine.ts';
 import type { Context } from './session.ts';
 import type { Step, StepKey } from './step.ts';
 
-/** Changes whenever a stored result could be read wrongly by this version. */
-export const KEY_VERSION = 1;
+/** Changes whenever a stored result could be wrong, or be read wrongly by this version. */
+export const KEY_VERSION = 2;
 
 /** Hashed as it stands, so the order of its fields is part of the store's format. */
 export interface StepKeyRecord {
@@ -40,6 +43,15 @@ export function recordOf(
     folder: key.positional ? givens.folder : undefined,
     salt,
   };
+}
+
+/** The contents of the files in KILN_EXTRA_FILES. */
+export function extraFileContents(world: World, { extra_files }: Settings): string[] {
+  return extra_files.map((file) => {
+    const content = world.valueOf('file', world.roots.text.mask(file));
+    if (content === UNREADABLE) throw new Bypass('a file cannot be read', file);
+    return content;
+  });
 }
 
 export function keyOf(context: Context, step: Step<unknown>, key: StepKey): Digest {

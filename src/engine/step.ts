@@ -29,6 +29,15 @@ export interface Step<Notes = undefined> {
   searchesHeaders?: boolean;
   /** The sizes and times of files that it looks at without reading may reach its output. */
   stamps?: boolean;
+  /** Its compiler is known to ask `stat` only whether a file exists. Otherwise such a file counts by its content. */
+  statsForExistence?: boolean;
+  /** The plain compiler has no such step: it is Kiln's own work, and reusing it saves nothing. */
+  extra?: boolean;
+  /**
+   * Whether the key, or the request's `wrappers` fact, stands for all that the wrappers did in this run.
+   * If not, a run with a wrapper in it holds only for the whole environment.
+   */
+  explainsWrappers?: ((run: Finished) => boolean) | undefined;
   /** Its messages are not for the user. */
   quiet?: boolean;
   /** A failure is returned rather than thrown. */
@@ -99,6 +108,10 @@ export interface StepResult<Notes = undefined> extends StepRecord<Notes> {
   facts: Facts;
   /** Made at other positions: right as code, but not for line numbers in later messages. */
   shifted: boolean;
+  /** Why neither this result nor one that is keyed on its notes may be stored. */
+  unstable?: string | undefined;
+  /** An earlier request made it. */
+  reused: boolean;
 }
 
 /** The names of outputs become file names, so a result from elsewhere must have exactly the step's own. */

@@ -12,7 +12,10 @@ export interface Access {
   /** read, run, stat, readlink, list, write, or a remark. */
   kind: 'r' | 'x' | 's' | 'l' | 'd' | 'w' | 'u';
   path: string;
-  /** `-` absent, `d` folder, `?` special, else inode, size and ctime. */
+  /**
+   * `-` absent, `d` folder, `?` special, else inode, size and ctime. For a readlink, `>` and the
+   * target; for a listing, each name after a `/`.
+   */
   state: string;
 }
 
@@ -24,8 +27,12 @@ export function stateOf({ ino, size, ctimeNs }: BigIntStats): string {
 export interface Started {
   pid: number;
   cwd: string;
+  /** The real path of the binary. For a script, that of its interpreter. */
+  executable: string;
   argv: string[];
   env: Record<string, string>;
+  /** The program that started this one, or that this one replaced in its process. */
+  parent?: Started | undefined;
   /** How many accesses had been made when the process started and ended. */
   from: number;
   until: number;
@@ -41,6 +48,8 @@ export interface Trace {
   /** Some process got SIGKILL, which is how the kernel reclaims memory. */
   killed: boolean;
   cpuMs: number;
+  /** The CPU time of the tracer itself. */
+  tracerMs?: number;
   peakBytes: number;
 }
 
@@ -67,6 +76,60 @@ export interface Launch {
 
 const MAX_OUTPUT_BYTES = 32 << 20;
 
+/** A process from its creation or an exec to its next exec. Until its first exec it has no program of its own. */
+interface Image {
+  program?: Started;
+  from?: Image | undefined;
+}
+
+/** Links each program to its parent. A child's records may come before the record of its creation. */
+class ProcessTree {
+  readonly #processes = new Map<number, { first: Image; current: Image; programs: Started[] }>();
+  readonly #images: Image[] = [];
+
+  forked(pid: number, child: number): void {
+    this.#process(child).first.from ??= this.#process(pid).current;
+  }
+
+  started(program: Started): void {
+    const process = this.#process(program.pid);
+    process.current = { program, from: process.current };
+    process.programs.push(program);
+    this.#images.push(process.current);
+  }
+
+  ended(pid: number, accesses: number): void {
+    const { programs } = this.#process(pid);
+    for (let at = programs.length - 1; programs[at]?.until === Number.POSITIVE_INFINITY; at--)
+      (programs[at] as Started).until = accesses;
+  }
+
+  /** In the order in which they started. */
+  programs(): Started[] {
+    const owners = new Map<Image, Started | undefined>();
+    return this.#images.map((image) => {
+      const passed: Image[] = [];
+      let above = image.from;
+      for (; above && !owners.has(above) && !above.program; above = above.from) {
+        owners.set(above, undefined);
+        passed.push(above);
+      }
+      // Only a program that started earlier can be a parent.
+      const parent = above && owners.get(above);
+      for (const one of passed) owners.set(one, parent);
+      owners.set(image, image.program);
+      return Object.assign(image.program as Started, { parent });
+    });
+  }
+
+  #process(pid: number): { first: Image; current: Image; programs: Started[] } {
+    const first = {};
+    const process = this.#processes.get(pid) ?? { first, current: first, programs: [] };
+    this.#processes.set(pid, process);
+    return process;
+  }
+}
+
 /** Undefined when the report is cut short. */
 export function parseReport(report: Buffer): Trace | undefined {
   const fields = report.toString().split('\0');
@@ -78,26 +141,30 @@ export function parseReport(report: Buffer): Trace | undefined {
     return fields.slice(at - count, at);
   };
   const accesses: Access[] = [];
-  const programs: Started[] = [];
+  const tree = new ProcessTree();
   const unknowns = isUtf8(report) ? [] : ['uses a name that is not UTF-8'];
   let killed = false;
+  let tracerMs = 0;
   while (at < fields.length) {
     const kind = next();
     if (kind === 'E') {
-      const [pid, cwd, argv] = [Number(next()), next(), list()];
+      const [pid, cwd, executable, argv] = [Number(next()), next(), next(), list()];
       const env = parseEnvironment(list());
-      programs.push({ pid, cwd, argv, env, from: accesses.length, until: Number.POSITIVE_INFINITY });
+      tree.started({ pid, cwd, executable, argv, env, from: accesses.length, until: Number.POSITIVE_INFINITY });
+    } else if (kind === 'F') {
+      tree.forked(Number(next()), Number(next()));
     } else if (kind === 'Q') {
-      const pid = Number(next());
+      tree.ended(Number(next()), accesses.length);
       if (next() === '9') killed = true;
-      for (const program of programs) if (program.pid === pid) program.until = Math.min(program.until, accesses.length);
+    } else if (kind === 'T') {
+      tracerMs = Number(next()) || 0;
     } else if (kind === 'U') {
       unknowns.push(next());
     } else if (kind === 'Z') {
       const [wait = 0, cpuMs = 0, peakKb = 0] = [next(), next(), next()].map(Number);
       const status = wait & 0x7f ? 128 + (wait & 0x7f) : wait >> 8;
       return at < fields.length
-        ? { accesses, programs, unknowns, status, killed, cpuMs, peakBytes: peakKb * 1024 }
+        ? { accesses, programs: tree.programs(), unknowns, status, killed, cpuMs, tracerMs, peakBytes: peakKb * 1024 }
         : undefined;
     } else {
       accesses.push({ kind: kind as Access['kind'], path: next(), state: next() });

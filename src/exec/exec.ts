@@ -5,9 +5,12 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { errorMessage, InputError } from '../base/errors.ts';
 import { under } from '../base/files.ts';
+import { Roots } from '../base/roots.ts';
 import { temporaryFolder } from '../base/temporary.ts';
 import { processSpace, takeTurn } from '../base/turn.ts';
 import { Bypass } from '../engine/bypass.ts';
+import { World } from '../engine/facts.ts';
+import { extraFileContents } from '../engine/step-key.ts';
 import { askForAnswer } from '../server/client.ts';
 import { type Ran, runCommand } from './command.ts';
 import { listInputs } from './inputs.ts';
@@ -63,7 +66,7 @@ async function keyFor(job: Job): Promise<Keyed> {
       tools: tools.map(({ stdout }) => stdout.toString()),
       variables: (options.variables ?? []).map((name) => [name, process.env[name]] as const),
       texts: options.keys ?? [],
-      extraFiles: settings.extra_files.map((file) => files.content(file)),
+      extraFiles: extraFileContents(new World(files, cwd, process.env, new Roots({})), settings),
     };
     job.about.outline = execOutline(
       parts,

@@ -21,9 +21,9 @@ function lastingFacts(
   world: World,
 ): Facts | undefined {
   const lasting: Facts = new Map();
-  const kept = [...eachFact(facts)].filter(([kind, subject]) => {
-    if (kind === 'root' || kind === 'given') return false;
-    const isPath = kind !== 'env' && kind !== 'which';
+  const kept = traced.inThisEnvironment(eachFact(facts)).filter(([kind, subject]) => {
+    if (kind === 'root' || kind === 'given' || kind === 'copies') return false;
+    const isPath = kind !== 'env' && kind !== 'environment' && kind !== 'which';
     if (isPath && isInside(sample, traced.locate(subject))) return false;
     world.note(lasting, kind, traced.roots.text.expand(subject));
     return true;

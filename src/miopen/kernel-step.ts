@@ -10,6 +10,7 @@ import { digestOfRecord } from '../base/digest.ts';
 import { Roots } from '../base/roots.ts';
 import type { Compiled, Declined } from '../drivers/compile.ts';
 import { decline } from '../drivers/decline.ts';
+import { exposureOf } from '../drivers/harmless-options.ts';
 import { hidesPaths, uncacheableOption } from '../drivers/options.ts';
 import { Bypass, bypassIfCutShort, Redo } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
@@ -20,8 +21,8 @@ import { Recorder } from '../engine/record/recorder.ts';
 import { Censor } from '../engine/record/secrets.ts';
 import { type Request, Session } from '../engine/session.ts';
 import { outputOf, type Step } from '../engine/step.ts';
-import { recordOf } from '../engine/step-key.ts';
-import { HERE } from '../engine/trace.ts';
+import { extraFileContents, recordOf } from '../engine/step-key.ts';
+import { type Finished, HERE } from '../engine/trace.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 
 const OBJECT = 'kernel.o';
@@ -30,7 +31,11 @@ const SCRAP = [`${OBJECT}.orig.bc`];
 const CLOCK_MACROS = ['__DATE__', '__TIME__', '__TIMESTAMP__'];
 const NOT_A_SOURCE = /^(\0T|\/usr\/|\/lib)|\.(bc|so[.\d]*)$/;
 
-function readsClock(world: World, argv: string[], facts: Facts): boolean {
+/** clang asks the C library for the time zone when it expands one of those, however the name was put together. */
+const TIME_ZONE = /^\/etc\/localtime$|^\/usr\/share\/zoneinfo\//;
+
+function readsClock(world: World, argv: string[], { accesses }: Finished, facts: Facts): boolean {
+  if (accesses.some(({ path }) => TIME_ZONE.test(path))) return true;
   const sources = [...eachFact(facts)].filter(([kind, subject]) => kind === 'file' && !NOT_A_SOURCE.test(subject));
   return CLOCK_MACROS.some(
     (macro) =>
@@ -52,10 +57,10 @@ function stepFor({ request, world }: Session): Step {
     mayFail: true,
     // The driver runs inside the step, so its variables count too.
     key: { content: [source, keyedVariables(env, world.roots, true)] },
-    review: (_file, _run, facts) => ({
+    review: (_file, run, facts) => ({
       notes: undefined,
-      roots: hidesPaths(argv) ? ['B', 'T'] : [],
-      unstable: readsClock(world, argv, facts) ? 'uses the date or time' : undefined,
+      roots: hidesPaths(argv) || exposureOf(argv.slice(1)) === 'unknown' ? ['B', 'T'] : [],
+      unstable: readsClock(world, argv, run, facts) ? 'uses the date or time' : undefined,
     }),
   };
 }
@@ -69,7 +74,7 @@ function openSession(engine: Engine, request: Request): Session {
   if (refused) throw new Bypass(...refused);
   engine.files.newRound();
   const world = new World(engine.files, cwd, env, new Roots({ B: cwd, T: compiler.root }));
-  const salt = settings.extra_files.map((file) => world.valueOf('file', world.roots.text.mask(file)));
+  const salt = extraFileContents(world, settings);
   const givens = { folder: digestOfRecord(cwd) };
   return new Session({ engine, request, settings, world, unit: `miopen ${argv.at(-1)}`, salt, givens });
 }
@@ -96,11 +101,12 @@ function identify(session: Session, step: Step): void {
 }
 
 async function compile(session: Session): Promise<Compiled> {
-  const { engine, settings, tally } = session;
+  const { engine, settings } = session;
   const step = stepFor(session);
   identify(session, step);
   const result = await session.run(step);
   bypassIfCutShort(result);
+  session.request.recorder?.built(result);
   if (result.status !== 0) {
     engine.counters.add('failures');
     return { status: result.status, stdout: '', stderr: result.stdout + result.stderr };
@@ -109,7 +115,7 @@ async function compile(session: Session): Promise<Compiled> {
   const code = object.file ? fs.readFileSync(object.file) : await engine.store.readBytes(object.digest);
   // Reading has removed the damaged blob, so this time the step runs.
   if (!code) throw new Redo(false);
-  const hit = tally.reused > 0;
+  const hit = result.reused;
   if (hit && settings.verify) {
     const fresh = await session.run({ ...step, key: undefined });
     if (fresh.outputs[OBJECT]?.digest !== object.digest) {
@@ -121,7 +127,6 @@ async function compile(session: Session): Promise<Compiled> {
   if (!hit && !settings.readonly) await engine.tryStoring(() => engine.history.save(session.unit));
   if (session.unstable) engine.counters.add(`not stored: ${session.unstable}`);
   engine.counters.add(hit ? 'hits' : 'misses');
-  engine.counters.add('saved ms', tally.savedMs);
   return { status: 0, stdout: code.toString('latin1'), stderr: '' };
 }
 

@@ -1,15 +1,14 @@
 // What a file's content is, leaving out where its project or toolchain happens to be installed.
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
-import path from 'node:path';
-import { type Digest, digestOf, digestOfRecord } from '../base/digest.ts';
+import { type Digest, digestOf } from '../base/digest.ts';
 import { fileHolds, piecesOf } from '../base/files.ts';
 import type { Roots } from '../base/roots.ts';
 
 const PIECE_BYTES = 1 << 20;
 const LARGEST_TEXT = 4 << 20;
-/** AMD's releases carry their tag, build number and commit in the version line. */
-const ROCM_RELEASE = /roc-\d+\.\d+\.\d+ \d+ [0-9a-f]{40}(?=\))/;
+/** Changes whenever a remembered identity could differ from the one that this version works out. */
+export const CONTENT_ID_VERSION = 2;
 
 export function digestOfFile(file: string): Digest {
   const hash = createHash('sha256');
@@ -33,14 +32,11 @@ function* stringAlignedPieces(file: string): Generator<string> {
 
 /**
  * A binary that embeds its own installation folder. Package managers rewrite such strings in
- * place and pad them with NULs, so the folder and the padding are left out. ROCm links the folder
- * in, which moves everything after it; its release stamp identifies the build instead.
+ * place and pad them with NULs, so the folder and the padding are left out. Every other byte counts.
  */
 function relocatedBinaryId(file: string, roots: Roots): Digest {
   const hash = createHash('sha256').update('relocated');
   for (const text of stringAlignedPieces(file)) {
-    const release = ROCM_RELEASE.exec(text)?.[0];
-    if (release) return digestOfRecord([release, path.basename(fs.realpathSync(file))]);
     const masked = roots.bytes.mask(text.replaceAll('\0', '\0\0'));
     hash.update(masked.replace(/(\0T[^\0]*(?:\0T[^\0]*)*)(?:\0\0)+/g, '$1\0\0'), 'latin1');
   }

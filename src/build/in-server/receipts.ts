@@ -23,7 +23,7 @@ export function commonAndOwn(facts: Iterable<Fact>): [Fact[], Fact[]] {
   for (const fact of facts) {
     const [kind, subject] = fact;
     // These say where else a result may be used, and a seal is used only where it was made.
-    if (kind === 'given' || kind === 'root') continue;
+    if (kind === 'given' || kind === 'root' || kind === 'env') continue;
     lists[subject[0] === '/' || subject.startsWith('\0T') ? 0 : 1].push(fact);
   }
   return lists;
@@ -31,14 +31,16 @@ export function commonAndOwn(facts: Iterable<Fact>): [Fact[], Fact[]] {
 
 export async function receiptFor(
   engine: Engine,
-  { roots }: World,
+  world: World,
   facts: Iterable<Fact>,
   made: Omit<Receipt, 'roots' | 'facts'>,
 ): Promise<Receipt | undefined> {
   let receipt: Receipt | undefined;
   await engine.tryStoring(async () => {
-    const blobs = commonAndOwn(facts).map((list) => engine.store.putBytes(Buffer.from(JSON.stringify(list))));
-    receipt = { roots: Object.fromEntries(roots.list), facts: await Promise.all(blobs), ...made };
+    const blobs = commonAndOwn(world.inThisEnvironment(facts)).map((list) =>
+      engine.store.putBytes(Buffer.from(JSON.stringify(list))),
+    );
+    receipt = { roots: Object.fromEntries(world.roots.list), facts: await Promise.all(blobs), ...made };
   });
   return receipt;
 }

@@ -13,6 +13,7 @@ import { keyedVariables } from '../../engine/environment.ts';
 import { eachFact, type Fact, type Facts, World } from '../../engine/facts.ts';
 import { processorId } from '../../engine/machine.ts';
 import type { Request } from '../../engine/session.ts';
+import { extraFileContents } from '../../engine/step-key.ts';
 import type { Freshness, Questions, Receipt, Wanted } from '../questions.ts';
 import { commonAndOwn, isOnDisk, NO_ROOTS } from './receipts.ts';
 import { listUses, markUsed } from './uses.ts';
@@ -38,7 +39,7 @@ const LEVERS = ['token_keys', 'arch_reuse', 'detach_host', 'cut_off', 'snapshots
 /** Holds all that a step's key has besides its command. The version of Kiln stands for the release rules' code. */
 function keyMaker(engine: Engine, { cwd, env }: Request): (wanted: Wanted) => Digest {
   const settings = loadSettings(env, cwd);
-  const extra = settings.extra_files.map((file) => engine.files.content(file));
+  const extra = extraFileContents(new World(engine.files, cwd, env, NO_ROOTS), settings);
   const levers = LEVERS.map((name) => settings[name]);
   const place = digestOfRecord([
     'seal',
@@ -88,7 +89,6 @@ export async function survey(
       // Any verdict so far may have been about the file that was there.
       verdicts.clear();
       engine.counters.add('hits');
-      engine.counters.add('saved ms', seal.cpuMs);
       settled(one.output, seal.cpuMs);
       return 'restored';
     }
@@ -119,7 +119,7 @@ async function gather(engine: Engine, request: Request, receipts: Receipt[]): Pr
       for (const [kind, subject, value] of JSON.parse(bytes.toString()) as Fact[]) {
         const made = passed.get(path.resolve(world.locate(subject)));
         const name = `${kind}:${subject}`;
-        if (made ? kind === 'file' && !value.startsWith(made) : (group.facts.get(name) ?? value) !== value)
+        if (made ? /^(file|stat)$/.test(kind) && !value.startsWith(made) : (group.facts.get(name) ?? value) !== value)
           return undefined;
         if (!made) group.facts.set(name, value);
       }

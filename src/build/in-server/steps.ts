@@ -13,10 +13,12 @@ import type { Engine } from '../../engine/engine.ts';
 import { displayOf } from '../../engine/environment.ts';
 import { eachFact, type Facts, World } from '../../engine/facts.ts';
 import { type Context, type Request, Session } from '../../engine/session.ts';
+import { extraFileContents } from '../../engine/step-key.ts';
 import { findCompiler } from '../../toolchain/compiler.ts';
 import { writeEmbedded } from '../embed.ts';
 import type { Action } from '../model.ts';
 import type { Stepped } from '../questions.ts';
+import { explainWrappers, findWrappersByDryRun } from './link-wrappers.ts';
 import { isOnDisk, plainWorld, receiptFor } from './receipts.ts';
 
 /** Linking a larger file again is quicker than unpacking it, and it would evict much else. */
@@ -63,9 +65,11 @@ function linkContext(engine: Engine, request: Request, output: string): Context 
   const toolchain = findCompiler(argv[0] ?? '', env, cwd)?.root;
   const { roots } = findLayout(engine.files, { cwd, env, source: undefined, baseDir: settings.base_dir, toolchain });
   const world = new World(engine.files, cwd, env, roots);
-  const salt = ['link', settings.extra_files.map((file) => world.valueOf('file', roots.text.mask(file)))];
+  const salt = ['link', extraFileContents(world, settings)];
   const givens = { folder: digestOfRecord(roots.text.mask(cwd)), display: displayOf(env, request.columns) };
-  return { engine, request, settings, world, unit: roots.text.mask(output), salt, givens };
+  const context = { engine, request, settings, world, unit: roots.text.mask(output), salt, givens };
+  findWrappersByDryRun(context);
+  return context;
 }
 
 async function linkAfresh(session: Session, key: string, output: string): Promise<Stepped> {
@@ -73,6 +77,7 @@ async function linkAfresh(session: Session, key: string, output: string): Promis
   // ar would add to an archive that is there.
   fs.rmSync(output, { force: true });
   const linked = await session.run({
+    ...(await explainWrappers(session)),
     name: 'link',
     argv: request.argv,
     env: request.env,
@@ -80,13 +85,13 @@ async function linkAfresh(session: Session, key: string, output: string): Promis
     mayFail: true,
   });
   bypassIfCutShort(linked);
+  request.recorder?.built(linked);
   const stepped = { status: linked.status, messages: textOf(linked), cached: false };
   if (linked.status === 0 && session.unstable) engine.counters.add(`not stored: ${session.unstable}`);
   if (linked.status !== 0 || session.unstable || settings.readonly) return stepped;
   const content = artifactOf(output);
   await engine.tryStoring(async () => {
-    const { stdout, stderr } = linked;
-    const built = { status: 0, stdout, stderr, outputs: [{ path: output, content }] };
+    const built = { ...linked, outputs: [{ path: output, content }] };
     if (fs.statSync(output).size <= LARGEST_STORED) await saveWhole(session, key, built);
     engine.history.save(session.unit);
   });

@@ -9,8 +9,9 @@ import { spliceSection } from '../../binary/splice.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
 import { outputOf } from '../../engine/step.ts';
 import { HERE } from '../../engine/trace.ts';
-import { type Built, type Call, joinMessages, unitIdentity } from '../driver.ts';
+import { type Built, type Call, joinCosts, joinMessages, unitIdentity } from '../driver.ts';
 import { type Command, type Done, Graph, type Wiring, wire } from '../graph.ts';
+import type { Exposure } from '../harmless-options.ts';
 import { isClangFrontEnd, isHostLink, type Jobs } from '../jobs.ts';
 import { hidesPaths, valuesOf, without } from '../options.ts';
 import { DEPFILE } from '../preprocess.ts';
@@ -34,8 +35,14 @@ export function splits({ jobs, familiar, embedder }: Jobs, probed: Probed): bool
   const sideOutputs = jobs
     .flat()
     .some((arg) => /^-(split-dwarf|serialize-diag|opt-record-file|stack-usage-file|fembed-offload)/.test(arg));
+  // These write a command line into the output, where it would show `-###` and the step's own file names.
+  const recordsCommand = jobs
+    .flat()
+    .some((arg) => arg.includes('-###') || /^-(fembed-bitcode|record-command-line|dwarf-debug-flags)/.test(arg));
   const hip = jobs.some((job) => isPass(job) || toolOf(job) === 'llvm-mc');
-  return hip && familiar && probed.replayable && probed.stdout === '' && !sideOutputs && jobs.every(known);
+  return (
+    hip && familiar && probed.replayable && probed.stdout === '' && !sideOutputs && !recordsCommand && jobs.every(known)
+  );
 }
 
 /** clang's own unit id hashes every option, so it would change with the list of architectures. */
@@ -59,6 +66,7 @@ async function hostPass(
   const detaches =
     session.settings.detach_host &&
     argv.includes('-emit-obj') &&
+    pass.exposure !== 'unknown' &&
     !hidesPaths(argv) &&
     !argv.some((arg) => arg.startsWith('-mcmodel'));
   if (planned !== undefined && name !== undefined && detaches) {
@@ -90,7 +98,8 @@ function embedding({ session }: Call, command: Command, embedder: string, wiring
   return { [name]: session.artifactFrom(asBytes(text)) };
 }
 
-export async function compileHip(call: Call, probed: Probed, { jobs, notices, embedder }: Jobs): Promise<Built> {
+export async function compileHip(call: Call, probed: Probed, plan: Jobs, exposure: Exposure): Promise<Built> {
+  const { jobs, notices, embedder } = plan;
   const { session } = call;
   const { env, temporary } = probed;
   const { cwd } = session.request;
@@ -119,7 +128,7 @@ export async function compileHip(call: Call, probed: Probed, { jobs, notices, em
       const last =
         depfile !== undefined &&
         !jobs.slice(at + 1).some((later) => valuesOf(later, '-dependency-file').includes(depfile));
-      const pass = new HipPass(session, env, command, last);
+      const pass = new HipPass(session, env, exposure, probed.cpuMs, command, last);
       if (last) depfiles.set(depfile, pass);
       graph.add(command, () => hostPass(call, graph, command, pass));
       continue;
@@ -156,6 +165,7 @@ export async function compileHip(call: Call, probed: Probed, { jobs, notices, em
   return {
     ...built,
     ...messages,
+    ...joinCosts([probed, built]),
     status: 0,
     linked,
     boundTo: shares ? undefined : 'place',

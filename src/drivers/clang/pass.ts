@@ -2,13 +2,15 @@
 import { isDeepStrictEqual } from 'node:util';
 import { digestOfRecord } from '../../base/digest.ts';
 import { type Environment, fileHolds, under } from '../../base/files.ts';
-import { bitcodePatterns } from '../../binary/bitcode.ts';
+import { bitcodePatterns, metadataKindPatterns } from '../../binary/bitcode.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import { eachFact } from '../../engine/facts.ts';
 import type { Session } from '../../engine/session.ts';
 import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
 import { HERE } from '../../engine/trace.ts';
+import { joinCosts } from '../driver.ts';
 import type { Command } from '../graph.ts';
+import { type Exposure, isHarmlessWarning } from '../harmless-options.ts';
 import { hidesPaths, seesPositions, valuesOf, without } from '../options.ts';
 import {
   coveredBy,
@@ -20,6 +22,7 @@ import {
 } from '../preprocess.ts';
 import { NAMED_BY_POSITION } from './positions.ts';
 import { type Leading, readLeading, snapshotFor } from './snapshot.ts';
+import { macroOptions } from './sources.ts';
 
 const BITCODE = 'front.bc';
 /** A snapshot defines these two at another place in device code. That shows only if one of them is used. */
@@ -29,8 +32,10 @@ const MOVED_BY_SNAPSHOT = ['__cxa_pure_virtual', '__cxa_deleted_virtual'];
 type FromSource = StepResult<boolean | undefined>;
 
 const NAMED_IN_BITCODE = NAMED_BY_POSITION.flatMap(bitcodePatterns);
+/** Bitcode holds the source offset of each `asm` statement, and of each call to a function that is marked `warning` or `error`. */
+const HAS_OFFSETS = metadataKindPatterns('srcloc');
 
-/** Options whose whole effect shows in the preprocessed text. */
+/** Options whose whole effect shows in the preprocessed text and in the digest of the sources. */
 function withoutPreprocessing(argv: readonly string[]): string[] {
   return without(argv, /^-[DUI]./, /^-([DUI]|include|imacros|i(system|quote|dirafter)|internal-(externc-)?isystem)$/);
 }
@@ -45,6 +50,9 @@ export class HipPass {
   constructor(
     private readonly session: Session,
     private readonly env: Environment,
+    readonly exposure: Exposure,
+    /** What it costs to start clang, which a split compile does once more than the plain one. */
+    private readonly startMs: number,
     command: Command,
     dependencies: boolean,
   ) {
@@ -52,14 +60,15 @@ export class HipPass {
     this.architecture = argv.includes('-fcuda-is-device') ? (valuesOf(argv, '-target-cpu')[0] ?? 'device') : 'host';
     this.#job = without(withoutDependencies(argv), undefined, /^-o$/);
     [this.#output = ''] = command.makes.values();
-    const leading = readLeading(under(session.request.cwd, argv.at(-1) ?? ''));
+    const leading = session.settings.snapshots ? readLeading(under(session.request.cwd, argv.at(-1) ?? '')) : undefined;
     this.#leading = leading;
     this.preprocessed = preprocessJob(session, argv, env, {
       name: `preprocess ${this.architecture}`,
       dependencies,
       before: [`front ${this.architecture}`, `back ${this.architecture}`],
       clang: true,
-      leadingLines: leading?.lastLine ?? 0,
+      code: true,
+      ...(leading && { leadingLines: leading.lastLine }),
     });
     this.preprocessed.catch(() => {});
   }
@@ -67,8 +76,8 @@ export class HipPass {
   async compile(inputs: Record<string, Artifact>): Promise<StepResult<unknown>> {
     const { session } = this;
     const pass = await this.preprocessed;
-    const splits = session.settings.cut_off && this.#job.includes('-emit-obj') && !seesPositions(this.#job);
-    if (splits) {
+    const listed = this.exposure === 'none' && !seesPositions(this.#job) && !pass.notes.tokens.unlisted;
+    if (session.settings.cut_off && this.#job.includes('-emit-obj') && listed) {
       const job = this.#job.flatMap((arg) =>
         arg === '-emit-obj' ? ['-emit-llvm-bc', '-disable-llvm-passes', '-emit-llvm-uselists'] : arg,
       );
@@ -78,7 +87,9 @@ export class HipPass {
       const silent = back.status === 0 && back.stdout + back.stderr === '';
       const reordered =
         silent && front.notes && fileHolds(await session.fileOf(outputOf(back, this.#output)), MOVED_BY_SNAPSHOT);
-      if (silent && !reordered) return { ...back, stdout: front.stdout, stderr: front.stderr };
+      const { cpuMs, reused } = joinCosts([front, back]);
+      const plainMs = cpuMs - Math.min(this.startMs, back.cpuMs);
+      if (silent && !reordered) return { ...back, stdout: front.stdout, stderr: front.stderr, cpuMs: plainMs, reused };
     }
     return this.#fromSource('compile', this.#job, this.#output, pass, inputs);
   }
@@ -101,7 +112,7 @@ export class HipPass {
     };
   }
 
-  /** A step that reads the source, keyed on its tokens. */
+  /** A step that reads the source. It is keyed on the code without its comments if that is known to be exact. */
   async #fromSource(
     role: string,
     job: string[],
@@ -110,14 +121,13 @@ export class HipPass {
     inputs: Record<string, Artifact>,
   ): Promise<FromSource> {
     const { session } = this;
-    const { tokens, positions, extra } = pass.notes;
+    const { tokens, code, positions, extra } = pass.notes;
     const all = session.world.roots.names;
-    const debug = seesPositions(job);
+    const debug = seesPositions(job) || this.exposure !== 'none';
     const bitcode = job.includes('-emit-llvm-bc');
     // Bitcode that is an output names its source file, and holds offsets into it.
-    const opaque = hidesPaths(job) || extra === 'names' || (bitcode && debug);
+    const opaque = hidesPaths(job) || this.exposure === 'unknown' || extra === 'names' || (bitcode && debug);
     const published = bitcode && role !== 'front';
-    const args = withoutPreprocessing(withoutDisplay(job));
     const step: Step<boolean | undefined> = {
       name: `${role} ${this.architecture}`,
       argv: [...job, '-o', `${HERE}/${output}`],
@@ -129,21 +139,25 @@ export class HipPass {
       review(file) {
         const named = fileHolds(file(output), bitcode ? NAMED_IN_BITCODE : NAMED_BY_POSITION);
         const sourceRoots = published ? session.world.roots.within(job.at(-1) ?? '') : [];
-        return { notes: undefined, positional: named, roots: opaque || named ? all : sourceRoots };
+        const offsets = published && fileHolds(file(output), HAS_OFFSETS);
+        return { notes: undefined, positional: named || offsets, roots: opaque || named ? all : sourceRoots };
       },
     };
-    // The compiler reads the clock anew, so its tokens are not those that were seen.
-    if (tokens.clock) return session.run(step);
+    // The preprocessor may have seen another version of a file, or another time, than this step will.
+    if (pass.unstable) return session.run(step);
     const positional = debug || opaque || tokens.positional || !session.settings.token_keys;
-    const covered = coveredBy(pass);
+    const listed =
+      !positional && !tokens.namesInPragmas && job.every((arg) => !arg.startsWith('-W') || isHarmlessWarning(arg));
+    const options = debug ? withoutDisplay(job) : without(withoutDisplay(job), /-compilation-dir=/);
+    const sources = pass.notes.sources.map((name) => pass.facts.get(name));
     step.portable = portableJob(job, pass.facts);
     step.key = {
-      args: debug ? withoutDisplay(job) : without(args, /-compilation-dir=/),
-      content: [tokens.digest, pass.stderr, Object.values(inputs).map(({ digest }) => digest)],
+      args: listed ? withoutPreprocessing(options) : options,
+      content: [tokens.digest, listed ? code : sources, pass.stderr, Object.values(inputs).map(({ digest }) => digest)],
       // Messages quote the source, comments and all, and debug information holds its checksum.
-      positions: digestOfRecord([positions, pass.notes.sources.map((name) => covered.get(name))]),
+      positions: digestOfRecord([positions, sources, macroOptions(job)]),
       positional,
-      covered,
+      covered: coveredBy(pass),
     };
     const stored = await session.find(step);
     return session.adopt(
@@ -188,7 +202,7 @@ export class HipPass {
       mayFail: true,
     });
     // Messages are left to a run without the snapshot, which words them as the plain compiler does.
-    if (result.status !== 0 || result.stdout + result.stderr !== '' || result.positional || session.unstable)
+    if (result.status !== 0 || result.stdout + result.stderr !== '' || result.positional || result.unstable)
       return undefined;
     const keyed = { ...result, notes: architecture !== 'host', positions: step.key?.positions };
     session.tally.ran += 1;

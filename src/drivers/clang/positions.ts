@@ -14,9 +14,15 @@ export const NAMED_BY_POSITION = [
  * so it can be found in the output; other code could compute with it and leave no trace.
  */
 export function computesWithNames(text: string): boolean {
-  for (const use of text.matchAll(/__PRETTY_FUNCTION__|__builtin_FUNCSIG|__FUNCSIG__/g)) {
-    const line = text.slice(text.lastIndexOf('\n', use.index) + 1, use.index);
-    if (!line.includes('__assert_fail') || !/(", \d+|__builtin_LINE ?\(\)), (__extension__ )?$/.test(line)) return true;
+  let [lineEnd, assertAt] = [-1, -1];
+  for (const { index } of text.matchAll(/__PRETTY_FUNCTION__|__builtin_FUNCSIG|__FUNCSIG__/g)) {
+    if (index > lineEnd) {
+      const lineStart = text.lastIndexOf('\n', index) + 1;
+      lineEnd = (text.indexOf('\n', index) + 1 || text.length) - 1;
+      assertAt = text.slice(lineStart, index).indexOf('__assert_fail');
+    }
+    const before = text.slice(Math.max(0, index - 64), index);
+    if (assertAt < 0 || !/(", \d+|__builtin_LINE ?\(\)), (__extension__ )?$/.test(before)) return true;
   }
   return false;
 }

@@ -1,4 +1,5 @@
 // Precompiles the headers that a source file starts with, once they have been seen twice.
+// A precompiled header forgets some of the compiler's state, so this can give wrong code and is off by default.
 // One snapshot serves every file with the same leading headers, options and target.
 import fs from 'node:fs';
 import path from 'node:path';
@@ -95,6 +96,7 @@ function snapshotStep({ session, env, job, architecture, leading }: SnapshotRequ
     outputs: [SNAPSHOT],
     mayFail: true,
     quiet: true,
+    extra: true,
     // A snapshot holds absolute paths.
     key: { givens: { roots: roots.id + session.request.cwd } },
     review(_file, { stdout, stderr, accesses }) {
@@ -118,7 +120,7 @@ export async function snapshotFor(request: SnapshotRequest): Promise<Snapshot | 
     return undefined;
   }
   const result = await (settings.readonly ? session.find(step) : session.aside(step));
-  if (result?.status !== 0 || !result.notes) return undefined;
+  if (result?.status !== 0 || !result.notes || result.unstable) return undefined;
   const source = job.at(-1) ?? '';
   const remaps = step.argv
     .filter((arg) => arg.endsWith(`;${HERE}/${HEADER}`))

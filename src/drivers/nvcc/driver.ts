@@ -1,20 +1,24 @@
+import { digestOfRecord } from '../../base/digest.ts';
 import { fileHolds, under } from '../../base/files.ts';
 import { asBytes } from '../../base/roots.ts';
 import { Bypass } from '../../engine/bypass.ts';
-import { eachFact, type World } from '../../engine/facts.ts';
+import { eachFact } from '../../engine/facts.ts';
 import type { Step } from '../../engine/step.ts';
-import { type Built, type Call, joinMessages } from '../driver.ts';
+import { type Built, type Call, joinCosts, joinMessages, type Planned } from '../driver.ts';
+import { type DryRun, dryRun, type Wrappers } from '../dry-run.ts';
 import { type Done, Graph } from '../graph.ts';
-import { seesPositions, uncacheableOption } from '../options.ts';
-import { probe } from '../probe.ts';
-import { compileDevice } from './cut-off.ts';
+import { type Exposure, exposureOf, widest } from '../harmless-options.ts';
+import { hidesPaths, seesPositions, uncacheableOption } from '../options.ts';
+import { type Probed, probe } from '../probe.ts';
+import { compileDevice } from './cicc.ts';
 import { formatDepfile, optionValue, ownOptions } from './depfile.ts';
 import { type Build, frontDone, frontStep, type NvccFile, preprocess } from './front.ts';
 import { fatbinary, host } from './host.ts';
-import { type NvccCommand, parseNvccPlan } from './plan.ts';
+import { type NvccCommand, type NvccPlan, parseNvccPlan } from './plan.ts';
 
 /** nvlink reads only NVIDIA's sections of an object, so an edit to host code alone does not repeat it. */
-function deviceLink(world: World, step: Step): Step {
+function deviceLink({ session: { world }, exposure }: Build, step: Step): Step {
+  if (exposure === 'unknown') return { ...step, key: {} };
   return {
     ...step,
     key: {},
@@ -51,9 +55,13 @@ async function runCommand(build: Build, command: NvccCommand): Promise<Done<Nvcc
       return fatbinary(build, command, inputs);
     case 'ptxas':
       // Line tables hold each source's size and time.
-      return session.run({ ...step, key: {}, portable: { sources: build.positional ? build.sources : undefined } });
+      return session.run({
+        ...step,
+        key: {},
+        portable: { sources: build.exposure !== 'none' ? build.sources : undefined },
+      });
     case 'nvlink':
-      return session.run(session.settings.device_link ? deviceLink(session.world, step) : step);
+      return session.run(session.settings.device_link ? deviceLink(build, step) : step);
     case 'link':
       return session.run({ ...step, writes: command.finals.map((final) => under(session.request.cwd, final)) });
   }
@@ -70,7 +78,50 @@ async function boundTo(build: Build, built: Pick<Built, 'outputs'>, userSeed: bo
   return userSeed ? 'call' : 'place';
 }
 
-export async function nvcc(call: Call): Promise<Built> {
+/** With a variable, a user can give the front ends options that nvcc's own do not show. */
+const FRONT_END_FLAGS = ['CUDAFE_FLAGS', 'NVVM_FLAGS'];
+
+function exposureOfPlan(probed: Probed, options: string[], plan: NvccPlan, hostRuns: Build['hostRuns']): Exposure {
+  const ofCommand = (command: NvccCommand): Exposure => {
+    const { role, argv } = command;
+    if (role === 'link') return 'none';
+    if (role !== 'host' && role !== 'preprocess')
+      return hidesPaths(argv) ? 'unknown' : seesPositions(argv) ? 'debug' : 'none';
+    const planned = hostRuns.get(command);
+    const received = planned ? planned.compilers.at(-1)?.argv : argv;
+    return received ? exposureOf(received.slice(1).filter((arg) => arg !== '-###')) : 'unknown';
+  };
+  const extended = FRONT_END_FLAGS.some((name) => (probed.env[name] ?? plan.env[name] ?? '').trim() !== '');
+  return extended ? 'unknown' : widest([exposureOf(options, 'nvcc'), ...plan.commands.map(ofCommand)]);
+}
+
+/** nvcc's dry run starts the host compiler once. If that met a wrapper, each of its commands gets a dry run of its own. */
+async function planHost({ session }: Call, probed: Probed, { commands, env }: NvccPlan): Promise<Build['hostRuns']> {
+  const ofHost = probed.nested ? commands.filter(({ role }) => role === 'host' || role === 'preprocess') : [];
+  const run = async (command: NvccCommand): Promise<[NvccCommand, DryRun]> => [
+    command,
+    await dryRun(session, command.argv, env, ['-###'], false),
+  ];
+  return new Map(await Promise.all(ofHost.map(run)));
+}
+
+function wrappersOf(
+  { session }: Call,
+  probed: Probed,
+  plan: NvccPlan,
+  hostRuns: Build['hostRuns'],
+): Wrappers | undefined {
+  if (!probed.wrappers || !probed.nested) return probed.wrappers;
+  const all = [probed.wrappers, ...[...hostRuns.values()].map(({ wrappers }) => wrappers)];
+  // The plan follows from what the host compiler told nvcc.
+  const commands = plan.commands.map(({ argv }) => argv.map((arg) => session.world.roots.text.mask(arg)));
+  return {
+    digest: digestOfRecord([commands, all.map((one) => one?.digest)]),
+    facts: new Map(all.flatMap((one) => [...(one?.facts ?? [])])),
+  };
+}
+
+export async function nvcc(call: Call): Promise<Planned> {
   const { session } = call;
   const { cwd } = session.request;
   const probed = await probe(call, ['--dryrun']);
@@ -83,13 +134,28 @@ export async function nvcc(call: Call): Promise<Built> {
     ...commands.flatMap(({ role, argv }) => (role === 'host' ? argv : [])),
   ]);
   if (refused) throw new Bypass(...refused);
+  const hostRuns = await planHost(call, probed, plan);
+  return {
+    wrappers: wrappersOf(call, probed, plan, hostRuns),
+    build: () => runPlan(call, probed, options, plan, hostRuns),
+  };
+}
 
+async function runPlan(
+  call: Call,
+  probed: Probed,
+  options: string[],
+  plan: NvccPlan,
+  hostRuns: Build['hostRuns'],
+): Promise<Built> {
+  const { session } = call;
+  const { cwd } = session.request;
+  const { commands } = plan;
   // cicc has libdevice built in and opens the file only in some modes; it is part of the toolchain in all.
   const libdevice = `${plan.env.NVVMIR_LIBRARY_DIR}/libdevice.10.bc`;
   session.world.note(session.facts, 'file', session.world.roots.text.mask(libdevice));
 
   const graph = new Graph<NvccFile>(session);
-  const positional = commands.some(({ role, argv }) => role !== 'link' && seesPositions(argv));
   const output = optionValue(options, ['-o', '--output-file']) ?? commands.at(-1)?.finals[0] ?? '';
   const build: Build = {
     ...call,
@@ -97,7 +163,8 @@ export async function nvcc(call: Call): Promise<Built> {
     commands,
     env: plan.env,
     output,
-    positional,
+    exposure: exposureOfPlan(probed, options, plan, hostRuns),
+    hostRuns,
     moduleIds: [],
     sources: new Map(),
   };
@@ -123,6 +190,7 @@ export async function nvcc(call: Call): Promise<Built> {
   return {
     ...built,
     ...joinMessages([{ stdout: asBytes(probed.stdout), stderr: asBytes(plan.notices) }, built]),
+    ...joinCosts([probed, built]),
     status: 0,
     linked: commands.some(({ role }) => role === 'link'),
     boundTo: await boundTo(build, built, userSeed),

@@ -9,7 +9,9 @@ import { Bypass } from '../../engine/bypass.ts';
 import { type Facts, mergeFacts } from '../../engine/facts.ts';
 import type { Step, StepKey, StepResult } from '../../engine/step.ts';
 import { type Call, unitIdentity } from '../driver.ts';
+import type { DryRun } from '../dry-run.ts';
 import type { Done, Graph } from '../graph.ts';
+import type { Exposure } from '../harmless-options.ts';
 import { valuesOf } from '../options.ts';
 import { scanText } from '../scanners.ts';
 import type { Header, Tokens } from '../tokens.ts';
@@ -40,8 +42,10 @@ export interface Build extends Call {
   env: Environment;
   /** The user's output, or the empty string. */
   output: string;
-  /** Some step records line numbers, so all must work from the true ones. */
-  positional: boolean;
+  /** What any option lets the output see. Unless that is only tokens, every step works from the true line numbers. */
+  exposure: Exposure;
+  /** The dry run of each command of the host compiler, if that may be a wrapper. */
+  hostRuns: Map<NvccCommand, DryRun>;
   moduleIds: ModuleId[];
   /** What its preprocessors have looked at so far. */
   sources: Facts;
@@ -60,15 +64,17 @@ const UNUSED = /\.cudafe1\.(c|gpu)$/;
 
 /** Whether an output is packed IR, which varies with the source's path and cannot be searched for it. */
 export function isPacked({ argv }: NvccCommand): boolean {
-  return argv.some((arg) => /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/.test(arg));
+  return argv.some((arg) => /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/.test(arg)) && !argv.includes('-lgenfe');
 }
 
 export async function preprocess(
-  { session, env, commands, sources }: Build,
+  { session, env, commands, sources, hostRuns }: Build,
   command: NvccCommand,
-): Promise<Done<NvccFile>> {
+  more: Pick<Step, 'extra' | 'explainsWrappers'> = { explainsWrappers: hostRuns.get(command)?.predicts },
+): Promise<Done<NvccFile> & Pick<StepResult, 'unstable'>> {
   const [name = ''] = command.makes.values();
   const result = await session.run({
+    ...more,
     name: command.name,
     argv: command.argv,
     env,
@@ -89,13 +95,14 @@ export async function preprocess(
 }
 
 /** Keys a step on the tokens of those inputs that have them. */
-export function tokenKey({ session, positional }: Build, inputs: Record<string, NvccFile>): StepKey {
+export function tokenKey({ session, exposure }: Build, inputs: Record<string, NvccFile>): StepKey {
   const files = Object.entries(inputs);
   return {
     content: files.map(([name, { tokens, digest }]) => [name, tokens?.digest ?? digest]),
     positions: digestOfRecord(files.map(([, { digest }]) => digest)),
     shifted: files.some(([, { shifted }]) => shifted),
-    positional: positional || !session.settings.token_keys || files.some(([, { tokens }]) => tokens?.positional),
+    positional:
+      exposure !== 'none' || !session.settings.token_keys || files.some(([, { tokens }]) => tokens?.positional),
   };
 }
 
@@ -137,8 +144,11 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
     env,
     inputs,
     outputs,
-    marked,
+    // The bitcode names its source, and the PTX that is made from it does not.
+    marked: outputs.filter((name) => MARKED.test(name) || (name.endsWith('.bc') && !isPacked(command))),
     scrap: made,
+    // The source's time only seeds the module id.
+    statsForExistence: true,
     stamps: Boolean(key.positional),
     portable: { sources: key.positional ? build.sources : undefined },
     before: command.role === 'cudafe' ? ['cicc', 'ptxas'] : [command.name.replace('cicc compute', 'ptxas sm'), 'host'],
@@ -156,7 +166,7 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
       return {
         notes: { tokens, moduleId },
         uses: moduleId?.seeded ? ['unit'] : [],
-        roots: isPacked(command) ? roots.names : [],
+        roots: isPacked(command) || build.exposure === 'unknown' ? roots.names : [],
         // The front end names some local variables after their line.
         positional: outputs.some((name) => fileHolds(file(name), ['__cuda_local_var_'])),
       };

@@ -7,13 +7,15 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { digestOfRecord } from '../../base/digest.ts';
 import { fileHolds, piecesOf } from '../../base/files.ts';
+import { hasCompressedSections } from '../../binary/object-file.ts';
 import { spliceSection } from '../../binary/splice.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
-import { outputOf, type Portable, type StepResult } from '../../engine/step.ts';
+import { isExempt } from '../../engine/exempt.ts';
+import { outputOf, type Portable, type Step, type StepResult } from '../../engine/step.ts';
 import { HERE } from '../../engine/trace.ts';
 import { NAMED_BY_POSITION } from '../clang/positions.ts';
 import type { Done } from '../graph.ts';
-import { hidesPaths, valuesOf } from '../options.ts';
+import { valuesOf } from '../options.ts';
 import { type Build, type NvccFile, preprocess, tokenKey } from './front.ts';
 import type { NvccCommand } from './plan.ts';
 
@@ -28,6 +30,7 @@ export function fatbinary(
   { session, env }: Build,
   command: NvccCommand,
   inputs: Record<string, NvccFile>,
+  extra = false,
 ): Promise<StepResult> {
   const made = [...command.makes.values()];
   const binaries = command.argv.some((arg) => arg.startsWith('--create=')) ? [] : made.map(binaryBeside);
@@ -37,6 +40,7 @@ export function fatbinary(
     env,
     inputs,
     outputs: [...made, ...binaries],
+    extra,
     before: ['host'],
     review: () => ({ notes: undefined, roots: session.world.roots.within(command.argv.slice(1).join(' ')) }),
   });
@@ -46,8 +50,22 @@ export function fatbinary(
 function asksForArchitecture(file: string): boolean {
   if (!fileHolds(file, ['__CUDA_ARCH__', '__CUDA_ARCH_LIST__'])) return false;
   const harmless =
-    /^#if defined\(__CUDACC_RTC__\) &&[^|\n]*$|^#\s*(else|endif|ifn?def)\b.*|defined\s*\(\s*__CUDA_ARCH__\s*\)/gm;
+    /^#if defined\(__CUDACC_RTC__\) &&[^|\n]*$|^#[ \t]*(else|endif|ifn?def)\b.*|defined\s*\(\s*__CUDA_ARCH__\s*\)/gm;
   return /__CUDA_ARCH(_LIST)?__/.test(fs.readFileSync(file, 'latin1').replace(harmless, ''));
+}
+
+/** If the host compiler is a wrapper, the command that it runs is part of the key. */
+function wrapped(
+  { hostRuns }: Build,
+  command: NvccCommand,
+): Pick<Step, 'explainsWrappers'> & { runs?: string | undefined } {
+  const planned = hostRuns.get(command);
+  return { explainsWrappers: planned?.predicts, runs: planned?.wrappers?.digest };
+}
+
+/** Whether a path could be in the objects where a search does not find it. */
+function hides({ exposure }: Build, objects: string[]): boolean {
+  return exposure === 'unknown' || (exposure === 'debug' && objects.some(hasCompressedSections));
 }
 
 /** The stub includes headers that no earlier step has read, and messages quote the sources. */
@@ -61,16 +79,19 @@ function compile(build: Build, command: NvccCommand, inputs: Record<string, Nvcc
   const { roots, files } = session.world;
   const outputs = [...command.makes.values()];
   const step = { name: command.name, argv: command.argv, env, inputs, outputs, portable: portably(build, command) };
-  const hidden = hidesPaths(command.argv) ? roots.names : [];
+  const { explainsWrappers, runs } = wrapped(build, command);
   const key = tokenKey(build, inputs);
   // The text is already preprocessed, so the architectures count only if it or a header asks for them.
   const architectures = command.argv.filter((arg) => ARCHITECTURE_MACRO.test(arg)).join(' ');
   const args = key.positional ? command.argv : command.argv.map((arg) => arg.replace(PLAIN_ARCHITECTURE, '$1'));
   return session.run({
     ...step,
-    key: { ...key, args, givens: { architectures } },
+    explainsWrappers,
+    key: { ...key, args: runs ? [...args, runs] : args, givens: { architectures } },
     review(file, { accesses }) {
-      const headers = accesses.filter(({ kind, path: name }) => kind === 'r' && /\.(h|hpp|cuh)$/.test(name));
+      const headers = accesses.filter(
+        (access) => access.kind === 'r' && !isExempt(access) && !/\.so[.\d]*$/.test(access.path),
+      );
       const texts = [
         ...Object.keys(inputs).map(file),
         ...headers.map((header) => path.resolve(session.request.cwd, header.path)),
@@ -79,6 +100,7 @@ function compile(build: Build, command: NvccCommand, inputs: Record<string, Nvcc
         files.derive(text, 'architecture', () => (asksForArchitecture(text) ? 'yes' : '')),
       );
       const named = outputs.some((name) => fileHolds(file(name), NAMED_BY_POSITION));
+      const hidden = hides(build, outputs.map(file)) ? roots.names : [];
       return { notes: undefined, uses: asks ? ['architectures'] : [], roots: hidden, positional: named };
     },
   });
@@ -107,7 +129,7 @@ async function detached(
   const [[planned, name] = ['', '']] = packer.makes;
   const [objectName = ''] = command.makes.values();
   const bare = { ...packer, argv: packer.argv.filter((arg) => !arg.includes(`file=${HERE}/`)) };
-  const empty = await fatbinary(build, bare, {});
+  const empty = await fatbinary(build, bare, {}, true);
   const host = await compile(build, command, { ...(await inputs), [name]: outputOf(empty, name) });
   const fileOf = (artifact: Artifact): Promise<string> => session.fileOf(artifact);
   const [real, placeholder] = await Promise.all([graph.file(planned).then(fileOf), fileOf(outputOf(empty, name))]);
@@ -126,22 +148,33 @@ async function detached(
 
 /** The user's own C or C++ file. A preprocess of Kiln's own tells whether it reads the clock or its path. */
 async function plainSource(build: Build, command: NvccCommand): Promise<Done<NvccFile>> {
-  const { session, env, positional } = build;
+  const { session, env, exposure } = build;
+  const { roots } = session.world;
   const [output] = valuesOf(command.argv, '-o');
   const argv = command.argv.map((arg) => (arg === '-c' ? '-E' : arg === output ? `${HERE}/check.ii` : arg));
-  const check = await preprocess(build, { ...command, name: 'preprocess', argv, makes: new Map([['', 'check.ii']]) });
-  const tokens = check.outputs['check.ii']?.tokens;
-  const roots = hidesPaths(argv) ? session.world.roots.names : (tokens?.roots ?? []);
+  const checking = { ...command, name: 'preprocess', argv, makes: new Map([['', 'check.ii']]) };
+  const { explainsWrappers, runs } = wrapped(build, command);
+  const check = await preprocess(build, checking, { extra: true, explainsWrappers: () => runs !== undefined });
+  const outputs = [...command.makes.values()];
+  // Its messages name this checkout's files.
+  const key = {
+    args: [...command.argv, runs ?? ''],
+    positional: exposure !== 'none',
+    positions: digestOfRecord(roots.id),
+  };
   return session.run({
     name: command.name,
     argv: command.argv,
     env,
-    outputs: [...command.makes.values()],
+    outputs,
     searchesHeaders: true,
     portable: portably(build, command),
-    // Its messages name this checkout's files.
-    ...(tokens?.clock ? {} : { key: { positional, positions: digestOfRecord(session.world.roots.id) } }),
-    review: () => ({ notes: undefined, roots }),
+    explainsWrappers,
+    ...(check.unstable ? {} : { key }),
+    review: (file) => ({
+      notes: undefined,
+      roots: hides(build, outputs.map(file)) ? roots.names : (check.outputs['check.ii']?.tokens?.roots ?? []),
+    }),
   });
 }
 
@@ -163,7 +196,7 @@ export async function host(build: Build, command: NvccCommand): Promise<Done<Nvc
   if (
     packer &&
     session.settings.detach_host &&
-    !build.positional &&
+    build.exposure === 'none' &&
     !command.argv.some((arg) => arg.startsWith('-mcmodel'))
   ) {
     const others = graph.inputs([...reads].filter(([planned]) => !packer.makes.has(planned)));

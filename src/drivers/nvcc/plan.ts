@@ -64,9 +64,11 @@ export function parseNvccPlan(text: string, driverEnv: Environment, temporary: s
     outputOption: /^(-o$|--create=)/,
   };
   // With --threads, nvcc collects each step's messages in files.
-  const collected = new RegExp(
-    `> ${escapeRegExp(temporary)}/\\S+_stdout 2>${escapeRegExp(temporary)}/\\S+_stderr\\s*$`,
-  );
+  const collected = new RegExp(`^${escapeRegExp(temporary)}/\\S+_stdout 2>${escapeRegExp(temporary)}/\\S+_stderr\\s*$`);
+  const withoutCollection = (line: string): string => {
+    const at = line.lastIndexOf('> ');
+    return at >= 0 && collected.test(line.slice(at + 2)) ? line.slice(0, at) : line;
+  };
   const made = new Set<string>();
   const plan: NvccPlan = { env, commands: [], depfile: undefined, notices: '' };
   for (const whole of text.split(/(?<=\n)/)) {
@@ -81,7 +83,7 @@ export function parseNvccPlan(text: string, driverEnv: Environment, temporary: s
       if (plan.depfile) throw new Bypass('several dependency files');
       plan.depfile = filter;
     } else if (!line.startsWith(`rm ${temporary}`)) {
-      const words = shellWords(line.replace(collected, ''), env);
+      const words = shellWords(withoutCollection(line), env);
       const role = roleOf(words);
       // Every architecture's nvlink writes this one file, and the last one's stays.
       made.delete(words.find((word) => word.startsWith(REGISTRATIONS))?.slice(REGISTRATIONS.length) ?? '');

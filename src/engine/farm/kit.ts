@@ -12,9 +12,9 @@ import type { Access, Finished } from '../trace.ts';
 import { isOfTheKernel, type Mirror, type Need } from './mirror.ts';
 import { loaderOf, natureOf } from './nature.ts';
 
-/** About the machine, its users and its clock. A compiler does without them. */
+/** About the machine, its users, its clock and its processor. A compiler does without them. */
 export const WITHHELD =
-  /^\/etc\/(passwd|group|nsswitch\.conf|localtime)$|^\/usr\/share\/zoneinfo\/|^\/(var\/)?run\/nscd\/|\/glibc-hwcaps\//;
+  /^\/etc\/(passwd|group|nsswitch\.conf|localtime)$|\/glibc-hwcaps\/[\w-]+(\/([^/]+\.so[.\d]*)?)?$/;
 const FAILURES_IN_A_ROW = 3;
 const GIVEN_UP_MS = 60_000;
 

@@ -48,7 +48,7 @@ export function mirrorFor({ session, step }: Task, kit: Kit): Mirror {
   kit.addTo(mirror, session.unit);
   for (const file of files) mirror.add(file, 'read');
   for (const [kind, subject, value] of eachFact(sources)) {
-    if (value === ABSENT || !/^(file|kind|link|list|stamp)$/.test(kind)) continue;
+    if (value === ABSENT || !/^(file|stat|kind|link|list|stamp)$/.test(kind)) continue;
     const file = world.locate(subject);
     const read = kind === 'file' && natureOf(engine.files, file) === 'data';
     mirror.add(file, read ? 'read' : kind === 'list' ? 'list' : 'look');

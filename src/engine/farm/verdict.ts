@@ -1,13 +1,15 @@
 // Decides whether a worker's run is the run that this machine would have made. It is, if every path
 // that the tools looked at was there as it is here: a compiler knows nothing else of its machine.
 import path from 'node:path';
+import { listIfPresent } from '../../base/files.ts';
+import { isExempt } from '../exempt.ts';
 import { ABSENT } from '../file-cache.ts';
 import { asksForProcessor } from '../observe.ts';
 import type { Session } from '../session.ts';
 import type { Step } from '../step.ts';
 import type { Access, Trace } from '../trace.ts';
 import { needOf, WITHHELD } from './kit.ts';
-import { isOfTheKernel, type Mirror } from './mirror.ts';
+import { type Entry, isOfTheKernel, type Mirror } from './mirror.ts';
 import { natureOf } from './nature.ts';
 import { SCRATCH } from './parcel.ts';
 
@@ -26,6 +28,12 @@ export class StaysHere extends Error {
 export const LACKED_A_FILE = 'it needed a file that was not sent';
 export const CANNOT_MOVE = 'it does something that cannot be moved';
 
+function stateHere(kind: Access['kind'], end: Entry | undefined): string {
+  if (kind === 'l') return end?.kind === 'link' ? `>${end.target}` : ABSENT;
+  if (!end) return ABSENT;
+  return kind === 'd' ? ['', ...listIfPresent(end.path)].join('/') : end.state;
+}
+
 /** Gives the trace as it would read had the step run here. */
 export function asIfHere({ request, engine }: Session, step: Step<unknown>, mirror: Mirror, trace: Trace): Trace {
   const normal = (file: string): string => path.resolve(request.cwd, file);
@@ -36,6 +44,8 @@ export function asIfHere({ request, engine }: Session, step: Step<unknown>, mirr
   for (const access of trace.accesses) {
     const { kind, path: file, state } = access;
     if (kind === 'u') throw new StaysHere(CANNOT_MOVE, file);
+    // A file that is reached through /proc or /dev would be the worker's.
+    if (isOfTheKernel(file) && !isExempt(access)) throw new StaysHere(CANNOT_MOVE, file);
     if (isOfTheKernel(file)) accesses.push(access);
     if (isOfTheKernel(file) || file.startsWith(SCRATCH) || WITHHELD.test(file)) continue;
     if (written.size > 0 && written.has(normal(file))) {
@@ -55,7 +65,7 @@ export function asIfHere({ request, engine }: Session, step: Step<unknown>, mirr
       if (twin !== end.path) throw new StaysHere(CANNOT_MOVE, `${file} and ${twin} are one file`);
       readByState.set(end.state, end.path);
     }
-    accesses.push({ ...access, state: end && kind !== 'l' ? end.state : ABSENT });
+    accesses.push({ ...access, state: stateHere(kind, end) });
   }
   if (trace.status !== 0) throw new StaysHere('it failed there', `exit status ${trace.status}`);
   if (trace.unknowns.length > 0) throw new StaysHere(CANNOT_MOVE, trace.unknowns[0]);

@@ -12,6 +12,7 @@ export interface Comparison {
 }
 
 const MAX_TOOLS = 3;
+const OF_WRAPPERS = /^(wrappers|environment)$/;
 const PROGRAM = /\.(so[.\d]*|bc|profile)$|\/(bin|libexec)\//;
 const HEADER = /\.(h|hh|hpp|hxx|h\+\+|cuh|inc|inl|ipp|tcc|tpp|def|pch|gch)$|\/include\//;
 const SOURCE = /\.(cu|hip|cl|c|cc|cpp|cxx)$/;
@@ -28,7 +29,10 @@ export function compare(world: World, givens: Givens, results: readonly (readonl
   world.files.newRound();
   const compared = results.map((facts) => {
     const values = facts.map((fact): [Fact, string] => [fact, world.valueOf(fact[0], fact[1], givens)]);
-    return { facts, changes: values.filter(([fact, now]) => fact[2] !== now) };
+    const differing = values.filter(([fact, now]) => fact[2] !== now && !(fact[0] === 'wrappers' && now === ABSENT));
+    // The variables that a script mentions are blamed only when a wrapper's commands may have changed.
+    const blamed = differing.some(([[kind]]) => OF_WRAPPERS.test(kind));
+    return { facts, changes: differing.filter(([[kind]]) => blamed || kind !== 'env') };
   });
   return compared.sort((a, b) => a.changes.length - b.changes.length)[0];
 }
@@ -61,6 +65,7 @@ export function causesOf(world: World, { facts, changes }: Comparison, fresh: Fa
     const shown = (value: string): string | undefined => (value && value !== ABSENT ? value : undefined);
     switch (kind) {
       case 'file':
+      case 'stat':
       case 'device':
         return { kind: kindOfFile(subject, was), subject, change };
       case 'kind':
@@ -73,6 +78,12 @@ export function causesOf(world: World, { facts, changes }: Comparison, fresh: Fa
         return { kind: 'listing', subject };
       case 'stamp':
         return { kind: 'time', subject };
+      case 'copies':
+        return { kind: 'time', subject: path.resolve(world.locate(JSON.parse(name)[0] ?? '')), detail: 'copies' };
+      case 'wrappers':
+      case 'environment':
+        // A changed script, or a variable that it mentions, says more.
+        return changes.every(([[other]]) => OF_WRAPPERS.test(other)) ? { kind: 'variable', detail: kind } : [];
       case 'which':
         return { kind: 'tool', subject: name, from: shown(was) ?? 'nothing', to: shown(now) ?? 'nothing' };
       case 'env':

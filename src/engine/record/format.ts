@@ -63,6 +63,8 @@ export const CALL = v.object({
   /** The other output whose compile the causes compare with, when this one had none before. */
   comparedWith: text,
   notStored: text,
+  /** What the plain tool would have spent, less all that Kiln spent. Older records have only the steps' figures. */
+  savedMs: v.optional(v.pipe(v.number(), v.finite())),
   steps: v.array(STEP),
 });
 

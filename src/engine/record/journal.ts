@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import { frame, makeFolder, recordsFolder, trim } from './folder.ts';
 import type { RecordedCall } from './format.ts';
+import { Overhead } from './overhead.ts';
 import { Precedents } from './precedents.ts';
 import { Exits, Origins } from './processes.ts';
 
@@ -19,6 +20,7 @@ export class Journal {
   readonly precedents: Precedents;
   readonly origins = new Origins();
   readonly exits = new Exits();
+  readonly overhead = new Overhead();
   readonly #folder: string;
   readonly #server = randomUUID().slice(0, 8);
   #calls = 0;

@@ -20,6 +20,14 @@ import { REFUSED, Steps } from './steps.ts';
 /** `messages` is text, `stderr` a byte string. A `reason` means that the plain tool is to run. */
 export type Ending = { status: number; messages?: string; stderr?: string } | { reason: string };
 
+/** The part of a call's work that the plain tool does too. */
+export interface PlainCost {
+  /** Its CPU time, when it ran. */
+  cpuMs: number;
+  /** Some of it was not run again. */
+  reused: boolean;
+}
+
 const MAX_CAUSES = 20;
 const MAX_TEXT = 2000;
 const MAX_OUTPUTS = 20;
@@ -42,6 +50,7 @@ export class Recorder {
   at = Date.now();
   readonly #origin: Origin;
   #hit: { savedMs: number } | undefined;
+  #built: PlainCost | undefined;
   #stored: { facts: Digest | undefined } | undefined;
   #evidence: Promise<Evidence | undefined> | undefined;
   #detail = '';
@@ -67,6 +76,11 @@ export class Recorder {
   hit(savedMs: number, outputs = this.outputs): void {
     this.#hit = { savedMs };
     this.outputs = outputs;
+  }
+
+  /** For a call that has steps of Kiln's own. By default every step counts as one of the plain tool's. */
+  built({ cpuMs, reused }: PlainCost): void {
+    this.#built = { cpuMs, reused };
   }
 
   made(outputs: readonly string[], notStored: string | undefined): void {
@@ -113,7 +127,8 @@ export class Recorder {
   async finish(ending: Ending): Promise<RecordedStep[]> {
     try {
       const limit = this.request.signal.aborted ? 0 : this.#limit();
-      const call = await this.#describe(ending);
+      const call = { ...(await this.#describe(ending)), savedMs: this.#netSaving(ending) };
+      this.engine.counters.add('saved ms', call.savedMs);
       if (limit > 0) {
         this.#remember(call);
         this.engine.journal.add(call, limit);
@@ -124,6 +139,16 @@ export class Recorder {
       this.engine.log(`a call was not recorded\n  ${(error as Error).stack}`);
       return [];
     }
+  }
+
+  /** After a bypass the plain tool spends its time all the same, so whatever Kiln spent is lost. */
+  #netSaving(ending: Ending): number {
+    const { engine, request, steps } = this;
+    const ofSteps = (): number =>
+      steps.entries.reduce((sum, { record }) => sum + (record.savedMs ?? record.cpuMs ?? 0), 0);
+    const plainMs = 'reason' in ending ? 0 : (this.#hit?.savedMs ?? this.#built?.cpuMs ?? ofSteps());
+    const client = this.kind === 'compile' && !this.tool ? request.pid : undefined;
+    return Math.round(plainMs - steps.spentMs - engine.journal.overhead.take(client));
   }
 
   #limit(): number {
@@ -175,7 +200,7 @@ export class Recorder {
     const messages =
       'status' in ending ? safe(ending.messages ?? Buffer.from(ending.stderr ?? '', 'latin1').toString()) : detail;
     if (!succeeded) return { ...call, outcome: 'failed', command, messages, causes: [{ kind: 'failed' }], steps };
-    const reused = steps.some(({ where }) => where === 'store' || where === 'shared');
+    const reused = this.#built?.reused ?? steps.some(({ where }) => where === 'store' || where === 'shared');
     const outcome = !reused ? 'miss' : kind === 'kernel' ? 'hit' : 'partial';
     if (outcome === 'hit') return { ...call, outcome, causes: [], steps };
     const causes = [forced ?? this.#refusal ?? this.#causes(evidence, steps)].flat();

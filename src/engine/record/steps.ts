@@ -57,6 +57,8 @@ function outlineOfStep({ record }: Search): Outline {
 
 export class Steps {
   entries: Entry[] = [];
+  /** The CPU time of every step that ran, whether or not its result was used, and of its tracer. */
+  spentMs = 0;
   readonly #misses: Search[] = [];
 
   missed(search: Search): void {
@@ -68,7 +70,7 @@ export class Steps {
     if (this.entries.some((entry) => entry.search?.key === search.key)) return;
     const { step, at, lookup } = search;
     const where = lookup.fetched ? 'shared' : 'store';
-    const record = { name: step.name, where, at, ms: Date.now() - at, savedMs: result.cpuMs } as const;
+    const record = { name: step.name, where, at, ms: Date.now() - at, savedMs: step.extra ? 0 : result.cpuMs } as const;
     this.#add({ step, record, search, outputs: result.outputs, unused: result });
   }
 
@@ -83,7 +85,8 @@ export class Steps {
     const search =
       this.#misses.findLast((miss) => miss.step === step) ?? this.#misses.findLast((miss) => miss.step.name === name);
     this.entries = this.entries.filter(({ unused, step: other }) => !(unused && other.name === name));
-    const { startedAt: at, ms, cpuMs, peakBytes } = run;
+    const { startedAt: at, ms, cpuMs, tracerMs = 0, peakBytes } = run;
+    this.spentMs += cpuMs + tracerMs;
     const record: RecordedStep = { name, where: farm ? 'farm' : 'local', at, ms, cpuMs, peakBytes, ...farm };
     const entry = this.#add({ step, record, search, outputs: {}, notStored: REFUSED });
     return {

@@ -1,0 +1,129 @@
+// Finds out what a command's wrappers run, by running it with the option that makes the compiler print its
+// plan. A result that wrappers took part in is stored with a digest of that (the fact `wrappers`). The answer is
+// remembered for the whole environment, so only a call in a new environment starts the wrappers again.
+import fs from 'node:fs';
+import path from 'node:path';
+import { type Digest, digestOfRecord } from '../base/digest.ts';
+import type { Environment } from '../base/files.ts';
+import { Bypass } from '../engine/bypass.ts';
+import { displayOf, keyedVariables } from '../engine/environment.ts';
+import { eachFact, type Facts, type WrapperCommands } from '../engine/facts.ts';
+import { type Context, Session } from '../engine/session.ts';
+import { KEY_VERSION } from '../engine/step-key.ts';
+import type { Finished, Started } from '../engine/trace.ts';
+import { type Delegation, delegationOf } from '../engine/wrappers.ts';
+import { valuesOf } from './options.ts';
+import { expandResponseFiles } from './words.ts';
+
+export interface Wrappers {
+  /** Of the compiler commands that they run, and of what they print. */
+  digest: Digest;
+  /** All that the dry runs looked at. */
+  facts: Facts;
+}
+
+export interface DryRun extends Delegation {
+  run: Finished;
+  /** Temporary files in the plan are under this folder. */
+  temporary: string;
+  /** The last program that received the option. */
+  driver: Started | undefined;
+  /** Set if there are wrappers, and they do nothing but start the compiler. */
+  wrappers: Wrappers | undefined;
+  /** Whether the wrappers did in a real run what they did in this one. */
+  predicts(real: Finished): boolean;
+}
+
+/** `flags` start with the option that asks for the plan. Only `required` makes a failure a bypass. */
+export async function dryRun(
+  session: Session,
+  [program = '', ...args]: readonly string[],
+  env: Environment,
+  flags: readonly string[],
+  required = true,
+): Promise<DryRun> {
+  const { roots } = session.world;
+  const named = expandResponseFiles(args, session.request.cwd);
+  const result = await session.run({
+    name: 'plan',
+    argv: [program, ...flags, ...args],
+    env,
+    ignores: ['-o', '-MF', '-MT', '-MQ'].flatMap((option) => valuesOf(named, option)),
+    quiet: true,
+    statsForExistence: true,
+    mayFail: !required,
+    explainsWrappers: (run) => delegationOf(run).onlyStarts,
+    review: (file, run, facts) => ({
+      notes: { run, facts: new Map(facts), temporary: path.dirname(fs.realpathSync(file(''))) },
+    }),
+  });
+  const { run, facts, temporary } = result.notes;
+  const delegation = delegationOf(run);
+  const commandsOf = ({ compilers }: Delegation): string =>
+    JSON.stringify(
+      compilers.map((started) => [
+        [started.executable, started.cwd, ...started.argv.filter((arg) => !flags.includes(arg))].map((word) =>
+          roots.text.mask(word),
+        ),
+        keyedVariables(started.env, roots, true),
+        displayOf(started.env, undefined) !== displayOf(env, undefined) && displayOf(started.env, undefined),
+      ]),
+    );
+  const commands = commandsOf(delegation);
+  // The lines of the plan itself name temporary files, and follow from the commands.
+  const printed = roots.bytes.mask(
+    `${run.stdout}\0${run.stderr}`.replace(/^( |#\$ |COLLECT_|COMPILER_PATH|LIBRARY_PATH).*/gm, ''),
+  );
+  return {
+    ...delegation,
+    run,
+    temporary,
+    driver: run.programs.findLast((started) => started.argv.includes(flags[0] ?? '')),
+    wrappers:
+      delegation.wrapped && delegation.onlyStarts
+        ? { digest: digestOfRecord([commands, printed, run.status]), facts }
+        : undefined,
+    predicts(real) {
+      const actual = delegationOf(real);
+      return delegation.onlyStarts && actual.onlyStarts && !actual.nested && commandsOf(actual) === commands;
+    },
+  };
+}
+
+const keyOf = ({ request }: Context, argv: readonly string[]): Digest =>
+  digestOfRecord(['wrappers', KEY_VERSION, request.cwd, argv]);
+
+/** Makes the request's result depend on what its wrappers run, and remembers that for this environment. */
+export async function noteWrapperCommands(session: Session, argv: readonly string[], found: Wrappers): Promise<void> {
+  const { engine, world, settings } = session;
+  const facts = new Map(found.facts);
+  world.note(facts, 'environment', '');
+  world.wrapperCommands = { digest: found.digest, facts: [...eachFact(facts)] };
+  world.note(session.facts, 'wrappers', '');
+  if (!session.unstable && !settings.readonly)
+    await engine.tryStoring(() => engine.results.save(keyOf(session, argv), 'local', facts, found.digest));
+}
+
+/** The remembered answer, else that of `plan`. Undefined if there are no wrappers now, or they do more than start a compiler. */
+export async function findWrapperCommands(
+  context: Context,
+  argv: readonly string[],
+  plan: (session: Session) => Promise<Wrappers | undefined>,
+): Promise<WrapperCommands | undefined> {
+  const { engine, world } = context;
+  const known = await engine.results.find<Digest>(keyOf(context, argv), world, {}, () => true, 'local');
+  if (known) return { digest: known.result, facts: known.facts };
+  const session = new Session(context);
+  try {
+    const found = await plan(session);
+    if (!found || session.unstable) return undefined;
+    await noteWrapperCommands(session, argv, found);
+    return world.wrapperCommands;
+  } catch (error) {
+    // The miss that follows meets the same obstacle, and reports it.
+    if (error instanceof Bypass) return undefined;
+    throw error;
+  } finally {
+    await session.close();
+  }
+}
