@@ -50,6 +50,12 @@ function section(title: string, counts: Record<string, number | string>): string
   return rows.length === 0 ? [] : ['', title, ...labelled(rows, '  ')];
 }
 
+function timeSaved(ms: number): string {
+  return ms < 0
+    ? `none: Kiln took ${formatDuration(-ms)} more CPU time than the plain compilers would have`
+    : `${formatDuration(ms)} of CPU time, net of Kiln's own`;
+}
+
 async function stats(options: JsonOption & { zero?: boolean }): Promise<void> {
   const settings = loadSettings(process.env, process.cwd());
   const store = new Store(settings.dir);
@@ -90,7 +96,7 @@ async function stats(options: JsonOption & { zero?: boolean }): Promise<void> {
   };
   report(options, data, () => [
     ...labelled([
-      ['Time saved', `${formatDuration(data.savedMs)} of compiler CPU time`],
+      ['Time saved', timeSaved(data.savedMs)],
       ['Hits', data.hits],
       ['Partial hits', data.partialHits],
       ['Misses', data.misses],

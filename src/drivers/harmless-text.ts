@@ -52,15 +52,19 @@ const ATTRIBUTE_PART = /\n#.*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|\w+|[(),;]/g;
 
 const bare = (name: string): string => name.replace(/^__|__$/g, '');
 
-/** Adds the names in the list that starts at `from`, and gives the offset of its end. */
+/** Adds the names in the list that starts at `from`, and in the lists within it. Gives the offset of its end. */
 function readAttributes(text: string, from: number, names: Set<string>): number {
   ATTRIBUTE_PART.lastIndex = from;
+  // The depth of parentheses at which each open list has its names.
+  const lists = [0];
   for (let depth = 0; depth >= 0; ) {
     const part = ATTRIBUTE_PART.exec(text)?.[0];
     if (part === undefined) return text.length;
     if (part === '(') depth += 1;
-    else if (part === ')') depth -= 1;
-    else if (depth === 0 && part !== ',' && part[0] !== '\n') names.add(part);
+    else if (part === ')') {
+      if (depth-- === lists.at(-1)) lists.pop();
+    } else if (bare(part) === 'attribute') lists.push(depth + 2);
+    else if (depth === lists.at(-1) && part !== ',' && part[0] !== '\n') names.add(part);
   }
   return ATTRIBUTE_PART.lastIndex;
 }
@@ -73,9 +77,9 @@ export function extensionsIn(text: string): Extensions {
     if (builtin !== undefined) builtins.add(builtin);
     else if (pragma !== undefined) pragmas.add(pragma);
     else if (scoped !== undefined) attributes.add(scoped);
-    // `[[using gnu: …]]`, and a list within a list, are not taken apart.
-    else if (use[0] !== '_' || use.endsWith(':') || index < listEnd) attributes.add(use.endsWith('::') ? '' : use);
-    else listEnd = readAttributes(text, index + use.length, attributes);
+    // `[[using gnu: …]]` is not taken apart.
+    else if (use.endsWith(':')) attributes.add(use);
+    else if (index >= listEnd) listEnd = readAttributes(text, index + use.length, attributes);
   }
   const unlistedBuiltin = [...builtins].some(
     (name) => !BUILTIN.test(name) && !/^(LINE|COLUMN|FILE|FILE_NAME|FUNCTION|source_location)$/.test(name),

@@ -13,7 +13,8 @@ export async function execute(session: Session, step: Step<unknown>): Promise<Ex
   const executed = await (step.portable && usesFarm(settings)
     ? (await engine.dispatcher()).run(task)
     : runLocally(task));
-  const { status, cpuMs, peakBytes } = executed.run;
+  const { status, cpuMs, tracerMs = 0, peakBytes } = executed.run;
+  if (session.request.recorder && !executed.farm) engine.journal.overhead.exclude(cpuMs + tracerMs);
   if (status === 0) engine.history.record(unit, step.name, { ms: cpuMs, bytes: peakBytes });
   return executed;
 }

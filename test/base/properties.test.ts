@@ -81,13 +81,17 @@ const code = fc.array(fc.constantFrom('int a;', 'int b;', '  f(1);', '#pragma un
 const digest = (text) => tokensOf(`# 1 "k.cu"\n${text}`, new Roots({})).digest;
 
 test('tokens ignore blank lines and line numbers, and nothing else', () => {
-  const gap = from('\n', '  \n', '# 7\n', '# 99 "k.cu"\n');
+  // Lines must still rise: which tokens share a line is part of the key.
+  const gap = fc.array(fc.constantFrom('\n', '  \n', '# LINE\n', '# LINE "k.cu"\n')).map((list) => list.join(''));
   check(code, code, gap, (lines, others, between) => {
     const text = lines.map((line) => `${line}\n`).join('');
-    expect(digest(lines.map((line) => `${between}${line}\n`).join(''))).toBe(digest(text));
+    expect(digest(lines.map((line, at) => `${between.replaceAll('LINE', 100 * (at + 1))}${line}\n`).join(''))).toBe(
+      digest(text),
+    );
     expect(digest(others.map((line) => `${line}\n`).join('')) === digest(text)).toBe(lines.join() === others.join());
     expect(digest(`${text}R"(${between}\n)"\n`)).not.toBe(digest(`${text}R"(${between}\n\n)"\n`));
     expect(digest(`# 1 "k.cu" 3\n${text}`)).not.toBe(digest(text));
+    expect(digest(`int c;\n# 1\nint d;\n${text}`)).not.toBe(digest(`int c;\nint d;\n${text}`));
   });
 });
 
@@ -150,7 +154,7 @@ test('requests and replies survive the socket, and a cut reply or report is neve
     expect(decodeReply(reply)).toMatchObject({ status: 3, stderr: Buffer.from(value) });
     expect(decodeReply(reply.subarray(0, cut % reply.length))).toBeUndefined();
     const report = Buffer.from(
-      `${['r', value, '-', 'E', 7, '/', argv.length, ...argv, 0, 'Z', 256, 1, 1].join('\0')}\0`,
+      `${['r', value, '-', 'E', 7, '/', '/bin/sh', argv.length, ...argv, 0, 'Z', 256, 1, 1].join('\0')}\0`,
     );
     expect(parseReport(report)).toMatchObject({ status: 1, accesses: [{ path: value }], programs: [{ argv }] });
     expect(parseReport(report.subarray(0, cut % report.length))).toBeUndefined();

@@ -133,24 +133,22 @@ test('the device link is cached, and survives a host edit', async () => {
 test('each edit runs only the steps that it must', async () => {
   const p = project();
   const ran = async (...architectures) => (await p.same(`nvcc -c k.cu ${gencode(...architectures)}`)).ran;
-  expect(await ran(80, 90)).toBe(6);
+  expect(await ran(80, 90)).toBe(8);
   p.edit('v.h', '#define', '// A comment.\n\n#define');
   expect(await ran(80, 90), 'comment').toBe(0);
   expect(await ran(90), 'architecture dropped').toBe(0);
-  expect(await ran(75, 90), 'architecture added: cicc and ptxas').toBe(2);
+  expect(await ran(75, 90), 'architecture added: cicc, NVVM and ptxas').toBe(3);
   p.edit('v.h', '3', '7');
-  expect(await ran(90), 'kernel edit: cudafe++, cicc and ptxas').toBe(3);
+  expect(await ran(90), 'kernel edit: cudafe++, cicc, NVVM and ptxas').toBe(4);
   p.edit('k.cu', 'return 1', 'return 2');
-  expect(await ran(90), 'first host edit: cudafe++, two probes and the host').toBe(4);
-  p.edit('k.cu', 'return 2', 'return 3');
-  expect(await ran(90), 'next host edit').toBe(3);
+  expect(await ran(90), 'host edit: cudafe++, cicc and the host').toBe(3);
 });
 
 test.each([
   ['KILN_TOKEN_KEYS', ['#include', '\n#include'], 3],
-  ['KILN_DETACH_HOST', ['/ V', '* V'], 4],
+  ['KILN_DETACH_HOST', ['/ V', '* V'], 5],
   ['KILN_CUT_OFF', ['return 1', 'return 2'], 3],
-])('%s=0 turns its lever off', async (name, [before, after], steps) => {
+])('%s=0 turns its optimisation off', async (name, [before, after], steps) => {
   const p = project();
   const env = { [name]: '0' };
   await p.kiln('nvcc -c k.cu', { env });

@@ -1,4 +1,4 @@
-// Every way that an input can change unseen. gcc stands in for all compilers: the tracer treats them alike.
+// The common ways in which an input changes, with gcc. inputs.test.ts and wrappers.test.ts have the others.
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { Launcher, until } from '../support/launcher.ts';
@@ -147,8 +147,8 @@ test('response files that include themselves are refused quickly, and the compil
 });
 
 test('KILN_RECACHE, KILN_READONLY, KILN_DISABLE and KILN_VERIFY', async () => {
-  const p = new Launcher({ 'a.c': 'int x = V;\n', 'my-gcc': '#!/bin/sh\nexec gcc -DV=$(printenv HIDDEN) "$@"\n' });
-  const how = async (env) => (await p.same('./my-gcc -c a.c', { env: { HIDDEN: '1', ...env } })).how;
+  const p = new Launcher({ 'a.c': 'int x = V;\n', 'my-gcc': '#!/bin/sh\nexec gcc -DV=$(umask) "$@"\n' });
+  const how = async (env) => (await p.same('./my-gcc -c a.c', { env })).how;
   expect([await how({ KILN_READONLY: '1' }), await how({}), await how({ KILN_READONLY: '1' })]).toEqual([
     'miss',
     'miss',
@@ -157,8 +157,8 @@ test('KILN_RECACHE, KILN_READONLY, KILN_DISABLE and KILN_VERIFY', async () => {
   expect([await how({ KILN_RECACHE: '1' }), await how({ KILN_DISABLE: '1' }), await how({ KILN_VERIFY: '1' })]).toEqual(
     ['miss', '', 'hit'],
   );
-  // A variable that a program reads behind the script's back is what verification is for.
-  const caught = await p.kiln('./my-gcc -c a.c', { env: { HIDDEN: '2', KILN_VERIFY: '1' } });
+  // An input that Kiln cannot watch is what verification is for.
+  const caught = await p.run(['sh', '-c', 'umask 11; exec "$0" ./my-gcc -c a.c', KILN], { env: { KILN_VERIFY: '1' } });
   expect(caught).toMatchObject({ status: 1, stderr: expect.stringContaining("not the plain compiler's") });
 });
 

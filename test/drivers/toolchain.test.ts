@@ -48,8 +48,7 @@ test('a binary that embeds its folder is identified without it', () => {
   const padded = (code) => (root) => `\x7fELF\0${`${root}/lib:${root}/lib64`.padEnd(400, '\0')}${code}`;
   expect(id('a', padded('x'))).toBe(id('longer', padded('x')));
   expect(id('a', padded('x'))).not.toBe(id('longer', padded('y')));
-  const rocm = (commit) => (root) =>
-    `\x7fELF\0${root}/lib\0offset ${root.length}\0(llvm-project roc-6.4.3 25224 ${commit.repeat(40)})\0`;
-  expect(id('a', rocm('1'))).toBe(id('longer', rocm('1')));
-  expect(id('a', rocm('1'))).not.toBe(id('longer', rocm('2')));
+  const rocm = (code) => padded(`(llvm-project roc-6.4.3 25224 ${'1'.repeat(40)})\0${code}`);
+  expect(id('a', rocm('x'))).toBe(id('longer', rocm('x')));
+  expect(id('a', rocm('x')), 'a patched build with the same version line').not.toBe(id('a', rocm('y')));
 });

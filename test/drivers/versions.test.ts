@@ -8,13 +8,13 @@ const KERNEL = '__global__ void k(float *x) { x[0] = x[1] / 3; }\nint launch(flo
 /** Compares each compile with the plain one, and gives how it was served and how many steps ran. */
 async function afterEachEdit(p, source, command, architecture) {
   const served = async (more = []) => {
-    const { how, ran } = await p.same([...command, '-MD', '-c', source, ...more], { env: { KILN_SNAPSHOTS: '0' } });
+    const { how, ran } = await p.same([...command, '-MD', '-c', source, ...more]);
     return `${how} ${ran}`;
   };
   const cold = await served();
   let again = '';
   const restored = await p.outcome(async () => {
-    const result = await p.served([...command, '-MD', '-c', source], { env: { KILN_SNAPSHOTS: '0' } });
+    const result = await p.served([...command, '-MD', '-c', source]);
     again = result.how;
     return result;
   });
@@ -29,13 +29,13 @@ test.each(['12.9', '13.2'])('nvcc %s', async (version) => {
   const p = new Launcher({ 'k.cu': KERNEL });
   const gencode = (number) => `-gencode=arch=compute_${number},code=sm_${number}`;
   expect((await p.run([nvccOf(version), '--version'])).stdout).toContain(`release ${version},`);
-  // The steps are cudafe++, cicc, ptxas and the host compile. After a host edit two probes stand in for the middle two.
+  // The steps are cudafe++, cicc, NVVM, ptxas and the host compile.
   expect(await afterEachEdit(p, 'k.cu', [nvccOf(version), gencode(90)], gencode(80))).toEqual({
-    cold: 'miss 4',
+    cold: 'miss 5',
     again: 'hit',
-    hostEdit: 'partial 4',
-    kernelEdit: 'partial 3',
-    architectureAdded: 'partial 2',
+    hostEdit: 'partial 3',
+    kernelEdit: 'partial 4',
+    architectureAdded: 'partial 3',
   });
 });
 

@@ -1,0 +1,162 @@
+// Every reader of outside text is linear in it, and what the keys leave out is only what they claim to.
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { Roots } from '../../src/base/roots.ts';
+import { computesWithNames } from '../../src/drivers/clang/positions.ts';
+import { expansionOf, leadingIncludes } from '../../src/drivers/clang/snapshot.ts';
+import { withoutComments } from '../../src/drivers/clang/sources.ts';
+import { exposureOf } from '../../src/drivers/harmless-options.ts';
+import { extensionsIn } from '../../src/drivers/harmless-text.ts';
+import { parseJobs } from '../../src/drivers/jobs.ts';
+import { splitOptions } from '../../src/drivers/nvcc/cicc.ts';
+import { parseNvccPlan } from '../../src/drivers/nvcc/plan.ts';
+import { headersOf, tokensOf } from '../../src/drivers/tokens.ts';
+import { quotedWords, shellWords } from '../../src/drivers/words.ts';
+import { Bypass } from '../../src/engine/bypass.ts';
+import { parseReport } from '../../src/engine/trace.ts';
+import { delegationOf } from '../../src/engine/wrappers.ts';
+
+const CODE = [
+  ...[
+    '\n',
+    ' ',
+    '\t',
+    '"',
+    "'",
+    '\\',
+    '(',
+    ')',
+    'x',
+    '/*',
+    '*/',
+    '//',
+    ':12:34',
+    '/project',
+    '#',
+    '# 1 "',
+    '" 1',
+    ' 3',
+  ],
+  ...['"XOR",(', 'R"(', 'R"a(', ')"', '# 7\n', '# 1 "a.h" 1\n', '#if 0\n', '#endif\n', '#pragma ', '#include <a>\n'],
+  ...['__attribute__((', 'gnu::', '__builtin_', '__PRETTY_FUNCTION__', '__assert_fail("", 1, '],
+  '__builtin_FILE (), __builtin_LINE (), __extension__ __PRETTY_FUNCTION__',
+];
+const PLAN = [
+  ...['\n', ' ', '"', "'", '\\', '$', '${', 'x', '=', ',', '-o ', '#$ ', '#$ A=$A', '#$ gcc -E ', '#$ ptxas '],
+  ...[
+    '"/t/tmpxft_1_0-2_k.ii" ',
+    '/t/',
+    'clang version ',
+    'warning: ',
+    'Configuration file: ',
+    '# HIP Object Generator',
+  ],
+];
+const REPORT = [
+  ...['r\0a\0-\0', 'E\x001\0/\0/bin/sh\x001\0sh\x000\0', 'E\x002\0/\0/bin/gcc\x001\0gcc\x000\0', 'E\0', '99999999\0'],
+  ...['F\x001\x002\0', 'F\x002\x001\0', 'Q\x001\x000\0', 'Q\x002\x000\0', 'U\0x\0', '\0'],
+];
+const roots = new Roots({ B: '/project' });
+
+const READERS = {
+  'preprocessed text': [
+    CODE,
+    (text) => {
+      tokensOf(text, roots, { startedAt: 0, dropSwitchedOff: true });
+      return [[...headersOf(text)], computesWithNames(text), expansionOf(text, 1)];
+    },
+  ],
+  'source text': [CODE, (text) => [withoutComments(text), leadingIncludes(text)]],
+  "nvcc's plan": [PLAN, (text) => parseNvccPlan(text, {}, '/t')],
+  "clang's plan": [PLAN, parseJobs],
+  'a command line': [PLAN, (text) => [exposureOf(quotedWords(text), 'nvcc'), shellWords(text, {})]],
+  'a trace': [
+    REPORT,
+    (text) => {
+      const trace = parseReport(Buffer.from(`${text}Z\x000\x000\x000\0`));
+      return trace && delegationOf(trace);
+    },
+  ],
+};
+
+function cpuMs(read, text) {
+  const before = process.cpuUsage();
+  try {
+    read(text);
+  } catch (error) {
+    if (!(error instanceof Bypass)) throw error;
+  }
+  const { user, system } = process.cpuUsage(before);
+  return (user + system) / 1000;
+}
+
+// This checks growth, not speed: 16 times the text takes a quadratic scan 256 times as long.
+test.each(Object.keys(READERS))('%s is read in linear time, without a crash', (name) => {
+  const [pieces, read] = READERS[name];
+  const some = (least) => fc.array(fc.constantFrom(...pieces), { minLength: least, maxLength: 3 });
+  const grows = (...parts) => {
+    const [start, repeated, end] = parts.map((part) => part.join(''));
+    const time = (bytes) => cpuMs(read, start + repeated.repeat(bytes / repeated.length) + end);
+    const linear = () => time(1 << 17) < 64 * time(1 << 13) + 100;
+    return linear() || linear();
+  };
+  const numRuns = Number(process.env.KILN_TEST_FUZZ_RUNS ?? 60);
+  fc.assert(fc.property(some(0), some(1), some(0), grows), { numRuns, endOnFailure: true });
+});
+
+const LINES = [
+  'int a;',
+  '\tf(1);',
+  's = "/* no";',
+  "c = '\"';",
+  'r = R"(// x)";',
+  '#define M \\\n  1',
+  'a /* in */ b;',
+];
+
+test('a source is the same without the comments that end its lines, and otherwise differs', () => {
+  const lines = fc.array(fc.constantFrom(...LINES), { minLength: 1 });
+  const ending = fc.constantFrom('\n', '\r\n', '\n\n', ' // "c\n', ' /* c\n d */\n', '\n// e \\\n f\n');
+  fc.assert(
+    fc.property(lines, lines, ending, (some, others, end) => {
+      const bare = withoutComments(some.join('\n'));
+      expect(withoutComments(some.map((line) => line + end).join(''))).toBe(bare);
+      expect(withoutComments(others.join('\n')) === bare).toBe(some.join() === others.join());
+    }),
+  );
+  expect(withoutComments('#define M \\\n\n1')).not.toBe(withoutComments('#define M \\\n1'));
+});
+
+test.each([
+  ['-O3 -std=c++17 -Wall -fPIC -DX=1 -I inc -MD -MF k.d --offload-arch=gfx942', 'none'],
+  ['-O2 -g', 'debug'],
+  ['-g -fsanitize=address', 'unknown'],
+  ['-fan-option-of-next-year', 'unknown'],
+  ['-Xclang -an-option-of-next-year', 'unknown'],
+  ['-Wa,-g', 'unknown'],
+])('what %s lets the output see: %s', (args, exposure) => {
+  expect(exposureOf(args.split(' '))).toBe(exposure);
+});
+
+test.each([
+  ['int a = __builtin_popcount(1); __attribute__((aligned(8), __unused__)) int b;\n#pragma unroll 4\n', false],
+  ['__attribute__((\n# 1 "a.h"\n__attribute__((noinline)))) void f();', false],
+  ['__attribute__((aligned(sizeof(int __attribute__((next_year)))))) int a;', true],
+  ['[[clang::annotate("a")]] int a;', true],
+  ['[[using gnu: cold]] void f();', true],
+  ['int a = __builtin_next_year();', true],
+  ['#pragma omp parallel\n', true],
+  ['#pragma clang diagnostic error "-Wdocumentation"\n', true],
+])('%j has an extension that is not listed: %s', (text, unlisted) => {
+  expect(extensionsIn(text).unlisted).toBe(unlisted);
+});
+
+test('cicc is split only under options that were compared', () => {
+  expect(splitOptions(['-arch', 'compute_80', '-ftz=1', '-prec_div=0']).back).toEqual([
+    '-libnvvm',
+    '-arch=compute_80',
+    '-ftz=1',
+    '-prec-div=0',
+  ]);
+  expect(splitOptions(['-arch', 'compute_80', '-kernel-params-are-restrict'])).toBeUndefined();
+});
