@@ -24,6 +24,7 @@ const { editsOf, twelveFiles } = await import('./launcher/compiles.mjs');
 const { memoryLimit } = await import('./launcher/memory-limit.mjs');
 const { PEERS } = await import('./launcher/rig.mjs');
 const { largeStore, manyClients } = await import('./launcher/scale.mjs');
+const { timeSaved } = await import('./launcher/time-saved.mjs');
 // The heavy file is for the farm's benchmark.
 const { 'cub-heavy': _, ...files } = (await import('./launcher/subjects.mjs')).subjects(
   `${root}/.tools/cutlass/include`,
@@ -40,6 +41,7 @@ const cases = {
           : editsOf(name, subject, tools, Number(values.rounds)),
     ]),
   ),
+  'time-saved': () => timeSaved(files, Number(values.rounds)),
   store: largeStore,
   clients: manyClients,
 };
