@@ -1,7 +1,9 @@
 // Fills kernel databases from a list.
 import { setMaxListeners } from 'node:events';
+import fs from 'node:fs';
+import path from 'node:path';
 import { loadSettings } from '../base/config.ts';
-import { errorMessage } from '../base/errors.ts';
+import { errorCode, errorMessage, InputError } from '../base/errors.ts';
 import { formatAmdTarget } from '../binary/amd-targets.ts';
 import { allowedCores } from '../engine/machine.ts';
 import { type Blob, type BlobCodec, withCodec } from './blob.ts';
@@ -83,6 +85,18 @@ async function makeBlob(
   return pack(recipe.unbundle ? elf : code);
 }
 
+/** A name that is taken is left alone. */
+function linkAliases({ file, aliases }: Planned): void {
+  for (const alias of aliases) {
+    try {
+      fs.symlinkSync(path.basename(file), alias);
+    } catch (error) {
+      if (errorCode(error) === 'EEXIST') continue;
+      throw new InputError(`cannot make the link ${alias} (${errorCode(error)}); name one file with --db FILE`);
+    }
+  }
+}
+
 async function fillAll(
   listFile: string,
   options: BuildOptions,
@@ -108,6 +122,7 @@ async function fillAll(
   const open = plans.map((plan) => {
     const database = new KernelDatabase(plan.file, options.replace ? 'replace' : 'keep');
     if (options.system) database.useRollbackJournal();
+    linkAliases(plan);
     const skipped = list.rows.length - plan.rows.length;
     const filled: Filled = {
       file: plan.file,

@@ -26,10 +26,31 @@ export function parseDevice(text: string): AmdTarget {
   return { processor, xnack: hasFeature(processor, 'xnack') ? xnack : undefined };
 }
 
-export function databaseName(device: AmdTarget, computeUnits: number, release: Release, system: boolean): string {
+/** `sramecc` is the part of the name that tells that feature's state, if any does. */
+export function databaseName(
+  device: AmdTarget,
+  computeUnits: number,
+  release: Release,
+  system: boolean,
+  sramecc = '',
+): string {
   const xnack = device.xnack === '+' && isAtLeast(release, 2, 10) ? '_xnack' : '';
   const units = computeUnits > 64 ? computeUnits.toString(16) : `_${computeUnits}`;
-  return `${device.processor}${xnack}${units}.${system ? 'kdb' : 'ukdb'}`;
+  return `${device.processor}${sramecc}${xnack}${units}.${system ? 'kdb' : 'ukdb'}`;
+}
+
+/**
+ * The ways in which this MIOpen may write the sramecc state of `arch` in a file's name, likeliest first.
+ * Until 3.4 it assumes each processor's usual state and writes nothing. During 3.5.1 it began to write `_nosramecc`
+ * for a gfx906 or gfx908 that reports the feature off. Some development revisions since write `_sramecc` for other
+ * processors that report it on. The version number does not tell these builds apart.
+ */
+export function srameccSpellings(arch: string, release: Release): [string, ...string[]] {
+  const { processor, sramecc } = parseAmdTarget(arch.toLowerCase());
+  const usuallyOn = processor === 'gfx906' || processor === 'gfx908';
+  if (!isAtLeast(release, 3, 5) || sramecc !== (usuallyOn ? '-' : '+')) return [''];
+  if (!usuallyOn) return ['', '_sramecc'];
+  return isAtLeast(release, 3, 6) ? ['_nosramecc', ''] : ['', '_nosramecc'];
 }
 
 /** NFS, SMB, SMB2, CIFS, Coda, OCFS2, AFS, Lustre and Ceph, by the magic numbers of `statfs`. */

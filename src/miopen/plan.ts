@@ -3,7 +3,7 @@ import path from 'node:path';
 import { InputError } from '../base/errors.ts';
 import { type Environment, statOf } from '../base/files.ts';
 import type { AmdTarget } from '../binary/amd-targets.ts';
-import { databaseFolder, databaseName, parseDevice } from './device.ts';
+import { databaseFolder, databaseName, parseDevice, srameccSpellings } from './device.ts';
 import type { Installation } from './installation.ts';
 import { deviceOfKey, type KernelList, type Row } from './row.ts';
 
@@ -18,30 +18,36 @@ export interface Destinations {
 
 export interface Planned {
   file: string;
+  /** Other names under which MIOpen may look for the file, in the same folder. */
+  aliases: string[];
   device: AmdTarget;
   rows: Row[];
 }
 
-function fileFor(
+function filesFor(
   wanted: Destinations,
   at: number,
   device: AmdTarget,
   installation: Installation,
   env: Environment,
-): string {
+): Pick<Planned, 'file' | 'aliases'> {
   const { arch, cus = [], db, system = false } = wanted;
   if (db !== undefined && !db.endsWith('/') && !statOf(db)?.isDirectory()) {
-    if (arch.length === 1) return db;
+    if (arch.length === 1) return { file: path.resolve(db), aliases: [] };
     throw new InputError(`--db ${db} is one file, but each architecture needs its own; name a folder, ending in /`);
   }
   const units = cus.length === 1 ? cus[0] : cus.length === arch.length ? cus[at] : undefined;
   if (units === undefined) {
     throw new InputError("the file's name holds the GPU's compute units; give --cus N, or one N for each --arch");
   }
-  return path.join(
-    db ?? databaseFolder(installation, system, env),
-    databaseName(device, units, installation.release, system),
-  );
+  const { release } = installation;
+  const folder = db ?? databaseFolder(installation, system, env);
+  const named = (sramecc: string): string =>
+    path.resolve(folder, databaseName(device, units, release, system, sramecc));
+  const spellings = srameccSpellings(arch[at] ?? '', release);
+  // A database that is already there under a name with sramecc shows which name this MIOpen uses.
+  const spelling = spellings.find((one) => one && statOf(named(one), false)?.isFile()) ?? spellings[0];
+  return { file: named(spelling), aliases: spellings.filter((one) => one !== spelling).map(named) };
 }
 
 /** A log's keys are for the GPU that it was made on: another GPU would be given other options. */
@@ -65,11 +71,12 @@ export function planBuild(
   env: Environment,
 ): Planned[] {
   const planned = wanted.arch.map(parseDevice).map((device, at) => ({
-    file: path.resolve(fileFor(wanted, at, device, installation, env)),
+    ...filesFor(wanted, at, device, installation, env),
     device,
     rows: rowsFor(listFile, list, device),
   }));
   const shared = planned.find(({ file }, at) => planned.findIndex((other) => other.file === file) !== at);
   if (shared) throw new InputError(`two of ${wanted.arch.join(', ')} share ${shared.file}; name only one of them`);
-  return planned;
+  const isFree = (alias: string): boolean => planned.every(({ file }) => file !== alias);
+  return planned.map((plan) => ({ ...plan, aliases: plan.aliases.filter(isFree) }));
 }
