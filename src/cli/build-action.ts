@@ -5,6 +5,7 @@ import { isInside, writeAtomically } from '../base/files.ts';
 import { parseDuration } from '../base/units.ts';
 import type { BuildOptions, BuildResult } from '../build/api.ts';
 import { build } from '../build/build.ts';
+import { censored } from '../build/censor.ts';
 import { shellWord } from '../build/export/make.ts';
 import { openProject, parseJobs } from '../build/project.ts';
 import { traceOf } from '../build/trace.ts';
@@ -44,14 +45,15 @@ function finish(flags: Flags, progress: Progress, result: BuildResult): void {
     for (const { command, label } of steps) progress.print(command.map(shellWord).join(' ') || `# embed ${label}`);
   }
   if (flags.timings) progress.print(timingsOf(result));
-  if (flags.trace) writeAtomically(path.resolve(flags.trace), JSON.stringify(traceOf(steps)));
+  if (flags.trace) writeAtomically(path.resolve(flags.trace), JSON.stringify(traceOf(censored(result).steps)));
   const made = outputs.filter(({ state }) => state !== 'failed' && state !== 'skipped');
   const lacking = `${outputs.length - made.length} of ${outputs.length} outputs not built`;
   if (!ok) progress.print(`kiln: ${failures.length} ${failures.length === 1 ? 'failure' : 'failures'}; ${lacking}`);
   const shown = flags.dryRun ? made.filter(({ state }) => state === 'planned') : made;
   printResult(
     flags,
-    result,
+    // A dry run's commands are there to be run.
+    flags.json && !flags.dryRun ? censored(result) : result,
     shown.map((output) => output.path),
   );
   process.exitCode = ok ? 0 : 1;

@@ -2,16 +2,17 @@
 import { errorMessage, InputError } from '../base/errors.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
+import { Censor } from '../engine/record/secrets.ts';
 import type { Request } from '../engine/session.ts';
 import type { Declined } from './compile.ts';
 
-export function decline(engine: Engine, { argv, signal, recorder }: Request, error: unknown): Declined {
+export function decline(engine: Engine, { argv, env, signal, recorder }: Request, error: unknown): Declined {
   if (signal.aborted) return { reason: 'interrupted' };
   const reason =
     error instanceof Bypass ? error.reason : error instanceof InputError ? 'bad settings' : 'an error in Kiln';
   recorder?.declined(error);
   engine.counters.add(reason === 'the compile failed' ? 'failures' : `bypass: ${reason}`);
-  engine.log(`${argv.join(' ').slice(0, 500)}\n  ${error instanceof Bypass ? error.message : (error as Error).stack}`);
+  engine.log(new Censor(env).call(argv, error instanceof Bypass ? error.message : String((error as Error).stack)));
   return error instanceof InputError
     ? { reason, warning: `kiln: ${errorMessage(error)}. Compiling without the cache.\n` }
     : { reason };

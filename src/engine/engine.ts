@@ -1,17 +1,17 @@
 // Everything that requests on one store share.
-import fs from 'node:fs';
 import { settledOrAborted } from '../base/aborts.ts';
 import type { Digest } from '../base/digest.ts';
-import { statOf } from '../base/files.ts';
 import type { NativeFinder } from '../base/install.ts';
 import { type Settings, usesFarm } from '../base/settings.ts';
 import { Counters } from '../store/counters.ts';
+import { appendToLog } from '../store/log.ts';
 import { Store } from '../store/store.ts';
 import type { Dispatcher } from './farm/dispatch.ts';
 import { FileCache } from './file-cache.ts';
 import { History } from './history.ts';
 import { allowedCores, allowedMemory } from './machine.ts';
 import { Journal } from './record/journal.ts';
+import { Censor } from './record/secrets.ts';
 import { Results } from './results.ts';
 import { type Budget, Scheduler } from './scheduler.ts';
 
@@ -88,16 +88,9 @@ export class Engine {
     }
   }
 
-  /** Notes why a call was not cached, in a file that is started afresh at 1 MiB. */
+  /** Notes why a call was not cached. Text from a request must already have passed that request's `Censor`. */
   log(text: string): void {
-    const file = `${this.store.dir}/bypass.log`;
-    try {
-      fs.writeFileSync(file, `${new Date().toISOString()} ${text}\n`, {
-        flag: (statOf(file)?.size ?? 0) > 1 << 20 ? 'w' : 'a',
-      });
-    } catch {
-      // The store is read-only or gone.
-    }
+    appendToLog(this.store.dir, new Censor(process.env).text(text));
   }
 
   /** Stores what it can. A full or read-only store must not fail a build. */

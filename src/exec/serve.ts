@@ -8,6 +8,7 @@ import { asBytes, Roots } from '../base/roots.ts';
 import type { Compiled } from '../drivers/compile.ts';
 import type { Engine } from '../engine/engine.ts';
 import { type Facts, World } from '../engine/facts.ts';
+import { Censor } from '../engine/record/secrets.ts';
 import type { Request } from '../engine/session.ts';
 import { rootsOf, spellingsOf } from './key.ts';
 import { restoreOutputs, wouldRemoveFiles } from './restore.ts';
@@ -128,7 +129,7 @@ export async function serveExec(engine: Engine, request: Request): Promise<Compi
     }
     return restored;
   } catch (error) {
-    engine.log(`exec ${request.argv[0]?.slice(0, 500)}\n  ${errorMessage(error)}`);
+    engine.log(new Censor(request.env).call(['exec', ...request.argv], errorMessage(error)));
     return answer(1, '', asBytes(errorMessage(error)));
   }
 }
