@@ -13,6 +13,7 @@ import { Lru } from '../base/lru.ts';
 import { temporaryIn } from '../base/temporary.ts';
 import { PIECE_BYTES, readBlob, writeBlob } from './blob-format.ts';
 import { type Fill, receiveBlob } from './receive.ts';
+import { Writes } from './writes.ts';
 
 export type Area = 'blobs' | 'entries';
 
@@ -51,6 +52,7 @@ export class Store {
   #promised = new Lru<Digest, () => Promise<boolean>>(MAX_PROMISES);
   /** Content that was unpacked to check it, and is about to be read. */
   readonly #justReceived = new Lru<Digest, Uint8Array[]>(JUST_RECEIVED_BYTES);
+  readonly writes = new Writes();
 
   constructor(readonly dir: string) {
     this.root = path.join(dir, 'v1');
@@ -135,7 +137,7 @@ export class Store {
   async receive(digest: Digest, fill: Fill): Promise<'stored' | 'absent' | 'damaged'> {
     const temporary = this.#temporary();
     try {
-      const received = await receiveBlob(temporary, digest, fill);
+      const received = await this.writes.track(() => receiveBlob(temporary, digest, fill));
       if (typeof received === 'string') return received;
       const file = this.fileOf('blobs', digest);
       makeFolder(path.dirname(file));
@@ -151,12 +153,12 @@ export class Store {
   }
 
   putFile(digest: Digest, file: string): Promise<void> {
-    return this.#put(digest, piecesOf(file, PIECE_BYTES));
+    return this.writes.track(() => this.#put(digest, piecesOf(file, PIECE_BYTES)));
   }
 
   async putBytes(data: Uint8Array): Promise<Digest> {
     const digest = digestOf(data);
-    await this.#put(digest, slices(data));
+    await this.writes.track(() => this.#put(digest, slices(data)));
     return digest;
   }
 

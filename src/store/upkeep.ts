@@ -4,6 +4,8 @@ import { setImmediate as breathe } from 'node:timers/promises';
 import { isDigest } from '../base/digest.ts';
 import { listIfPresent, readIfPresent, statOf, writeAtomically } from '../base/files.ts';
 import { noteEviction } from './evictions.ts';
+import { discardUncensoredLog } from './log.ts';
+import { bytesOf, findOversize } from './oversize.ts';
 import { type Area, diskSpace, type Store } from './store.ts';
 
 export interface Limits {
@@ -16,7 +18,7 @@ export interface Usage {
   bytes: number;
 }
 
-interface StoredFile {
+export interface StoredFile {
   area: Area;
   name: string;
   bytes: number;
@@ -67,6 +69,8 @@ async function sweep(folder: string, age: number): Promise<void> {
 }
 
 export async function clean(store: Store, limits: Limits): Promise<{ removed: Usage; kept: Usage }> {
+  const startedAt = performance.now();
+  discardUncensoredLog(store.dir);
   await sweep(`${store.root}/tmp`, HOUR_MS);
   // The programs of a version still in use are compiled again in a moment.
   await sweep(`${store.dir}/native`, 30 * 24 * HOUR_MS);
@@ -77,18 +81,27 @@ export async function clean(store: Store, limits: Limits): Promise<{ removed: Us
   for (const file of files) file.usedAt = now - Math.abs(now - file.usedAt);
   files.sort((a, b) => b.usedAt - a.usedAt);
 
-  const total = files.reduce((sum, file) => sum + file.bytes, 0);
-  const room = limits.max_size > 0 && total > limits.max_size ? limits.max_size * EVICT_DOWN_TO : total;
+  const isFull = (some: StoredFile[]): boolean => limits.max_size > 0 && bytesOf(some) > limits.max_size;
+  const target = limits.max_size * EVICT_DOWN_TO;
+  const { oversize, unfinished } = isFull(files)
+    ? await findOversize(store, files, target, startedAt)
+    : { oversize: new Set<StoredFile>(), unfinished: new Set<StoredFile>() };
+  const others = files.filter((file) => !oversize.has(file) && !unfinished.has(file));
+  let room = isFull(others) ? target : Number.POSITIVE_INFINITY;
   const oldest = limits.max_age > 0 ? Date.now() - limits.max_age : 0;
+  const outOfRoom = new Set(oversize);
+  for (const file of others) {
+    room -= file.bytes;
+    if (room < 0) outOfRoom.add(file);
+  }
   const kept = { files: 0, bytes: 0 };
   const removed = { files: 0, bytes: 0 };
-  let evicting = false;
   for (const file of files) {
-    evicting ||= file.usedAt < oldest || kept.bytes + file.bytes > room;
+    const evicting = file.usedAt < oldest || outOfRoom.has(file);
     count(evicting && (await remove(store.fileOf(file.area, file.name))) ? removed : kept, file);
   }
   writeUsage(store, { bytes: kept.bytes, cleanedAt: Date.now() });
-  noteEviction(store, limits.max_size, room < total ? files.slice(kept.files) : []);
+  noteEviction(store, limits.max_size, [...outOfRoom]);
   return { removed, kept };
 }
 
@@ -113,6 +126,7 @@ export async function clear(store: Store): Promise<Usage> {
     count(usage, file);
   }
   await remove(`${store.root}/usage.json`);
+  discardUncensoredLog(store.dir);
   return usage;
 }
 
@@ -143,6 +157,7 @@ function readUsage(store: Store): UsageNote {
  * or a day has gone by. Writers that race can lose an update; the next cleaning corrects it.
  */
 export async function cleanIfDue(store: Store, limits: Limits): Promise<void> {
+  discardUncensoredLog(store.dir);
   if (store.added === 0) return;
   const note = readUsage(store);
   note.bytes += store.added;

@@ -1,0 +1,61 @@
+// Finds the results that would not fit even in an empty store. They are the newest files, so eviction
+// in order of last use would remove every other result for them, and then remove them too.
+import { setImmediate as breathe } from 'node:timers/promises';
+import type { Digest } from '../base/digest.ts';
+import { type Candidate, digestsIn, isPortable } from './candidates.ts';
+import type { Store } from './store.ts';
+import type { StoredFile } from './upkeep.ts';
+
+/** Blobs without an entry that were used this lately count as one result: a read-only hit, or an interrupted save. */
+const RECENT_MS = 600_000;
+const ENTRIES_PER_TURN = 256;
+
+export const bytesOf = (files: readonly StoredFile[]): number => files.reduce((sum, { bytes }) => sum + bytes, 0);
+
+/** An entry is a list of results, or one record. Gives the digests in each, and the blobs that it cannot do without. */
+function resultsIn(entry: unknown): { digests: Set<Digest>; required: Digest[] }[] {
+  return [entry].flat().map((result) => {
+    const required = isPortable(result) ? result.blobs : [];
+    const facts = (result as Partial<Candidate> | undefined)?.facts ?? [];
+    return { digests: digestsIn(result, new Set(required.concat(facts))), required };
+  });
+}
+
+/**
+ * `oversize`: files larger than `room`, and the blobs that only results larger than `room` need.
+ * `unfinished`: blobs of results that this process was still writing after `startedAt`, whose size is not yet known.
+ */
+export async function findOversize(
+  store: Store,
+  files: readonly StoredFile[],
+  room: number,
+  startedAt: number,
+): Promise<{ oversize: Set<StoredFile>; unfinished: Set<StoredFile> }> {
+  const blobs = new Map(files.filter(({ area }) => area === 'blobs').map((file) => [file.name, file]));
+  const unnamed = new Set(blobs.values());
+  const oversize = new Set<StoredFile>();
+  const needed = new Set<StoredFile>();
+  for (const [at, entry] of files.filter(({ area }) => area === 'entries').entries()) {
+    if (at % ENTRIES_PER_TURN === 0) await breathe();
+    for (const { digests, required } of resultsIn(store.readEntry(entry.name, false))) {
+      const own = [...digests].flatMap((digest) => blobs.get(digest) ?? []);
+      const fits = entry.bytes + bytesOf(own) <= room;
+      // What is left of an evicted result may look small. It says nothing about the blobs that it names.
+      if (fits && !required.every((digest) => blobs.has(digest))) continue;
+      for (const file of own) {
+        unnamed.delete(file);
+        (fits ? needed : oversize).add(file);
+      }
+    }
+  }
+  for (const file of needed) oversize.delete(file);
+
+  const seriesStart = store.writes.seriesStart(startedAt);
+  const unfinished = new Set([...unnamed].filter(({ usedAt }) => usedAt >= seriesStart));
+  for (const file of files) if (file.bytes > room && !unfinished.has(file)) oversize.add(file);
+  const recent = [...unnamed].filter(
+    (file) => Date.now() - file.usedAt < RECENT_MS && !unfinished.has(file) && !oversize.has(file),
+  );
+  if (bytesOf(recent) > room) for (const file of recent) oversize.add(file);
+  return { oversize, unfinished };
+}
