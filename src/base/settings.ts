@@ -89,8 +89,12 @@ export const SETTINGS = {
   remote: secret(
     "Shared caches, as URLs, nearest first. Unset, sccache's and ccache's variables count; `none` is none.",
   ),
-  remote_password: secret('The password for a Redis cache, or an HTTP one with a user, whose URL has none.'),
-  remote_token: secret('The bearer token for an HTTP or gRPC cache whose URL has no credentials.'),
+  remote_password: secret(
+    'The password for one cache of `KILN_REMOTE`: Redis, or HTTP with a user. `?use_password` on a URL says which.',
+  ),
+  remote_token: secret(
+    'The bearer token for one HTTP or gRPC cache of `KILN_REMOTE`. `?use_token` on a URL says which.',
+  ),
   remote_timeout: personal(
     TIMEOUT,
     1000,

@@ -1,18 +1,19 @@
 // Whether the build farm answers, and really compiles with this machine's first compiler.
-import { readIfPresent } from '../base/files.ts';
 import { variableOf } from '../base/settings.ts';
 import { executorOf } from '../engine/farm/executor.ts';
+import { firstLogged } from '../store/log.ts';
 import type { Fault } from '../store/remote/backend.ts';
 import { type Examination, type Finding, failed, ok, warning } from './check.ts';
 import type { Candidate } from './compilers.ts';
 import { unanswered } from './remotes.ts';
 import { KILN, type Run, trials, writeSample } from './trial.ts';
 
-const PASSED_ON = ['executor', 'executor_token', 'executor_platform', 'executor_image', 'executor_tools'] as const;
+const PASSED_ON = ['executor', 'executor_platform', 'executor_image', 'executor_tools'] as const;
 
-async function tryFarm({ settings, scratch }: Examination, compiler: Candidate, run: Run): Promise<Finding> {
+async function tryFarm({ settings, env, scratch }: Examination, compiler: Candidate, run: Run): Promise<Finding> {
   const { problem } = await run([KILN, ...writeSample(compiler, scratch)], {
     ...Object.fromEntries(PASSED_ON.map((name) => [variableOf(name), settings[name]])),
+    KILN_EXECUTOR_TOKEN: executorOf(settings, env)?.location.options.token,
     KILN_EXECUTOR_MODE: 'remote-first',
     KILN_EXECUTOR_MIN_TIME: '0s',
     KILN_RECACHE: '1',
@@ -21,7 +22,7 @@ async function tryFarm({ settings, scratch }: Examination, compiler: Candidate, 
   const { farm } = JSON.parse((await run([KILN, 'stats', '--zero', '--json'])).stdout);
   const [reason] = Object.keys(farm.keptLocal);
   if (farm.steps > 0 && !reason) return ok(`it ran ${farm.steps} of the steps of ${compiler.file}`);
-  const example = readIfPresent(`${scratch}/store/bypass.log`)?.toString().split('\n')[0]?.replace(/^\S+ /, '');
+  const example = firstLogged(`${scratch}/store`);
   const cure = farm.errors['other tools']
     ? "give the workers this machine's compilers, or set KILN_EXECUTOR_TOOLS=send"
     : 'check that KILN_EXECUTOR_PLATFORM matches a worker; docs/farm.md says what workers need';
@@ -30,6 +31,12 @@ async function tryFarm({ settings, scratch }: Examination, compiler: Candidate, 
 
 export async function* checkExecutor(examination: Examination): AsyncGenerator<Finding> {
   const executor = executorOf(examination.settings, examination.env);
+  const { executor: url, executor_token: token } = examination.settings;
+  if (token && url?.trim() !== 'none' && executor?.location.options.token !== token) {
+    const reason = executor ? `it is not for ${executor.location.label}` : 'no build farm is set';
+    const cure = 'unset it, or set it beside a KILN_EXECUTOR whose URL has no credentials';
+    yield warning(`KILN_EXECUTOR_TOKEN is not used: ${reason}`, cure);
+  }
   if (!executor) return yield ok('no build farm is set');
   const farm = new (await import('../engine/farm/farm.ts')).Farm(executor);
   try {

@@ -2,7 +2,7 @@
 import type { Environment } from '../base/files.ts';
 import type { Settings } from '../base/settings.ts';
 import type { Fault } from '../store/remote/backend.ts';
-import { locationsOf } from '../store/remote/configure.ts';
+import { remotesOf } from '../store/remote/configure.ts';
 import { Link, PATIENCE } from '../store/remote/link.ts';
 import type { Location } from '../store/remote/location.ts';
 import { type Examination, type Finding, failed, ok, warning } from './check.ts';
@@ -24,11 +24,13 @@ export async function problemWith(
 }
 
 export async function checkRemotes({ settings, env, counts }: Examination): Promise<Finding[]> {
-  const locations = locationsOf(settings, env);
-  if (locations.length === 0) return [ok('no shared cache is set')];
-  const findings = await Promise.all(
+  const { locations, unused } = remotesOf(settings, env);
+  const warnings = unused.map(({ problem, cure }) => warning(problem, cure));
+  if (locations.length === 0) return warnings.length > 0 ? warnings : [ok('no shared cache is set')];
+  const answers = await Promise.all(
     locations.map(async (location) => (await problemWith(location, settings, env)) ?? ok(`${location.label} answers`)),
   );
+  const findings = [...answers, ...warnings];
   // Writing is not tried, so only past builds can show that it fails.
   const dropped = counts.get('remote uploads dropped');
   return dropped ? [...findings, warning(`${dropped} uploads were given up`, 'kiln stats shows the errors')] : findings;

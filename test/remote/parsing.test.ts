@@ -78,7 +78,7 @@ describe('the variables of sccache and ccache', () => {
     [{ SCCACHE_REDIS_CLUSTER_ENDPOINTS: 'redis://a:1,redis://b' }, ['redis://a:1?cluster&node=b:6379']],
     [
       { SCCACHE_BUCKET: 'b', SCCACHE_ENDPOINT: 'h:9', SCCACHE_REGION: 'auto', SCCACHE_S3_NO_CREDENTIALS: 'true' },
-      ['s3://b?endpoint=https://h:9&region=auto&anonymous'],
+      ['s3://b?endpoint=http://h:9&region=auto&anonymous'],
     ],
     [{ SCCACHE_WEBDAV_ENDPOINT: 'https://h/d', SCCACHE_WEBDAV_TOKEN: 't' }, ['https://h/d?token=t']],
     [{ SCCACHE_BUCKET: 'b', SCCACHE_REDIS: 'redis://h' }, ['s3://b']],

@@ -2,6 +2,7 @@
 import { InputError } from '../../base/errors.ts';
 import type { Environment } from '../../base/files.ts';
 import { type Settings, usesFarm } from '../../base/settings.ts';
+import { executorTokenIsFor } from '../../store/remote/credentials.ts';
 import { type Location, parseLocation } from '../../store/remote/location.ts';
 
 export interface Property {
@@ -36,7 +37,7 @@ export function executorOf(settings: Settings, env: Environment): Executor | und
   if (!/^grpcs?:\/\//i.test(url))
     throw new InputError(`${place} is not the URL of a build farm; write grpc://HOST:PORT or grpcs://HOST:PORT`);
   const location = parseLocation(url, place);
-  if (token && !location.password) location.options.token ??= token;
+  if (token && !location.password && executorTokenIsFor(location, env)) location.options.token ??= token;
   const platform = parsePlatform(settings.executor_platform ?? '');
   if (image) platform.push({ name: 'container-image', value: image.includes('://') ? image : `docker://${image}` });
   const workerTools = (settings.executor_tools ?? (image ? 'worker' : 'send')) === 'worker';

@@ -1,27 +1,50 @@
 // Which shared caches a request uses. The server answers many environments, so each request's own decides.
+import { InputError } from '../../base/errors.ts';
 import type { Environment } from '../../base/files.ts';
 import type { Settings } from '../../base/settings.ts';
-import { inheritedLocations } from './inherited.ts';
+import { ccacheCaches } from './ccache.ts';
+import { type Unused, withCredentials } from './credentials.ts';
 import { type Location, parseLocations } from './location.ts';
-import { maySetRemote } from './variables.ts';
+import { sccacheCaches } from './sccache.ts';
 
-/** The separate credentials go only where the URL has none, and to a cache of the kind that takes them. */
-function withCredentials(location: Location, { remote_password, remote_token }: Settings): Location {
-  const { kind, user, password, options } = location;
-  if (password || options.token) return location;
-  if (remote_password && (kind === 'redis' || (kind === 'http' && user)))
-    return { ...location, password: remote_password };
-  const takesToken = kind === 'http' || kind === 'reapi';
-  return remote_token && takesToken ? { ...location, options: { ...options, token: remote_token } } : location;
+export interface Remotes {
+  /** Nearest first. */
+  locations: Location[];
+  /** Caches and credentials that are set but left out, for `kiln doctor`. */
+  unused: Unused[];
+}
+
+/** These variables were set for another program, so one that Kiln cannot use is left out and is no error. */
+function inherited(readers: (() => Location)[]): Remotes {
+  const remotes: Remotes = { locations: [], unused: [] };
+  for (const read of readers) {
+    try {
+      remotes.locations.push(read());
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      const cure =
+        'set KILN_REMOTE to a Redis, S3, HTTP, gRPC or folder cache, or to none; the local store still works';
+      remotes.unused.push({ problem: error.message, cure });
+    }
+  }
+  return remotes;
+}
+
+export function remotesOf(settings: Settings, env: Environment): Remotes {
+  const { remote } = settings;
+  if (remote?.trim() === 'none') return { locations: [], unused: [] };
+  const place = env.KILN_REMOTE ? 'KILN_REMOTE' : '~/.config/kiln/config.toml: remote';
+  const own = withCredentials(parseLocations(remote ?? '', place), settings, env);
+  if (remote !== undefined) return own;
+  const sccache = inherited(sccacheCaches(env));
+  const ccache = inherited(ccacheCaches(env));
+  const { locations } = sccache.locations.length > 0 ? sccache : ccache;
+  return { locations, unused: [...sccache.unused, ...ccache.unused, ...own.unused] };
 }
 
 /** Nearest first. */
 export function locationsOf(settings: Settings, env: Environment): Location[] {
-  const { remote } = settings;
-  if (!maySetRemote(settings, env)) return [];
-  const place = env.KILN_REMOTE ? 'KILN_REMOTE' : '~/.config/kiln/config.toml: remote';
-  const locations = remote === undefined ? inheritedLocations(env) : parseLocations(remote, place);
-  return locations.map((location) => withCredentials(location, settings));
+  return remotesOf(settings, env).locations;
 }
 
 /** Servers and libraries sometimes repeat what they were sent. */

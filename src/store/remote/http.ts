@@ -1,7 +1,7 @@
 // Any server that answers GET, HEAD and PUT. Folders are made with MKCOL where WebDAV asks for that.
 import type { OutgoingHttpHeaders } from 'node:http';
 import { digestOf } from '../../base/digest.ts';
-import type { Backend, Payload, Sink, Watch } from './backend.ts';
+import { type Backend, Fault, type Payload, type Sink, type Watch } from './backend.ts';
 import { headersOf } from './headers.ts';
 import { type Location, prefixOf } from './location.ts';
 import { encodePath, refusal, WebClient, type WebReply } from './web.ts';
@@ -12,12 +12,15 @@ const NO_PARENT = [403, 404, 409];
 
 export class HttpBackend implements Backend {
   readonly #client: WebClient;
+  /** For other servers that a redirect leads to: it has no client certificate. */
+  readonly #anonymous: WebClient;
   readonly #headers: OutgoingHttpHeaders;
   readonly #origin: string;
 
   constructor(private readonly location: Location) {
     const { tls, host, port, options } = location;
     this.#client = new WebClient(options);
+    this.#anonymous = new WebClient({ ca: options.ca });
     this.#headers = headersOf(location);
     this.#origin = `${tls ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}${port ? `:${port}` : ''}`;
   }
@@ -48,6 +51,7 @@ export class HttpBackend implements Backend {
 
   close(): void {
     this.#client.close();
+    this.#anonymous.close();
   }
 
   #urlOf(name: string): URL {
@@ -68,13 +72,16 @@ export class HttpBackend implements Backend {
     const { origin } = url;
     for (let redirects = 0; ; redirects++) {
       // Credentials are for the server that the user named, not for wherever it points.
-      const headers = url.origin === origin ? this.#headers : {};
-      const reply = await this.#client.send({ method, url, headers, sink }, watch);
+      const [client, headers] = url.origin === origin ? [this.#client, this.#headers] : [this.#anonymous, {}];
+      const reply = await client.send({ method, url, headers, sink }, watch);
       const { status } = reply;
       if (status === 200) return true;
       if ([204, 404, 410].includes(status) || (method === 'HEAD' && [405, 501].includes(status))) return false;
       if (!reply.headers.location || status >= 400 || redirects === MAX_REDIRECTS) throw refusal(reply);
-      url = new URL(reply.headers.location, url);
+      const next = new URL(reply.headers.location, url);
+      if (url.protocol === 'https:' && next.protocol !== 'https:')
+        throw new Fault('failed', 'it redirects from https to a URL without TLS, which is not followed');
+      url = next;
     }
   }
 

@@ -37,6 +37,12 @@ export interface Options {
   region?: string;
   anonymous?: boolean;
   virtual_host?: boolean;
+  /** The value of S3's x-amz-server-side-encryption header. */
+  sse?: string;
+  sse_kms_key?: string;
+  /** Whether KILN_REMOTE_PASSWORD and KILN_REMOTE_TOKEN are for this cache (credentials.ts). */
+  use_password?: boolean;
+  use_token?: boolean;
   token?: string;
   header?: string[];
   layout?: string;
@@ -64,6 +70,10 @@ const OPTIONS: Record<keyof Options, Row> = {
   region: [['s3'], matching(/^[\w-]+$/), 'a name such as eu-west-1'],
   anonymous: flag(['s3']),
   virtual_host: flag(['s3']),
+  sse: [['s3'], matching(/^(AES256|aws:kms|aws:kms:dsse)$/), 'AES256, aws:kms or aws:kms:dsse'],
+  sse_kms_key: [['s3'], matching(/^[!-~]+$/), "a KMS key's ID, alias or ARN"],
+  use_password: flag(['redis', 'http']),
+  use_token: flag(['http', 'reapi']),
   token: [['http', 'reapi'], matching(/^[ -~]+$/), 'printable text'],
   header: [['http', 'reapi'], matching(/^[\w-]+[:=][ -~]*$/), 'NAME:VALUE'],
   layout: [['http'], matching(/^(subdirs|flat|bazel)$/), 'subdirs, flat or bazel'],

@@ -4,7 +4,7 @@ import type { Environment } from '../../base/files.ts';
 import { AwsCredentials, type Keys } from './aws-credentials.ts';
 import { type Backend, Fault, type Payload, payloadOf, type Sink, type Watch } from './backend.ts';
 import { withDeadline } from './deadline.ts';
-import { type Location, prefixOf } from './location.ts';
+import { type Location, type Options, prefixOf } from './location.ts';
 import { encodePath, refusal, WebClient, type WebReply } from './web.ts';
 
 const PART_BYTES = 16 << 20;
@@ -14,6 +14,7 @@ interface Call {
   query?: string;
   body?: Payload;
   sink?: Sink;
+  headers?: Record<string, string>;
 }
 
 const element = (name: string, xml: string): string => new RegExp(`<${name}>([^<]*)<`).exec(xml)?.[1] ?? '';
@@ -24,6 +25,13 @@ function faultOf(reply: WebReply): Fault {
   const { kind, message } = refusal(reply, code || undefined);
   const refined = /Quota|StorageFull|TooLarge/.test(code) ? 'full' : /Token/.test(code) ? 'denied' : kind;
   return new Fault(refined, message, code === 'AccessDenied');
+}
+
+/** For the request that creates an object. S3 refuses these headers on reads and on an upload's parts. */
+function encryptionHeaders({ sse, sse_kms_key: key }: Options): Record<string, string> {
+  const header = 'x-amz-server-side-encryption';
+  if (key) return { [header]: sse ?? 'aws:kms', [`${header}-aws-kms-key-id`]: key };
+  return sse ? { [header]: sse } : {};
 }
 
 export class S3Backend implements Backend {
@@ -65,8 +73,10 @@ export class S3Backend implements Backend {
   }
 
   async put(name: string, body: Payload, watch: Watch): Promise<void> {
-    if (body.size <= PART_BYTES) return void (await this.#must('PUT', name, { body }, watch));
-    const started = await this.#must('POST', name, { query: 'uploads=', body: payloadOf(Buffer.alloc(0)) }, watch);
+    const creation = { headers: encryptionHeaders(this.location.options), body };
+    if (body.size <= PART_BYTES) return void (await this.#must('PUT', name, creation, watch));
+    const opening = { ...creation, query: 'uploads=', body: payloadOf(Buffer.alloc(0)) };
+    const started = await this.#must('POST', name, opening, watch);
     const query = `uploadId=${encodeURIComponent(element('UploadId', started.text))}`;
     try {
       const parts: string[] = [];
@@ -121,7 +131,7 @@ export class S3Backend implements Backend {
     const region = this.#region;
     const url = this.#urlOf(name, query);
     // Readers check every digest, so hashing the body once more for the signature would add nothing.
-    const unsigned = { 'X-Amz-Content-Sha256': 'UNSIGNED-PAYLOAD' };
+    const unsigned = { ...call.headers, 'X-Amz-Content-Sha256': 'UNSIGNED-PAYLOAD' };
     const target = { service: 's3', region, method, host: url.host, path: url.pathname + url.search };
     const headers = (keys && aws4.sign({ ...target, headers: unsigned }, keys).headers) ?? {};
     const reply = await this.#client.send({ method, url, headers, body, sink }, watch);

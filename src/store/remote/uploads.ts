@@ -80,7 +80,8 @@ export class Uploads {
     this.#sending.set(upload.key, upload);
     const outcome = await this.send(upload).catch((error: unknown) => error);
     const again = outcome instanceof Fault && !/denied|full/.test(outcome.kind) && attempts < MAX_ATTEMPTS;
-    if (again) await sleep(RETRY_PAUSE_MS * attempts);
+    // The jitter keeps the machines that a server has throttled from all trying again at once.
+    if (again) await sleep(RETRY_PAUSE_MS * attempts * (1 + Math.random()));
     // `finish` has given up on it, and counted it.
     if (this.#sending.get(upload.key) !== upload) return;
     this.#sending.delete(upload.key);

@@ -10,7 +10,7 @@ export const CREDENTIAL_VARIABLE =
 export const SECRET_NAME =
   /(token|secret|passw(or)?d|passphrase|credentials?|(api|access|private|team|license)[-_]?key|[-_](key|auth|pass))$/i;
 
-/** Each names a cache (inherited.ts). */
+/** Each names a cache that Kiln can use (sccache.ts, ccache.ts). */
 const INHERITED = [
   'SCCACHE_REDIS',
   'SCCACHE_REDIS_ENDPOINT',
