@@ -49,6 +49,7 @@ function introduce({ recorder }: Request, args: readonly string[]): void {
   if (!recorder) return;
   const at = args.findLastIndex((arg) => OUTPUT_OPTION.test(arg));
   const named = args[at]?.replace(OUTPUT_OPTION, '') || (at < 0 ? undefined : args[at + 1]);
+  recorder.args = args;
   [recorder.source] = likelySources(args);
   const implied = args.includes('-c') && recorder.source ? `${path.parse(recorder.source).name}.o` : undefined;
   recorder.outputs = [named ?? implied ?? []].flat();

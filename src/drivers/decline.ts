@@ -12,7 +12,8 @@ export function decline(engine: Engine, { argv, env, signal, recorder }: Request
     error instanceof Bypass ? error.reason : error instanceof InputError ? 'bad settings' : 'an error in Kiln';
   recorder?.declined(error);
   engine.counters.add(reason === 'the compile failed' ? 'failures' : `bypass: ${reason}`);
-  engine.log(new Censor(env).call(argv, error instanceof Bypass ? error.message : String((error as Error).stack)));
+  const detail = error instanceof Bypass ? error.message : String((error as Error).stack);
+  engine.log(new Censor(env, recorder?.args).call(argv, detail));
   return error instanceof InputError
     ? { reason, warning: `kiln: ${errorMessage(error)}. Compiling without the cache.\n` }
     : { reason };

@@ -81,6 +81,7 @@ test('no log, record, report or trace holds a secret', async () => {
   const p = new Machine(
     {
       'k.c': 'int k;\n',
+      'flags.rsp': '-DAPI_KEY=Zq7x_file\n',
       'bad.c': 'int k = API_KEY;\n',
       'kiln.toml':
         '[targets.k]\nkind = "static"\noutput = "k.a"\nsources = ["bad.c"]\nflags = ["-DAPI_KEY=Zq7x_build"]\n',
@@ -93,6 +94,7 @@ test('no log, record, report or trace holds a secret', async () => {
   await p.kiln(`gcc -c k.c ${flags}`);
   await p.kiln(`gcc -c k.c ${flags}2`);
   expect((await p.kiln(`gcc -c bad.c ${flags}`)).stderr).toContain('Zq7x_macro');
+  expect((await p.kiln('gcc -c bad.c @flags.rsp')).stderr).toContain('Zq7x_file');
   await p.kiln(['exec', '--in', 'k.c', '--out', 'o', '--', 'sh', '-c', 'touch o', '--token', 'Zq7x_exec']);
   expect(p.read('o')).toBe('');
   const reports = [await p.kiln('why k.o'), await p.kiln('why --json'), await p.kiln('report --json')];

@@ -22,6 +22,8 @@ export type Ending = { status: number; messages?: string; stderr?: string } | { 
 
 const MAX_CAUSES = 20;
 const MAX_TEXT = 2000;
+/** More than is kept, since hiding secrets can shorten a message. */
+const MAX_SCANNED = 4 * MAX_TEXT;
 const MAX_OUTPUTS = 20;
 const OF_FILES = /^(source|header|input|appeared|link|listing|tool)$/;
 
@@ -35,6 +37,8 @@ export class Recorder {
   source: string | undefined;
   outputs: readonly string[] = [];
   parts: string[] | undefined;
+  /** The arguments with response files expanded, whose secrets messages may repeat. */
+  args: readonly string[] = [];
   keyed: Keyed | undefined;
   /** Names what the call makes, from one build to the next. By default, its first output does. */
   slot: string | undefined;
@@ -160,8 +164,9 @@ export class Recorder {
     const steps = this.steps.entries.map(({ record, search }) => {
       return record.where === 'shared' ? { ...record, receivedBytes: this.#received(search?.lookup) } : record;
     });
-    const censor = new Censor(request.env);
-    const safe = (text = ''): string | undefined => cut(censor.text(stripVTControlCharacters(text))) || undefined;
+    const censor = new Censor(request.env, this.args);
+    const safe = (text = ''): string | undefined =>
+      cut(censor.text(stripVTControlCharacters(text).slice(0, MAX_SCANNED))) || undefined;
     const command = cut(censor.words(request.argv.slice(0, MAX_TEXT)).join(' '));
     const detail = safe(this.#detail);
     if ('reason' in ending && ending.reason !== 'the compile failed')
@@ -210,7 +215,8 @@ export class Recorder {
   #whyNotStored(): string | undefined {
     const [first] = this.steps.entries;
     if (!this.keyed || this.#stored) return undefined;
-    const reason = this.notStored && cut(new Censor(this.request.env).text(this.notStored));
+    const reason =
+      this.notStored && cut(new Censor(this.request.env, [...this.request.argv, ...this.args]).text(this.notStored));
     return reason ?? (this.kind === 'kernel' ? first?.notStored : REFUSED);
   }
 

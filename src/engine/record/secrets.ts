@@ -51,11 +51,13 @@ function cutCopyOf(value: string, text: string): Span[] {
 export class Censor {
   readonly #values = new Set<string>();
 
-  constructor(env: Environment) {
+  /** The secrets in `env` and `args` are hidden wherever they appear. */
+  constructor(env: Environment, args: readonly string[] = []) {
     for (const [name, value = ''] of Object.entries(env)) {
       if (isSecretName(name, value) || (CREDENTIAL_VARIABLE.test(name) && !CACHE_VARIABLE.test(name))) this.#add(value);
       else if (value.includes('://') || /FLAGS$/.test(name)) this.#learn(value);
     }
+    this.#learnWords(args);
   }
 
   /** A message, which may have been cut short. */
@@ -66,7 +68,20 @@ export class Censor {
 
   /** A command's arguments. The secrets in them are hidden in later messages too, as compilers repeat them. */
   words(words: readonly string[]): string[] {
-    const found = words.map((word, at): Span[] => {
+    const found = this.#learnWords(words);
+    const values = [...this.#values];
+    return words.map((word, at) => hide(word, [...(found[at] ?? []), ...values.flatMap((one) => copiesOf(one, word))]));
+  }
+
+  /** A command and what went wrong with it, for the log. */
+  call(argv: readonly string[], detail: string): string {
+    const command = this.words(argv).join(' ').slice(0, LONGEST_LOGGED_COMMAND);
+    return `${command}\n  ${this.text(detail.slice(0, LONGEST_LOGGED_DETAIL))}`;
+  }
+
+  /** Like `#learn`, for each argument of a command. */
+  #learnWords(words: readonly string[]): Span[][] {
+    return words.map((word, at): Span[] => {
       if (isSecretArgument(words[at - 1] ?? '', word)) {
         this.#addSpelled(word);
         return [[0, word.length]];
@@ -78,14 +93,6 @@ export class Censor {
       this.#addSpelled(word.slice(start));
       return [...spans, [start, word.length]];
     });
-    const values = [...this.#values];
-    return words.map((word, at) => hide(word, [...(found[at] ?? []), ...values.flatMap((one) => copiesOf(one, word))]));
-  }
-
-  /** A command and what went wrong with it, for the log. */
-  call(argv: readonly string[], detail: string): string {
-    const command = this.words(argv).join(' ').slice(0, LONGEST_LOGGED_COMMAND);
-    return `${command}\n  ${this.text(detail.slice(0, LONGEST_LOGGED_DETAIL))}`;
   }
 
   /** Finds the secrets in `text` by their syntax, and remembers their values. */
