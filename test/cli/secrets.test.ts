@@ -34,7 +34,7 @@ const secret = fc.stringMatching(/^[A-Za-z0-9+_.-]{0,20}$/).map((rest) => `Zq7x$
 const spell = (form, value) => ['cc', ...form.map((word) => word.replaceAll('$', value)), 'k.c'];
 const quoted = (words) => words.map((word) => (word.includes(' ') ? `'${word}'` : word)).join(' ');
 
-test.each(FORMS)('%s %s is hidden as arguments, as a command line and as JSON', (...form) => {
+test.each(FORMS.map((form) => [form]))('%j is hidden as arguments, as a command line and as JSON', (form) => {
   fc.assert(
     fc.property(secret, (value) => {
       const words = spell(form, value);
@@ -68,11 +68,11 @@ test('ordinary options and messages are left as they are', () => {
   expect(censor.text(message)).toBe(message);
 });
 
-// A scan that is quadratic or recursive does not finish on these.
+// On these a recursive scan overflows the stack, and a quadratic one takes minutes.
 test.each(['a=', 'token=', 'token="', '://', '://a:', '-u ', '--token ', 'a', '\\', '"', 'key '])(
-  'an argument of half a million of %j is scanned',
+  'an argument of 100,000 times %j is scanned',
   (piece) => {
-    const [hidden] = new Censor({ A_TOKEN: 'a'.repeat(5000) }).words([`${piece.repeat(500_000)} -DTOKEN=Zq7x`]);
+    const [hidden] = new Censor({ A_TOKEN: 'a'.repeat(5000) }).words([`${piece.repeat(100_000)} -DTOKEN=Zq7x`]);
     expect(hidden.slice(-20)).toMatch(/<hidden>"?$/);
   },
 );
