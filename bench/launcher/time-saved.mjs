@@ -25,7 +25,13 @@ function errors(plain, kiln, subject, count) {
       const text = subject.text.replace('HOST_VALUE', host).replace('KERNEL_VALUE', at);
       for (const [side, rig] of [plain, kiln].entries()) {
         rig.write({ [file]: text.replaceAll('scale', `scale${at}`), 'shared.h': `${comment}enum { kFactor = 2 };\n` });
-        totals[side] += rig.run([...rig.launcher, ...subject.command, ...subject.architectures.slice(0, 2), '-c', file]);
+        totals[side] += rig.run([
+          ...rig.launcher,
+          ...subject.command,
+          ...subject.architectures.slice(0, 2),
+          '-c',
+          file,
+        ]);
       }
     }
     const reported = kiln.kilnJson('stats', '--zero').savedMs / 1000;
@@ -34,13 +40,23 @@ function errors(plain, kiln, subject, count) {
 }
 
 export async function timeSaved(files, rounds) {
-  const subjects = { '100 C files': [C_FILE, 100], '4 CUDA': [files['nvcc-small'], 4], '4 HIP': [files['hip-small'], 4] };
+  const subjects = {
+    '100 C files': [C_FILE, 100],
+    '4 CUDA': [files['nvcc-small'], 4],
+    '4 HIP': [files['hip-small'], 4],
+  };
   const rows = [];
   for (const [name, [subject, count]] of Object.entries(subjects)) {
     const samples = [];
     for (let round = 0; round < rounds; round++)
-      samples.push(await Rig.use('plain', 1, (plain) => Rig.use('kiln', 1, (kiln) => errors(plain, kiln, subject, count))));
+      samples.push(
+        await Rig.use('plain', 1, (plain) => Rig.use('kiln', 1, (kiln) => errors(plain, kiln, subject, count))),
+      );
     rows.push([name, ...Object.keys(BUILDS).map((_, at) => median(samples.map((one) => one[at])).toFixed(3))]);
   }
-  printTable("Error of the reported time saved, as a share of the plain build's time", ['', ...Object.keys(BUILDS)], rows);
+  printTable(
+    "Error of the reported time saved, as a share of the plain build's time",
+    ['', ...Object.keys(BUILDS)],
+    rows,
+  );
 }

@@ -18,6 +18,10 @@ export function asBytes(text: string): string {
   return Buffer.from(text).toString('latin1');
 }
 
+export function asText(bytes: string): string {
+  return Buffer.from(bytes, 'latin1').toString();
+}
+
 class Spellings {
   readonly #marks = new Map<string, string>();
   readonly #folders = new Map<string, string>();

@@ -1,7 +1,9 @@
 // Runs a gcc or clang front-end job as a preprocessor, to learn what its pass depends on.
+
 import fs from 'node:fs';
 import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
+import { asText } from '../base/roots.ts';
 import { eachFact, type Facts } from '../engine/facts.ts';
 import type { Session } from '../engine/session.ts';
 import type { Portable, StepResult } from '../engine/step.ts';
@@ -91,7 +93,7 @@ export function preprocessJob(
       const { clang, leadingLines } = options;
       const scanned = await scanText(session, file(TEXT), { startedAt, clang, leadingLines, digest: true });
       const { tokens, main, headers } = scanned;
-      const factOf = (name: string): string => `file:${roots.text.mask(Buffer.from(name, 'latin1').toString())}`;
+      const factOf = (name: string): string => `file:${roots.text.mask(asText(name))}`;
       const named = [{ file: main, system: false }, ...headers].map(
         ({ file, system }) => [factOf(file), system] as const,
       );

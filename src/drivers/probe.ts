@@ -1,5 +1,7 @@
 // Asks a driver for its plan, and finds the real driver behind any wrappers.
+
 import type { Environment } from '../base/files.ts';
+import { asText } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { PlainCost } from '../engine/record/recorder.ts';
 import type { Call } from './driver.ts';
@@ -30,9 +32,8 @@ export async function probe({ session, argv }: Call, flags: string[]): Promise<P
   const args = expandResponseFiles(driver.argv.slice(1), cwd).filter((arg) => !flags.includes(arg));
   const refused = uncacheableOption(args);
   if (refused) throw new Bypass(...refused);
-  const text = (bytes: string): string => Buffer.from(bytes, 'latin1').toString();
   return {
-    ...{ stdout: text(run.stdout), stderr: text(run.stderr), cpuMs: run.cpuMs, reused: false },
+    ...{ stdout: asText(run.stdout), stderr: asText(run.stderr), cpuMs: run.cpuMs, reused: false },
     ...{ args, env: driver.env, temporary, nested, wrappers, predicts },
     replayable: onlyStarts && driver === compilers.at(-1) && driver.cwd === cwd,
   };

@@ -1,7 +1,9 @@
 // Compiles that are cached as one piece: the command runs unchanged, and its trace gives the facts.
+
 import fs from 'node:fs';
 import { stripVTControlCharacters } from 'node:util';
 import { fileHolds, statOf, under } from '../base/files.ts';
+import { asText } from '../base/roots.ts';
 import { usesFarm } from '../base/settings.ts';
 import { hasCompressedSections, strongSymbols } from '../binary/object-file.ts';
 import { artifactOf, type Output } from '../engine/artifact.ts';
@@ -100,7 +102,8 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][],
   const passes = await checks;
   const { status, stdout, stderr, cpuMs } = compiled;
   const ended = { status, stdout, stderr, cpuMs, reused: false, inPlace: true };
-  if (status !== 0 && !blamesTheSource(status, stderr)) throw new Bypass('the compile failed', stderr.slice(0, 300));
+  if (status !== 0 && !blamesTheSource(status, stderr))
+    throw new Bypass('the compile failed', asText(stderr).slice(0, 300));
   if (status !== 0) return { ...ended, outputs: [] };
   if (!writes.every((file) => fs.existsSync(file))) {
     session.unstable = 'unfamiliar plan';

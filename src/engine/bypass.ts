@@ -1,3 +1,5 @@
+import { asText } from '../base/roots.ts';
+
 /** Ends a request in favour of the plain compiler. The reason is counted; the detail explains this one case. */
 export class Bypass extends Error {
   override readonly name = 'Bypass';
@@ -13,7 +15,7 @@ export class Bypass extends Error {
 /** A tool that was killed, perhaps for a full disk, says nothing of its input. The plain tool has the last word. */
 export function bypassIfCutShort({ status, stderr }: { status: number; stderr: string }): void {
   if (status > 128 || (status !== 0 && /\bsignal\b|unable to execute command/.test(stderr)))
-    throw new Bypass('a tool was killed', stderr.slice(0, 300));
+    throw new Bypass('a tool was killed', asText(stderr).slice(0, 300));
 }
 
 /**

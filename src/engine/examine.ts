@@ -1,6 +1,8 @@
 // Turns a finished run into a step's result: its outputs, and the facts under which they are right.
+
 import fs from 'node:fs';
 import { fileHolds } from '../base/files.ts';
+import { asText } from '../base/roots.ts';
 import { artifactOf } from './artifact.ts';
 import { Bypass, Redo } from './bypass.ts';
 import type { Facts, World } from './facts.ts';
@@ -32,7 +34,8 @@ export async function examine<Notes>(
   const { world } = context;
   const { key, outputs = [], writes = [] } = step;
   const { status, stdout, stderr, cpuMs } = run;
-  if (status !== 0 && !step.mayFail) throw new Bypass('the compile failed', `${step.name}: ${stderr.slice(0, 300)}`);
+  if (status !== 0 && !step.mayFail)
+    throw new Bypass('the compile failed', `${step.name}: ${asText(stderr).slice(0, 300)}`);
   const { wrapped, compilers } = delegationOf(run);
   const compilerFrom = compilers.at(-1)?.from;
   const { facts, strays, ...observed } = observe(world, run, {

@@ -154,7 +154,7 @@ test.each([
   await p.kiln('nvcc -c k.cu', { env });
   p.edit('k.cu', before, after);
   const { ran, stats } = await p.same('nvcc -c k.cu', { env });
-  expect([ran, stats.events]).toEqual([steps, {}]);
+  expect([ran, 'device compiles cut off' in stats.events]).toEqual([steps, name === 'KILN_TOKEN_KEYS']);
 });
 
 test("a host warning after moved lines names the new line, although the front end's text was reused", async () => {

@@ -1,8 +1,10 @@
 // Runs one step of a build on the engine, and hands back a receipt for it.
+
 import fs from 'node:fs';
 import { loadSettings } from '../../base/config.ts';
 import { digestOfRecord } from '../../base/digest.ts';
 import { statOf, under } from '../../base/files.ts';
+import { asText } from '../../base/roots.ts';
 import { compile, type Declined, prepare } from '../../drivers/compile.ts';
 import type { Messages } from '../../drivers/driver.ts';
 import { findLayout } from '../../drivers/layout.ts';
@@ -24,7 +26,7 @@ import { isOnDisk, plainWorld, receiptFor } from './receipts.ts';
 /** Linking a larger file again is quicker than unpacking it, and it would evict much else. */
 const LARGEST_STORED = 1 << 30;
 
-const textOf = ({ stdout, stderr }: Messages): string => Buffer.from(stdout + stderr, 'latin1').toString();
+const textOf = ({ stdout, stderr }: Messages): string => asText(stdout + stderr);
 
 /** Whether a stored result holds now, and if its output is the file on disk, the answer that says so. */
 async function lookUp(context: Context, key: string, output: string): Promise<{ stored: boolean; current?: Stepped }> {

@@ -1,10 +1,12 @@
 // Follows one call through the engine, and hands its record to the journal. It never throws.
+
 import path from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
 import { loadSettings } from '../../base/config.ts';
 import type { Digest } from '../../base/digest.ts';
 import { errorMessage } from '../../base/errors.ts';
 import { statOf } from '../../base/files.ts';
+import { asText } from '../../base/roots.ts';
 import { SETTINGS } from '../../base/settings.ts';
 import { Bypass } from '../bypass.ts';
 import type { Engine } from '../engine.ts';
@@ -202,8 +204,7 @@ export class Recorder {
         causes: [{ kind: 'bypass', subject: ending.reason, detail }],
         steps,
       };
-    const messages =
-      'status' in ending ? safe(ending.messages ?? Buffer.from(ending.stderr ?? '', 'latin1').toString()) : detail;
+    const messages = 'status' in ending ? safe(ending.messages ?? asText(ending.stderr ?? '')) : detail;
     if (!succeeded) return { ...call, outcome: 'failed', command, messages, causes: [{ kind: 'failed' }], steps };
     const reused = this.#built?.reused ?? steps.some(({ where }) => where === 'store' || where === 'shared');
     const outcome = !reused ? 'miss' : kind === 'kernel' ? 'hit' : 'partial';
