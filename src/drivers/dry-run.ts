@@ -8,6 +8,7 @@ import type { Environment } from '../base/files.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { displayOf, keyedVariables } from '../engine/environment.ts';
 import { eachFact, type Facts, type WrapperCommands } from '../engine/facts.ts';
+import { PRELOAD } from '../engine/local.ts';
 import { type Context, Session } from '../engine/session.ts';
 import { KEY_VERSION } from '../engine/step-key.ts';
 import type { Finished, Started } from '../engine/trace.ts';
@@ -65,7 +66,7 @@ export async function dryRun(
         [started.executable, started.cwd, ...started.argv.filter((arg) => !flags.includes(arg))].map((word) =>
           roots.text.mask(word),
         ),
-        keyedVariables(started.env, roots, true),
+        keyedVariables(started.env, roots, true).filter((variable) => variable !== `LD_PRELOAD=${PRELOAD}`),
         displayOf(started.env, undefined) !== displayOf(env, undefined) && displayOf(started.env, undefined),
       ]),
     );

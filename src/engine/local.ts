@@ -25,7 +25,7 @@ export interface Executed {
 /** A compiler named in a plan may itself be a link to Kiln or to another cache. */
 const NO_NESTED_CACHE = { KILN_DISABLE: '1', CCACHE_DISABLE: '1' };
 
-const PRELOAD = `${path.dirname(HERE)}/kiln-realpath.so`;
+export const PRELOAD = `${path.dirname(HERE)}/kiln-realpath.so`;
 
 /** Makes a fresh folder that holds the step's inputs, and gives the real path of its `HERE`. */
 export function layOut({ session, inputs }: Task): string {
