@@ -2,36 +2,122 @@
 import path from 'node:path';
 import { isInside } from '../base/files.ts';
 import type { RecordedCall } from '../engine/record/format.ts';
+import { ancestryOf, driversOf } from './driver-scripts.ts';
 
 /** Calls with no build tool above them are one build while they follow each other this closely. */
 const GAP_MS = 3000;
 
 export const endOf = ({ at, ms }: RecordedCall): number => at + ms;
 
-interface Run {
-  calls: RecordedCall[];
-  end: number;
-  outputs: Set<string>;
+/** One run of a build tool, or one call that no build tool made. */
+type Command = [RecordedCall, ...RecordedCall[]];
+
+const isToolRun = ([{ origin }]: Command): boolean => origin.tool !== undefined;
+const isLink = ([{ origin, causes, notStored }]: Command): boolean =>
+  !origin.tool && (notStored === 'links' || causes.some(({ subject }) => subject === 'links'));
+const productsOf = (command: Command): string[] => command.flatMap(({ outputs, source }) => outputs[0] ?? source ?? []);
+
+class Build {
+  readonly commands: Command[] = [];
+  readonly products = new Set<string>();
+  end = 0;
+
+  constructor(commands: Command[]) {
+    for (const command of commands) this.add(command);
+  }
+
+  add(command: Command): void {
+    this.commands.push(command);
+    for (const product of productsOf(command)) this.products.add(product);
+    for (const call of command) this.end = Math.max(this.end, endOf(call));
+  }
+
+  /** A build makes each file once. */
+  hasMadeAny(products: Iterable<string>): boolean {
+    return [...products].some((product) => this.products.has(product));
+  }
 }
 
-/** `calls` are in order of their start. The builds are in order of their end. */
-export function buildsIn(calls: readonly RecordedCall[]): RecordedCall[][] {
-  const runs: Run[] = [];
-  const open = new Map<string, Run>();
+function commandsIn(calls: readonly RecordedCall[]): Command[] {
+  const commands = new Map<string | RecordedCall, Command>();
   for (const call of calls) {
-    const [output = call.source] = call.outputs;
-    let run = open.get(call.origin.id);
-    const moved = run && (call.at - run.end > GAP_MS || (output !== undefined && run.outputs.has(output)));
-    if (!run || (moved && !call.origin.tool)) {
-      run = { calls: [], end: 0, outputs: new Set() };
-      runs.push(run);
-      open.set(call.origin.id, run);
-    }
-    run.calls.push(call);
-    run.end = Math.max(run.end, endOf(call));
-    if (output !== undefined) run.outputs.add(output);
+    const key = call.origin.tool ? call.origin.id : call;
+    const command = commands.get(key);
+    if (command) command.push(call);
+    else commands.set(key, [call]);
   }
-  return runs.sort((a, b) => a.end - b.end).map((run) => run.calls);
+  return [...commands.values()];
+}
+
+/** A driver script starts a new build when it makes a file again. */
+function buildsOfDriver(commands: Command[]): Build[] {
+  const builds: Build[] = [];
+  let build = new Build([]);
+  for (const command of commands) {
+    if (build.hasMadeAny(productsOf(command))) {
+      // The build tools that ran since the script's last call of its own made the inputs of this link.
+      const lastOwn = isLink(command) ? build.commands.findLastIndex((one) => !isToolRun(one)) : -1;
+      const kept = lastOwn < 0 ? build.commands.length : lastOwn + 1;
+      builds.push(new Build(build.commands.slice(0, kept)));
+      build = new Build(build.commands.slice(kept));
+    }
+    build.add(command);
+  }
+  return [...builds, build];
+}
+
+/** The last of `builds`, as far back as each ran under the same script as `link` and made a file that it names. */
+function buildsLinkedBy(link: Command, builds: readonly Build[]): Build[] {
+  const [{ command = '', cwd, origin }] = link;
+  const inputs = command.split(' ').map((word) => path.resolve(cwd, word));
+  const { ancestors } = ancestryOf(origin);
+  const sameScript = ([call]: Command): boolean =>
+    ancestryOf(call.origin).ancestors.some((id) => ancestors.includes(id));
+  const made = new Set(productsOf(link));
+  const linked: Build[] = [];
+  for (let at = builds.length - 1; at >= 0; at--) {
+    const build = builds[at] as Build;
+    if (!build.hasMadeAny(inputs) || build.hasMadeAny(made) || !build.commands.every(sameScript)) break;
+    for (const product of build.products) made.add(product);
+    linked.unshift(build);
+  }
+  return linked.some(({ commands }) => commands.some(isToolRun)) ? linked : [];
+}
+
+function buildsWithoutDriver(commands: Command[]): Build[] {
+  const builds: Build[] = [];
+  const ofSession = new Map<string, Build>();
+  for (const command of commands) {
+    const [{ origin, at }] = command;
+    const linked = isLink(command) ? buildsLinkedBy(command, builds) : [];
+    const open = ofSession.get(origin.id);
+    if (linked.length > 0) {
+      builds.splice(-linked.length, linked.length, new Build([...linked.flatMap((one) => one.commands), command]));
+      ofSession.clear();
+    } else if (open && at - open.end <= GAP_MS && !open.hasMadeAny(productsOf(command))) open.add(command);
+    else {
+      const build = new Build([command]);
+      builds.push(build);
+      ofSession.set(origin.id, build);
+    }
+  }
+  return builds;
+}
+
+/** `calls` are in order of their start, and so are each build's. The builds are in order of their end. */
+export function buildsIn(calls: readonly RecordedCall[]): RecordedCall[][] {
+  const driverOf = driversOf(calls);
+  const byDriver = new Map<string | undefined, Command[]>();
+  for (const command of commandsIn(calls)) {
+    const driver = driverOf(command[0]);
+    const commands = byDriver.get(driver);
+    if (commands) commands.push(command);
+    else byDriver.set(driver, [command]);
+  }
+  return [...byDriver]
+    .flatMap(([driver, commands]) => (driver ? buildsOfDriver(commands) : buildsWithoutDriver(commands)))
+    .sort((a, b) => a.end - b.end)
+    .map(({ commands }) => commands.flat().sort((a, b) => a.at - b.at));
 }
 
 /** The latest call that made or compiled a file. Failing its path, the end of a path will do. */

@@ -1,5 +1,7 @@
 // What /proc tells of a client: the build that it belongs to, and when it ends.
 
+import fs from 'node:fs';
+import path from 'node:path';
 import { Lru } from '../../base/lru.ts';
 import { type RunningProcess, runningProcess } from '../../base/processes.ts';
 import type { Origin } from './format.ts';
@@ -7,7 +9,18 @@ import type { Origin } from './format.ts';
 /** Unlike a pid, the id is not used again. */
 type Process = RunningProcess & { id: string };
 
-const BUILD_TOOL = /^(g?make|ninja(-build)?|samu|n2|cmake|meson|scons|bazel|xmake|cargo|pip[\d.]*|uv)$/;
+/** Recorded with an origin, so that src/report/spans.ts can find the script that drives a build. */
+export interface Ancestry {
+  /** The ids of the build tool, else the client, and of its ancestors below any interactive shell. Nearest first. */
+  ancestors: string[];
+  /** How many of them may have issued the command: those up to the first that does more than pass a command on. */
+  callers: number;
+}
+
+const BUILD_TOOL = /^(g?make|ninja(-build)?|samu|n2|cmake|meson|scons|bazel|xmake|cargo|pip[\d.]*|uv|setup\.py)$/;
+const SHELL = /^((ba|da|a|z|m?k|t?c)?sh|fish)$/;
+const COMMAND_RUNNER = /^(env|time|timeout|nice|xargs|flock|ccache)$/;
+const MAX_ANCESTORS = 8;
 const POLL_MS = 40;
 const MAX_WATCHED = 1024;
 
@@ -16,29 +29,103 @@ function processOf(pid: number): Process | undefined {
   return running && { ...running, id: `${pid}.${running.startedAt}` };
 }
 
+/** Takes an id from an `Ancestry`. */
+export const isRunning = (id: string): boolean => processOf(Number.parseInt(id, 10))?.id === id;
+
+/** Empty once the process has ended. */
+function argumentsOf({ pid }: Process): string[] {
+  try {
+    return fs.readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0').slice(1, -1);
+  } catch {
+    return [];
+  }
+}
+
+function readsTerminal({ pid }: Process): boolean {
+  try {
+    return /^\/dev\/(pts|tty)/.test(fs.readlinkSync(`/proc/${pid}/fd/0`));
+  } catch {
+    return false;
+  }
+}
+
+/** Python's build tools run under the interpreter's name. */
+function buildToolOf(process: Process): string | undefined {
+  if (BUILD_TOOL.test(process.name)) return process.name;
+  if (!process.name.startsWith('python')) return undefined;
+  const script = path.basename(argumentsOf(process).find((arg) => !arg.startsWith('-')) ?? '');
+  return BUILD_TOOL.test(script) ? script : undefined;
+}
+
+function isInteractiveShell(process: Process): boolean {
+  if (!SHELL.test(process.name)) return false;
+  const args = argumentsOf(process);
+  if (args.some((arg) => /^-[a-z]*c$/.test(arg))) return false;
+  return args.includes('-i') || (args.every((arg) => arg.startsWith('-')) && readsTerminal(process));
+}
+
+/** True of `sh -c`, of programs such as `time`, and of a fork, such as a subshell or a pool's worker. */
+function passesCommandOn(process: Process, parent: Process | undefined): boolean {
+  if (COMMAND_RUNNER.test(process.name)) return true;
+  const args = argumentsOf(process);
+  if (SHELL.test(process.name) && args[0] === '-c') return true;
+  return process.name === parent?.name && args.join('\0') === argumentsOf(parent).join('\0');
+}
+
+/** The ancestry of `id`, from that of its parent. */
+function below({ ancestors, callers }: Ancestry, id: string, passesOn: boolean): Ancestry {
+  return { ancestors: [id, ...ancestors].slice(0, MAX_ANCESTORS), callers: passesOn ? callers + 1 : 1 };
+}
+
+/** What the calls under a process have in common. `build` is the run of the outermost build tool at or above it. */
+type Lineage = Ancestry & { build?: Origin };
+
+const NO_LINEAGE: Lineage = { ancestors: [], callers: 0 };
+/** `exec` keeps the id, but changes what the process is. */
+const keyOf = ({ id, name }: Process): string => `${id} ${name}`;
+
 export class Origins {
-  /** The outermost build tool at or above each process that was seen; false for none. */
-  readonly #known = new Lru<string, Origin | false>(512);
+  readonly #known = new Lru<string, Lineage>(512);
 
   /** `tool` names a client that is a build tool itself. */
-  of(pid: number, tool?: string): Origin {
+  of(pid: number, tool?: string): Origin & Ancestry {
     const client = processOf(pid);
-    return (client && this.#above(client, tool)) || { id: `session ${client?.session}` };
+    const { build, ...ancestry } = client ? this.#ofClient(client, tool) : NO_LINEAGE;
+    return { ...(build ?? { id: `session ${client?.session}` }), ...ancestry };
   }
 
   /** One process may build many times, as with `--watch`. */
   restart(pid: number, tool: string): void {
     const client = processOf(pid);
-    if (client && this.of(pid, tool).id.startsWith(client.id))
-      this.#known.set(client.id, { id: `${client.id}.${Date.now()}`, tool });
+    if (!client) return;
+    const lineage = this.#ofClient(client, tool);
+    if (lineage.build?.id.startsWith(client.id))
+      this.#known.set(keyOf(client), { ...lineage, build: { id: `${client.id}.${Date.now()}`, tool } });
   }
 
-  #above(process: Process, ownName?: string): Origin | false {
-    const known = this.#known.get(process.id);
-    if (known || (known === false && !ownName)) return known;
+  /** The client counts among its own callers, because a shell may `exec` its last command. */
+  #ofClient(client: Process, tool: string | undefined): Lineage {
+    const known = this.#known.get(keyOf(client));
+    if (known?.build) return known;
+    const above = this.#lineageOf(processOf(client.parent));
+    if (above.build) return above;
+    const own = below(above, client.id, true);
+    return tool ? this.#known.set(keyOf(client), { ...own, build: { id: client.id, tool } }) : own;
+  }
+
+  #lineageOf(process: Process | undefined): Lineage {
+    if (!process) return NO_LINEAGE;
+    return this.#known.get(keyOf(process)) ?? this.#known.set(keyOf(process), this.#readLineage(process));
+  }
+
+  #readLineage(process: Process): Lineage {
     const parent = processOf(process.parent);
-    const tool = ownName ?? (BUILD_TOOL.test(process.name) ? process.name : undefined);
-    return this.#known.set(process.id, (parent && this.#above(parent)) || (tool ? { id: process.id, tool } : false));
+    const above = this.#lineageOf(parent);
+    if (above.build) return above;
+    if (isInteractiveShell(process)) return NO_LINEAGE;
+    const own = below(above, process.id, passesCommandOn(process, parent));
+    const tool = buildToolOf(process);
+    return tool ? { ...own, build: { id: process.id, tool } } : own;
   }
 }
 
