@@ -14,8 +14,12 @@ const PAGES = { 'docs/launcher.md': [BYPASSES, NOT_STORED], 'docs/explain.md': [
 const unpadded = (text) => text.replace(/([ -])\1+/g, '$1');
 
 function table(remedies) {
-  const rows = remedies.map(({ reasons, cause, cure }) => [reasons.join('; '), cause, cure]);
-  return [['Reason', 'Cause', 'Cure'], ['---', '---', '---'], ...rows]
+  const rows = remedies.map(({ reasons, cause, cure, advice }) => [
+    reasons.join('; '),
+    cause,
+    [cure && `Cure: ${cure}.`, advice && `Advice: ${advice}.`].filter(Boolean).join(' '),
+  ]);
+  return [['Reason', 'Cause', 'What to do'], ['---', '---', '---'], ...rows]
     .map((row) => `| ${row.join(' | ')} |\n`)
     .join('');
 }

@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import { errorMessage } from '../base/errors.ts';
 import { nativeFinder } from '../base/install.ts';
 import { runTraced } from '../engine/trace.ts';
+import { TRACING_ADVICE } from '../report/cures.ts';
 import { ask } from '../server/client.ts';
 import type { Status } from '../server/server.ts';
 import { type Examination, type Finding, failed, ok, warning } from './check.ts';
@@ -36,7 +37,7 @@ export async function checkTracer({ env, cwd, scratch, signal }: Examination): P
     errorMessage,
   );
   if (!problem) return [ok('it sees what a program reads')];
-  const cure = `allow ptrace and seccomp filters here (in Docker, --cap-add SYS_PTRACE); if they are allowed, remove ${tracer}`;
+  const cure = `${TRACING_ADVICE.replaceAll('`', '')}; if tracing is allowed, remove ${tracer}`;
   return [failed(`the tracer does not work (${problem}), ${uncached}`, cure)];
 }
 

@@ -1,110 +1,137 @@
 // Every reason for which a call is not cached, or its result not stored: what it means, and what to do.
 // A test keeps these rows in step with the source. After changing one, run scripts/cures-pages.mjs.
 
-export interface Remedy {
-  reasons: string[];
-  cause: string;
-  cure: string;
+export interface Treatment {
+  /** Once this is done the result is stored, and the next call hits. test/report/applied-cures.test.ts shows it for each. */
+  cure?: string | undefined;
+  /** Worth knowing or trying, but it promises no hit. */
+  advice?: string | undefined;
 }
 
-const row = (reasons: string, cause: string, cure: string): Remedy => ({ reasons: reasons.split('; '), cause, cure });
+export interface Remedy extends Treatment {
+  reasons: string[];
+  cause: string;
+}
+
+function cured(reasons: string, cause: string, cure: string, advice?: string): Remedy {
+  return { reasons: reasons.split('; '), cause, cure, advice };
+}
+
+const advised = (reasons: string, cause: string, advice: string): Remedy => ({
+  reasons: reasons.split('; '),
+  cause,
+  advice,
+});
+
+export const TRACING_ADVICE =
+  "allow ptrace and seccomp filters, as Docker does by default; Yama's `kernel.yama.ptrace_scope` must be 0 or 1, " +
+  'or 2 for a user with `CAP_SYS_PTRACE`, and 3 lasts until a reboot';
 
 export const BYPASSES: Remedy[] = [
-  row(
+  advised(
     'does not compile',
     '`-E`, `-M`, `--version` and the like make no object',
-    'none is needed; if the build makes dependency files in calls of their own, use `-MD` in the compile',
+    'if the build makes dependency files in calls of their own, use `-MD` in the compile instead',
   ),
-  row(
+  advised(
     'links',
     'a host link is not cached, though the compiles before it are',
-    'none is needed for a link alone; compile sources in calls of their own, with `-c`',
+    'a host link always runs; if the call also names sources, compile those first with `-c`',
   ),
-  row(
+  cured(
     'disabled',
     '`KILN_DISABLE` or `disable` in a settings file is on',
     'unset `KILN_DISABLE`, and remove `disable` from kiln.toml and config.toml',
   ),
-  row(
+  cured(
     'unknown compiler',
     'the program is missing, or does not answer as nvcc, gcc or clang does',
-    "check `PATH`; give a wrapper a name with the compiler's in it",
+    "name nvcc, hipcc, gcc or clang directly after `kiln`, or a wrapper with that compiler's name in its own",
   ),
-  row(
+  cured(
     'keeps intermediate files',
     '`--keep` or `-save-temps` asks for files between the steps',
-    'drop the option, or keep it for the files that you study',
+    'drop the option, and any other that keeps these files',
   ),
-  row(
+  cured(
     'verbose output',
-    '`-v` or `-H` prints what really runs',
-    "drop the option; ptxas's report, `-Xptxas -v`, is cached",
+    "`-v` or `-H` prints what really runs; ptxas's report, `-Xptxas -v`, is cached",
+    'drop the option',
   ),
-  row(
+  cured(
     'reports timings',
     '`--time` or `-ftime-trace` measures a real compile',
-    'drop the option; `kiln report` times each step',
+    'drop the option',
+    '`kiln report` times each step',
   ),
-  row('runs the program', "nvcc's `--run`", 'run the program in a command of its own'),
-  row(
+  cured(
+    'runs the program',
+    "nvcc's `--run`",
+    'drop the option and compile with `-c`; link and run the program in commands of their own',
+  ),
+  cured(
     'uses profile data',
     'profiles and coverage notes are files beside the output',
-    'keep these options for the builds that need them',
+    'drop the option, and any other for profiles or coverage, from builds that do not need them',
   ),
-  row(
+  cured(
     'uses C++ modules',
     'modules are read and written beside the output',
-    'turn modules off; in CMake, set `CMAKE_CXX_SCAN_FOR_MODULES=OFF`',
+    'drop the option, and any other for modules, if the source uses none',
+    'CMake adds them unless `CMAKE_CXX_SCAN_FOR_MODULES` is `OFF`',
   ),
-  row(
-    'uses a pipe or device; reads a pipe or device',
-    'standard input, `/dev/null` or a pipe stands for a file',
-    'name regular files',
-  ),
-  row(
+  cured('uses a pipe or device', 'standard input, `/dev/null` or a pipe stands for a file', 'name regular files'),
+  cured(
     'the output is not a regular file',
     'a link, folder or device is in its place',
     'remove what is there, or name the file that the link points to',
   ),
-  row(
+  cured(
     'writes extra files',
     'a step wrote a file that the command line does not name',
     'drop the option or variable that asks for the file',
   ),
-  row(
+  cured(
     'a wrapper does more than start the compiler',
     "it filters nvcc's messages or works on its output",
-    'end the wrapper with `exec`, or call `kiln nvcc` inside it',
+    'call the wrapper without `kiln`, and put `kiln` before nvcc inside it',
   ),
-  row(
+  advised(
     'unfamiliar plan',
     "the compiler's plan needs a shell or has an unknown step",
     'please report the command and the version of the compiler',
   ),
-  row('unfamiliar dependency options', '`-odir` together with `-MD`', 'name the files with `-o` and `-MF`'),
-  row('several dependency files', 'one call has several sources and `-MD`', 'compile one source in each call'),
-  row(
-    'response files past 16 levels or 8 MiB',
+  cured(
+    'unfamiliar dependency options',
+    "nvcc's `-MD` together with `-odir` or `-MMD`",
+    'name the files with `-o` and `-MF` in place of `-odir`, and give only one of `-MD` and `-MMD`',
+  ),
+  cured('several dependency files', 'one call has several sources and `-MD`', 'compile one source in each call'),
+  cured(
+    'response files past 16 levels or 8 MiB; response files past 100,000 arguments',
     'they are too large, or name each other in a circle',
     'flatten or shorten the files',
   ),
-  row('too much output', 'a step printed more than 32 MiB', 'silence the warnings that repeat'),
-  row(
+  cured('too much output', 'a step printed more than 32 MiB', 'silence the messages that repeat'),
+  advised(
     'tracing is not allowed here',
     '`ptrace` or seccomp filters are forbidden, or the server runs under a debugger',
-    'allow `ptrace` and seccomp filters (in Docker, `--cap-add SYS_PTRACE`), then run `kiln server stop`',
+    `${TRACING_ADVICE}; then run \`kiln server stop\``,
   ),
-  row('no C compiler to build the tracer', 'Kiln compiles its tracer on first use', 'install `gcc` or `clang`'),
-  row('bad settings', 'a variable or a settings file has a wrong value', 'correct what the message names'),
-  row(
+  advised(
+    'no C compiler to build the tracer',
+    'Kiln compiles its tracer on first use',
+    'install `gcc` or `clang`; Kiln tries again ten minutes after its last attempt',
+  ),
+  cured('bad settings', 'a variable or a settings file has a wrong value', 'correct what the message names'),
+  advised(
     'an error in Kiln; the request ended',
     'Kiln met something that it did not expect, such as a full disk',
     'see `bypass.log` in the store, and please report it',
   ),
-  row('response files past 100,000 arguments', 'they hold too many arguments', 'shorten the files'),
-  row('a tool was killed', 'a signal ended a step, often for lack of memory', 'lower `KILN_MEMORY` or `KILN_JOBS`'),
-  row('a request past 16 MiB', 'the arguments and variables are too large', 'shorten them'),
-  row(
+  advised('a tool was killed', 'a signal ended a step', 'if memory ran out, lower `KILN_MEMORY` or `KILN_JOBS`'),
+  advised('a request past 16 MiB', 'the arguments and variables are too large', 'shorten them'),
+  advised(
     'a request that is malformed or not UTF-8; an unknown request',
     'an argument, variable or folder name is in another encoding, or the client is of another version',
     'rename or unset it, or run `kiln server stop`',
@@ -112,74 +139,98 @@ export const BYPASSES: Remedy[] = [
 ];
 
 export const NOT_STORED: Remedy[] = [
-  row(
+  cured(
     'uses the date or time',
     '`__DATE__`, `__TIME__` or `__TIMESTAMP__` is expanded, or a wrapper runs `date`',
-    'drop `__DATE__`, `__TIME__` and `__TIMESTAMP__`; `SOURCE_DATE_EPOCH` fixes the first two',
+    'remove `__DATE__`, `__TIME__` and `__TIMESTAMP__` from the source, and `date` from any wrapper',
+    'gcc, and clang from version 16, take the first two from `SOURCE_DATE_EPOCH` if it is set',
   ),
-  row(
+  cured(
     "asks for this machine's GPUs",
-    '`-arch=native`, or hipcc without `--offload-arch`',
-    'name the architectures, as in `-arch=sm_90` or `--offload-arch=gfx942`',
+    '`-arch=native`, `--offload-arch=native`, or hipcc without `--offload-arch`',
+    'name the architectures in place of `native`, as in `-arch=sm_90` for nvcc or `--offload-arch=gfx90a` for HIP',
   ),
-  row(
+  cured(
     'an input changed during the compile',
     'a file was written while the compiler read it',
-    'compile again; if it recurs, make the compile depend on the step that writes the file',
+    'compile again once the file is written; if the build writes it, make the compile depend on that step',
   ),
-  row('cannot be preprocessed', 'the preprocessor alone fails on the source', 'make the command work with `-E`'),
-  row(
+  cured(
+    'a file cannot be read',
+    'an input or a program of the compiler has no read permission, so its content is not known',
+    'give this user permission to read the file',
+  ),
+  cured(
+    'reads a pipe or device',
+    'the source or a wrapper reads one, such as `/dev/urandom`',
+    'make the source and any wrapper read only regular files',
+  ),
+  advised(
+    'cannot be preprocessed',
+    'the preprocessor alone fails on the source',
+    'run the command with `-E` to see why',
+  ),
+  cured(
     'connects to a socket; uses io_uring; is a 32-bit program; uses a path that cannot be read',
     'a tool does something that Kiln cannot follow',
-    'take the other cache, the plug-in or the wrapper out of the chain',
+    'take the other cache, the plug-in or the wrapper that does so out of the command',
   ),
-  row('uses a name that is not UTF-8', 'a path is in another encoding', 'rename the file'),
-  row('the compile failed', 'failures are never stored', 'correct the error'),
-  row(
+  cured('uses a name that is not UTF-8', 'a path is in another encoding', 'rename the file'),
+  advised('the compile failed', 'failures are never stored', 'correct the error'),
+  cured(
     'the store did not take it',
     'the store is full or read-only, or a linked file is over 1 GiB',
-    'free some space, or point `KILN_DIR` at a folder that you can write',
+    'for a result under 1 GiB, point `KILN_DIR` at a folder that you can write and that has room',
   ),
 ];
 
 export const OF_EXEC: Remedy[] = [
-  row(
+  cured(
     'an input changed during the run; an input or a tool changed during the run',
     'the command, or something beside it, wrote to an input',
-    "leave such files out with `--in '!GLOB'`",
+    "leave the files that the command writes out with `--in '!GLOB'`, and change no other while it runs",
   ),
-  row(
+  cured(
     'an input cannot be read as a file',
     'it is unreadable, or a pipe or device',
     "correct its permissions, or leave it out with `--in '!GLOB'`",
   ),
-  row(
+  cured(
     'a tool is missing; a tool cannot be read',
     '`--tool` names no readable program',
     'correct the name or its permissions',
   ),
-  row(
+  cured(
     'an output is missing; the command did not write an output',
     'the command succeeded without writing it',
     'give `--out` only what the command writes',
   ),
-  row(
+  cured(
     'an output is a pipe, socket or device; an output vanished or has a name that is not UTF-8',
     'an output folder holds something that cannot be stored',
     'give `--out` the files that matter',
   ),
-  row(
+  cured(
     'another kind of file is in the place of an output',
     'a folder stands where a file was stored, or the reverse',
     'remove the old output',
   ),
-  row(
+  cured(
     'the command wrote more than 32 MiB of messages',
     'messages are stored with the result',
     'send them to a file, and name that in `--out`',
   ),
-  row('the server is not available', 'it did not start', 'run `kiln server start` to see why'),
+  advised('the server is not available', 'it did not start', 'run `kiln server start` to see why'),
 ];
+
+/** For a miss, by the kind of its cause. checkout-cures.ts finds cures for `path` and `unit` in the command. */
+export const OF_MISSES: Record<string, Treatment> = {
+  evicted: { cure: 'if you did not clear the store, raise `KILN_MAX_SIZE` or `KILN_MAX_AGE`' },
+  display: { cure: 'correct the warnings, or build with the same locale and terminal' },
+  processor: { advice: 'machines share results only for a processor that is named in place of `native`' },
+  path: { advice: 'build at the same path each time' },
+  unit: { advice: 'build at the same path and with the same output name each time' },
+};
 
 const REMEDIES = new Map(
   [...BYPASSES, ...NOT_STORED, ...OF_EXEC].flatMap((one) => one.reasons.map((reason) => [reason, one])),

@@ -2,7 +2,7 @@
 // link or mention takes effect.
 import { formatSize } from '../base/units.ts';
 import type { Report, ReportCall, Share } from './model.ts';
-import { count, formatTime, outcomesOf, placesOf, printable } from './phrases.ts';
+import { count, formatTime, outcomesOf, placesOf, printable, treatmentLines } from './phrases.ts';
 
 const ROWS = 10;
 const LONGEST_CELL = 300;
@@ -56,12 +56,12 @@ export function markdownOf(report: Report): string {
     `- Critical path: ${formatTime(criticalPath.ms)} in ${count(criticalPath.steps.length, 'step')}.`,
     ...table(
       'Causes of misses',
-      ['Cause', 'Calls:', 'Cost:', 'Cure'],
-      report.causes.map(({ text, calls: number, costMs, cure = '' }) => [
+      ['Cause', 'Calls:', 'Cost:', 'What to do'],
+      report.causes.map(({ text, calls: number, costMs, cure, advice }) => [
         code(text),
         `${number}`,
         formatTime(costMs),
-        cure,
+        treatmentLines({ cure, advice }).join('. '),
       ]),
     ),
     ...table(

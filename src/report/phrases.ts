@@ -1,5 +1,6 @@
 // The phrases that the text, the summary and the page have in common.
 import { formatDuration, formatSize } from '../base/units.ts';
+import type { Treatment } from './cures.ts';
 import { hasRun, OUTCOMES, PLACES, type Report, type ReportStep } from './model.ts';
 
 /** Steps are often shorter than `formatDuration` can tell apart. */
@@ -34,6 +35,10 @@ export function placesOf({ totals }: Report): string {
       `${totals.steps[where].toLocaleString('en')} ${hasRun({ where }) ? 'ran on' : 'came from'} ${PLACES[where]}`,
   );
   return [parts.join(', '), trafficOf(totals)].filter(Boolean).join('; ') || 'none';
+}
+
+export function treatmentLines({ cure, advice }: Treatment = {}): string[] {
+  return [...(cure ? [`Cure: ${cure}`] : []), ...(advice ? [`Advice: ${advice}`] : [])];
 }
 
 /** Control characters in a name could move a terminal's cursor or turn its text around. */

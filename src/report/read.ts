@@ -3,6 +3,7 @@ import * as v from 'valibot';
 import { listIfPresent, readIfPresent, statOf } from '../base/files.ts';
 import { recordsFolder, unframe } from '../engine/record/folder.ts';
 import { CALL, type RecordedCall } from '../engine/record/format.ts';
+import { withCheckoutCures } from './checkout-cures.ts';
 
 /** Far above any file that a server writes. */
 const LARGEST_FILE = 256 << 20;
@@ -20,5 +21,5 @@ export function readCalls(storeDir: string): RecordedCall[] {
       if (call.ms >= (calls.get(call.id)?.ms ?? 0)) calls.set(call.id, call);
     }
   }
-  return [...calls.values()].sort((a, b) => a.at - b.at);
+  return [...calls.values()].map(withCheckoutCures).sort((a, b) => a.at - b.at);
 }

@@ -1,6 +1,7 @@
 // What `kiln why` prints.
+import { remedyFor, type Treatment } from './cures.ts';
 import { costOf, hasRun, OUTCOMES, type Report, type ReportCall, type ReportStep } from './model.ts';
-import { count, formatTime, outcomesOf, placeOf, placesOf, printable } from './phrases.ts';
+import { count, formatTime, outcomesOf, placeOf, placesOf, printable, treatmentLines } from './phrases.ts';
 
 const SHOWN_CAUSES = 15;
 
@@ -13,6 +14,9 @@ function table(rows: string[][], rightAligned: number[]): string[] {
 
 const times = ({ costMs, savedMs }: Pick<ReportCall, 'costMs' | 'savedMs'>): string =>
   `${formatTime(costMs)} spent, ${formatTime(savedMs)} saved`;
+
+const indented = (indent: string, treatment: Treatment | undefined): string[] =>
+  treatmentLines(treatment).map((line) => indent + line);
 
 function stepRow(step: ReportStep): string[] {
   const why = hasRun(step) ? step.causes.map(({ text }) => text).join('; ') : 'saved';
@@ -27,10 +31,15 @@ export function callLines({ calls: [call], steps }: Report): string[] {
   const made = outputs[0] && outputs[0] !== name ? ` -> ${outputs[0]}` : '';
   const lines = [`${name}${made}: ${OUTCOMES[outcome][0]}${whole ? ` ${placeOf(whole)}` : ''}; ${times(call)}`];
   if (causes.length > 0) lines.push('', comparedWith ? `Why, compared with ${comparedWith}` : 'Why');
-  for (const { text, cure } of causes) lines.push(`  ${text}`, ...(cure ? [`    Cure: ${cure}`] : []));
+  for (const [at, cause] of causes.entries()) {
+    // The paths of the project and of the build folder have one treatment.
+    const next = causes[at + 1];
+    const shared = next && next.cure === cause.cure && next.advice === cause.advice;
+    lines.push(`  ${cause.text}`, ...(shared ? [] : indented('    ', cause)));
+  }
   if (moreCauses > 0) lines.push(`  and ${moreCauses} more`);
   if (notStored && !causes.some(({ kind, subject }) => kind === 'unstored' && subject === notStored.reason)) {
-    lines.push('', `Not stored whole: ${notStored.reason}`, ...(notStored.cure ? [`  Cure: ${notStored.cure}`] : []));
+    lines.push('', `Not stored whole: ${notStored.reason}`, ...indented('  ', remedyFor(notStored.reason)));
   }
   if (!whole && outcome !== 'bypass' && steps.length > 0)
     lines.push('', 'Steps', ...table(steps.toSorted((a, b) => a.startMs - b.startMs).map(stepRow), [2]));
@@ -44,10 +53,10 @@ export function buildLines(report: Report): string[] {
     `${count(totals.calls, 'call')}${tool ? ` by ${tool}` : ''} in ${formatTime(ms)}: ${outcomesOf(report)}; ${times(totals)}`,
     `Steps: ${placesOf(report)}`,
   ];
-  const rows = causes.slice(0, SHOWN_CAUSES).flatMap(({ text, cure, costMs, calls: number, examples }) => {
+  const rows = causes.slice(0, SHOWN_CAUSES).flatMap(({ text, cure, advice, costMs, calls: number, examples }) => {
     const named = examples.length === 1 && text.includes(` ${examples[0]} `);
     const list = `${examples.join(', ')}${number > examples.length ? ', …' : ''}`;
-    const notes = [...(named ? [] : [list]), ...(cure ? [`Cure: ${cure}`] : [])];
+    const notes = [...(named ? [] : [list]), ...treatmentLines({ cure, advice })];
     return [[formatTime(costMs), count(number, 'call'), text], ...notes.map((note) => ['', '', `  ${note}`])];
   });
   const rest = causes.slice(SHOWN_CAUSES);
@@ -55,11 +64,11 @@ export function buildLines(report: Report): string[] {
   if (rest.length > 0) rows.push([formatTime(restMs), '', `${count(rest.length, 'more cause')}; --json lists them`]);
   if (rows.length > 0) lines.push('', 'Causes, by the time that they cost', ...table(rows, [0, 1]));
   const unstored = calls.flatMap(({ notStored }) => notStored ?? []);
-  const reasons = new Map(unstored.map(({ reason, cure }) => [reason, cure]));
+  const reasons = new Set(unstored.map(({ reason }) => reason));
   if (reasons.size > 0) lines.push('', 'Not stored whole, so they will miss again');
-  for (const [reason, cure] of reasons) {
+  for (const reason of reasons) {
     const number = unstored.filter((one) => one.reason === reason).length;
-    lines.push(`  ${count(number, 'call')}: ${reason}`, ...(cure ? [`    Cure: ${cure}`] : []));
+    lines.push(`  ${count(number, 'call')}: ${reason}`, ...indented('    ', remedyFor(reason)));
   }
   return lines.map(printable);
 }

@@ -1,11 +1,10 @@
 // Causes in words.
 import { isInside } from '../base/files.ts';
 import type { Cause } from '../engine/record/format.ts';
-import { remedyFor } from './cures.ts';
+import { OF_MISSES, remedyFor, type Treatment } from './cures.ts';
 
-export interface Explained extends Cause {
+export interface Explained extends Cause, Treatment {
   text: string;
-  cure?: string | undefined;
 }
 
 /** Shortens a path for showing. */
@@ -15,18 +14,11 @@ export function relativeTo(folder: string): Shorten {
   return (file) => (file !== folder && folder !== '/' && isInside(folder, file) ? file.slice(folder.length + 1) : file);
 }
 
-const CURES: Partial<Record<Cause['kind'], string>> = {
-  evicted: 'if you did not clear the store, raise `KILN_MAX_SIZE` or `KILN_MAX_AGE`',
-  path: 'for `__FILE__`, `assert` and debug information, add `-ffile-prefix-map=FOLDER=.`; else build at one path',
-  unit: 'set `KILN_BASE_DIR` to the project, or define a symbol with external linkage in the file',
-  processor: 'name the processor in place of `native`',
-  display: 'correct the warnings, or build with the same locale and terminal',
-};
-
 function textOf({ kind, subject: whole = '', change = 'changed', from, to, detail }: Cause, shorten: Shorten): string {
   const subject = shorten(whole);
   const happened = change === 'changed' ? 'changed' : `was ${change}`;
   const move = `from ${shorten(from ?? 'nothing')} to ${shorten(to ?? 'nothing')}`;
+  const note = detail ? ` (${detail})` : '';
   switch (kind) {
     case 'source':
     case 'header':
@@ -58,11 +50,11 @@ function textOf({ kind, subject: whole = '', change = 'changed', from, to, detai
       if (subject === 'version' || subject === 'exec') return "the format of Kiln's keys changed";
       return subject ? `the ${subject} in the key ${happened}` : 'no record says what changed';
     case 'path':
-      return `the ${subject}'s path reaches the output, and the stored result was made ${from ? `in ${from}` : 'elsewhere'}`;
+      return `the ${subject}'s path reaches the output, and the stored result was made ${from ? `in ${from}` : 'elsewhere'}${note}`;
     case 'display':
       return 'the stored result has messages, worded for another locale or terminal';
     case 'unit':
-      return "the stored result holds the unit id of another place, which could clash with this one's";
+      return `the stored result holds the unit id of another place, which could clash with this one's${note}`;
     case 'architectures':
       return 'the list of architectures changed, and the host code asks for it';
     case 'new':
@@ -74,7 +66,7 @@ function textOf({ kind, subject: whole = '', change = 'changed', from, to, detai
     case 'unstored':
       return `the last result was not stored: ${whole}`;
     case 'bypass':
-      return `not cached: ${whole}${detail ? ` (${detail})` : ''}`;
+      return `not cached: ${whole}${note}`;
     case 'failed':
       return 'it failed, and failures are not stored';
     case 'upstream':
@@ -88,8 +80,10 @@ function textOf({ kind, subject: whole = '', change = 'changed', from, to, detai
   }
 }
 
-export function explain(cause: Cause, shorten: Shorten): Explained {
+/** A cause that already has a cure or advice keeps it. */
+export function explain(cause: Cause & Treatment, shorten: Shorten): Explained {
   const hasReason = cause.kind === 'bypass' || cause.kind === 'unstored';
-  const cure = hasReason ? remedyFor(cause.subject ?? '')?.cure : CURES[cause.kind];
-  return { ...cause, text: textOf(cause, shorten), cure };
+  const usual = hasReason ? remedyFor(cause.subject ?? '') : OF_MISSES[cause.kind];
+  const { cure, advice } = cause.cure || cause.advice ? cause : (usual ?? {});
+  return { ...cause, text: textOf(cause, shorten), cure, advice };
 }

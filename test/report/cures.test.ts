@@ -34,9 +34,9 @@ function reasonsInSource() {
   return new Set([...spelled.flatMap(quotedIn), ...assigned.flatMap(quotedIn).filter((text) => text.includes(' '))]);
 }
 
-test('every reason in the source has a cure, and every cure a reason', () => {
+test('every reason in the source has a cure or advice, and every row a reason', () => {
   const reasons = reasonsInSource();
-  expect([...reasons].filter((reason) => !remedyFor(reason)?.cure)).toEqual([]);
+  expect([...reasons].filter((reason) => !remedyFor(reason)?.cure && !remedyFor(reason)?.advice)).toEqual([]);
   const listed = [...BYPASSES, ...NOT_STORED, ...OF_EXEC].flatMap((remedy) => remedy.reasons);
   expect(listed.filter((reason) => !reasons.has(reason))).toEqual([]);
 });

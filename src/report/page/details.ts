@@ -1,7 +1,8 @@
 // What the page says of one step and its call.
 import { formatSize } from '../../base/units.ts';
+import { remedyFor, type Treatment } from '../cures.ts';
 import { hasRun, OUTCOMES, type Report, type ReportStep } from '../model.ts';
-import { formatTime, placeOf } from '../phrases.ts';
+import { formatTime, placeOf, treatmentLines } from '../phrases.ts';
 import { type Child, el, prose } from './dom.ts';
 
 export function stepSummary({ calls }: Report, step: ReportStep): Child[] {
@@ -25,16 +26,16 @@ export function callDetails({ calls }: Report, position: number): Child[] {
   const call = calls[position];
   if (!call) return [];
   const { name, outputs, outcome, costMs, savedMs, causes, moreCauses, notStored, command, messages } = call;
-  const cured = (text: string, cure?: string): HTMLElement =>
-    el('li', text, cure && prose('div.muted', `Cure: ${cure}`));
+  const cured = (text: string, treatment: Treatment | undefined): HTMLElement =>
+    el('li', text, ...treatmentLines(treatment).map((line) => prose('div.muted', line)));
   return [
     el('div.name', name, outputs[0] !== name && outputs[0] && ` → ${outputs[0]}`),
     el('div.muted', `${OUTCOMES[outcome][0]} · ${formatTime(costMs)} spent · ${formatTime(savedMs)} saved`),
     el(
       'ul',
-      ...causes.map(({ text, cure }) => cured(text, cure)),
+      ...causes.map((cause) => cured(cause.text, cause)),
       moreCauses > 0 && el('li', `and ${moreCauses} more`),
-      notStored && cured(`not stored whole: ${notStored.reason}`, notStored.cure),
+      notStored && cured(`not stored whole: ${notStored.reason}`, remedyFor(notStored.reason)),
     ),
     command && el('pre', command),
     messages && el('pre', messages),

@@ -1,7 +1,7 @@
 // The ranked lists under the timeline.
 import { formatSize } from '../../base/units.ts';
 import type { Report, Share } from '../model.ts';
-import { count, formatTime } from '../phrases.ts';
+import { count, formatTime, treatmentLines } from '../phrases.ts';
 import { colourOf, colourOfPhase } from './colours.ts';
 import { button, type Child, el, prose } from './dom.ts';
 
@@ -68,10 +68,10 @@ export function lists(report: Report, reveal: Reveal): HTMLElement[] {
       return { label: calls[call]?.name ?? '', figure: format(value), bar: [['compile', value]], call };
     });
   const causes = report.causes.map(
-    ({ text, cure, calls: number, costMs }): Row => ({
+    ({ text, cure, advice, calls: number, costMs }): Row => ({
       label: text,
       aside: count(number, 'call'),
-      note: cure && prose('div.muted.note', `Cure: ${cure}`),
+      note: (cure || advice) && prose('div.muted.note', treatmentLines({ cure, advice }).join('. ')),
       figure: formatTime(costMs),
       bar: [['back', costMs]],
     }),
