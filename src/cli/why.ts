@@ -2,6 +2,8 @@ import type { Command } from 'commander';
 import { InputError } from '../base/errors.ts';
 import { formatDuration } from '../base/units.ts';
 import type { RecordedCall } from '../engine/record/format.ts';
+import { cacheInFrontWarnings } from '../report/cache-in-front.ts';
+import { printable } from '../report/phrases.ts';
 import { callFor, endOf } from '../report/spans.ts';
 import { reportOf } from '../report/summary.ts';
 import { buildLines, callLines } from '../report/text.ts';
@@ -32,11 +34,13 @@ function chosenCalls(all: RecordedCall[], output: string | undefined, options: O
 }
 
 async function why(output: string | undefined, options: Options): Promise<void> {
-  const data = reportOf(chosenCalls(await recordedCalls(), output, options), process.cwd());
+  const calls = chosenCalls(await recordedCalls(), output, options);
+  const data = { ...reportOf(calls, process.cwd()), warnings: cacheInFrontWarnings(calls) };
   const age = Date.now() - Date.parse(data.startedAt) - data.ms;
   report(options, data, () => [
     ...(age > LONG_AGO_MS ? [`This ended ${formatDuration(age)} ago.`] : []),
     ...(data.calls.length === 1 ? callLines(data) : buildLines(data)),
+    ...data.warnings.flatMap((warning) => ['', `Warning: ${printable(warning)}`]),
   ]);
 }
 

@@ -13,6 +13,10 @@ export type Setup = Record<'cmake' | 'make' | 'meson' | 'pytorch', string[]>;
 const forMake = (word: string): string => shellWord(word).replaceAll('$', '$$$$').replaceAll('#', '\\#');
 const forMeson = (word: string): string => (word.includes("'") ? `'''${word}'''` : `'${word}'`);
 
+/** Always with C and CXX: unless one of them has a launcher, projects such as ggml put ccache in front of every compile. */
+export const cmakeLaunchers = (deviceLanguages: readonly string[], kiln = 'kiln'): string =>
+  [...deviceLanguages, 'CXX', 'C'].map((name) => shellWord(`-DCMAKE_${name}_COMPILER_LAUNCHER=${kiln}`)).join(' ');
+
 export function setupFor(compilers: Candidate[], env: Environment, cwd: string): Setup {
   const onPath = searchPath(env).some((folder) => isProgram(statOf(`${folder}/kiln`)));
   const kiln = onPath ? 'kiln' : `${DIST}/kiln`;
@@ -25,22 +29,20 @@ export function setupFor(compilers: Candidate[], env: Environment, cwd: string):
   const neither = !has('CUDA') && !has('HIP');
   const nvcc = has('CUDA') || neither ? [first('CUDA', /nvcc/) ?? 'nvcc'] : [];
   const hipcc = has('HIP') || neither ? [first('HIP', /hipcc/) ?? 'hipcc'] : [];
-  const languages = [...nvcc.map(() => 'CUDA'), ...hipcc.map(() => 'HIP'), 'CXX', 'C'];
+  const languages = [...nvcc.map(() => 'CUDA'), ...hipcc.map(() => 'HIP')];
   const variable = (name: string, compiler: string): string => `${name} := ${forMake(kiln)} ${forMake(compiler)}`;
+  const hostVariable = (name: string): string => `${name} := ${forMake(kiln)} $(filter-out %ccache,$(${name}))`;
   const binary = (name: string, compiler: string): string => `${name} = [${forMeson(kiln)}, ${forMeson(compiler)}]`;
   const extension = (compiler: string): string =>
     `export PYTORCH_NVCC=${shellWord(`${shellWord(kiln)} ${shellWord(compiler)}`)}`;
   return {
-    cmake: [
-      '# CMake: in the shell, in your project',
-      ['cmake -B build', ...languages.map((name) => shellWord(`-DCMAKE_${name}_COMPILER_LAUNCHER=${kiln}`))].join(' '),
-    ],
+    cmake: ['# CMake: in the shell, in your project', `cmake -B build ${cmakeLaunchers(languages, kiln)}`],
     make: [
       '# Make: in the Makefile, after any lines that set these',
       ...nvcc.map((compiler) => variable('NVCC', compiler)),
       ...hipcc.map((compiler) => variable('HIPCC', compiler)),
-      `CXX := ${forMake(kiln)} $(CXX)`,
-      `CC := ${forMake(kiln)} $(CC)`,
+      hostVariable('CXX'),
+      hostVariable('CC'),
     ],
     meson: [
       '# Meson: in kiln.ini, then: meson setup build --native-file kiln.ini',
@@ -56,6 +58,8 @@ export function setupFor(compilers: Candidate[], env: Environment, cwd: string):
       // PyTorch runs $CXX as one word to learn its version, so that must be a link.
       `mkdir -p ~/.local/lib/kiln && ln -sf ${onPath ? '"$(command -v kiln)"' : shellWord(kiln)} ~/.local/lib/kiln/c++`,
       'export CXX=~/.local/lib/kiln/c++',
+      // Otherwise PyTorch puts a ccache or sccache that it finds on PATH in front of $CXX.
+      'export TORCH_NO_COMPILER_WRAPPER=1',
     ],
   };
 }

@@ -1,7 +1,10 @@
 // The common mistakes in putting Kiln in front of a build's compilers.
+import type { Environment } from '../base/files.ts';
+import { findProgram } from '../base/programs.ts';
 import type { Build } from './builds.ts';
 import { chainOf, type Language } from './calls.ts';
 import { type Examination, type Finding, ok, warning } from './check.ts';
+import { cmakeLaunchers } from './setup.ts';
 
 interface Traced {
   language: Language;
@@ -18,24 +21,38 @@ const isDevice = ({ language }: Traced): boolean => language !== 'C++';
 function cureFor({ tool }: Build, calls: Traced[]): string {
   if (tool === 'Meson') return 'set up a new build folder with the lines for Meson below';
   if (tool !== 'CMake') return 'put kiln before the compiler, as in the lines below';
-  const flags = calls.map(({ language }) => `-DCMAKE_${language.replace('++', 'XX')}_COMPILER_LAUNCHER=kiln`);
-  return `run cmake again with ${[...new Set(flags)].join(' ')}`;
+  return `run cmake again with ${cmakeLaunchers([...new Set(calls.filter(isDevice).map(({ language }) => language))])}`;
 }
 
 /** In the environment another cache counts even alone: it joins the chain as soon as Kiln is added. */
-function otherCaches({ folder }: Build, calls: Traced[]): Finding[] {
+function otherCaches(build: Build, calls: Traced[]): Finding[] {
+  const { folder, tool } = build;
   const chained = calls.filter((call) => usesKiln(call) && call.caches.length > 1);
   const rivals =
     chained.length > 0 || folder ? chained : calls.filter((call) => !usesKiln(call) && call.caches.length > 0);
   const [first] = rivals;
   if (!first) return [];
   const others = list(rivals.flatMap(({ caches }) => caches.filter((cache) => cache !== 'kiln')));
+  const remove = `take ${others} out of the launcher, of wrapper scripts and of the links on PATH`;
+  const addedByProject = tool === 'CMake' && first.caches[0] !== 'kiln';
   return [
     warning(
       `${folder ?? 'the environment'}: ${others} is in the chain${usesKiln(first) ? ' with Kiln' : ''} for ${languagesOf(rivals)} (${first.command})`,
-      `take ${others} out of the launcher, of wrapper scripts and of the links on PATH`,
+      addedByProject
+        ? `${cureFor(build, rivals)}; if the project still adds ${others}, turn off its option for that, such as -DGGML_CCACHE=OFF`
+        : remove,
     ),
   ];
+}
+
+/** PyTorch wraps $CXX only in the Ninja file that it writes, so no variable shows the chain. */
+function addedByPyTorch(env: Environment, cwd: string): Finding[] {
+  const cache = ['ccache', 'sccache'].find((name) => findProgram(name, env, cwd));
+  if (!cache || !env.PYTORCH_NVCC || env.TORCH_NO_COMPILER_WRAPPER) return [];
+  const { caches } = chainOf({ programs: [env.CXX ?? 'c++'] }, env, cwd);
+  if (!caches.includes('kiln')) return [];
+  const message = `the environment: PyTorch will put ${cache} in front of Kiln for C++, where it can return stale objects`;
+  return [warning(message, 'export TORCH_NO_COMPILER_WRAPPER=1')];
 }
 
 /** Many ways to wrap a compiler leave no trace here, so only a half-done job counts against it. */
@@ -85,6 +102,7 @@ export function checkWrapping({ builds, compilers, env, cwd }: Examination): Fin
     return [
       ...(build.folder === undefined ? inEnvironment(calls, hasGpuCompiler) : inFolder(build, calls)),
       ...otherCaches(build, calls),
+      ...(build.folder === undefined ? addedByPyTorch(env, cwd) : []),
     ];
   });
 }

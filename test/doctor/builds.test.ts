@@ -49,7 +49,7 @@ test('CMake: only the host compiler is wrapped, until the printed line is run', 
   );
   const { of, setup } = await doctor(p, ['build', '--compiler', 'g++'], options);
   expect(of('build')).toEqual([
-    `warning: ${p.root}/build: only the host compiler is wrapped, so CUDA is not cached | run cmake again with -DCMAKE_CUDA_COMPILER_LAUNCHER=kiln`,
+    `warning: ${p.root}/build: only the host compiler is wrapped, so CUDA is not cached | run cmake again with -DCMAKE_CUDA_COMPILER_LAUNCHER=kiln -DCMAKE_CXX_COMPILER_LAUNCHER=kiln -DCMAKE_C_COMPILER_LAUNCHER=kiln`,
   ]);
   await succeeds(p, ['sh', '-c', setup.cmake.join('\n')], options);
   expect(mistakes(p)).toEqual(['ok: build: CUDA and C++ through Kiln']);
@@ -154,7 +154,13 @@ test('a command gives its launchers and compiler, whatever surrounds them', () =
   );
 });
 
-test('a database with entries of any shape is read without failing', () => {
+test('entries of any shape in a database do not hide the compile after them', () => {
   const entry = fc.oneof(fc.jsonValue(), fc.record({ command: fc.jsonValue(), arguments: fc.jsonValue() }));
-  fc.assert(fc.property(fc.array(entry), (entries) => Array.isArray(databaseCalls(JSON.stringify(entries)))));
+  const compile = { command: 'kiln nvcc -c k.cu' };
+  fc.assert(
+    fc.property(fc.array(entry), (entries) => {
+      const calls = databaseCalls(JSON.stringify([...entries, compile]));
+      expect(calls.at(-1)).toEqual({ language: 'CUDA', programs: ['kiln', 'nvcc'] });
+    }),
+  );
 });

@@ -17,9 +17,15 @@ export interface Ancestry {
   callers: number;
 }
 
+/** Recorded with an origin when another compiler cache started the client. */
+export interface CacheInFront {
+  cacheInFront?: string;
+}
+
 const BUILD_TOOL = /^(g?make|ninja(-build)?|samu|n2|cmake|meson|scons|bazel|xmake|cargo|pip[\d.]*|uv|setup\.py)$/;
 const SHELL = /^((ba|da|a|z|m?k|t?c)?sh|fish)$/;
 const COMMAND_RUNNER = /^(env|time|timeout|nice|xargs|flock|ccache)$/;
+const OTHER_CACHE = /^(s?ccache|buildcache|cachepot)$/;
 const MAX_ANCESTORS = 8;
 const POLL_MS = 40;
 const MAX_WATCHED = 1024;
@@ -88,26 +94,28 @@ export class Origins {
   readonly #known = new Lru<string, Lineage>(512);
 
   /** `tool` names a client that is a build tool itself. */
-  of(pid: number, tool?: string): Origin & Ancestry {
+  of(pid: number, tool?: string): Origin & Ancestry & CacheInFront {
     const client = processOf(pid);
-    const { build, ...ancestry } = client ? this.#ofClient(client, tool) : NO_LINEAGE;
-    return { ...(build ?? { id: `session ${client?.session}` }), ...ancestry };
+    const parent = client && processOf(client.parent);
+    const { build, ...ancestry } = client ? this.#ofClient(client, parent, tool) : NO_LINEAGE;
+    const cache = parent && OTHER_CACHE.test(parent.name) ? { cacheInFront: parent.name } : {};
+    return { ...(build ?? { id: `session ${client?.session}` }), ...ancestry, ...cache };
   }
 
   /** One process may build many times, as with `--watch`. */
   restart(pid: number, tool: string): void {
     const client = processOf(pid);
     if (!client) return;
-    const lineage = this.#ofClient(client, tool);
+    const lineage = this.#ofClient(client, processOf(client.parent), tool);
     if (lineage.build?.id.startsWith(client.id))
       this.#known.set(keyOf(client), { ...lineage, build: { id: `${client.id}.${Date.now()}`, tool } });
   }
 
   /** The client counts among its own callers, because a shell may `exec` its last command. */
-  #ofClient(client: Process, tool: string | undefined): Lineage {
+  #ofClient(client: Process, parent: Process | undefined, tool: string | undefined): Lineage {
     const known = this.#known.get(keyOf(client));
     if (known?.build) return known;
-    const above = this.#lineageOf(processOf(client.parent));
+    const above = this.#lineageOf(parent);
     if (above.build) return above;
     const own = below(above, client.id, true);
     return tool ? this.#known.set(keyOf(client), { ...own, build: { id: client.id, tool } }) : own;
