@@ -6,6 +6,7 @@ import { errorMessage } from '../base/errors.ts';
 import { under } from '../base/files.ts';
 import { asBytes, Roots } from '../base/roots.ts';
 import type { Compiled } from '../drivers/compile.ts';
+import { Bypass } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
 import { type Facts, World } from '../engine/facts.ts';
 import type { Request } from '../engine/session.ts';
@@ -123,6 +124,9 @@ export async function serveExec(engine: Engine, request: Request): Promise<Compi
     let restored = answer(1);
     try {
       if (!settings.recache) restored = await restore(engine, request, key, outputs);
+    } catch (error) {
+      request.recorder?.refused(error instanceof Bypass ? error.reason : errorMessage(error));
+      throw error;
     } finally {
       if (restored.status !== 0) engine.counters.add('misses');
     }

@@ -156,13 +156,8 @@ export const NOT_STORED: Remedy[] = [
     'compile again once the file is written; if the build writes it, make the compile depend on that step',
   ),
   cured(
-    'a file cannot be read',
-    'an input or a program of the compiler has no read permission, so its content is not known',
-    'give this user permission to read the file',
-  ),
-  cured(
     'reads a pipe or device',
-    'the source or a wrapper reads one, such as `/dev/urandom`',
+    'the source or a wrapper reads one, such as `/dev/stdin`',
     'make the source and any wrapper read only regular files',
   ),
   advised(

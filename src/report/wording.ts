@@ -80,10 +80,13 @@ function textOf({ kind, subject: whole = '', change = 'changed', from, to, detai
   }
 }
 
+function usualTreatment({ kind, subject = '', detail = '' }: Cause): Treatment | undefined {
+  if (kind === 'bypass' || kind === 'unstored') return remedyFor(subject);
+  return kind === 'refused' ? remedyFor(detail) : OF_MISSES[kind];
+}
+
 /** A cause that already has a cure or advice keeps it. */
 export function explain(cause: Cause & Treatment, shorten: Shorten): Explained {
-  const hasReason = cause.kind === 'bypass' || cause.kind === 'unstored';
-  const usual = hasReason ? remedyFor(cause.subject ?? '') : OF_MISSES[cause.kind];
-  const { cure, advice } = cause.cure || cause.advice ? cause : (usual ?? {});
+  const { cure, advice } = cause.cure || cause.advice ? cause : (usualTreatment(cause) ?? {});
   return { ...cause, text: textOf(cause, shorten), cure, advice };
 }

@@ -1,4 +1,5 @@
 // The cures for a result that belongs to another checkout: printed for the compiler in use, and only where they work.
+import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { shellWord } from '../../src/build/export/make.ts';
 import { clangHip, TINY_HIP } from '../support/compilers.mjs';
@@ -83,7 +84,10 @@ test('the map is only advice when options may be hidden, and is not printed agai
   const p = new Checkouts();
   for (const name of p.names) p.writeIn(name, { 'build/options': '-flto' });
   expect(await p.compile(`${GCC} @options`)).toMatch(/not every option is recorded\)\n +Advice: unless .*prefix-map/);
-  expect(await p.compile(`${GCC} @options -ffile-prefix-map="$ROOT"=.`)).not.toMatch(/Cure:|prefix-map/);
+  // A second output has no earlier compile of its own, which would make the new option the cause.
+  const mapped = await p.compile(`${GCC} @options -ffile-prefix-map="$ROOT"=. -o other.o`);
+  expect(mapped).toContain('(although it is mapped)');
+  expect(mapped).not.toMatch(/Cure:|prefix-map/);
 });
 
 test('a build with two compilers prints the spelling of each', async () => {
@@ -104,7 +108,11 @@ test.each([
 ])('an external function frees a result from its unit id: %s', async (command, file, start) => {
   const p = new Checkouts();
   const source = `${start}static __global__ void k() {}\n`;
-  for (const name of p.names) p.writeIn(name, { [file]: source });
+  for (const name of p.names) {
+    // Checkouts of a marked project would share the result as it is.
+    fs.rmSync(p.path(`${name}/.git`), { recursive: true });
+    p.writeIn(name, { [file]: source });
+  }
   expect(await p.compile(command)).toMatch(/unit id.*\n +Cure: define a function with external linkage/);
   for (const name of p.names) p.writeIn(name, { [file]: `${source}void external() {}\n` });
   expect(await p.compile(command)).toMatch(HIT);

@@ -13,6 +13,8 @@ const WRAPPED = './my-gcc -c k.c -o k.o';
 const NVCC = 'nvcc -ptx k.cu';
 const HIPCC = 'hipcc -nogpuinc -nogpulib -c k.hip';
 const COPY = '-- cp k.c out';
+/** Root reads any file until it gives up these capabilities. */
+const UNPRIVILEGED = process.getuid() === 0 ? 'setpriv --bounding-set=-dac_override,-dac_read_search kiln' : 'kiln';
 const FLOOD = "head -c 34000000 /dev/zero | tr '\\0' x";
 
 const wrapper = (first) => ({ 'my-gcc': `#!/bin/sh\n${first}\nexec gcc "$@"\n` });
@@ -120,8 +122,8 @@ export const CASES = [
   },
   {
     reason: "asks for this machine's GPUs",
-    command: `${NVCC} -arch=native`,
-    apply: ({ cure }) => ({ command: `${NVCC} ${quoted(cure, /^-arch/)}` }),
+    command: 'nvcc -cubin k.cu -arch=native',
+    apply: ({ cure }) => ({ command: `nvcc -cubin k.cu ${quoted(cure, /^-arch/)}` }),
   },
   {
     reason: "asks for this machine's GPUs",
@@ -142,17 +144,8 @@ export const CASES = [
     apply: removes('writing'),
   },
   {
-    reason: 'a file cannot be read',
-    files: { options: '-O1', ...wrapper('set -- $(cat options 2>/dev/null) "$@"') },
-    command: WRAPPED,
-    // Root reads any file until it gives up these capabilities.
-    launcher: process.getuid() === 0 ? 'setpriv --bounding-set=-dac_override,-dac_read_search kiln' : 'kiln',
-    before: (p) => fs.chmodSync(p.path('options'), 0),
-    apply: ({ p }) => fs.chmodSync(p.path('options'), 0o644),
-  },
-  {
     reason: 'reads a pipe or device',
-    files: wrapper('head -c 1 /dev/urandom >/dev/null'),
+    files: wrapper('head -c 0 /dev/stdin >/dev/null'),
     command: WRAPPED,
     apply: writes(wrapper('head -c 1 k.h >/dev/null')),
   },
@@ -174,8 +167,8 @@ export const CASES = [
   },
   {
     reason: 'the store did not take it',
-    files: { '../store/v1/entries': 'a file in the place of a folder' },
     command: GCC,
+    before: (p) => void p.write({ '../store/v1/entries': 'a file in the place of a folder' }),
     async apply({ p, cure }) {
       await p.kiln('server stop');
       p.env[quoted(cure, /^KILN_/)] = `${p.base}/other-store`;
@@ -194,9 +187,12 @@ export const CASES = [
     apply: leavesOut('k.pipe'),
   },
   {
-    reason: 'a tool is missing',
-    command: `exec --in k.c --tool gcx --out out ${COPY}`,
-    apply: uses(`exec --in k.c --tool gcc --out out ${COPY}`),
+    reason: 'a tool cannot be read',
+    files: { tool: '#!/bin/sh\n' },
+    launcher: UNPRIVILEGED,
+    command: `exec --in k.c --tool ./tool --out out ${COPY}`,
+    before: (p) => fs.chmodSync(p.path('tool'), 0o111),
+    apply: ({ p }) => fs.chmodSync(p.path('tool'), 0o755),
   },
   {
     reason: 'an output is missing',
