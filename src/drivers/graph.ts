@@ -31,7 +31,7 @@ export interface Wiring {
 /** The start of the local name of each of the user's outputs. */
 const OUTPUT = 'output';
 
-/** `made` holds the temporary files named so far: the first command to name one makes it. */
+/** `made` holds the files named so far: the first command to name a temporary one makes it. */
 export function wire(argv: readonly string[], made: Set<string>, wiring: Wiring, redirect = true): Command {
   const command: Command = { argv: [], reads: new Map(), makes: new Map(), finals: [] };
   const clashes = new Map<string, number>();
@@ -49,15 +49,20 @@ export function wire(argv: readonly string[], made: Set<string>, wiring: Wiring,
     const rewritten = arg.replace(wiring.temporaries, (planned) => local(planned));
     const joined = wiring.outputOption.exec(arg)?.[0] ?? '';
     const follows = wiring.outputOption.exec(argv[at - 1] ?? '')?.[0].endsWith('=') === false;
-    if (rewritten !== arg || !(follows || joined.endsWith('='))) return rewritten;
+    if (rewritten !== arg) return rewritten;
+    if (!(follows || joined.endsWith('='))) {
+      // The user's outputs are written last, so a step that checks one, as ptxas does after `-ptx`, is given it too.
+      if (!made.has(arg)) return arg;
+      if (!command.reads.has(arg)) command.reads.set(arg, `${OUTPUT}-read${command.reads.size}${path.extname(arg)}`);
+      return `${HERE}/${command.reads.get(arg)}`;
+    }
     const final = follows ? arg : arg.slice(joined.length);
     command.finals.push(final);
     if (!redirect) return arg;
     command.makes.set(final, `${OUTPUT}${command.finals.length}${path.extname(final)}`);
     return `${follows ? '' : joined}${HERE}/${command.makes.get(final)}`;
   });
-  const finals = new Set(command.finals);
-  for (const planned of command.makes.keys()) if (!finals.has(planned)) made.add(planned);
+  for (const planned of command.makes.keys()) made.add(planned);
   return command;
 }
 

@@ -12,7 +12,7 @@ const BUILTIN = anyOf(String.raw`
   c?(${MATH.trim().split(/\s+/).join('|')})([flq]|f\d+x?)? l{1,2}abs is(finite|normal|greater|less|unordered|signaling|subnormal|zero|inf_|fpclass)\w* fpclassify flt_rounds complex
   (ia32|amdgcn|nvvm|nvptx|neon|sve|arm|aarch64|altivec|vsx|cpu|elementwise|reduce|nontemporal|coro|va|ms_va|is|has)_\w+
   (clz|ctz|clrsb|ffs|popcount|parity)(l{0,2}|[sg]) (bswap|bitreverse|rotateleft|rotateright)\d+ [su]?(add|sub|mul)l{0,2}_overflow(_p)? (add|sub)c[bsl]{0,2}
-  _{0,2}(w?mem|w?str|wcs|stp|bc|bz)\w+ _{0,2}v?(sn?|f)?printf(_chk)? puts putchar abort exit (m|c|re)alloc free alloca\w* operator_(new|delete)
+  _{0,2}(w?mem|w?str|wcs|stp|bc|bz)\w+ _{0,2}v?(sn?|f)?printf(_chk)? r?index puts putchar abort exit (m|c|re)alloc free alloca\w* operator_(new|delete)
   expect(_with_probability)? unpredictable assume(_aligned)? unreachable (debug)?trap prefetch constant_p choose_expr types_compatible_p classify_type
   addressof offsetof launder bit_cast clear_padding (dynamic_)?object_size shuffle(vector)? convertvector nondeterministic_value align_(up|down)
   (frame|return)_address read(cycle|steady)counter common_type invoke structured_binding_size new_allocator new_deleter ret_type`);

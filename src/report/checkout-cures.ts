@@ -4,6 +4,7 @@ import path from 'node:path';
 import { isInside } from '../base/files.ts';
 import { escapeRegExp } from '../base/patterns.ts';
 import { shellWord } from '../build/export/make.ts';
+import { exposureOf } from '../drivers/harmless-options.ts';
 import { hidesPaths } from '../drivers/options.ts';
 import type { Cause, RecordedCall } from '../engine/record/format.ts';
 import type { Treatment } from './cures.ts';
@@ -36,12 +37,23 @@ const isNvcc = ({ steps }: RecordedCall, program: string): boolean =>
 /** With the options inside `-Xcompiler=A,B` and `-gencode=A,B` as words of their own. */
 const wordsOf = (command: string): string[] => command.split(/(?:-Xcompiler=|--compiler-options=|[\s,"])+/);
 
+/** The first option that is not known to be harmless. Kiln ties such a result to its paths, mapped or not. */
+function unlistedOption(command: string, nvcc: boolean): string | undefined {
+  const forHost = /(?:-Xcompiler|--compiler-options)[= ](\S+)/g;
+  const words = command.replace(forHost, (_, options: string) => options.replaceAll(/[,"]/g, ' ')).split(' ');
+  const unknown = (args: string[]): boolean => exposureOf(args, nvcc ? 'nvcc' : 'host') === 'unknown';
+  // The word before may pass this one on to another tool. The last word may have been cut short.
+  return words.find(
+    (word, at) => !/^(@|--options-file|-optf)|…$/.test(word) && unknown([word]) && unknown([words[at - 1] ?? '', word]),
+  );
+}
+
 /** The option or mode under which a prefix map does not take a path out of the result. */
 function obstacleIn({ command = '', source = '', steps }: RecordedCall, nvcc: boolean): string | undefined {
   const words = wordsOf(command);
   const keepsPath = (word: string): boolean =>
     hidesPaths([word]) || HOST_KEEPS_PATH.test(word) || (nvcc && NVCC_KEEPS_PATH.test(word));
-  const option = words.find(keepsPath);
+  const option = words.find(keepsPath) ?? unlistedOption(command, nvcc);
   // Only the option's name is shown: its value is the user's text.
   if (option) return `\`${/lto_\d+|[\w+-]+/.exec(option.replace(/^.*(?=lto_\d)/, ''))?.[0]}\``;
   if (ASSEMBLER_DEBUG.test(command)) return '`-Wa,-g`';

@@ -97,6 +97,11 @@ export const BYPASSES: Remedy[] = [
     'call the wrapper without `kiln`, and put `kiln` before nvcc inside it',
   ),
   advised(
+    'the output records its command line',
+    "an option writes a step's command into the output, where Kiln's own file names would show",
+    'drop the option, such as `-frecord-command-line` or `-grecord-command-line`, and please report it',
+  ),
+  advised(
     'unfamiliar plan',
     "the compiler's plan needs a shell or has an unknown step",
     'please report the command and the version of the compiler',
@@ -154,6 +159,11 @@ export const NOT_STORED: Remedy[] = [
     'an input changed during the compile',
     'a file was written while the compiler read it',
     'compile again once the file is written; if the build writes it, make the compile depend on that step',
+  ),
+  cured(
+    'a file cannot be read',
+    'an input, such as an execute-only compiler, has no read permission, so it has no digest',
+    'give this user permission to read the file',
   ),
   cured(
     'reads a pipe or device',

@@ -2,7 +2,7 @@
 // link or mention takes effect.
 import { formatSize } from '../base/units.ts';
 import type { Report, ReportCall, Share } from './model.ts';
-import { count, formatTime, outcomesOf, placesOf, printable, treatmentLines } from './phrases.ts';
+import { count, formatTime, outcomesOf, placesOf, printable, timeSaved, treatmentLines } from './phrases.ts';
 
 const ROWS = 10;
 const LONGEST_CELL = 300;
@@ -49,7 +49,7 @@ export function markdownOf(report: Report): string {
     ]);
   const longest = criticalPath.steps.flatMap((at) => steps[at] ?? []).sort((a, b) => b.ms - a.ms);
   const lines = [
-    `## Kiln: ${formatTime(totals.savedMs)} saved, ${formatTime(totals.costMs)} spent`,
+    `## Kiln: ${timeSaved(totals.savedMs)}, ${formatTime(totals.costMs)} spent`,
     '',
     `- ${count(totals.calls, 'call')} in ${formatTime(report.ms)}: ${outcomesOf(report)}.`,
     `- Steps: ${placesOf(report)}.`,
@@ -71,8 +71,8 @@ export function markdownOf(report: Report): string {
     ),
     ...table('Slowest files', ['File', 'CPU time:', 'Memory:'], files(report.slowest)),
     ...table('Hungriest files', ['File', 'CPU time:', 'Memory:'], files(report.hungriest)),
-    ...table('Time by architecture', ['Architecture', 'Steps:', 'Spent:', 'Saved:'], shares(report.architectures)),
-    ...table('Time by phase', ['Phase', 'Steps:', 'Spent:', 'Saved:'], shares(report.phases)),
+    ...table('Time by architecture', ['Architecture', 'Steps:', 'Spent:', 'Reused:'], shares(report.architectures)),
+    ...table('Time by phase', ['Phase', 'Steps:', 'Spent:', 'Reused:'], shares(report.phases)),
     ...table(
       'Longest steps on the critical path',
       ['File', 'Step', 'Where', 'Time:'],

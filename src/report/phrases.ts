@@ -6,6 +6,9 @@ import { hasRun, OUTCOMES, PLACES, type Report, type ReportStep } from './model.
 /** Steps are often shorter than `formatDuration` can tell apart. */
 export const formatTime = (ms: number): string => (ms < 999.5 ? `${Math.round(ms)} ms` : formatDuration(ms));
 
+/** Net of Kiln's own work, so it may be negative. */
+export const timeSaved = (ms: number): string => (ms < 0 ? `${formatTime(-ms)} lost` : `${formatTime(ms)} saved`);
+
 export const count = (number: number, one: string, many = `${one}s`): string =>
   `${number.toLocaleString('en')} ${number === 1 ? one : many}`;
 

@@ -1,7 +1,7 @@
 // What `kiln why` prints.
 import { remedyFor, type Treatment } from './cures.ts';
 import { costOf, hasRun, OUTCOMES, type Report, type ReportCall, type ReportStep } from './model.ts';
-import { count, formatTime, outcomesOf, placeOf, placesOf, printable, treatmentLines } from './phrases.ts';
+import { count, formatTime, outcomesOf, placeOf, placesOf, printable, timeSaved, treatmentLines } from './phrases.ts';
 
 const SHOWN_CAUSES = 15;
 
@@ -13,7 +13,7 @@ function table(rows: string[][], rightAligned: number[]): string[] {
 }
 
 const times = ({ costMs, savedMs }: Pick<ReportCall, 'costMs' | 'savedMs'>): string =>
-  `${formatTime(costMs)} spent, ${formatTime(savedMs)} saved`;
+  `${formatTime(costMs)} spent, ${timeSaved(savedMs)}`;
 
 const indented = (indent: string, treatment: Treatment | undefined): string[] =>
   treatmentLines(treatment).map((line) => indent + line);

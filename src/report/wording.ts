@@ -31,6 +31,8 @@ function textOf({ kind, subject: whole = '', change = 'changed', from, to, detai
     case 'listing':
       return `the names in folder ${subject} changed`;
     case 'time':
+      if (detail === 'copies')
+        return `the modification times of ${subject} and an identical copy changed, and \`#pragma once\` compares them`;
       return `the modification time of ${subject} changed, and line tables hold it`;
     case 'tool':
       if (from === undefined) return `tool ${subject} ${happened}`;
@@ -39,6 +41,8 @@ function textOf({ kind, subject: whole = '', change = 'changed', from, to, detai
       if (detail) return `the order of the flags changed, at ${subject}`;
       return change === 'changed' ? `flag ${from} became ${to}` : `flag ${to ?? from} ${happened}`;
     case 'variable':
+      if (detail === 'wrappers') return 'a wrapper runs other commands in this environment';
+      if (detail === 'environment') return 'the environment changed, and a wrapper may read any of it';
       return `variable ${subject} ${{ added: 'was set', removed: 'was unset', changed: 'changed' }[change]}`;
     case 'setting':
       return `setting ${subject} ${detail ?? 'changed'}`;

@@ -9,6 +9,7 @@ const gencode = (...numbers) => numbers.map((n) => `-gencode=arch=compute_${n},c
 
 test.each([
   '-ptx k.cu -MMD',
+  '-ptx k.cu -arch=sm_90',
   '-optix-ir k.cu',
   '-ltoir -dlto -arch=sm_80 k.cu',
   '-dw k.cu -Xptxas -v -MD -MP -MT target',
@@ -93,6 +94,13 @@ test.each([
     'nvcc',
     ...args,
   ]);
+});
+
+test('ptxas checks the new PTX, not the file that an earlier compile left', async () => {
+  const p = project();
+  await p.kiln('nvcc -ptx k.cu -arch=sm_90');
+  p.edit('k.cu', 'x[0] =', 'asm("bogus;"); x[0] =');
+  expect(await p.kiln('nvcc -ptx k.cu -arch=sm_90')).toMatchObject({ status: 255 });
 });
 
 test('a wrapper that sets variables and adds options', async () => {

@@ -70,7 +70,7 @@ test('kiln exec: the input, the argument, the variable, and a result that was no
   const command = 'exec --in in.txt --out out.txt --env MODE -- ./copy';
   const first = await p.explain(command);
   expect([first.name, ...texts(first)]).toEqual(['out.txt', 'seen for the first time']);
-  expect(await p.explain(command)).toMatchObject({ outcome: 'hit', savedMs: first.costMs });
+  expect(await p.explain(command)).toMatchObject({ outcome: 'hit', steps: [{ savedMs: first.costMs }] });
   p.write({ 'in.txt': '2' });
   expect(await p.why(`${command} -q`, { env: { MODE: 'fast' } })).toEqual([
     'miss',

@@ -144,6 +144,17 @@ export const CASES = [
     apply: removes('writing'),
   },
   {
+    reason: 'a file cannot be read',
+    files: wrapper('./tool'),
+    launcher: UNPRIVILEGED,
+    command: WRAPPED,
+    before(p) {
+      fs.copyFileSync('/bin/true', p.path('tool'));
+      fs.chmodSync(p.path('tool'), 0o111);
+    },
+    apply: ({ p }) => fs.chmodSync(p.path('tool'), 0o755),
+  },
+  {
     reason: 'reads a pipe or device',
     files: wrapper('head -c 0 /dev/stdin >/dev/null'),
     command: WRAPPED,

@@ -2,7 +2,7 @@
 import { formatSize } from '../../base/units.ts';
 import { remedyFor, type Treatment } from '../cures.ts';
 import { hasRun, OUTCOMES, type Report, type ReportStep } from '../model.ts';
-import { formatTime, placeOf, treatmentLines } from '../phrases.ts';
+import { formatTime, placeOf, timeSaved, treatmentLines } from '../phrases.ts';
 import { type Child, el, prose } from './dom.ts';
 
 export function stepSummary({ calls }: Report, step: ReportStep): Child[] {
@@ -30,7 +30,7 @@ export function callDetails({ calls }: Report, position: number): Child[] {
     el('li', text, ...treatmentLines(treatment).map((line) => prose('div.muted', line)));
   return [
     el('div.name', name, outputs[0] !== name && outputs[0] && ` → ${outputs[0]}`),
-    el('div.muted', `${OUTCOMES[outcome][0]} · ${formatTime(costMs)} spent · ${formatTime(savedMs)} saved`),
+    el('div.muted', `${OUTCOMES[outcome][0]} · ${formatTime(costMs)} spent · ${timeSaved(savedMs)}`),
     el(
       'ul',
       ...causes.map((cause) => cured(cause.text, cause)),

@@ -55,7 +55,7 @@ export function lists(report: Report, reveal: Reveal): HTMLElement[] {
   const shares = (all: Share[], colour: (name: string) => string): Row[] =>
     all.map(({ name, costMs, savedMs }) => ({
       label: name,
-      aside: savedMs > 0 ? `${formatTime(savedMs)} saved` : '',
+      aside: savedMs > 0 ? `${formatTime(savedMs)} reused` : '',
       figure: formatTime(costMs),
       bar: [
         [colour(name), costMs],

@@ -26,7 +26,9 @@ document.body.append(
     'main',
     el(
       'div.figures',
-      figure('.saved', 'Time saved', formatTime(totals.savedMs), `${share}% of the compilers' work`),
+      totals.savedMs < 0
+        ? figure('', 'Time lost', formatTime(-totals.savedMs), "Kiln's own work cost more than it saved")
+        : figure('.saved', 'Time saved', formatTime(totals.savedMs), `${share}% of the compilers' work`),
       figure('', 'Time spent', formatTime(totals.costMs), `Steps: ${placesOf(report)}`),
       figure(
         '',
