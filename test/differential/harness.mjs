@@ -1,116 +1,115 @@
-// Applies edits one after another, and after each compares Kiln with the plain compiler.
-import { spawnSync } from 'node:child_process';
-import fs from 'node:fs';
-import os from 'node:os';
-import path from 'node:path';
+// Applies edits one after another. After each, compares Kiln with the plain compiler and checks what Kiln reused.
+//
+// An edit is a whole compile: { label, files, times, argv, env, unrelatedEnv, pipeline, architectures }, and
+//   calm    no option or construct lets Kiln take the exact path
+//   reuse   the row of expectations.mjs that describes the change from the edit before
+//   save    a file to save while Kiln compiles; the next edit undoes it
+import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { clangHip, TINY_HIP } from '../support/compilers.mjs';
-import { meaning, wording } from '../support/objects.mjs';
-import { MUTATIONS, mutant } from './mutations.mjs';
-import { KNOBS, render } from './program.mjs';
+import { violations } from './expectations.mjs';
+import { Workspace } from './workspace.mjs';
 
-const TINY = { head: '#include <tiny_hip.h>\n', args: ['-nogpuinc', '-Iinclude'] };
-const REAL = { head: '#include <hip/hip_runtime.h>\n#include <vector>\n', args: [] };
-const hip = (command, { head, args }) => ({
-  knobs: KNOBS.hip,
-  file: 'k.hip',
-  head,
-  command: [...command, ...args, '-std=c++17', '-cuid=k'],
-});
+/** How many compiles back a stored state must still hit. The store keeps a limited number for each command line. */
+const RECENT = 5;
 
-export const DRIVERS = {
-  nvcc: { knobs: KNOBS.nvcc, file: 'k.cu', head: '', command: ['nvcc', '-std=c++17'] },
-  hipcc: hip(['hipcc'], TINY),
-  clang15: hip(clangHip(15), TINY),
-  clang19: hip(clangHip(19), TINY),
-  clang22: hip(clangHip(22), TINY),
-  'clang19-headers': hip(clangHip(19), REAL),
-  'clang22-headers': hip(clangHip(22), REAL),
-  'clang22-new-driver': hip([...clangHip(22), '--offload-new-driver'], TINY),
-};
+const digest = (value) => createHash('sha256').update(JSON.stringify(value)).digest('hex');
+const stateOf = ({ files, times, argv, env }) => digest([files, times, argv, env]);
 
-/** mulberry32. */
-function randomBelow(seed) {
-  let state = seed;
-  return (limit) => {
-    state = (state + 0x6d2b79f5) | 0;
-    let mixed = Math.imul(state ^ (state >>> 15), 1 | state);
-    mixed = (mixed + Math.imul(mixed ^ (mixed >>> 7), 61 | mixed)) ^ mixed;
-    return ((mixed ^ (mixed >>> 14)) >>> 0) % limit;
-  };
+/** `recent` holds the last compiles, oldest first; `stored` is true of those that were calm, silent and stored. */
+function reuseToAssert(edit, state, recent) {
+  const previous = recent.at(-1);
+  if (edit.reuse === 'splitAtBitcode') return edit.reuse;
+  if (previous?.stored && previous.state === state)
+    return isDeepStrictEqual(previous.edit.unrelatedEnv, edit.unrelatedEnv) ? 'unchanged' : 'unrelatedVariable';
+  if (recent.some((earlier) => earlier.stored && earlier.state === state)) return 'earlierState';
+  return previous?.stored ? edit.reuse : undefined;
 }
 
-export function* randomEdits(driver, seed, count) {
-  const { knobs, file, head, command } = DRIVERS[driver];
-  const below = randomBelow(seed);
-  const names = Object.keys(knobs);
-  const state = Object.fromEntries(names.map((name) => [name, knobs[name][0]]));
-  const inert = ['position', 'hostWarning', 'deviceWarning', 'directive', 'flags'];
-  for (let edit = 0; edit <= count; edit++) {
-    let name = 'start';
-    if (edit > 0) {
-      // Errors and positional knobs switch the levers off, so they do not stay on for long.
-      state.broken = '';
-      for (const knob of inert) if (below(5) === 0) state[knob] = knobs[knob][0];
-      name = names[below(names.length)];
-      const others = knobs[name].filter((value) => value !== state[name]);
-      state[name] = others[below(others.length)];
+class Comparison {
+  report = { compared: 0, calm: 0, saves: 0, asserted: {}, rejected: [], differences: [], unexpected: [] };
+  #plainResults = new Map();
+  #recent = [];
+
+  constructor(workspace, onFinding) {
+    this.workspace = workspace;
+    this.onFinding = onFinding;
+  }
+
+  #found(list, { label, argv }, details) {
+    const finding = { edit: this.report.compared, label, argv: argv.join(' '), ...details };
+    this.report[list].push(finding);
+    this.onFinding(list, finding);
+  }
+
+  #plainResult(edit, state) {
+    // nvcc's line tables hold each source's time.
+    const timed = edit.argv.includes('-lineinfo') ? Object.keys(edit.files) : [];
+    const key = digest([state, timed.map((name) => this.workspace.modifiedAt(name))]);
+    if (!this.#plainResults.has(key)) this.#plainResults.set(key, this.workspace.compilePlain(edit));
+    return this.#plainResults.get(key);
+  }
+
+  /** Returns whether the results agree. */
+  #compare(edit, plain, cached) {
+    // A compile that overlaps a save may read either version, each pass for itself. The undo must then be exact.
+    const compared = edit.save ? ['status'] : Object.keys({ ...plain, ...cached });
+    const parts = compared.filter((part) => !isDeepStrictEqual(plain[part], cached[part]));
+    const only = (result) => Object.fromEntries(parts.map((part) => [part, result[part]]));
+    if (parts.length > 0) this.#found('differences', edit, { parts, plain: only(plain), kiln: only(cached) });
+    return parts.length === 0;
+  }
+
+  /** Returns whether the result is in the store. */
+  #checkReuse(edit, state) {
+    const { calls, steps } = this.workspace.ask('why', '--last');
+    const [{ outcome, notStored, causes }] = calls;
+    const reuse = reuseToAssert(edit, state, this.#recent);
+    const problems = outcome === 'bypass' || outcome === 'failed' ? [`${outcome}: ${JSON.stringify(causes)}`] : [];
+    if (reuse) {
+      const oldTargets = this.#recent.at(-1)?.edit.architectures;
+      problems.push(...violations({ pipeline: edit.pipeline, reuse, oldTargets }, { outcome, steps }));
+      this.report.asserted[reuse] = (this.report.asserted[reuse] ?? 0) + 1;
     }
-    const { header, source, args } = render(state, head);
-    const files = { [file]: source, 'common.h': header, 'include/tiny_hip.h': TINY_HIP };
-    yield {
-      label: `${name} = ${JSON.stringify(state[name])}`,
-      files,
-      argv: [...command, ...args, '-c', file, '-o', 'k.o'],
-    };
+    if (problems.length > 0) {
+      const seen = steps.map(({ name, where }) => `${name} (${where})`).join(', ');
+      this.#found('unexpected', edit, { reuse, problems, outcome, steps: seen });
+    }
+    return ['hit', 'partial', 'miss'].includes(outcome) && !notStored;
+  }
+
+  add(edit) {
+    const { workspace, report } = this;
+    const state = stateOf(edit);
+    workspace.write(edit);
+    const plain = this.#plainResult(edit, state);
+    const cached = workspace.compileWithKiln(edit);
+    report.compared += 1;
+    if (plain.status !== 0) report.rejected.push(edit.label);
+    if (edit.save && workspace.read(edit.save.file) !== edit.files[edit.save.file]) report.saves += 1;
+    const agrees = this.#compare(edit, plain, cached);
+    const calm = edit.calm && !edit.save && plain.status === 0 && plain.stdout + plain.stderr === '';
+    if (calm) report.calm += 1;
+    // After a wrong result, the store does not hold the steps that the next edit should reuse.
+    const stored = calm && this.#checkReuse(edit, state) && agrees;
+    this.#recent = [...this.#recent, { edit, state, stored }].slice(-RECENT);
   }
 }
 
-/** Each mutation, from the unmutated program. `part` of `parts` shares them out between processes. */
-export function* everyMutation(part = 0, parts = 1) {
-  const all = Object.entries(MUTATIONS).flatMap(([slot, values]) => values.map((value) => ({ [slot]: value })));
-  const argv = ['nvcc', '-std=c++20', '-arch=sm_90', '-w', '-c', 'k.cu', '-o', 'k.o'];
-  for (const [at, slots] of all.entries()) {
-    if (at % parts !== part) continue;
-    // The unmutated program is compiled in full first, so that it is what the mutant is measured against.
-    yield { label: 'unmutated', files: { 'k.cu': mutant({}, 0) }, argv, baseline: true };
-    yield { label: JSON.stringify(slots), files: { 'k.cu': mutant(slots, at + 1) }, argv };
-  }
-}
-
-/** Returns the edits after which Kiln differed, and Kiln's statistics. */
-export function compareAfterEach(kiln, edits, extraEnv = {}) {
-  const base = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-differential-')));
-  const cwd = `${base}/project`;
-  const env = { ...process.env, HIP_PLATFORM: 'amd', KILN_DIR: `${base}/store`, PWD: cwd, ...extraEnv };
-  const run = ([program, ...args]) => spawnSync(program, args, { cwd, env, encoding: 'utf8' });
-  const outcome = (argv) => {
-    const { status, stdout, stderr } = run(argv);
-    const result = { status, stdout: wording(stdout), stderr: wording(stderr) };
-    for (const output of ['k.o', 'k.d'].map((name) => `${cwd}/${name}`).filter(fs.existsSync)) {
-      result[path.basename(output)] = meaning(output);
-      fs.rmSync(output);
-    }
-    return result;
-  };
-  const report = { compared: 0, rejected: [], differences: [] };
+/**
+ * The report's `differences` are results unlike the plain compiler's, and `unexpected` are calm compiles that were
+ * bypassed or ran the wrong steps. `asserted` counts the edits checked for each kind of reuse, `rejected` names those
+ * that the plain compiler failed, and `saves` counts the saves that did happen during a compile.
+ */
+export function compareAfterEach(kiln, edits, { onFinding = () => {}, onEdit = () => {} } = {}) {
+  const workspace = new Workspace(kiln);
   try {
-    for (const { label, files, argv, baseline } of edits) {
-      for (const [name, text] of Object.entries(files)) {
-        fs.mkdirSync(path.dirname(`${cwd}/${name}`), { recursive: true });
-        fs.writeFileSync(`${cwd}/${name}`, text);
-      }
-      const cached = outcome([...(baseline ? ['env', 'KILN_RECACHE=1'] : []), kiln, ...argv]);
-      if (baseline) continue;
-      const plain = outcome(argv);
-      report.compared += 1;
-      if (plain.status !== 0) report.rejected.push(label);
-      if (!isDeepStrictEqual(cached, plain))
-        report.differences.push({ edit: report.compared, label, argv, files, plain, cached });
+    const comparison = new Comparison(workspace, onFinding);
+    for (const edit of edits) {
+      comparison.add(edit);
+      onEdit(comparison.report);
     }
-    return { ...report, stats: JSON.parse(run([kiln, 'stats', '--json']).stdout) };
+    return { ...comparison.report, stats: workspace.ask('stats') };
   } finally {
-    run([kiln, 'server', 'stop']);
-    fs.rmSync(base, { recursive: true, force: true });
+    workspace.remove();
   }
 }

@@ -1,7 +1,8 @@
 // Every device attribute, qualifier, hint and pragma of the CUDA C++ Programming Guide, as a value
-// for one slot of a small program. nvcc's cut-off must notice each one that changes the output.
+// for one slot of a small program. With each, cicc split at its bitcode must give plain nvcc's cubin.
+import { NVCC } from './drivers.mjs';
 
-export const MUTATIONS = {
+const MUTATIONS = {
   kernel: [
     '__launch_bounds__(64)',
     '__launch_bounds__(1024)',
@@ -99,10 +100,9 @@ export const MUTATIONS = {
   load: ['__ldg(in)', '__ldcs(in)', '__ldcg(in)', '__fdividef(in[0], 3)', '__fmul_rn(in[0], 1)'],
 };
 
-/** `edition` changes host code too, which is what makes Kiln try the cut-off. */
-export function mutant(slots, edition) {
+function mutant(slots) {
   const s = new Proxy(slots, { get: (given, name) => given[name] ?? '' });
-  return `int host_code() { return ${edition}; }
+  return `int host_code() { return 0; }
 ${s.packing}
 struct ${s.record} Record { char tag; ${s.member} float a, b; float *${s.memberPointer} spare; };
 #pragma pack()
@@ -129,4 +129,19 @@ ${s.call}
   out[4] = indirect(in[3]);
 }
 `;
+}
+
+/** Each mutation as an edit (harness.mjs). `part` of `parts` shares them out between processes. */
+export function everyMutation(part = 0, parts = 1) {
+  return Object.entries(MUTATIONS)
+    .flatMap(([slot, values]) => values.map((value) => ({ [slot]: value })))
+    .filter((_, at) => at % parts === part)
+    .map((slots) => ({
+      label: JSON.stringify(slots),
+      files: { 'k.cu': mutant(slots) },
+      argv: [NVCC, '-std=c++20', '-arch=sm_90', '-w', '-cubin', 'k.cu', '-o', 'k.cubin'],
+      pipeline: 'nvcc',
+      calm: true,
+      reuse: 'splitAtBitcode',
+    }));
 }

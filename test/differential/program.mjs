@@ -1,126 +1,162 @@
-// A small GPU program with many knobs. An edit turns one knob.
+// Turns a state (knobs.mjs) into one compile of a small GPU program: its files, command line and environment.
+import { TINY_HIP } from '../support/compilers.mjs';
+import { FLAGS_VARIABLE, wrapperPath } from './wrappers.mjs';
 
-const lines = (count) => '// moved\n'.repeat(count);
-const RARELY = (usual, ...others) => [usual, usual, usual, ...others];
+export const CONFIG_HEADER = 'include/config.h';
+export const configHeader = (value) => `#define CONFIG_VALUE ${value}\n`;
 
-const COMMON = {
-  // Positions
-  headerShift: [0, 1, 2, 12].map(lines),
-  topShift: [0, 1, 3, 20].map(lines),
-  middleShift: ['', '\n', '\n\n/* a\n   b */\n', lines(9)],
-  position: RARELY('7', '__LINE__', '__builtin_LINE()', 'sizeof(__FILE__)', '__COUNTER__', 'name_sum([] {})'),
-  // Host code
-  hostConstant: ['1', '2', '3', '4', '5', '6'],
-  hostFunction: [
-    '',
-    'int extra(int a) { return a * 3; }',
-    'struct Extra { int f() const; };\nint Extra::f() const { return 9; }',
-  ],
-  hostLambda: ['a', '[=] { return a + 1; }()', '[](auto b) { return b * 2; }(a)'],
-  assertion: RARELY('', 'if (a < 0) fail(__builtin_FILE(), __builtin_LINE(), __extension__ __PRETTY_FUNCTION__);'),
-  hostOnly: ['0', '1', '2'],
-  hostWarning: RARELY('', 'int spare;', 'a == 2;'),
-  launched: ['int', 'float', 'short'],
-  // Device code
-  kernelConstant: ['1', '2', '3', '1000'],
-  table: ['1, 2, 3, 4', '4, 3, 2, 1'],
-  macro: ['((x) + 1)', '((x) * 2)', '((x) ^ 5)'],
-  pragma: ['', '#pragma unroll', '#pragma unroll 2', '#pragma unroll 1'],
-  bounds: ['', '__launch_bounds__(64)', '__launch_bounds__(256)'],
-  inlining: ['', '__noinline__', '__forceinline__', 'static'],
-  restrict: ['', '__restrict__'],
-  depth: ['1', '2', '5'],
-  deviceLambda: ['x', '[=] { return x + 3; }()', '[](int y) { return y * y; }(x)'],
-  linkage: [
-    ['', ''],
-    ['namespace {', '}'],
-    ['namespace named {', '} using namespace named;'],
-  ],
-  alignment: ['', 'alignas(16)'],
-  deviceWarning: RARELY('', 'int idle;'),
-  directive: RARELY('', '#warning look here', '#pragma GCC diagnostic ignored "-Wunused-variable"'),
-  raw: ['R"(a)"', 'R"(a\n)"', 'R"(a\n\n)"', 'R"(a\n# 3 "x"\n)"'],
-  broken: RARELY('', '', '', '', 'undeclared();'),
-  // The command line
-  define: ['-DLEVEL=1', '-DLEVEL=2', '-DLEVEL=1 -DUNUSED'],
-  depfile: ['', '-MD', '-MMD -MP'],
-};
-
-export const KNOBS = {
-  nvcc: {
-    ...COMMON,
-    flags: RARELY(
-      '-O2',
-      '-O1',
-      '-O2 --use_fast_math',
-      '-O2 -Xcompiler -Wall',
-      '-lineinfo',
-      '-g',
-      '-rdc=true',
-      '-Xptxas -v',
-      '-maxrregcount 32',
-    ),
-    architectures: ['80', '90', '80 90', '75 80', '75 80 90'].map((list) =>
-      list.replace(/\d+/g, '-gencode arch=compute_$&,code=sm_$&'),
-    ),
-  },
-  hip: {
-    ...COMMON,
-    flags: RARELY(
-      '-O2',
-      '-O0',
-      '-O3 -ffast-math',
-      '-O2 -Wall',
-      '-O2 -g',
-      '-O2 -fgpu-rdc',
-      '-O2 -fPIC',
-      '-O2 -Rpass=inline',
-    ),
-    architectures: ['906', '90a', '906 90a', '900 906', '900 906 1030'].map((list) =>
-      list.replace(/\w+/g, '--offload-arch=gfx$&'),
-    ),
-  },
-};
-
-/** `head` is the text that opens the source file. */
-export function render(k, head) {
-  const header = `#pragma once
-${k.headerShift}#define STEP(x) ${k.macro}
-template <int N> __host__ __device__ inline int nest(int x) { return nest<N - 1>(x) * 3 + N; }
-template <> __host__ __device__ inline int nest<0>(int x) { return x; }
-struct ${k.alignment} Pair { int a, b; };
+/** Lets the program compile as plain C++. */
+const NO_GPU = `#pragma once
+#include <stddef.h>
+#define __global__
+#define __device__
+#define __host__
+#define __constant__
+#define __noinline__ __attribute__((noinline))
+#define __forceinline__ inline
+#define __launch_bounds__(n)
 `;
-  const naming = `template <class T> __host__ __device__ constexpr int name_sum(T) {
+
+/** What the last leading header leaves in force, and code in the source file whose output depends on it. */
+const LEADING = {
+  none: {},
+  counter: {
+    header: 'enum { TICKET_A = __COUNTER__, TICKET_B = __COUNTER__ };',
+    source: 'int next_ticket() { return __COUNTER__; }',
+  },
+  visibility: { header: '#pragma GCC visibility push(hidden)' },
+  externalName: {
+    header: '#pragma redefine_extname old_entry new_entry',
+    source: 'extern "C" int old_entry();\nint enter() { return old_entry(); }',
+  },
+  section: { header: '#pragma clang section data=".tuning"', source: 'int tuning = 3;' },
+  // Only host code can write the variable. A compiler that loses that use folds the kernel's load to 0.
+  deviceVariable: {
+    header: `static __constant__ int weights[2];
+void copy_to_symbol(const void *symbol, int value);
+inline void set_weights(int value) { copy_to_symbol(weights, value); }`,
+    source: `__global__ void weigh(int *out) { *out = weights[1]; }
+void prepare() { set_weights(4); }`,
+  },
+};
+
+const NAME_SUM = `template <class T> __host__ __device__ constexpr int name_sum(T) {
   int sum = 0;
   for (const char *c = __PRETTY_FUNCTION__; *c; ++c) sum += *c;
   return sum;
-}
+}`;
+
+/** gcc takes two `#pragma once` files for the same if their text and their times are equal. */
+const ONCE = '#pragma once\n+ 1\n';
+const COUNT_COPIES = 'int copies() { return 0\n#include "first/once.h"\n#include "second/once.h"\n; }';
+
+const when = (condition, text) => (condition ? text : '');
+
+/** clang expands macros in these pragmas. gcc, which preprocesses for nvcc, does not, so they are expanded first. */
+const pragma = (family, text) => (family === 'hip' ? `#pragma ${text}` : `EXPANDED_PRAGMA(${text})`);
+
+function commonHeader(k, { family }) {
+  return `#pragma once
+${k.headerComment}#define STEP(x) ${k.macro}
+#define SAME(x) (x == x)
+#define PRAGMA(...) _Pragma(#__VA_ARGS__)
+#define EXPANDED_PRAGMA(...) PRAGMA(__VA_ARGS__)
+#ifndef WRAPPER_VALUE
+#define WRAPPER_VALUE 0
+#endif
+${when(k.pragmaMacroFrom === '#define', `#define IN_PRAGMA ${k.pragmaMacroValue}`)}
+template <int N> __host__ __device__ inline int nest(int x) { return nest<N - 1>(x) * 3 + N; }
+template <> __host__ __device__ inline int nest<0>(int x) { return x; }
+${when(k.pragmaMacro === 'pack', pragma(family, 'pack(push, IN_PRAGMA)'))}
+struct ${k.alignment} Pair { char tag; int a, b; };
+${when(k.pragmaMacro === 'pack', '#pragma pack(pop)')}
+const int FROM_FOLDER =
+#include "tables/${k.folder}/value.def"
+;
 `;
-  const source = `${k.topShift}${head}#include "common.h"
-${k.directive}
-${k.position.includes('name_sum') ? naming : ''}int first_symbol() { return sizeof(${k.raw}); }
-__constant__ int table[4] = {${k.table}};
-${k.inlining} __device__ int helper(int x) { ${k.deviceWarning} return STEP(${k.deviceLambda}) + LEVEL; }
-${k.middleShift}${k.linkage[0]}
-__global__ void ${k.bounds} kernel(int *${k.restrict} out, const Pair *${k.restrict} in, int n) {
-  int local[8];
-${k.pragma}
-  for (int i = 0; i < 8; i++) { local[i] = helper(in[i].a) + table[i & 3]; out[i] = in[i].b; }
-  out[8] = local[n & 7] * ${k.kernelConstant} + nest<${k.depth}>(n) + ${k.position};
 }
-${k.linkage[1]}
+
+function source(k, { family, prelude }) {
+  const launch = when(family !== 'gcc', '<<<1, 1>>>');
+  return `${k.topComment}#include <config.h>
+${prelude}
+#include <leading.h>
+#include "common.h"
+${k.directive}
+${when(k.position.includes('name_sum'), NAME_SUM)}
+int first_symbol() { return sizeof(${k.raw}); }
+${LEADING[k.leading].source ?? ''}
+__constant__ int table[4] = {${k.table}};
+${k.inlining} __device__ int helper(int x) { ${k.deviceStatement} return STEP(${k.deviceLambda}) + LEVEL; }
+${k.middleComment}${when(k.namespace, `${k.namespace} {`)}
+__global__ void ${k.bounds} kernel(int *${k.restrict} out, const Pair *${k.restrict} in, int n) {
+${k.pragmaMacro === 'unroll' ? pragma(family, 'unroll IN_PRAGMA') : k.unroll}
+  for (int i = 0; i < 8; i++) out[i] = helper(in[i].a) + table[i & 3] + in[i].b;
+  out[8] = (n ^ ${k.kernelConstant}) + nest<${k.depth}>(n) + ${k.position};
+  out[9] = CONFIG_VALUE;
+  out[10] = WRAPPER_VALUE;
+}
+${when(k.namespace, '}')}
 template <class T> __global__ void scale(T *out, float by) { *out = *out / by; }
 ${k.hostFunction}
+${when(k.copies !== 'none', COUNT_COPIES)}
+/// \\param ${k.documented} any number
+int adjust(int a) {
+  if (${k.comparison}) a += CONFIG_VALUE;
+  switch (a) {
+    case 1: a *= 5; /* ${k.caseComment} */
+    case 2: a -= FROM_FOLDER;
+  }
+        if (a > 9)
+          a /= 3;
+${k.indent}  a += WRAPPER_VALUE;
+  return a;
+}
 void fail(const char *, int, const char *);
 int launch(int *out, int a) {
-  ${k.hostWarning} ${k.broken} ${k.assertion}
-  kernel<<<1, 1>>>(out, nullptr, a);
-  scale<<<1, 1>>>((${k.launched} *)out, 2);
+  ${k.hostStatement} ${k.assertion}
+  kernel${launch}(out, (const Pair *)out + 9, a);
+  scale${launch}((${k.launched} *)out, 2);
 #if !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
-  a += ${k.hostOnly};
+  a += ${k.hostPassOnly};
 #endif
   return ${k.hostLambda} * ${k.hostConstant} + STEP(a);
 }
 `;
-  return { header, source, args: [k.flags, k.define, k.depfile, k.architectures].join(' ').split(' ').filter(Boolean) };
+}
+
+function commandLine(k, { family, command, file, target }) {
+  const words = (text) => text.split(' ').filter(Boolean);
+  const [compiler, ...fixed] = command;
+  const [wrapper, ccbin] = k.wrapper.split(' as ');
+  return [
+    wrapper === 'none' || ccbin ? compiler : wrapperPath(wrapper, compiler),
+    ...(ccbin ? [ccbin, wrapperPath(wrapper, 'g++')] : []),
+    ...fixed,
+    ...words(`-std=c++14 -Iinclude ${k.flags} ${k.depfile} -DLEVEL=${k.level} -DUNUSED_${k.unusedDefine}`),
+    ...words(when(k.pragmaMacroFrom === '-D', `-DIN_PRAGMA=${k.pragmaMacroValue}`)),
+    ...words(k.warnings).map((option) => (family === 'nvcc' ? `-Xcompiler=${option}` : option)),
+    ...k.architectures.map((architecture) => target(architecture)),
+    ...['-c', file, '-o', 'k.o'],
+  ];
+}
+
+export function render(k, driver) {
+  return {
+    files: {
+      [driver.file]: source(k, driver),
+      'common.h': commonHeader(k, driver),
+      [CONFIG_HEADER]: configHeader(k.configValue),
+      'include/leading.h': `#pragma once\n${k.leadingComment}${LEADING[k.leading].header ?? ''}\n`,
+      'include/no_gpu.h': NO_GPU,
+      'include/tiny_hip.h': TINY_HIP,
+      [`tables/${k.folder}/value.def`]: `${k.folderValue}\n`,
+      'first/once.h': ONCE,
+      'second/once.h': ONCE,
+    },
+    times: { 'first/once.h': 1.5e9, 'second/once.h': k.copies === 'different times' ? 1.6e9 : 1.5e9 },
+    argv: commandLine(k, driver),
+    env: { [FLAGS_VARIABLE]: `-DWRAPPER_VALUE=${k.wrapperValue}` },
+    unrelatedEnv: { BUILD_NUMBER: `${k.unrelatedVariable}` },
+  };
 }

@@ -1,29 +1,44 @@
 // The long differential runs, by hand:
-//   node test/differential/run.mjs DRIVER SEED COUNT    random edits; DRIVER is a key of DRIVERS
-//   node test/differential/run.mjs mutations [PART PARTS]    every device attribute, with the nvcc on PATH
+//   node test/differential/run.mjs DRIVER SEED COUNT        random edits; DRIVER is a key of DRIVERS
+//   node test/differential/run.mjs DRIVER script [PART…]    scripted edits; a PART is `reuse` or a key of FAULTS
+//   node test/differential/run.mjs mutations [PART PARTS]   every device attribute
+// KILN_TEST_DIST chooses the build of Kiln, and KILN_TEST_NVCC the nvcc, by its absolute path.
+// Findings and progress go to standard error as they come, and a summary to standard output.
 import path from 'node:path';
-import { compareAfterEach, everyMutation, randomEdits } from './harness.mjs';
+import { randomEdits, scriptedEdits } from './edits.mjs';
+import { compareAfterEach } from './harness.mjs';
+import { everyMutation } from './mutations.mjs';
 
-const [what, ...numbers] = process.argv.slice(2);
+const PROGRESS_EVERY = 20;
+
+function editsOf([what, ...rest]) {
+  if (what === 'mutations') return everyMutation(...rest.map(Number));
+  if (rest[0] === 'script') return scriptedEdits(what, rest.length > 1 ? rest.slice(1) : undefined);
+  if (rest.length === 2 && rest.every((word) => /^\d+$/.test(word))) return randomEdits(what, ...rest.map(Number));
+  console.error('usage: run.mjs DRIVER SEED COUNT | DRIVER script [PART…] | mutations [PART PARTS]');
+  process.exit(2);
+}
+
+const args = process.argv.slice(2);
 const kiln = path.resolve(import.meta.dirname, '../..', process.env.KILN_TEST_DIST ?? 'dist', 'kiln');
-const edits = what === 'mutations' ? everyMutation(...numbers.map(Number)) : randomEdits(what, ...numbers.map(Number));
-const { compared, rejected, differences, stats } = compareAfterEach(kiln, edits);
-for (const difference of differences) console.error(JSON.stringify(difference));
-const { hits, partialHits, misses, steps, bypasses, events, farm } = stats;
+const { differences, unexpected, stats, ...counts } = compareAfterEach(kiln, editsOf(args), {
+  onFinding: (list, finding) => console.error(`${list}: ${JSON.stringify(finding)}`),
+  onEdit({ compared, differences, unexpected }) {
+    if (compared % PROGRESS_EVERY !== 0) return;
+    const seconds = Math.round(process.uptime());
+    console.error(
+      `${compared} edits, ${differences.length} differences, ${unexpected.length} unexpected, ${seconds} s`,
+    );
+  },
+});
+const { hits, partialHits, misses, steps, bypasses, notStored, events, farm } = stats;
 console.log(
   JSON.stringify({
-    what,
-    numbers,
-    compared,
+    args,
     differences: differences.length,
-    rejected,
-    hits,
-    partialHits,
-    misses,
-    steps,
-    bypasses,
-    events,
-    farm,
+    unexpected: unexpected.length,
+    ...counts,
+    kiln: { hits, partialHits, misses, steps, bypasses, notStored, events, farm },
   }),
 );
-process.exitCode = differences.length > 0 || Object.keys(bypasses).length > 0 ? 1 : 0;
+process.exitCode = differences.length + unexpected.length > 0 ? 1 : 0;

@@ -1,0 +1,43 @@
+// The compilers under test. `family` chooses the knobs and faults, `pipeline` the names of the steps.
+import { clangHip } from '../support/compilers.mjs';
+
+export const NVCC = process.env.KILN_TEST_NVCC ?? 'nvcc';
+
+const hip = (command, overrides) => ({
+  family: 'hip',
+  pipeline: 'hip',
+  file: 'k.hip',
+  prelude: '#include <hip/hip_runtime.h>',
+  // With the unit id pinned, objects can be compared byte for byte.
+  command: [...command, '-cuid=k'],
+  architectures: ['gfx906', 'gfx90a', 'gfx900', 'gfx908'],
+  target: (architecture) => `--offload-arch=${architecture}`,
+  ...overrides,
+});
+
+export const DRIVERS = {
+  nvcc: {
+    family: 'nvcc',
+    pipeline: 'nvcc',
+    file: 'k.cu',
+    prelude: '#include <cuda_runtime.h>',
+    command: [NVCC],
+    architectures: ['80', '90', '75', '86'],
+    target: (architecture) => `-gencode=arch=compute_${architecture},code=sm_${architecture}`,
+  },
+  gcc: {
+    family: 'gcc',
+    pipeline: 'gcc',
+    file: 'k.cpp',
+    prelude: '#include <no_gpu.h>',
+    command: ['g++'],
+    architectures: [],
+  },
+  hipcc: hip(['hipcc']),
+  clang15: hip(clangHip(15)),
+  clang19: hip(clangHip(19)),
+  clang22: hip(clangHip(22)),
+  'clang22-new-driver': hip([...clangHip(22), '--offload-new-driver'], { pipeline: 'hipNewDriver' }),
+  // For faults that HIP's own header has no part in, at a fraction of the time.
+  'clang19-stand-in': hip([...clangHip(19), '-nogpuinc'], { prelude: '#include <tiny_hip.h>' }),
+};

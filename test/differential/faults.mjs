@@ -1,0 +1,73 @@
+// Short sequences of edits that a cache with a given fault gets wrong: the first sets the scene, the last shows it.
+// Each edit maps knobs to values (knobs.mjs). `saveAfterReads` is not a knob: see save-on-read.py.
+
+const fresh = (n) => n;
+const ALL = ['nvcc', 'hip', 'gcc'];
+
+const macroInPragma = (pragmaMacro, pragmaMacroFrom) => ({
+  families: ['nvcc', 'hip'],
+  edits: [{ pragmaMacro, pragmaMacroFrom, pragmaMacroValue: 1, kernelConstant: fresh }, { pragmaMacroValue: 4 }],
+});
+
+/** A header is precompiled the second time that it is seen, so both passes are made to compile twice. */
+const leadingHeader = (leading, families) => ({
+  families,
+  edits: [
+    { leading, kernelConstant: fresh },
+    { kernelConstant: fresh, hostConstant: fresh },
+  ],
+});
+
+const sameTokens = (warnings, knob, quiet, diagnosed, families) => ({
+  families,
+  edits: [{ warnings, [knob]: quiet, hostConstant: fresh }, { [knob]: diagnosed }],
+});
+
+const recordedCommand = (flags, families) => ({ families, edits: [{ flags }, { unusedDefine: fresh }] });
+
+const oddFolder = (folder) => ({ families: ALL, edits: [{ folder }, { folderValue: fresh }] });
+
+const wrapperFlags = (wrapper, families) => ({
+  families,
+  edits: [{ wrapper }, { wrapperValue: fresh }, { unrelatedVariable: fresh }],
+});
+
+/** A new command line has no stored results to check the header against, so the first reader is a preprocessor. */
+const saveAndUndo = (saveAfterReads) => ({
+  families: ALL,
+  edits: [{ configValue: fresh, unusedDefine: fresh, saveAfterReads }, {}],
+});
+
+export const FAULTS = {
+  'unroll-define': macroInPragma('unroll', '#define'),
+  'unroll-option': macroInPragma('unroll', '-D'),
+  'pack-define': macroInPragma('pack', '#define'),
+  'pack-option': macroInPragma('pack', '-D'),
+  'device-variable': leadingHeader('deviceVariable', ['nvcc', 'hip']),
+  counter: leadingHeader('counter', ALL),
+  visibility: leadingHeader('visibility', ALL),
+  'redefine-extname': leadingHeader('externalName', ['hip', 'gcc']),
+  section: leadingHeader('section', ['hip']),
+  'expanded-macro': sameTokens('-Wall', 'comparison', 'SAME(a)', '(a == a)', ALL),
+  tab: sameTokens('-Wall -Werror', 'indent', ' ', '\t', ALL),
+  'doc-comment': sameTokens('-Wdocumentation', 'documented', 'a', 'missing', ['hip']),
+  'doc-comment-error': sameTokens('-Werror=documentation', 'documented', 'a', 'missing', ['hip']),
+  'fall-through': sameTokens('-Wimplicit-fallthrough', 'caseComment', 'fall through', 'and so on', ['nvcc', 'gcc']),
+  'record-command-line': recordedCommand('-O2 -frecord-command-line', ['hip']),
+  'record-switches': recordedCommand('-O2 -frecord-gcc-switches', ['gcc']),
+  'record-host-switches': recordedCommand('-Xcompiler -frecord-gcc-switches', ['nvcc']),
+  'locale-folder': oddFolder('locale'),
+  'zoneinfo-folder': oddFolder('zoneinfo'),
+  'once-copies': {
+    families: ALL,
+    edits: [{ copies: 'equal times', hostConstant: fresh }, { copies: 'different times' }],
+  },
+  'wrapper-script': wrapperFlags('script', ALL),
+  'wrapper-program': wrapperFlags('program', ALL),
+  'ccbin-script': wrapperFlags('script as -ccbin', ['nvcc']),
+  'ccbin-program': wrapperFlags('program as -ccbin', ['nvcc']),
+  save: saveAndUndo(1),
+  'late-save': saveAndUndo(2),
+};
+
+export const faultsOf = (family) => Object.keys(FAULTS).filter((name) => FAULTS[name].families.includes(family));
