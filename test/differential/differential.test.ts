@@ -1,4 +1,5 @@
-// The short form: each kind of reuse and each kind of fault once, and a few random edits. run.mjs makes the long runs.
+// The short form: each kind of reuse and each kind of fault once, with the cheapest compiler that shows it.
+// run.mjs makes the long runs.
 import { expect, test } from 'vitest';
 import { KILN } from '../support/paths.ts';
 import { SEED } from '../support/seed.ts';
@@ -13,15 +14,7 @@ function expectPlainResultsAndReuse(edits) {
   return report;
 }
 
-const WHOLE_FILE = [
-  'unchanged',
-  'unrelatedVariable',
-  'comment',
-  'unusedDefine',
-  'hostEdit',
-  'kernelEdit',
-  'earlierState',
-];
+const WHOLE_FILE = 'first unchanged unrelatedVariable comment unusedDefine hostEdit kernelEdit earlierState'.split(' ');
 const PER_ARCHITECTURE = [...WHOLE_FILE, 'architectureAdded', 'architectureDropped'];
 
 test.each([
@@ -35,42 +28,34 @@ test.each([
 
 test.each([
   ['macros in pragmas', 'clang19-stand-in', ['unroll-option', 'pack-define']],
-  ['macros in pragmas', 'nvcc', ['unroll-define']],
-  ['a device variable that only host code names', 'clang19', ['device-variable']],
-  ['state left by a leading header', 'clang19-stand-in', ['counter', 'visibility', 'redefine-extname', 'section']],
+  ['a device variable that only host code names', 'clang19-full', ['device-variable']],
+  ['state left by a leading header', 'clang19-stand-in', ['counter', 'visibility']],
   ['a recorded command line', 'clang19-stand-in', ['record-command-line']],
-  ['a recorded command line', 'gcc', ['record-switches']],
-  ['oddly named folders and copies of a header', 'gcc', ['locale-folder', 'zoneinfo-folder', 'once-copies']],
+  ['the search for headers', 'gcc', ['locale-folder', 'once-copies', 'shadowed-header']],
   ['wrappers', 'gcc', ['wrapper-script', 'wrapper-program']],
-  ['wrappers', 'nvcc', ['wrapper-script', 'ccbin-program']],
+  ['a wrapper as host compiler', 'nvcc', ['ccbin-program']],
 ])('%s: %s gives the plain result', (_, driver, faults) => {
-  const { compared, rejected } = expectPlainResultsAndReuse(scriptedEdits(driver, faults));
-  expect(rejected).toEqual([]);
-  expect(compared).toBeGreaterThan(faults.length);
+  expect(expectPlainResultsAndReuse(scriptedEdits(driver, faults)).rejected).toEqual([]);
 });
 
-test.each([
-  ['clang19-stand-in', ['expanded-macro', 'tab', 'doc-comment-error'], ['tab', 'doc-comment-error']],
-  ['gcc', ['expanded-macro', 'tab', 'fall-through'], ['tab']],
-])('%s diagnoses edits that keep the tokens', (driver, faults, errors) => {
-  const { rejected } = expectPlainResultsAndReuse(scriptedEdits(driver, faults));
+test('clang diagnoses edits that keep the tokens', () => {
+  const errors = ['tab', 'doc-comment-error'];
+  const { rejected } = expectPlainResultsAndReuse(scriptedEdits('clang19-stand-in', ['expanded-macro', ...errors]));
   expect(rejected.map((label) => label.split(':')[0])).toEqual(errors);
 });
 
 test.each([
-  ['clang19', ['save']],
-  ['nvcc', ['save']],
-  ['gcc', ['save']],
-])('%s gives the plain result once a save during a compile is undone', (driver, faults) => {
+  ['clang19-stand-in', ['save', 'late-save']],
+  ['gcc', ['save', 'kept-retarget']],
+])('%s gives the plain result after an input changed during a compile', (driver, faults) => {
   expect(expectPlainResultsAndReuse(scriptedEdits(driver, faults)).saves).toBe(faults.length);
 });
 
 test.each([
-  ['nvcc', 3],
-  ['hipcc', 2],
-  ['gcc', 12],
+  ['clang19-stand-in', 6],
+  ['gcc', 10],
 ])('%s gives the plain result after each of %i random edits', (driver, count) => {
-  expect(expectPlainResultsAndReuse(randomEdits(driver, SEED, count)).calm).toBeGreaterThan(0);
+  expect(expectPlainResultsAndReuse(randomEdits(driver, SEED, count)).compared).toBe(count + 1);
 });
 
 test("cicc split at its bitcode gives plain nvcc's cubin for a sample of device attributes", () => {

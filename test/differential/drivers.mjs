@@ -3,11 +3,19 @@ import { clangHip } from '../support/compilers.mjs';
 
 export const NVCC = process.env.KILN_TEST_NVCC ?? 'nvcc';
 
+/** How the program gets its runtime. A driver lists its choices, the usual one first. */
+const HIP_HEADERS = {
+  // The real host API, without the device library and the C++ headers that clang adds: under half the time.
+  api: { include: 'hip/hip_runtime_api.h', options: '-nogpuinc -D__HIP_PLATFORM_AMD__' },
+  full: { include: 'hip/hip_runtime.h', options: '' },
+  standIn: { include: 'tiny_hip.h', options: '-nogpuinc' },
+};
+
 const hip = (command, overrides) => ({
   family: 'hip',
   pipeline: 'hip',
   file: 'k.hip',
-  prelude: '#include <hip/hip_runtime.h>',
+  runtimes: [HIP_HEADERS.api, HIP_HEADERS.full],
   // With the unit id pinned, objects can be compared byte for byte.
   command: [...command, '-cuid=k'],
   architectures: ['gfx906', 'gfx90a', 'gfx900', 'gfx908'],
@@ -20,7 +28,7 @@ export const DRIVERS = {
     family: 'nvcc',
     pipeline: 'nvcc',
     file: 'k.cu',
-    prelude: '#include <cuda_runtime.h>',
+    runtimes: [{ include: 'cuda_runtime.h', options: '' }],
     command: [NVCC],
     architectures: ['80', '90', '75', '86'],
     target: (architecture) => `-gencode=arch=compute_${architecture},code=sm_${architecture}`,
@@ -29,7 +37,7 @@ export const DRIVERS = {
     family: 'gcc',
     pipeline: 'gcc',
     file: 'k.cpp',
-    prelude: '#include <no_gpu.h>',
+    runtimes: [{ include: 'no_gpu.h', options: '' }],
     command: ['g++'],
     architectures: [],
   },
@@ -38,6 +46,7 @@ export const DRIVERS = {
   clang19: hip(clangHip(19)),
   clang22: hip(clangHip(22)),
   'clang22-new-driver': hip([...clangHip(22), '--offload-new-driver'], { pipeline: 'hipNewDriver' }),
+  'clang19-full': hip(clangHip(19), { runtimes: [HIP_HEADERS.full] }),
   // For faults that HIP's own header has no part in, at a fraction of the time.
-  'clang19-stand-in': hip([...clangHip(19), '-nogpuinc'], { prelude: '#include <tiny_hip.h>' }),
+  'clang19-stand-in': hip(clangHip(19), { runtimes: [HIP_HEADERS.standIn] }),
 };

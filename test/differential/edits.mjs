@@ -3,7 +3,7 @@ import { randomFrom } from '../faults/random.mjs';
 import { DRIVERS } from './drivers.mjs';
 import { FAULTS, faultsOf } from './faults.mjs';
 import { KNOBS } from './knobs.mjs';
-import { CONFIG_HEADER, configHeader, render } from './program.mjs';
+import { render } from './program.mjs';
 
 /** Holds the program's state. Each method that changes it returns the compile to run next. */
 class Editor {
@@ -14,7 +14,8 @@ class Editor {
     if (!this.driver) throw new Error(`no driver ${driverName}; there are ${Object.keys(DRIVERS).join(', ')}`);
     this.knobs = KNOBS[this.driver.family];
     const values = Object.entries(this.knobs).map(([name, { calm }]) => [name, this.#resolve(calm[0])]);
-    this.initial = { ...Object.fromEntries(values), architectures: this.driver.architectures.slice(0, 1) };
+    const { architectures, runtimes } = this.driver;
+    this.initial = { ...Object.fromEntries(values), architectures: architectures.slice(0, 1), runtime: runtimes[0] };
     this.state = this.initial;
     this.history = [];
   }
@@ -32,7 +33,7 @@ class Editor {
     return Object.fromEntries(names.map((name) => [name, this.initial[name]]));
   }
 
-  apply(title, { saveAfterReads, ...values }, reuse) {
+  apply(title, { during, ...values }, reuse) {
     this.#number += 1;
     const changes = Object.entries(values)
       .map(([name, value]) => [name, this.#resolve(value)])
@@ -46,8 +47,16 @@ class Editor {
       architectures: this.state.architectures,
       calm: this.exactKnobs.length === 0,
       reuse,
-      save: saveAfterReads && { file: CONFIG_HEADER, text: configHeader(-this.#number), afterReads: saveAfterReads },
+      during: during && this.#changeOnDisk(during),
     };
+  }
+
+  /** The files and links that `values` would change, as change-on-read.py takes them. */
+  #changeOnDisk({ values, ...trigger }) {
+    const [before, after] = [this.state, { ...this.state, ...values }].map((state) => render(state, this.driver));
+    const changed = (kind) =>
+      Object.fromEntries(Object.entries(after[kind]).filter(([name, value]) => value !== before[kind][name]));
+    return { ...trigger, files: changed('files'), links: changed('links') };
   }
 
   turn(name, value) {
@@ -78,9 +87,16 @@ class Editor {
 }
 
 function* eachReuse(editor) {
-  yield editor.apply('start', {});
+  yield editor.apply('start', editor.initial);
   yield editor.apply('repeat', {});
-  for (const name of ['unrelatedVariable', 'headerComment', 'unusedDefine', 'hostConstant', 'kernelConstant'])
+  for (const name of [
+    'unrelatedVariable',
+    'topComment',
+    'headerComment',
+    'unusedDefine',
+    'hostConstant',
+    'kernelConstant',
+  ])
     yield editor.turn(name, editor.knobs[name].calm[0]);
   yield editor.undo(2);
   const [, second] = editor.driver.architectures;
@@ -136,10 +152,14 @@ function* randomWalk(editor, random) {
 
   yield editor.apply('start', {});
   for (;;) {
-    // Neither lasts long: a second architecture costs time, and exact values leave no reuse to assert.
+    // None of these lasts long: a second architecture and the full runtime cost time, and exact values leave no
+    // reuse to assert.
+    const otherRuntime = driver.runtimes.find((runtime) => runtime !== editor.state.runtime);
     if (editor.state.architectures.length > 1 && !random.oneIn(3)) yield editor.dropArchitecture();
     else if (editor.exactKnobs.length > 0 && random.oneIn(2))
       yield editor.apply('reset', editor.initialValues(editor.exactKnobs));
+    else if (otherRuntime && random.oneIn(otherRuntime === editor.initial.runtime ? 6 : 20))
+      yield editor.apply('edit', { runtime: otherRuntime });
     else yield* random.pick(weighted)();
   }
 }

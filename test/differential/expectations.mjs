@@ -29,41 +29,46 @@ const PLAN = /^plan\b/;
 const LIGHT = /^(plan|preprocess|fatbinary|clang-offload-bundler|llvm-offload-binary)\b/;
 
 /**
- * `outcome`: of the whole call. `only`: no other step runs. `runs` and `skips`: some step, and no step, of that role
- * runs; with `ofOldTargets`, among the architectures that were there before. `uses`: it runs or comes from the store.
+ * `outcome`: of the whole call. `only`: no other step runs. `runs` and `skips`: some step, and no step, of each role
+ * runs; `skips` does not cover an architecture that the edit adds. `uses`: a step of each role
+ * runs or comes from the store.
  */
 const EXPECTED = {
+  // Proves that each role still names a step, without which `skips` would assert nothing.
+  first: { outcome: 'miss', runs: ['deviceFront', 'optimiser', 'deviceBack', 'hostBack', 'perTarget'] },
   unchanged: { outcome: 'hit', only: /^$/ },
   // In another environment, Kiln may ask a wrapper again what it runs.
   earlierState: { outcome: 'hit', only: PLAN },
   unrelatedVariable: { outcome: 'hit', only: PLAN },
   comment: { only: LIGHT },
   unusedDefine: { only: LIGHT },
-  hostEdit: { runs: 'deviceFront', skips: 'deviceBack' },
-  kernelEdit: { runs: 'optimiser', skips: 'hostBack' },
-  architectureAdded: { skips: 'perTarget', ofOldTargets: true },
-  architectureDropped: { skips: 'perTarget' },
-  splitAtBitcode: { uses: 'optimiser' },
+  // Either of those two, where clang's front end must run because `clang -E` leaves macros in pragmas unexpanded.
+  sameBitcode: { skips: ['deviceBack', 'hostBack'] },
+  hostEdit: { runs: ['deviceFront', 'hostBack'], skips: ['deviceBack'] },
+  kernelEdit: { runs: ['optimiser'], skips: ['hostBack'] },
+  architectureAdded: { skips: ['perTarget', 'hostBack'] },
+  architectureDropped: { skips: ['perTarget', 'hostBack'] },
+  splitAtBitcode: { uses: ['deviceFront', 'optimiser'] },
 };
 
 /** gcc is cached whole: what is not a hit is a miss. */
 const expectedOf = (pipeline, reuse) =>
-  pipeline === 'gcc' && !EXPECTED[reuse].outcome ? { outcome: 'miss' } : EXPECTED[reuse];
+  pipeline === 'gcc' && EXPECTED[reuse].outcome !== 'hit' ? { outcome: 'miss' } : EXPECTED[reuse];
 
 /** How a call, as `kiln why --json` tells it, breaks the expectation. Empty if it does not. */
-export function violations({ pipeline, reuse, oldTargets }, { outcome, steps }) {
-  const expected = expectedOf(pipeline, reuse);
-  const roles = STEPS[pipeline];
-  const ran = steps.filter(({ where }) => where === 'local' || where === 'farm').map(({ name }) => name);
-  const counts = (name) => !expected.ofOldTargets || oldTargets.some((target) => name.endsWith(target));
+export function violations({ pipeline, reuse, newTargets }, call) {
+  const { outcome, only, runs = [], skips = [], uses = [] } = expectedOf(pipeline, reuse);
+  const used = call.steps.map(({ name }) => name);
+  const ran = call.steps.filter(({ where }) => where === 'local' || where === 'farm').map(({ name }) => name);
+  const hasRole = (name, role) => STEPS[pipeline][role].test(name);
+  const isNew = (name) => newTargets.some((target) => name.endsWith(target));
   const isForbidden = (name) =>
-    (expected.only && !expected.only.test(name)) ||
-    (expected.skips && roles[expected.skips].test(name) && counts(name));
-  const found = ran.filter(isForbidden).map((name) => `${name} ran`);
-  if (expected.outcome && outcome !== expected.outcome) found.push(`a ${outcome}, not a ${expected.outcome}`);
-  if (expected.runs && !ran.some((name) => roles[expected.runs].test(name)))
-    found.push(`no step ${roles[expected.runs]} ran`);
-  if (expected.uses && !steps.some(({ name }) => roles[expected.uses].test(name)))
-    found.push(`no step ${roles[expected.uses]} was used`);
-  return found;
+    (only && !only.test(name)) || (skips.some((role) => hasRole(name, role)) && !isNew(name));
+  const missingFrom = (names, roles) => roles.filter((role) => !names.some((name) => hasRole(name, role)));
+  return [
+    ...(outcome && call.outcome !== outcome ? [`a ${call.outcome}, not a ${outcome}`] : []),
+    ...ran.filter(isForbidden).map((name) => `${name} ran`),
+    ...missingFrom(ran, runs).map((role) => `no ${role} step ran`),
+    ...missingFrom(used, uses).map((role) => `no ${role} step was used`),
+  ];
 }

@@ -1,5 +1,5 @@
 // Short sequences of edits that a cache with a given fault gets wrong: the first sets the scene, the last shows it.
-// Each edit maps knobs to values (knobs.mjs). `saveAfterReads` is not a knob: see save-on-read.py.
+// Each edit maps knobs to values (knobs.mjs). `during` is not a knob: it turns knobs while Kiln compiles.
 
 const fresh = (n) => n;
 const ALL = ['nvcc', 'hip', 'gcc'];
@@ -25,18 +25,29 @@ const sameTokens = (warnings, knob, quiet, diagnosed, families) => ({
 
 const recordedCommand = (flags, families) => ({ families, edits: [{ flags }, { unusedDefine: fresh }] });
 
-const oddFolder = (folder) => ({ families: ALL, edits: [{ folder }, { folderValue: fresh }] });
+const oddFolder = (folder) => ({ families: ALL, edits: [{ folder, folderValue: fresh }, { folderValue: fresh }] });
 
 const wrapperFlags = (wrapper, families) => ({
   families,
-  edits: [{ wrapper }, { wrapperValue: fresh }, { unrelatedVariable: fresh }],
+  edits: [{ wrapper, wrapperValue: fresh }, { wrapperValue: fresh }, { unrelatedVariable: fresh }],
 });
 
 /** A new command line has no stored results to check the header against, so the first reader is a preprocessor. */
-const saveAndUndo = (saveAfterReads) => ({
+const duringCompile = (watched, afterReads, values, next) => ({
   families: ALL,
-  edits: [{ configValue: fresh, unusedDefine: fresh, saveAfterReads }, {}],
+  edits: [
+    {
+      configValue: fresh,
+      unusedDefine: fresh,
+      sdk: 'sdk-1',
+      override: 'none',
+      during: { watched, afterReads, values },
+    },
+    next === 'kept' ? values : {},
+  ],
 });
+const save = (afterReads, next) => duringCompile('include/config.h', afterReads, { configValue: 0 }, next);
+const retarget = (afterReads, next) => duringCompile('sdk-1/version.h', afterReads, { sdk: 'sdk-2' }, next);
 
 export const FAULTS = {
   'unroll-define': macroInPragma('unroll', '#define'),
@@ -66,8 +77,13 @@ export const FAULTS = {
   'wrapper-program': wrapperFlags('program', ALL),
   'ccbin-script': wrapperFlags('script as -ccbin', ['nvcc']),
   'ccbin-program': wrapperFlags('program as -ccbin', ['nvcc']),
-  save: saveAndUndo(1),
-  'late-save': saveAndUndo(2),
+  'shadowed-header': { families: ALL, edits: [{ override: 'none', hostConstant: fresh }, { override: 'version.h' }] },
+  save: save(1, 'undone'),
+  'late-save': save(2, 'undone'),
+  'kept-save': save(1, 'kept'),
+  retarget: retarget(1, 'undone'),
+  'kept-retarget': retarget(1, 'kept'),
+  'late-kept-retarget': retarget(2, 'kept'),
 };
 
 export const faultsOf = (family) => Object.keys(FAULTS).filter((name) => FAULTS[name].families.includes(family));

@@ -1,9 +1,10 @@
 // Applies edits one after another. After each, compares Kiln with the plain compiler and checks what Kiln reused.
 //
-// An edit is a whole compile: { label, files, times, argv, env, unrelatedEnv, pipeline, architectures }, and
+// An edit is a whole compile: { label, files, links, times, argv, env, unrelatedEnv, pipeline, architectures }, and
 //   calm    no option or construct lets Kiln take the exact path
 //   reuse   the row of expectations.mjs that describes the change from the edit before
-//   save    a file to save while Kiln compiles; the next edit undoes it
+//   during  files to save and links to retarget while Kiln compiles (change-on-read.py)
+//   namesInPragmas  some pragma has an operand that may be a macro
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { violations } from './expectations.mjs';
@@ -13,16 +14,19 @@ import { Workspace } from './workspace.mjs';
 const RECENT = 5;
 
 const digest = (value) => createHash('sha256').update(JSON.stringify(value)).digest('hex');
-const stateOf = ({ files, times, argv, env }) => digest([files, times, argv, env]);
+const stateOf = ({ files, links, times, argv, env }) => digest([files, links, times, argv, env]);
 
 /** `recent` holds the last compiles, oldest first; `stored` is true of those that were calm, silent and stored. */
 function reuseToAssert(edit, state, recent) {
   const previous = recent.at(-1);
   if (edit.reuse === 'splitAtBitcode') return edit.reuse;
-  if (previous?.stored && previous.state === state)
+  if (!previous) return 'first';
+  if (previous.stored && previous.state === state)
     return isDeepStrictEqual(previous.edit.unrelatedEnv, edit.unrelatedEnv) ? 'unchanged' : 'unrelatedVariable';
   if (recent.some((earlier) => earlier.stored && earlier.state === state)) return 'earlierState';
-  return previous?.stored ? edit.reuse : undefined;
+  if (!previous.stored) return undefined;
+  const keepsTokens = edit.reuse === 'comment' || edit.reuse === 'unusedDefine';
+  return keepsTokens && edit.namesInPragmas && edit.pipeline.startsWith('hip') ? 'sameBitcode' : edit.reuse;
 }
 
 class Comparison {
@@ -35,10 +39,10 @@ class Comparison {
     this.onFinding = onFinding;
   }
 
-  #found(list, { label, argv }, details) {
-    const finding = { edit: this.report.compared, label, argv: argv.join(' '), ...details };
+  #found(list, edit, details) {
+    const finding = { edit: this.report.compared, label: edit.label, argv: edit.argv.join(' '), ...details };
     this.report[list].push(finding);
-    this.onFinding(list, finding);
+    this.onFinding(list, finding, [...this.#recent.map((earlier) => earlier.edit), edit]);
   }
 
   #plainResult(edit, state) {
@@ -51,8 +55,8 @@ class Comparison {
 
   /** Returns whether the results agree. */
   #compare(edit, plain, cached) {
-    // A compile that overlaps a save may read either version, each pass for itself. The undo must then be exact.
-    const compared = edit.save ? ['status'] : Object.keys({ ...plain, ...cached });
+    // A compile that overlaps a save may read either version, each pass for itself. The next must be exact.
+    const compared = edit.during ? ['status'] : Object.keys({ ...plain, ...cached });
     const parts = compared.filter((part) => !isDeepStrictEqual(plain[part], cached[part]));
     const only = (result) => Object.fromEntries(parts.map((part) => [part, result[part]]));
     if (parts.length > 0) this.#found('differences', edit, { parts, plain: only(plain), kiln: only(cached) });
@@ -65,9 +69,11 @@ class Comparison {
     const [{ outcome, notStored, causes }] = calls;
     const reuse = reuseToAssert(edit, state, this.#recent);
     const problems = outcome === 'bypass' || outcome === 'failed' ? [`${outcome}: ${JSON.stringify(causes)}`] : [];
+    if (notStored) problems.push(`not stored: ${JSON.stringify(notStored)}`);
     if (reuse) {
-      const oldTargets = this.#recent.at(-1)?.edit.architectures;
-      problems.push(...violations({ pipeline: edit.pipeline, reuse, oldTargets }, { outcome, steps }));
+      const oldTargets = this.#recent.at(-1)?.edit.architectures ?? [];
+      const newTargets = (edit.architectures ?? []).filter((target) => !oldTargets.includes(target));
+      problems.push(...violations({ pipeline: edit.pipeline, reuse, newTargets }, { outcome, steps }));
       this.report.asserted[reuse] = (this.report.asserted[reuse] ?? 0) + 1;
     }
     if (problems.length > 0) {
@@ -85,9 +91,9 @@ class Comparison {
     const cached = workspace.compileWithKiln(edit);
     report.compared += 1;
     if (plain.status !== 0) report.rejected.push(edit.label);
-    if (edit.save && workspace.read(edit.save.file) !== edit.files[edit.save.file]) report.saves += 1;
+    if (edit.during && workspace.holds(edit.during)) report.saves += 1;
     const agrees = this.#compare(edit, plain, cached);
-    const calm = edit.calm && !edit.save && plain.status === 0 && plain.stdout + plain.stderr === '';
+    const calm = edit.calm && !edit.during && plain.status === 0 && plain.stdout + plain.stderr === '';
     if (calm) report.calm += 1;
     // After a wrong result, the store does not hold the steps that the next edit should reuse.
     const stored = calm && this.#checkReuse(edit, state) && agrees;
@@ -98,7 +104,8 @@ class Comparison {
 /**
  * The report's `differences` are results unlike the plain compiler's, and `unexpected` are calm compiles that were
  * bypassed or ran the wrong steps. `asserted` counts the edits checked for each kind of reuse, `rejected` names those
- * that the plain compiler failed, and `saves` counts the saves that did happen during a compile.
+ * that the plain compiler failed, and `saves` counts the changes that did happen during a compile.
+ * `onFinding` is also given the last few edits, which usually reproduce the finding.
  */
 export function compareAfterEach(kiln, edits, { onFinding = () => {}, onEdit = () => {} } = {}) {
   const workspace = new Workspace(kiln);

@@ -5,7 +5,8 @@
 // value that was never used before: it is given the number of the edit. `reuse` is a row of expectations.mjs.
 
 const serial = (n) => n;
-const comments = [(n) => `// note ${n}\n`, (n) => `\n\n/* note\n   ${n} */\n`, (n) => '\n'.repeat(n)];
+/** The first moves the lines below it each time. */
+const comments = [(n) => `// note ${n}\n`.repeat(n), (n) => `\n\n/* note\n   ${n} */\n`, (n) => '\n'.repeat(n)];
 
 const COMMON = {
   // Edits with an expected reuse
@@ -57,6 +58,11 @@ const COMMON = {
   folder: { calm: ['data', 'locale', 'gconv', 'zoneinfo', 'proc', 'two words', '.hidden', 'größe'] },
   folderValue: { calm: [serial] },
   copies: { calm: ['none', 'equal times', 'different times'] },
+  // Which file an #include finds
+  sdk: { calm: ['sdk-1', 'sdk-2'] },
+  override: { calm: ['none', 'version.h', 'optional.h'] },
+  forced: { calm: ['', '-include forced.h'] },
+  forcedValue: { calm: [serial] },
   // Macros that only a pragma uses
   pragmaMacro: { calm: ['none', 'unroll', 'pack'] },
   pragmaMacroFrom: { calm: ['#define', '-D'] },
@@ -73,7 +79,8 @@ const COMMON = {
   wrapperValue: { calm: [serial] },
 };
 
-const GCC_WARNINGS = ['-Wall', '-Wall -Werror', '-Wimplicit-fallthrough', '-Werror=implicit-fallthrough'];
+const USUAL_WARNINGS = ['', '-Wall', '-Wall -Werror'];
+const GCC_WARNINGS = { calm: USUAL_WARNINGS, exact: ['-Wimplicit-fallthrough', '-Werror=implicit-fallthrough'] };
 
 export const KNOBS = {
   nvcc: {
@@ -82,7 +89,7 @@ export const KNOBS = {
       calm: ['-O2', '-O1', '-O2 --use_fast_math', '-maxrregcount 32'],
       exact: ['-lineinfo', '-g', '-rdc=true', '-Xptxas -v', '-Xcompiler -frecord-gcc-switches'],
     },
-    warnings: { calm: [''], exact: GCC_WARNINGS },
+    warnings: GCC_WARNINGS,
     wrapper: { calm: [...COMMON.wrapper.calm, 'script as -ccbin', 'program as -ccbin'] },
   },
   hip: {
@@ -98,7 +105,7 @@ export const KNOBS = {
         '-O2 -g -grecord-command-line',
       ],
     },
-    warnings: { calm: [''], exact: ['-Wall', '-Wall -Werror', '-Wdocumentation', '-Werror=documentation'] },
+    warnings: { calm: USUAL_WARNINGS, exact: ['-Wdocumentation', '-Werror=documentation'] },
     leading: { calm: [...COMMON.leading.calm, 'externalName', 'section'] },
   },
   gcc: {
@@ -107,7 +114,7 @@ export const KNOBS = {
       calm: ['-O2', '-O0', '-O3 -ffast-math', '-O2 -fPIC'],
       exact: ['-O2 -g', '-O2 -g3', '-O2 -frecord-gcc-switches'],
     },
-    warnings: { calm: [''], exact: GCC_WARNINGS },
+    warnings: GCC_WARNINGS,
     leading: { calm: [...COMMON.leading.calm, 'externalName'] },
     // gcc has no `#pragma unroll`.
     unroll: { calm: ['', '#pragma GCC unroll 2'] },

@@ -1,9 +1,7 @@
 // Turns a state (knobs.mjs) into one compile of a small GPU program: its files, command line and environment.
 import { TINY_HIP } from '../support/compilers.mjs';
+import { PROJECT } from './workspace.mjs';
 import { FLAGS_VARIABLE, wrapperPath } from './wrappers.mjs';
-
-export const CONFIG_HEADER = 'include/config.h';
-export const configHeader = (value) => `#define CONFIG_VALUE ${value}\n`;
 
 /** Lets the program compile as plain C++. */
 const NO_GPU = `#pragma once
@@ -28,8 +26,9 @@ const LEADING = {
   externalName: {
     header: '#pragma redefine_extname old_entry new_entry',
     source: 'extern "C" int old_entry();\nint enter() { return old_entry(); }',
+    namesInPragmas: true,
   },
-  section: { header: '#pragma clang section data=".tuning"', source: 'int tuning = 3;' },
+  section: { header: '#pragma clang section data=".tuning"', source: 'int tuning = 3;', namesInPragmas: true },
   // Only host code can write the variable. A compiler that loses that use folds the kernel's load to 0.
   deviceVariable: {
     header: `static __constant__ int weights[2];
@@ -61,8 +60,19 @@ ${k.headerComment}#define STEP(x) ${k.macro}
 #define SAME(x) (x == x)
 #define PRAGMA(...) _Pragma(#__VA_ARGS__)
 #define EXPANDED_PRAGMA(...) PRAGMA(__VA_ARGS__)
+#ifndef __launch_bounds__
+#define __launch_bounds__(n) __attribute__((amdgpu_flat_work_group_size(1, n)))
+#endif
 #ifndef WRAPPER_VALUE
 #define WRAPPER_VALUE 0
+#endif
+#ifndef FORCED_VALUE
+#define FORCED_VALUE 0
+#endif
+#if __has_include(<optional.h>)
+#define OPTIONAL_VALUE 1
+#else
+#define OPTIONAL_VALUE 0
 #endif
 ${when(k.pragmaMacroFrom === '#define', `#define IN_PRAGMA ${k.pragmaMacroValue}`)}
 template <int N> __host__ __device__ inline int nest(int x) { return nest<N - 1>(x) * 3 + N; }
@@ -76,10 +86,11 @@ const int FROM_FOLDER =
 `;
 }
 
-function source(k, { family, prelude }) {
+function source(k, { family }) {
   const launch = when(family !== 'gcc', '<<<1, 1>>>');
   return `${k.topComment}#include <config.h>
-${prelude}
+#include <version.h>
+#include <${k.runtime.include}>
 #include <leading.h>
 #include "common.h"
 ${k.directive}
@@ -95,6 +106,7 @@ ${k.pragmaMacro === 'unroll' ? pragma(family, 'unroll IN_PRAGMA') : k.unroll}
   out[8] = (n ^ ${k.kernelConstant}) + nest<${k.depth}>(n) + ${k.position};
   out[9] = CONFIG_VALUE;
   out[10] = WRAPPER_VALUE;
+  out[11] = SDK_VERSION + 4 * OPTIONAL_VALUE + 8 * FORCED_VALUE;
 }
 ${when(k.namespace, '}')}
 template <class T> __global__ void scale(T *out, float by) { *out = *out / by; }
@@ -133,7 +145,11 @@ function commandLine(k, { family, command, file, target }) {
     wrapper === 'none' || ccbin ? compiler : wrapperPath(wrapper, compiler),
     ...(ccbin ? [ccbin, wrapperPath(wrapper, 'g++')] : []),
     ...fixed,
-    ...words(`-std=c++14 -Iinclude ${k.flags} ${k.depfile} -DLEVEL=${k.level} -DUNUSED_${k.unusedDefine}`),
+    ...words(k.runtime.options),
+    // gcc opens a system header by its resolved path if that is the shorter, and so never names the link.
+    ...['-isystem', `${PROJECT}/current-sdk`],
+    ...words(`-std=c++14 -Iinclude -Ioverride ${k.flags} ${k.depfile} ${k.forced}`),
+    ...words(`-DLEVEL=${k.level} -DUNUSED_${k.unusedDefine}`),
     ...words(when(k.pragmaMacroFrom === '-D', `-DIN_PRAGMA=${k.pragmaMacroValue}`)),
     ...words(k.warnings).map((option) => (family === 'nvcc' ? `-Xcompiler=${option}` : option)),
     ...k.architectures.map((architecture) => target(architecture)),
@@ -141,12 +157,20 @@ function commandLine(k, { family, command, file, target }) {
   ];
 }
 
+/** A file whose text is null does not exist. */
 export function render(k, driver) {
   return {
     files: {
       [driver.file]: source(k, driver),
       'common.h': commonHeader(k, driver),
-      [CONFIG_HEADER]: configHeader(k.configValue),
+      // Of one length, so that only the content and the time tell two versions apart.
+      'include/config.h': `#define CONFIG_VALUE ${`${k.configValue}`.padStart(6)}\n`,
+      'sdk-1/version.h': '#define SDK_VERSION 1\n',
+      'sdk-2/version.h': '#define SDK_VERSION 2\n',
+      'override/README': 'Searched before the SDK.\n',
+      'override/version.h': k.override === 'version.h' ? '#define SDK_VERSION 3\n' : null,
+      'override/optional.h': k.override === 'optional.h' ? '' : null,
+      'forced.h': `#define FORCED_VALUE ${k.forcedValue}\n`,
       'include/leading.h': `#pragma once\n${k.leadingComment}${LEADING[k.leading].header ?? ''}\n`,
       'include/no_gpu.h': NO_GPU,
       'include/tiny_hip.h': TINY_HIP,
@@ -154,7 +178,9 @@ export function render(k, driver) {
       'first/once.h': ONCE,
       'second/once.h': ONCE,
     },
+    links: { 'current-sdk': k.sdk },
     times: { 'first/once.h': 1.5e9, 'second/once.h': k.copies === 'different times' ? 1.6e9 : 1.5e9 },
+    namesInPragmas: k.pragmaMacro !== 'none' || LEADING[k.leading].namesInPragmas,
     argv: commandLine(k, driver),
     env: { [FLAGS_VARIABLE]: `-DWRAPPER_VALUE=${k.wrapperValue}` },
     unrelatedEnv: { BUILD_NUMBER: `${k.unrelatedVariable}` },

@@ -2,8 +2,11 @@
 //   node test/differential/run.mjs DRIVER SEED COUNT        random edits; DRIVER is a key of DRIVERS
 //   node test/differential/run.mjs DRIVER script [PART…]    scripted edits; a PART is `reuse` or a key of FAULTS
 //   node test/differential/run.mjs mutations [PART PARTS]   every device attribute
+//   node test/differential/run.mjs replay FILE              the edits that led to a finding
 // KILN_TEST_DIST chooses the build of Kiln, and KILN_TEST_NVCC the nvcc, by its absolute path.
 // Findings and progress go to standard error as they come, and a summary to standard output.
+import fs from 'node:fs';
+import os from 'node:os';
 import path from 'node:path';
 import { randomEdits, scriptedEdits } from './edits.mjs';
 import { compareAfterEach } from './harness.mjs';
@@ -13,16 +16,23 @@ const PROGRESS_EVERY = 20;
 
 function editsOf([what, ...rest]) {
   if (what === 'mutations') return everyMutation(...rest.map(Number));
+  if (what === 'replay' && rest.length === 1) return JSON.parse(fs.readFileSync(rest[0], 'utf8'));
   if (rest[0] === 'script') return scriptedEdits(what, rest.length > 1 ? rest.slice(1) : undefined);
   if (rest.length === 2 && rest.every((word) => /^\d+$/.test(word))) return randomEdits(what, ...rest.map(Number));
-  console.error('usage: run.mjs DRIVER SEED COUNT | DRIVER script [PART…] | mutations [PART PARTS]');
+  console.error('usage: run.mjs DRIVER SEED COUNT | DRIVER script [PART…] | mutations [PART PARTS] | replay FILE');
   process.exit(2);
 }
 
 const args = process.argv.slice(2);
 const kiln = path.resolve(import.meta.dirname, '../..', process.env.KILN_TEST_DIST ?? 'dist', 'kiln');
+let replays;
 const { differences, unexpected, stats, ...counts } = compareAfterEach(kiln, editsOf(args), {
-  onFinding: (list, finding) => console.error(`${list}: ${JSON.stringify(finding)}`),
+  onFinding(list, finding, lastEdits) {
+    replays ??= fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-findings-'));
+    const replay = path.join(replays, `${finding.edit}.json`);
+    fs.writeFileSync(replay, JSON.stringify(lastEdits));
+    console.error(`${list}: ${JSON.stringify({ ...finding, replay })}`);
+  },
   onEdit({ compared, differences, unexpected }) {
     if (compared % PROGRESS_EVERY !== 0) return;
     const seconds = Math.round(process.uptime());

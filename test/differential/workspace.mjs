@@ -6,8 +6,11 @@ import path from 'node:path';
 import { meaning, wording } from '../support/objects.mjs';
 import { installWrappers } from './wrappers.mjs';
 
+/** In an argument, stands for the project's absolute path. */
+export const PROJECT = '<project>';
+
 const OUTPUTS = ['k.o', 'k.d', 'k.cubin'];
-const SAVE_ON_READ = path.join(import.meta.dirname, 'save-on-read.py');
+const CHANGE_ON_READ = path.join(import.meta.dirname, 'change-on-read.py');
 /** A guard against hangs only. */
 const TIMEOUT_MS = 240_000;
 
@@ -18,9 +21,9 @@ export class Workspace {
     this.cwd = `${this.base}/project`;
     fs.mkdirSync(this.cwd);
     this.env = {
+      ...process.env,
       AWS_EC2_METADATA_DISABLED: 'true',
       KILN_REMOTE: 'none',
-      ...process.env,
       HIP_PLATFORM: 'amd',
       KILN_DIR: `${this.base}/store`,
       PWD: this.cwd,
@@ -35,29 +38,52 @@ export class Workspace {
   }
 
   #compile(launcher, { argv, env, unrelatedEnv }) {
-    const { status, stdout, stderr } = this.#run([...launcher, ...argv], { ...env, ...unrelatedEnv });
+    const { status, stdout, stderr } = this.#run([...launcher, ...argv.map((arg) => arg.replace(PROJECT, this.cwd))], {
+      ...env,
+      ...unrelatedEnv,
+    });
     const result = { status, stdout: wording(stdout), stderr: wording(stderr) };
     for (const name of OUTPUTS.filter((output) => fs.existsSync(`${this.cwd}/${output}`))) {
-      result[name] = meaning(`${this.cwd}/${name}`);
+      // Sections go side by side with the messages, so that a finding names only those that differ.
+      const content = meaning(`${this.cwd}/${name}`);
+      if (typeof content === 'string') result[name] = content;
+      else for (const [part, digest] of Object.entries(content)) result[`${name} ${part}`] = digest;
       fs.rmSync(`${this.cwd}/${name}`);
     }
     return result;
   }
 
-  read(name) {
-    return fs.existsSync(`${this.cwd}/${name}`) ? fs.readFileSync(`${this.cwd}/${name}`, 'utf8') : undefined;
+  #text(name) {
+    return fs.existsSync(`${this.cwd}/${name}`) ? fs.readFileSync(`${this.cwd}/${name}`, 'utf8') : null;
+  }
+
+  #target(link) {
+    return fs.existsSync(`${this.cwd}/${link}`) ? fs.readlinkSync(`${this.cwd}/${link}`) : null;
+  }
+
+  holds({ files, links }) {
+    return (
+      Object.entries(files).every(([name, text]) => this.#text(name) === text) &&
+      Object.entries(links).every(([link, target]) => this.#target(link) === target)
+    );
   }
 
   modifiedAt(name) {
-    return fs.statSync(`${this.cwd}/${name}`).mtimeMs;
+    return fs.statSync(`${this.cwd}/${name}`, { throwIfNoEntry: false })?.mtimeMs;
   }
 
   /** Touches only the files that differ, as an editor would. */
-  write({ files, times = {}, argv }) {
+  write({ files, links = {}, times = {}, argv }) {
     for (const [name, text] of Object.entries(files)) {
-      if (this.read(name) === text) continue;
+      if (this.#text(name) === text) continue;
       fs.mkdirSync(path.dirname(`${this.cwd}/${name}`), { recursive: true });
-      fs.writeFileSync(`${this.cwd}/${name}`, text);
+      if (text === null) fs.rmSync(`${this.cwd}/${name}`);
+      else fs.writeFileSync(`${this.cwd}/${name}`, text);
+    }
+    for (const [link, target] of Object.entries(links)) {
+      if (this.#target(link) === target) continue;
+      fs.rmSync(`${this.cwd}/${link}`, { force: true });
+      fs.symlinkSync(target, `${this.cwd}/${link}`);
     }
     for (const [name, seconds] of Object.entries(times))
       if (this.modifiedAt(name) !== seconds * 1000) fs.utimesSync(`${this.cwd}/${name}`, seconds, seconds);
@@ -69,9 +95,8 @@ export class Workspace {
   }
 
   compileWithKiln(edit) {
-    const { save } = edit;
-    const saver = save ? ['python3', SAVE_ON_READ, save.file, save.text, `${save.afterReads}`] : [];
-    return this.#compile([...saver, this.kiln], edit);
+    const watcher = edit.during ? ['python3', CHANGE_ON_READ, JSON.stringify(edit.during)] : [];
+    return this.#compile([...watcher, this.kiln], edit);
   }
 
   /** The report of a `kiln` command. */
