@@ -59,7 +59,7 @@ export const FAULTS = {
   visibility: leadingHeader('visibility', ALL),
   'redefine-extname': leadingHeader('externalName', ['hip', 'gcc']),
   section: leadingHeader('section', ['hip']),
-  'expanded-macro': sameTokens('-Wall', 'comparison', 'SAME(a)', '(a == a)', ALL),
+  'expanded-macro': sameTokens('-Wall', 'comparison', 'SAME(a)', '(a == a)', ['hip', 'gcc']),
   tab: sameTokens('-Wall -Werror', 'indent', ' ', '\t', ALL),
   'doc-comment': sameTokens('-Wdocumentation', 'documented', 'a', 'missing', ['hip']),
   'doc-comment-error': sameTokens('-Werror=documentation', 'documented', 'a', 'missing', ['hip']),

@@ -90,6 +90,8 @@ export const KNOBS = {
       exact: ['-lineinfo', '-g', '-rdc=true', '-Xptxas -v', '-Xcompiler -frecord-gcc-switches'],
     },
     warnings: GCC_WARNINGS,
+    // The host compiler gets text whose macros are expanded already, so it warns about `SAME(a)` too.
+    comparison: { calm: ['a != 0'], exact: ['SAME(a)', '(a == a)'] },
     wrapper: { calm: [...COMMON.wrapper.calm, 'script as -ccbin', 'program as -ccbin'] },
   },
   hip: {
