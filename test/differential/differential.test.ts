@@ -1,21 +1,62 @@
-// The short form. run.mjs makes the long runs.
+// The short form: each kind of reuse and each kind of fault once, with the cheapest compiler that shows it.
+// run.mjs makes the long runs.
 import { expect, test } from 'vitest';
 import { KILN } from '../support/paths.ts';
 import { SEED } from '../support/seed.ts';
-import { compareAfterEach, everyMutation, randomEdits } from './harness.mjs';
+import { randomEdits, scriptedEdits } from './edits.mjs';
+import { compareAfterEach } from './harness.mjs';
+import { everyMutation } from './mutations.mjs';
+
+function expectPlainResultsAndReuse(edits) {
+  const report = compareAfterEach(KILN, edits);
+  expect.soft(report.differences).toEqual([]);
+  expect.soft(report.unexpected).toEqual([]);
+  return report;
+}
+
+const WHOLE_FILE = 'first unchanged unrelatedVariable comment unusedDefine hostEdit kernelEdit earlierState'.split(' ');
+const PER_ARCHITECTURE = [...WHOLE_FILE, 'architectureAdded', 'architectureDropped'];
 
 test.each([
-  ['nvcc', 6],
-  ['clang19', 12],
-  ['hipcc', 6],
-])('%s gives the plain result after each of %i random edits', (driver, count) => {
-  const { differences, stats } = compareAfterEach(KILN, randomEdits(driver, SEED, count));
-  expect(differences).toEqual([]);
-  expect(stats.bypasses).toEqual({});
-  expect(stats.steps.reused).toBeGreaterThan(0);
+  ['nvcc', PER_ARCHITECTURE],
+  ['clang19', PER_ARCHITECTURE],
+  ['gcc', WHOLE_FILE],
+])('%s reuses the expected steps after each kind of edit', (driver, kinds) => {
+  const { asserted } = expectPlainResultsAndReuse(scriptedEdits(driver, ['reuse']));
+  expect(Object.keys(asserted)).toEqual(kinds);
 });
 
-test("nvcc's cut-off notices a sample of device attributes", () => {
-  const { differences, rejected } = compareAfterEach(KILN, everyMutation(4, 36));
-  expect([differences, rejected]).toEqual([[], []]);
+test.each([
+  ['macros in pragmas', 'clang19-stand-in', ['unroll-option', 'pack-define']],
+  ['a device variable that only host code names', 'clang19-full', ['device-variable']],
+  ['state left by a leading header', 'clang19-stand-in', ['counter']],
+  ['a recorded command line', 'clang19-stand-in', ['record-command-line']],
+  ['the search for headers', 'gcc', ['locale-folder', 'once-copies', 'shadowed-header']],
+  ['wrappers', 'gcc', ['wrapper-script', 'wrapper-program']],
+  ['a wrapper as host compiler', 'nvcc', ['ccbin-program']],
+])('%s: %s gives the plain result', (_, driver, faults) => {
+  expect(expectPlainResultsAndReuse(scriptedEdits(driver, faults)).rejected).toEqual([]);
+});
+
+test('clang diagnoses edits that keep the tokens', () => {
+  const errors = ['tab', 'doc-comment-error'];
+  const { rejected } = expectPlainResultsAndReuse(scriptedEdits('clang19-stand-in', ['expanded-macro', ...errors]));
+  expect(rejected.map((label) => label.split(':')[0])).toEqual(errors);
+});
+
+test.each([
+  ['clang19-stand-in', ['late-save']],
+  ['gcc', ['save', 'kept-retarget']],
+])('%s gives the plain result after an input changed during a compile', (driver, faults) => {
+  expect(expectPlainResultsAndReuse(scriptedEdits(driver, faults)).saves).toBe(faults.length);
+});
+
+test('gcc gives the plain result after each of some random edits', () => {
+  expect(expectPlainResultsAndReuse(randomEdits('gcc', SEED, 10)).compared).toBe(11);
+});
+
+test("cicc split at its bitcode gives plain nvcc's cubin for a sample of device attributes", () => {
+  const sample = everyMutation(4, 54);
+  const { asserted } = expectPlainResultsAndReuse(sample);
+  expect(asserted).toEqual({ splitAtBitcode: sample.length });
 });

@@ -1,0 +1,74 @@
+// Which steps Kiln may run after each kind of edit. Asserted only between calm compiles (harness.mjs).
+
+/** Step names by role. HIP's `compile` is a front end and a back end in one process. */
+const STEPS = {
+  nvcc: {
+    deviceFront: /^cicc /,
+    optimiser: /^nvvm /,
+    deviceBack: /^(nvvm|ptxas) /,
+    hostBack: /^host$/,
+    perTarget: /^(cicc|nvvm|ptxas) /,
+  },
+  hip: {
+    deviceFront: /^front gfx/,
+    optimiser: /^back gfx/,
+    deviceBack: /^(back|compile|lld|ld\.lld) gfx/,
+    hostBack: /^(back|compile) host$/,
+    perTarget: /^(front|back|compile|lld|ld\.lld) /,
+  },
+  // Device passes end at bitcode, and one step generates the code of all architectures.
+  hipNewDriver: {
+    deviceFront: /^(front|compile) gfx/,
+    optimiser: /^clang-linker-wrapper/,
+    deviceBack: /^clang-linker-wrapper/,
+    hostBack: /^(back|compile) host$/,
+    perTarget: /^(front|back|compile) /,
+  },
+};
+const PLAN = /^plan\b/;
+const LIGHT = /^(plan|preprocess|fatbinary|clang-offload-bundler|llvm-offload-binary)\b/;
+
+/**
+ * `outcome`: of the whole call. `only`: no other step runs. `runs` and `skips`: some step, and no step, of each role
+ * runs; `skips` does not cover an architecture that the edit adds. `uses`: a step of each role
+ * runs or comes from the store.
+ */
+const EXPECTED = {
+  // Proves that each role still names a step, without which `skips` would assert nothing.
+  first: { outcome: 'miss', runs: ['deviceFront', 'optimiser', 'deviceBack', 'hostBack', 'perTarget'] },
+  unchanged: { outcome: 'hit', only: /^$/ },
+  // In another environment, Kiln may ask a wrapper again what it runs.
+  earlierState: { outcome: 'hit', only: PLAN },
+  unrelatedVariable: { outcome: 'hit', only: PLAN },
+  comment: { only: LIGHT },
+  unusedDefine: { only: LIGHT },
+  // Either of those two, where clang's front end must run because `clang -E` leaves macros in pragmas unexpanded.
+  sameBitcode: { skips: ['deviceBack', 'hostBack'] },
+  hostEdit: { runs: ['deviceFront', 'hostBack'], skips: ['deviceBack'] },
+  kernelEdit: { runs: ['optimiser'], skips: ['hostBack'] },
+  architectureAdded: { skips: ['perTarget', 'hostBack'] },
+  architectureDropped: { skips: ['perTarget', 'hostBack'] },
+  splitAtBitcode: { uses: ['deviceFront', 'optimiser'] },
+};
+
+/** gcc is cached whole: what is not a hit is a miss. */
+const expectedOf = (pipeline, reuse) =>
+  pipeline === 'gcc' && EXPECTED[reuse].outcome !== 'hit' ? { outcome: 'miss' } : EXPECTED[reuse];
+
+/** How a call, as `kiln why --json` tells it, breaks the expectation. Empty if it does not. */
+export function violations({ pipeline, reuse, newTargets }, call) {
+  const { outcome, only, runs = [], skips = [], uses = [] } = expectedOf(pipeline, reuse);
+  const used = call.steps.map(({ name }) => name);
+  const ran = call.steps.filter(({ where }) => where === 'local' || where === 'farm').map(({ name }) => name);
+  const hasRole = (name, role) => STEPS[pipeline][role].test(name);
+  const isNew = (name) => newTargets.some((target) => name.endsWith(target));
+  const isForbidden = (name) =>
+    (only && !only.test(name)) || (skips.some((role) => hasRole(name, role)) && !isNew(name));
+  const missingFrom = (names, roles) => roles.filter((role) => !names.some((name) => hasRole(name, role)));
+  return [
+    ...(outcome && call.outcome !== outcome ? [`a ${call.outcome}, not a ${outcome}`] : []),
+    ...ran.filter(isForbidden).map((name) => `${name} ran`),
+    ...missingFrom(ran, runs).map((role) => `no ${role} step ran`),
+    ...missingFrom(used, uses).map((role) => `no ${role} step was used`),
+  ];
+}
