@@ -2,35 +2,27 @@
 //
 //   client KILN_PATH COMPILER ARGS...
 //
-// src/server/protocol.ts describes the messages, and src/server/address.ts the socket's path.
+// src/server/protocol.ts describes the messages.
 // Whatever goes wrong, the compiler is run directly.
 #define _GNU_SOURCE
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
-#include <sys/file.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <sys/syscall.h>
 
-enum { ATTEMPTS = 2 };
+#include "processes.h"
+#include "address.h"
+#include "sandbox.h"
+#include "start.h"
+
+enum { ATTEMPTS = 2, SUSPENDED_MS = 200, ASLEEP_MS = 800 };
+// The frame types of src/server/protocol.ts that the client tells apart.
+enum { ACCEPTED = 'a', STDOUT = 'o', STDERR = 'e', EXIT = 'x', PLAIN = 'p' };
 
 extern char **environ;
 static char cwd[PATH_MAX];
-static struct sockaddr_un address = {AF_UNIX, ""};
 
-static const char *variable(const char *name) {
-  const char *value = getenv(name);
-  return value && *value ? value : NULL;
-}
+struct connection { int socket, accepted, abandoned, suspended_ms, asleep_ms; };
 
 static int is_kiln(const char *file) {
   char real[PATH_MAX];
@@ -63,55 +55,35 @@ static _Noreturn void run_plain(char **argv) {
   exit(errno == ENOENT ? 127 : 126);
 }
 
-static int find_socket(void) {
-  char store[PATH_MAX], mounts[64] = "", pids[64] = "", folder[32], identity[3 * PATH_MAX];
-  struct stat root, own;
-  if (variable("KILN_DIR")) snprintf(store, sizeof store, "%s", variable("KILN_DIR"));
-  else if (variable("XDG_CACHE_HOME")) snprintf(store, sizeof store, "%s/kiln", variable("XDG_CACHE_HOME"));
-  else snprintf(store, sizeof store, "%s/.cache/kiln", variable("HOME") ? variable("HOME") : "");
-  if (readlink("/proc/self/ns/mnt", mounts, 63) < 0 || readlink("/proc/self/ns/pid", pids, 63) < 0) return 0;
-  if (stat("/", &root)) return 0;
-  int relative = *store != '/';
-  snprintf(identity, sizeof identity, "%s%s%s\n%s%s%llu %llu %u", relative && cwd[1] ? cwd : "", relative ? "/" : "",
-           store, mounts, pids, (unsigned long long)root.st_dev, (unsigned long long)root.st_ino, getegid());
-  uint64_t hash = 0xcbf29ce484222325;
-  for (const char *at = identity; *at; at++) hash = (hash ^ (unsigned char)*at) * 0x100000001b3;
-  sprintf(folder, "/tmp/kiln-%u", geteuid());
-  if (lstat(folder, &own) && (mkdir(folder, 0700), lstat(folder, &own))) return 0;
-  if (!S_ISDIR(own.st_mode) || own.st_uid != geteuid() || own.st_mode & 077) return 0;
-  sprintf(address.sun_path, "%s/%016llx", folder, (unsigned long long)hash);
+// Called when a send or a receive has failed. Returns whether to try it again.
+static int keep_waiting(struct connection *server) {
+  struct ucred peer;
+  if (errno != EAGAIN) return errno == EINTR;
+  if (server->abandoned || getsockopt(server->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer})) return 0;
+  char state = process_of(peer.pid).state;
+  server->suspended_ms = state == 'T' || state == 't' ? server->suspended_ms + SOCKET_TIMEOUT_MS : 0;
+  if (server->accepted) {
+    // The server may yet write or remove this compile's outputs, so the plain compiler cannot take over.
+    if (server->suspended_ms >= SUSPENDED_MS) kill(peer.pid, SIGCONT);
+    return 1;
+  }
+  server->asleep_ms = is_runnable(peer.pid) ? 0 : server->asleep_ms + SOCKET_TIMEOUT_MS;
+  server->abandoned = server->suspended_ms >= SUSPENDED_MS || server->asleep_ms >= ASLEEP_MS;
+  // From here the server fails to send ACCEPTED, and so drops the request.
+  if (server->abandoned) shutdown(server->socket, SHUT_RDWR);
+  return !server->abandoned;
+}
+
+static int receive(struct connection *server, void *into, size_t size) {
+  for (size_t done = 0; done < size;) {
+    ssize_t got = recv(server->socket, (char *)into + done, size - done, 0);
+    if (got == 0 || (got < 0 && !keep_waiting(server))) return 0;
+    if (got > 0) done += got;
+  }
   return 1;
 }
 
-static int connect_to_server(void) {
-  int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (server >= 0 && !connect(server, (struct sockaddr *)&address, sizeof address)) return server;
-  close(server);
-  return -1;
-}
-
-// The lock spares a parallel build from starting Node once for each of its first compiles.
-static int start_server(const char *kiln) {
-  char folder[sizeof address.sun_path];
-  strcpy(folder, address.sun_path);
-  *strrchr(folder, '/') = 0;
-  int lock = open(folder, O_RDONLY | O_CLOEXEC);
-  flock(lock, LOCK_EX);
-  int server = connect_to_server();
-  char real[PATH_MAX];
-  pid_t child = server < 0 && realpath(kiln, real) ? fork() : -1;
-  if (child == 0) {
-    int nothing = open("/dev/null", O_RDWR);
-    for (int descriptor = 0; descriptor < 3; descriptor++) dup2(nothing, descriptor);
-    execl(real, real, "server", "start", NULL);
-    _exit(127);
-  }
-  if (child > 0 && waitpid(child, NULL, 0) != 0) server = connect_to_server();
-  close(lock);
-  return server;
-}
-
-static int send_request(int server, int argc, char **argv) {
+static int send_request(struct connection *server, int argc, char **argv) {
   char *request = NULL;
   size_t size = 0;
   struct winsize window = {0};
@@ -127,8 +99,8 @@ static int send_request(int server, int argc, char **argv) {
   uint32_t length = size - 4;
   memcpy(request, &length, 4);
   for (size_t done = 0; done < size;) {
-    ssize_t sent = send(server, request + done, size - done, MSG_NOSIGNAL);
-    if (sent < 0 && errno != EINTR) return 0;
+    ssize_t sent = send(server->socket, request + done, size - done, MSG_NOSIGNAL);
+    if (sent < 0 && !keep_waiting(server)) return 0;
     if (sent > 0) done += sent;
   }
   return 1;
@@ -136,24 +108,22 @@ static int send_request(int server, int argc, char **argv) {
 
 // Prints nothing until the reply is whole, so a server that dies midway leaves no trace.
 // Exits with the compile's status, or returns the type of the last frame: 0 if there was none.
-static int relay_reply(int server) {
-  FILE *in = fdopen(server, "r");
+static int relay_reply(struct connection *server) {
   struct { char *bytes; uint32_t length; } streams[2] = {{0}}, last;
-  for (int type; in && (type = fgetc(in)) != EOF;) {
-    if (fread(&last.length, 4, 1, in) != 1 || !(last.bytes = calloc(1, last.length + 1UL))) break;
-    if (fread(last.bytes, 1, last.length, in) != last.length) break;
-    if (type == 'o' || type == 'e') {
-      streams[type == 'e'] = last;
-      continue;
+  for (char head[5]; receive(server, head, sizeof head);) {
+    char type = *head;
+    memcpy(&last.length, head + 1, 4);
+    if (!(last.bytes = calloc(1, last.length + 1UL)) || !receive(server, last.bytes, last.length)) break;
+    if (type == ACCEPTED) server->accepted = 1;
+    else if (type == STDOUT || type == STDERR) streams[type == STDERR] = last;
+    else {
+      if (streams[0].length) fwrite(streams[0].bytes, 1, streams[0].length, stdout);
+      fflush(stdout);
+      if (streams[1].length) fwrite(streams[1].bytes, 1, streams[1].length, stderr);
+      if (type == EXIT) exit((unsigned char)*last.bytes);
+      return type;
     }
-    if (streams[0].length) fwrite(streams[0].bytes, 1, streams[0].length, stdout);
-    fflush(stdout);
-    if (streams[1].length) fwrite(streams[1].bytes, 1, streams[1].length, stderr);
-    if (type == 'x') exit((unsigned char)*last.bytes);
-    fclose(in);
-    return type;
   }
-  if (in) fclose(in);
   return 0;
 }
 
@@ -164,14 +134,15 @@ static int disabled(void) {
 
 int main(int argc, char **argv) {
   if (argc < 3) return 125;
-  if (disabled() || !getcwd(cwd, sizeof cwd) || !find_socket()) run_plain(argv + 2);
+  if (disabled() || !getcwd(cwd, sizeof cwd) || !find_addresses(cwd)) run_plain(argv + 2);
   // A server that dies is replaced even after the last attempt, for the next one clears up after it.
   for (int attempt = 0;; attempt++) {
-    int server = connect_to_server();
-    if (server < 0) server = start_server(argv[1]);
-    if (server < 0 || attempt == ATTEMPTS) break;
-    if (!send_request(server, argc - 2, argv + 2)) close(server);
-    else if (relay_reply(server) == 'p') break;
+    struct connection server = {.socket = connect_to_server()};
+    if (server.socket < 0) server.socket = start_server(argv[1]);
+    if (server.socket < 0 || attempt == ATTEMPTS) break;
+    int ending = send_request(&server, argc - 2, argv + 2) ? relay_reply(&server) : 0;
+    close(server.socket);
+    if (ending == PLAIN || server.abandoned) break;
   }
   run_plain(argv + 2);
 }

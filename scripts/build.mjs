@@ -32,6 +32,7 @@ await build({
   entryPoints: {
     index: 'src/index.ts',
     cli: 'src/cli/main.ts',
+    prepare: 'src/cli/prepare.ts',
     server: 'src/server/main.ts',
     scan: 'src/drivers/scan.ts',
     bzip2: 'src/miopen/bzip2-worker.ts',

@@ -16,6 +16,12 @@ export const BUILD = typeof KILN_BUILD === 'undefined' ? { id: 'source', version
 
 export const DIST = path.dirname(fileURLToPath(import.meta.url));
 
+/** An older Node would load Kiln, and fail in the middle of a compile. */
+export function requireSupportedNode(): void {
+  if (Number.parseInt(process.versions.node, 10) < 20)
+    throw new Error(`${process.execPath} is Node ${process.versions.node}; put Node 20 or later on PATH`);
+}
+
 export type NativeProgram = 'client' | 'trace' | 'realpath' | 'relocate';
 
 function* cCompilers(env: Environment): Generator<string> {

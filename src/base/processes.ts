@@ -1,5 +1,7 @@
-// Telling whether a process still runs, when numbers are used again and a container's first process reaps nothing.
+// What /proc says of a process, when numbers are used again and a container's first process reaps nothing.
 import fs from 'node:fs';
+
+type Pid = number | string;
 
 export interface RunningProcess {
   pid: number;
@@ -8,23 +10,77 @@ export interface RunningProcess {
   session: number;
   /** In clock ticks since the machine started. */
   startedAt: number;
+  cpuMs: number;
+  /** By a signal or a debugger. */
+  isSuspended: boolean;
 }
 
-/** Undefined once it has ended, even if nobody has collected its status. */
-export function runningProcess(pid: number | 'self'): RunningProcess | undefined {
+/** A byte string. Empty when the process has ended or may not be inspected. */
+export function readProc(pid: Pid, file: string): string {
   try {
-    const stat = fs.readFileSync(`/proc/${pid}/stat`, 'latin1');
-    const fields = stat.slice(stat.lastIndexOf(') ') + 2).split(' ');
-    if (fields[0] === 'Z' || fields[0] === 'X') return undefined;
-    const name = stat.slice(stat.indexOf('(') + 1, stat.lastIndexOf(') '));
-    const [parent, session, startedAt] = [Number(fields[1]), Number(fields[3]), Number(fields[19])];
-    return { pid: Number.parseInt(stat, 10), name, parent, session, startedAt };
+    return fs.readFileSync(`/proc/${pid}/${file}`, 'latin1');
   } catch {
-    return undefined;
+    return '';
   }
 }
 
-/** Paths and process numbers mean the same only to processes for which this is the same. */
-export function namespaces(): string {
-  return ['mnt', 'pid'].map((name) => fs.readlinkSync(`/proc/self/ns/${name}`)).join('');
+const fieldsOf = (stat: string): string[] => stat.slice(stat.lastIndexOf(') ') + 2).split(' ');
+
+/** The fields of /proc/PID/stat from the third, the state, on. */
+export const statFields = (pid: Pid): string[] => fieldsOf(readProc(pid, 'stat'));
+
+/** Undefined once it has ended, even if nobody has collected its status. */
+export function runningProcess(pid: number | 'self'): RunningProcess | undefined {
+  const stat = readProc(pid, 'stat');
+  const fields = fieldsOf(stat);
+  const [state] = fields;
+  if (!stat || state === 'Z' || state === 'X') return undefined;
+  return {
+    pid: Number.parseInt(stat, 10),
+    name: stat.slice(stat.indexOf('(') + 1, stat.lastIndexOf(') ')),
+    parent: Number(fields[1]),
+    session: Number(fields[3]),
+    startedAt: Number(fields[19]),
+    cpuMs: (Number(fields[11]) + Number(fields[12])) * 10,
+    isSuspended: state === 'T' || state === 't',
+  };
 }
+
+/**
+ * Whether a thread of the process or of a descendant is running, or waits for a core or a disk.
+ * This holds for a process that is slow on a loaded machine, and not for one that hangs.
+ */
+export function isRunnable(pid: Pid): boolean {
+  try {
+    return fs.readdirSync(`/proc/${pid}/task`).some((thread) => {
+      const [state] = statFields(`${pid}/task/${thread}`);
+      return state === 'R' || state === 'D' || readProc(pid, `task/${thread}/children`).match(/\d+/g)?.some(isRunnable);
+    });
+  } catch {
+    return false;
+  }
+}
+
+/** A negative `pid` names a process group. */
+export function signalIfRunning(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch {
+    // It has already ended.
+  }
+}
+
+/** The names of a process's namespaces. Empty if it may not be inspected. */
+export function namespacesOf(pid: Pid, kinds = ['mnt', 'pid', 'user', 'net']): string {
+  const nameOf = (kind: string): string => {
+    try {
+      return fs.readlinkSync(`/proc/${pid}/ns/${kind}`);
+    } catch {
+      return '';
+    }
+  };
+  return kinds.map(nameOf).join('');
+}
+
+/** Paths and process numbers mean the same only to processes for which this is the same. */
+export const namespaces = (): string => namespacesOf('self', ['mnt', 'pid']);

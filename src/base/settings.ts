@@ -78,12 +78,17 @@ export const SETTINGS = {
     '`128MiB`',
     'Room for the records behind `kiln why` and `kiln report`, beside the results. 0 records nothing.',
   ),
-  jobs: personal<number | undefined>(COUNT, undefined, 'what affinity and cgroup allow', 'Steps run at once.'),
+  jobs: personal<number | undefined>(
+    COUNT,
+    undefined,
+    'what affinity and cgroup allow',
+    "Steps that the caller's build runs at once.",
+  ),
   memory: personal<number | undefined>(
     SIZE,
     undefined,
-    'what the machine and cgroup allow',
-    'Memory for all running steps.',
+    '80% of what the machine and cgroup allow',
+    "Memory for the running steps of the caller's build.",
   ),
   idle_timeout: personal(DURATION, 600_000, '`10m`', 'The server exits after this long without a request.'),
   remote: secret(

@@ -1,11 +1,11 @@
-// `kiln COMPILER ARGS…`, until the C client has been built or where it cannot be.
+// `kiln COMPILER ARGS…`, where the C client cannot be built.
 import { spawnSync } from 'node:child_process';
 import os from 'node:os';
-import { nativeFinder } from '../base/install.ts';
 import { findProgram } from '../base/programs.ts';
 import { SETTINGS } from '../base/settings.ts';
 import { askForWork } from '../server/client.ts';
 import { FRAME, type Reply } from '../server/protocol.ts';
+import { isAloneInNamespaces } from '../server/sandbox.ts';
 
 function runPlain([name = '', ...args]: string[]): number {
   const file = findProgram(name, process.env, process.cwd());
@@ -21,8 +21,7 @@ async function tryServer(argv: string[]): Promise<Reply | undefined> {
   const { env } = process;
   if (SETTINGS.disable.kind.parse(env.KILN_DISABLE ?? '', String)) return undefined;
   try {
-    nativeFinder(env, process.cwd())('client');
-    return await askForWork('compile', argv);
+    return isAloneInNamespaces() ? undefined : await askForWork('compile', argv);
   } catch {
     return undefined;
   }
@@ -30,6 +29,10 @@ async function tryServer(argv: string[]): Promise<Reply | undefined> {
 
 /** Returns the compiler's exit status. */
 export async function launch(argv: string[]): Promise<number> {
+  const { env } = process;
+  // bin/kiln.sh hid these from this Node.
+  if (env.KILN_DEFERRED_NODE_OPTIONS) env.NODE_OPTIONS = env.KILN_DEFERRED_NODE_OPTIONS;
+  delete env.KILN_DEFERRED_NODE_OPTIONS;
   const reply = await tryServer(argv);
   if (reply) {
     process.stdout.write(reply.stdout);

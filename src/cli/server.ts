@@ -3,8 +3,10 @@ import { loadSettings } from '../base/config.ts';
 import { BUILD, nativeFinder } from '../base/install.ts';
 import type { Settings } from '../base/settings.ts';
 import { formatDuration, formatSize } from '../base/units.ts';
-import { ask, startServer } from '../server/client.ts';
+import { ask, askAll } from '../server/client.ts';
+import { limitsAllowServer } from '../server/resource-limits.ts';
 import type { Status } from '../server/server.ts';
+import { startServer } from '../server/start.ts';
 import { locationsOf } from '../store/remote/configure.ts';
 import { type JsonOption, labelled, report } from './print.ts';
 
@@ -52,6 +54,8 @@ async function start(options: JsonOption & { requireRemote?: boolean }): Promise
     checked.remotes = check.remotes;
     checked.toolchains = toolchains.map(({ compiler, fingerprint }) => ({ compiler, fingerprint }));
   }
+  if (!limitsAllowServer())
+    throw new Error('a resource limit (ulimit -a) is too low for a server; raise it as docs/server.md says');
   for (const name of ['client', 'trace', 'realpath'] as const) nativeFinder(env, process.cwd())(name);
   if (!(await startServer()))
     throw new Error(`the server of version ${BUILD.version} did not start; compiles will run without the cache`);
@@ -62,9 +66,11 @@ async function start(options: JsonOption & { requireRemote?: boolean }): Promise
 
 /** Lost uploads are worth a warning, but the build that made them has passed. */
 async function stop(options: JsonOption): Promise<void> {
-  const reply = await ask('stop');
-  const { uploadsDropped = 0 } = JSON.parse(reply?.stdout.toString() || '{}') as { uploadsDropped?: number };
-  if (options.json) report(options, { stopped: reply !== undefined, uploadsDropped }, () => []);
+  const replies = await askAll('stop');
+  const uploadsDropped = replies
+    .map(({ stdout }) => JSON.parse(stdout.toString() || '{}') as { uploadsDropped?: number })
+    .reduce((sum, stopped) => sum + (stopped.uploadsDropped ?? 0), 0);
+  if (options.json) report(options, { stopped: replies.length > 0, uploadsDropped }, () => []);
   if (uploadsDropped > 0)
     console.error(`kiln: ${uploadsDropped} uploads to a shared cache were given up; see kiln stats`);
 }
@@ -83,7 +89,9 @@ export function register(program: Command): void {
     .action(start);
   server
     .command('stop')
-    .description('finish the compiles and uploads in progress, then stop; succeeds when no server runs')
+    .description(
+      "finish the compiles and uploads in progress, then stop the store's servers; succeeds when no server runs",
+    )
     .option('--json', 'print JSON')
     .addHelpText('after', '\nExample:\n  ninja && kiln server stop')
     .action(stop);

@@ -10,10 +10,11 @@ import { Store } from '../store/store.ts';
 import type { Dispatcher } from './farm/dispatch.ts';
 import { FileCache } from './file-cache.ts';
 import { History } from './history.ts';
-import { allowedCores, allowedMemory } from './machine.ts';
+import { affinityOf, allowedCores, allowedMemory } from './machine.ts';
 import { Journal } from './record/journal.ts';
+import { Origins } from './record/processes.ts';
 import { Results } from './results.ts';
-import { type Budget, Scheduler } from './scheduler.ts';
+import { type Budget, type Quotas, Scheduler } from './scheduler.ts';
 
 /** The rest is left for the server, the build tool, links and the delay in noticing growth. */
 const MEMORY_SHARE = 0.8;
@@ -27,6 +28,8 @@ export class Engine {
   readonly journal: Journal;
   readonly scheduler: Scheduler;
   readonly #machine: Budget = { jobs: allowedCores(), memory: allowedMemory() * MEMORY_SHARE };
+  readonly #cgroupCores = allowedCores(undefined, Number.POSITIVE_INFINITY);
+  readonly #builds = new Origins();
   readonly #inFlight = new Map<Digest, Promise<unknown>>();
   #dispatcher: Promise<Dispatcher> | undefined;
 
@@ -44,14 +47,25 @@ export class Engine {
     this.scheduler.onMadeRoom = (): void => this.counters.add('steps stopped for memory');
   }
 
-  /** The latest request that runs a step sets the budget. */
-  useBudgetOf({ jobs, memory }: Settings): void {
-    this.scheduler.budget = { jobs: jobs ?? this.#machine.jobs, memory: memory || this.#machine.memory };
+  /** KILN_JOBS and KILN_MEMORY bound the build of process `pid` alone. Without them, callers on the same cores share those. */
+  quotasOf(pid: number, { jobs, memory }: Settings): Quotas {
+    const ofBuild = (size: number): Quotas['cores'] => ({ id: `${this.#builds.of(pid).id} ${size}`, size });
+    const ofAffinity = (): Quotas['cores'] => {
+      const { mask, count } = affinityOf(pid);
+      return { id: mask, size: Math.min(count, this.#cgroupCores) };
+    };
+    return { cores: jobs ? ofBuild(jobs) : ofAffinity(), memory: memory ? ofBuild(memory) : undefined };
+  }
+
+  /** Sets the cores that `Scheduler.hasCoreToSpare` counts for a farm's steps. No step waits on this figure. */
+  useBudgetOf({ jobs }: Settings): void {
+    this.scheduler.budget = { ...this.#machine, jobs: jobs ?? this.#machine.jobs };
   }
 
   /** Whether a step that can go to a farm would, as things stand. */
   prefersFarm(settings: Settings): boolean {
-    return usesFarm(settings) && (settings.executor_mode === 'remote-first' || !this.scheduler.hasCoreToSpare);
+    const cores = settings.jobs ?? this.#machine.jobs;
+    return usesFarm(settings) && (settings.executor_mode === 'remote-first' || !this.scheduler.sparesOneOf(cores));
   }
 
   /** Loaded, with its libraries, only when a request names a build farm. */

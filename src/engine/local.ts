@@ -49,10 +49,10 @@ function attempt(task: Task, alone: boolean): Promise<Executed> {
       engine.history.reached(unit, step.name, bytes);
     },
     alone,
+    quotas: engine.quotasOf(request.pid, session.settings),
     slots: session.slots,
     signal: task.signal,
   };
-  engine.useBudgetOf(session.settings);
   return engine.scheduler.run(job, async (signal, onStart) => {
     const here = layOut(task);
     const folder = path.dirname(here);
@@ -62,10 +62,10 @@ function attempt(task: Task, alone: boolean): Promise<Executed> {
       fs.symlinkSync(preload, `${folder}/${path.basename(PRELOAD)}`);
       env.LD_PRELOAD = PRELOAD;
     }
-    const { cwd, umask, columns } = request;
+    const { cwd, umask, columns, pid: caller } = request;
     return {
       here,
-      run: await runTraced({ tracer, argv: step.argv, cwd, env, umask, columns, folder, signal, onStart }),
+      run: await runTraced({ tracer, argv: step.argv, cwd, env, umask, columns, folder, caller, signal, onStart }),
     };
   });
 }

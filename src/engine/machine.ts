@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import { digestOfRecord } from '../base/digest.ts';
 import { ancestors, listIfPresent, readIfPresent } from '../base/files.ts';
+import { readProc, statFields } from '../base/processes.ts';
 
 type Read = (file: string) => string | undefined;
 
@@ -38,9 +39,18 @@ export function allowedMemory(read = readText, installed = os.totalmem()): numbe
   return bytes;
 }
 
-function statFields(pid: string | number): string[] {
-  const stat = readText(`/proc/${pid}/stat`) ?? '';
-  return stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+/** The cores that a process may run on. For one that has ended, this process's. */
+export function affinityOf(pid: number): { mask: string; count: number } {
+  const mask = /^Cpus_allowed:\s*(\S+)/m.exec(readProc(pid, 'status'))?.[1];
+  if (!mask) return { mask: '', count: os.availableParallelism() };
+  const allowed = BigInt(`0x${mask.replaceAll(',', '')}`);
+  // The mask also has bits for cores that are offline or could be plugged in.
+  const online = (readText('/sys/devices/system/cpu/online') ?? `0-${os.cpus().length - 1}`).split(',');
+  let count = 0;
+  for (const [first = 0, last = first] of online.map((range) => range.split('-').map(Number))) {
+    for (let core = first; core <= last; core++) count += Number((allowed >> BigInt(core)) & 1n);
+  }
+  return { mask, count: count || os.availableParallelism() };
 }
 
 /** The leader and what it started. Kernels that do not list children are searched by process group. */

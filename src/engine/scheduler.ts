@@ -1,7 +1,7 @@
-// One budget of cores and memory for every step that this server runs.
+// Admits the steps that this server runs: all within one memory budget, and each within its caller's quotas.
 //
-// A job waits until a core is free, its expected memory fits and its request has a slot. While
-// jobs run their real memory is watched; if together they outgrow the budget, the youngest is
+// A job waits until its quota has a core free, its expected memory fits and its request has a slot. While
+// jobs run their real memory is watched; if together they outgrow the budget or a quota, the youngest is
 // stopped and waits again, now with a better estimate. A job always runs when nothing else does.
 import type { Slots } from './jobserver.ts';
 import { residentBytes } from './machine.ts';
@@ -11,13 +11,29 @@ export interface Budget {
   memory: number;
 }
 
+/** Jobs whose quotas have the same `id` share `size` cores or bytes. */
+export interface Quota {
+  id: string;
+  size: number;
+}
+
+export interface Quotas {
+  cores: Quota;
+  /** Applies besides the budget, and raises the budget for these jobs if it is larger. */
+  memory?: Quota | undefined;
+}
+
 export interface Job {
   /** Expected milliseconds from this job's start to the end of its request. The longest goes first. */
   path: number;
-  /** Asked again at each attempt to start, since siblings teach as they run. */
+  /** Asked again at each attempt to start, since running jobs improve the estimate. */
   expectedBytes(): number;
   observedBytes(bytes: number): void;
   alone: boolean;
+  /** A plain compiler. It is measured until it ends, and neither `signal` nor a lack of memory stops it once admitted. */
+  unstoppable?: boolean;
+  /** By default, the budget's cores. */
+  quotas?: Quotas;
   slots: Pick<Slots, 'tryTake' | 'release'>;
   signal: AbortSignal;
 }
@@ -43,6 +59,7 @@ const WATCH_MS = 200;
 const PATIENCE_MS = 5000;
 /** Compilers grow until they finish, so a running job is taken to need more than it has. */
 const GROWTH = 1.25;
+const BUDGET = 'budget';
 const MADE_ROOM = new Error('stopped to make room');
 
 export class Scheduler {
@@ -56,16 +73,20 @@ export class Scheduler {
     private readonly measure = residentBytes,
   ) {}
 
-  /** Whether a step that could run elsewhere may take a core. A quarter are kept for the steps that feed it. */
   get hasCoreToSpare(): boolean {
-    return this.#running.length + this.#waiting.length < Math.max(1, Math.floor(this.budget.jobs * 0.75));
+    return this.sparesOneOf(this.budget.jobs);
+  }
+
+  /** Whether a step that could run elsewhere may take one of `cores`. A quarter are kept for the steps that feed it. */
+  sparesOneOf(cores: number): boolean {
+    return this.#running.length + this.#waiting.length < Math.max(1, Math.floor(cores * 0.75));
   }
 
   async run<T>(job: Job, work: Work<T>): Promise<T> {
     for (;;) {
       const running = await this.#admission(job);
       const stop = (): void => running.stopper.abort(job.signal.reason);
-      job.signal.addEventListener('abort', stop);
+      if (!job.unstoppable) job.signal.addEventListener('abort', stop);
       try {
         job.signal.throwIfAborted();
         return await work(running.stopper.signal, (group) => {
@@ -99,17 +120,38 @@ export class Scheduler {
     });
   }
 
+  #hasFreeCore({ quotas }: Job): boolean {
+    const sharing = this.#running.filter(({ job }) => job.quotas?.cores.id === quotas?.cores.id);
+    return sharing.length < (quotas?.cores.size ?? this.budget.jobs);
+  }
+
+  /** The limits on a job's memory: its own quota if it has one, then the budget. */
+  #memoryLimits({ quotas }: Job): Quota[] {
+    const budget = { id: BUDGET, size: Math.max(this.budget.memory, quotas?.memory?.size ?? 0) };
+    return quotas?.memory ? [quotas.memory, budget] : [budget];
+  }
+
+  #fits(bytes: number, { id, size }: Quota): boolean {
+    const sharing = this.#running.filter(({ job }) => id === BUDGET || job.quotas?.memory?.id === id);
+    const promised = sharing.reduce((sum, other) => sum + Math.max(other.reserved, other.job.expectedBytes()), 0);
+    return sharing.length === 0 || promised + bytes <= size;
+  }
+
   #admit(): void {
+    // The memory limits on which an overdue job waits, so that no later job may take from them.
+    const held = new Set<string>();
     for (const waiting of this.#waiting.toSorted(
       (a, b) => Number(b.job.alone) - Number(a.job.alone) || b.job.path - a.job.path,
     )) {
       const { job } = waiting;
       const others = this.#running;
-      if (others.length >= this.budget.jobs || (others.length > 0 && (job.alone || others[0]?.job.alone))) break;
+      if (others.length > 0 && (job.alone || others[0]?.job.alone)) break;
+      const limits = this.#memoryLimits(job);
+      if (!this.#hasFreeCore(job) || limits.some(({ id }) => held.has(id))) continue;
       const reserved = job.expectedBytes();
-      const promised = others.reduce((sum, other) => sum + Math.max(other.reserved, other.job.expectedBytes()), 0);
-      if (others.length > 0 && promised + reserved > this.budget.memory) {
-        if (Date.now() - waiting.since > PATIENCE_MS) break;
+      const exceeded = limits.find((limit) => !this.#fits(reserved, limit));
+      if (exceeded) {
+        if (Date.now() - waiting.since > PATIENCE_MS) held.add(exceeded.id);
       } else if (job.slots.tryTake()) {
         const running = { job, reserved, group: undefined, stopper: new AbortController() };
         this.#waiting.splice(this.#waiting.indexOf(waiting), 1);
@@ -117,7 +159,8 @@ export class Scheduler {
         waiting.admit(running);
       }
     }
-    if (this.budget.jobs > 1 && this.#running.length + this.#waiting.length > 1) {
+    // The tracer reports a lone step's peak, but nothing else measures a plain compiler.
+    if (this.#running.length + this.#waiting.length > 1 || this.#running[0]?.job.unstoppable) {
       this.#timer ??= setInterval(() => this.#watch(), WATCH_MS);
     } else {
       clearInterval(this.#timer);
@@ -126,15 +169,18 @@ export class Scheduler {
   }
 
   #watch(): void {
-    const live = this.#running.filter(({ stopper }) => !stopper.signal.aborted);
-    let total = 0;
+    const live = this.#running
+      .filter(({ stopper }) => !stopper.signal.aborted)
+      .sort((a, b) => Number(b.job.unstoppable ?? false) - Number(a.job.unstoppable ?? false));
+    const totals = new Map<string, number>();
     for (const running of live) {
-      const bytes = running.group === undefined ? 0 : this.measure(running.group);
+      const { job, group } = running;
+      const bytes = group === undefined ? 0 : this.measure(group);
       running.reserved = Math.max(running.reserved, bytes * GROWTH);
-      running.job.observedBytes(bytes);
-      const fits = total === 0 || bytes === 0 || total + bytes <= this.budget.memory;
-      if (fits) {
-        total += bytes;
+      job.observedBytes(bytes);
+      const limits = this.#memoryLimits(job).map(({ id, size }) => ({ id, size, used: totals.get(id) ?? 0 }));
+      if (job.unstoppable || bytes === 0 || limits.every(({ size, used }) => used === 0 || used + bytes <= size)) {
+        for (const { id, used } of limits) totals.set(id, used + bytes);
       } else {
         running.stopper.abort(MADE_ROOM);
         this.onMadeRoom();

@@ -61,6 +61,8 @@ export interface Launch {
   /** The width of the terminal that standard error is to be, if it is to be one. */
   columns: number | undefined;
   folder: string;
+  /** The process whose priorities, affinity and resource limits the program gets. By default, this one. */
+  caller?: number;
   signal: AbortSignal;
   onStart(group: number): void;
 }
@@ -127,7 +129,7 @@ export function runTraced(launch: Launch): Promise<Finished> {
   const { tracer, argv, cwd, env, umask, columns, folder, signal } = launch;
   signal.throwIfAborted();
   const startedAt = Date.now();
-  const child = spawn(tracer, [folder, String(umask), String(columns ?? -1), ...argv], {
+  const child = spawn(tracer, [folder, String(umask), String(columns ?? -1), String(launch.caller ?? 0), ...argv], {
     cwd,
     env,
     detached: true,

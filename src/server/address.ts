@@ -1,23 +1,79 @@
-// Where a server listens. native/client.c works out the same path.
+// Where a server listens. native/address.h works out the same path:
+//
+//   /tmp/kiln-UID/STORE-USER_NAMESPACE-CALLER
+//
+// CALLER is a hash of all that a step inherits from the server and an unprivileged tracer cannot change:
+// namespaces, root folder, credentials, cgroup, hard limits and priority. The tracer sets the rest.
 import fs from 'node:fs';
 import { homeStore } from '../base/config.ts';
-import type { Environment } from '../base/files.ts';
-import { namespaces } from '../base/processes.ts';
+import { type Environment, listIfPresent, statOf } from '../base/files.ts';
+import { namespaces, namespacesOf, readProc, statFields } from '../base/processes.ts';
 import { privateFolder } from '../base/temporary.ts';
+import { limitsAllowServer, sharedLimits } from './resource-limits.ts';
+
+const CREDENTIALS = /^(Uid:|Gid:|Groups:|Cap|NoNewPrivs:|Seccomp).*/gm;
+const NORMAL_PRIORITY = '0 0 0';
+/** PROC_USER_INIT_INO in the kernel. */
+const INITIAL_USER_NAMESPACE = 0xeffffffd;
 
 /** FNV-1a, 64 bits. */
-function shortHash(text: string): string {
+function shortHash(bytes: Buffer): string {
   let hash = 0xcbf29ce484222325n;
-  for (const byte of Buffer.from(text)) hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
+  for (const byte of bytes) hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
   return hash.toString(16).padStart(16, '0');
 }
 
-/** Processes share a server only if they see the same files and processes, with the same rights. */
-function viewOfTheMachine(): string {
-  const root = fs.statSync('/', { bigint: true });
-  return `${namespaces()}${root.dev} ${root.ino} ${process.getegid?.()}`;
+const storeHash = (env: Environment, cwd: string): string => shortHash(Buffer.from(homeStore(env, cwd)));
+const userNamespace = (): number => statOf('/proc/self/ns/user')?.ino ?? 0;
+
+function rootFolder(): string {
+  const { dev, ino } = fs.statSync('/', { bigint: true });
+  return `${dev} ${ino} `;
 }
 
-export function socketPath(env: Environment, cwd: string): string {
-  return `${privateFolder()}/${shortHash(`${homeStore(env, cwd)}\n${viewOfTheMachine()}`)}`;
+function ownPriority(): { text: string; isLowered: boolean } {
+  const fields = statFields('self');
+  const [nice, realtime, policy] = [fields[16], fields[37], fields[38]];
+  const text = `${nice} ${policy} ${realtime}`;
+  return { text, isLowered: Number(nice) >= 0 && realtime === '0' && text !== NORMAL_PRIORITY };
+}
+
+/** Where a server started by this process listens. */
+export function socketPath(env: Environment, cwd: string, priority = ownPriority().text): string {
+  const caller = [
+    namespacesOf('self'),
+    rootFolder(),
+    ...(readProc('self', 'status').match(CREDENTIALS) ?? []),
+    readProc('self', 'attr/current').split('\0')[0],
+    readProc('self', 'cgroup'),
+    sharedLimits(),
+    priority,
+  ];
+  const callerHash = shortHash(Buffer.from(caller.join(''), 'latin1'));
+  return `${privateFolder()}/${storeHash(env, cwd)}-${userNamespace()}-${callerHash}`;
+}
+
+/** The servers that may serve this process, best first. One of normal priority can lower that of a step. */
+export function usableSockets(env: Environment, cwd: string): string[] {
+  return [...(ownPriority().isLowered ? [socketPath(env, cwd, NORMAL_PRIORITY)] : []), socketPath(env, cwd)];
+}
+
+/** Where a server of version 0.1.0 listens, which may still run after an upgrade. */
+export function formerSocket(env: Environment, cwd: string): string {
+  const view = `${homeStore(env, cwd)}\n${namespaces()}${rootFolder()}${process.getegid?.()}`;
+  return `${privateFolder()}/${shortHash(Buffer.from(view))}`;
+}
+
+/** All of the user's servers for a store, the usable ones first. A user namespace's users are not those outside it. */
+export function allSockets(env: Environment, cwd: string): string[] {
+  const users = userNamespace() === INITIAL_USER_NAMESPACE ? '\\d+' : userNamespace();
+  const ofStore = new RegExp(`^${storeHash(env, cwd)}-${users}-[0-9a-f]{16}$`);
+  const folder = privateFolder();
+  const found = listIfPresent(folder).flatMap((name) => (ofStore.test(name) ? `${folder}/${name}` : []));
+  return [...new Set([...usableSockets(env, cwd), ...found, formerSocket(env, cwd)])];
+}
+
+/** The server and the tracer look processes up in /proc, so it must be this PID namespace's. */
+export function canBeServed(): boolean {
+  return Number.parseInt(readProc('self', 'stat'), 10) === process.pid && limitsAllowServer();
 }

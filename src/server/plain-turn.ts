@@ -30,7 +30,7 @@ export function plainTurn(engine: Engine, { argv, env, cwd, pid, signal }: Reque
   if (source === undefined || AT_ONCE.has(reason)) return Promise.resolve();
   const { history, scheduler } = engine;
   const unit = `${cwd}/${source}`;
-  engine.useBudgetOf(loadSettings(env, cwd));
+  const settings = loadSettings(env, cwd);
   let peak = 0;
   const job = {
     // It goes first, since it often has an error to show.
@@ -41,6 +41,8 @@ export function plainTurn(engine: Engine, { argv, env, cwd, pid, signal }: Reque
       history.reached(unit, NAME, bytes);
     },
     alone: false,
+    unstoppable: true,
+    quotas: engine.quotasOf(pid, settings),
     // The client has its own place in make's jobserver.
     slots: { tryTake: (): boolean => true, release: (): void => {} },
     signal,
@@ -51,7 +53,9 @@ export function plainTurn(engine: Engine, { argv, env, cwd, pid, signal }: Reque
       watch(pid);
       start();
       await whileAtWork(pid);
-      if (peak > 0) history.record(unit, NAME, { ms: Date.now() - startedAt, bytes: peak });
+      if (peak === 0) return;
+      history.record(unit, NAME, { ms: Date.now() - startedAt, bytes: peak });
+      if (!settings.readonly) void engine.tryStoring(() => history.save(unit));
     };
     scheduler.run(job, hold).catch(() => start());
   });

@@ -24,6 +24,8 @@ export interface Message {
 }
 
 export const FRAME = {
+  /** Empty, and first. A server that cannot send it drops the request, since the client has given up. */
+  accepted: 'a',
   stdout: 'o',
   stderr: 'e',
   /** One byte: the exit status. */
@@ -106,7 +108,7 @@ export function decodeReply(bytes: Buffer): Reply | undefined {
     if (end > bytes.length) break;
     if (type === FRAME.stdout) reply.stdout = body;
     else if (type === FRAME.stderr) reply.stderr = body;
-    else return { ...reply, ending: type, status: body[0] ?? 0 };
+    else if (type !== FRAME.accepted) return { ...reply, ending: type, status: body[0] ?? 0 };
     at = end;
   }
   return undefined;

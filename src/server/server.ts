@@ -5,6 +5,7 @@ import path from 'node:path';
 import { homeStore, loadSettings } from '../base/config.ts';
 import { statOf, temporaryBeside } from '../base/files.ts';
 import { BUILD, nativeFinder } from '../base/install.ts';
+import { statFields } from '../base/processes.ts';
 import { asBytes } from '../base/roots.ts';
 import type { Settings } from '../base/settings.ts';
 import { temporaryIn } from '../base/temporary.ts';
@@ -17,6 +18,7 @@ import { compileKernel } from '../miopen/kernel-step.ts';
 import { cleanIfDue } from '../store/upkeep.ts';
 import { plainTurn } from './plain-turn.ts';
 import { type Command, decodeRequest, FRAME, frame, type Message, readRequest, type Work } from './protocol.ts';
+import { forgetLastSandbox, isAloneInNamespaces } from './sandbox.ts';
 import { sweep } from './sweep.ts';
 
 export interface Status {
@@ -31,6 +33,7 @@ export interface Status {
   childCpuMs: number;
   memoryBytes: number;
   peakMemoryBytes: number;
+  /** This and the next are the budget of a build started where the status was asked for. */
   jobs: number;
   memoryBudgetBytes: number;
   pendingUploads: number;
@@ -47,7 +50,7 @@ const CLIENT_GONE = new Error('the client has gone');
 const TICK_MS = 1000;
 
 /** A wrong setting must not keep the server from starting: it is the server that reports it to each compile. */
-function startingSettings(env: Message['env'], cwd: string): ReturnType<typeof loadSettings> {
+function settingsOrDefaults(env: Message['env'], cwd: string): ReturnType<typeof loadSettings> {
   try {
     return loadSettings(env, cwd);
   } catch {
@@ -64,7 +67,10 @@ export class Server {
   #settings: Settings;
   #socketInode: number | undefined;
   #lastRequestAt = Date.now();
+  /** Requests for work; `#messages` counts commands too. */
   #requests = 0;
+  #messages = 0;
+  readonly #homeStore: string;
   #upkeep: Promise<void> = Promise.resolve();
   #sweeping = false;
   #ending: Promise<number> | undefined;
@@ -74,11 +80,12 @@ export class Server {
     env: Message['env'],
     cwd: string,
   ) {
-    const settings = startingSettings(env, cwd);
+    const settings = settingsOrDefaults(env, cwd);
     // A store that is read-only or mounted without execution cannot hold the compiled programs.
     this.#engine = new Engine(settings.dir, nativeFinder(env, cwd, path.dirname(socket)));
     this.#settings = settings;
     this.#latest = { env, cwd };
+    this.#homeStore = homeStore(env, cwd);
   }
 
   /** The socket appears under its name only once it answers, and replaces any dead one. */
@@ -133,7 +140,9 @@ export class Server {
 
   #tick(): void {
     void this.#sweep();
-    const idle = this.#active.size === 0 && Date.now() - this.#lastRequestAt > this.#settings.idle_timeout;
+    const idle =
+      this.#active.size === 0 &&
+      (Date.now() - this.#lastRequestAt > this.#settings.idle_timeout || isAloneInNamespaces());
     // It keeps listening while it uploads, so that `kiln server stop` can still wait for that.
     if (idle && this.#engine.results.pendingUploads > 0) void this.#finishUploads();
     else if (idle || !this.#ownsSocket()) void this.end();
@@ -166,6 +175,9 @@ export class Server {
     if (body === 'too large') return void socket.end(this.#decline('a request past 16 MiB'));
     const message = decodeRequest(body);
     if (!message) return void socket.end(this.#decline('a request that is malformed or not UTF-8'));
+    const clientError = await new Promise((resolve) => socket.write(frame(FRAME.accepted), resolve));
+    if (clientError) return;
+    if (++this.#messages === 2) forgetLastSandbox(this.#homeStore);
     if (message.command === 'stop') {
       const stopped = JSON.stringify({ uploadsDropped: await this.end() });
       return void socket.write(Buffer.concat([frame(FRAME.stdout, stopped), frame(FRAME.exit, '\0')]));
@@ -193,7 +205,7 @@ export class Server {
       Buffer.concat([frame(FRAME.stdout, asBytes(stdout)), frame(FRAME.exit, '\0')]);
     switch (command) {
       case 'status':
-        return done(JSON.stringify(this.#status()));
+        return done(JSON.stringify(this.#status(message)));
       case 'flush':
         await this.#lookAfterStore();
         return done();
@@ -222,10 +234,10 @@ export class Server {
     ]);
   }
 
-  #status(): Status {
+  #status({ env, cwd, pid }: Message): Status {
     const { userCPUTime, systemCPUTime, maxRSS } = process.resourceUsage();
-    const childTicks = fs.readFileSync('/proc/self/stat', 'latin1').split(') ')[1]?.split(' ').slice(13, 15) ?? [];
-    const { jobs, memory } = this.#engine.scheduler.budget;
+    const childTicks = statFields('self').slice(13, 15);
+    const { cores, memory } = this.#engine.quotasOf(pid, settingsOrDefaults(env, cwd));
     return {
       pid: process.pid,
       version: BUILD.version,
@@ -237,8 +249,8 @@ export class Server {
       childCpuMs: childTicks.reduce((sum, ticks) => sum + Number(ticks) * 10, 0),
       memoryBytes: process.memoryUsage.rss(),
       peakMemoryBytes: maxRSS * 1024,
-      jobs,
-      memoryBudgetBytes: Math.round(memory),
+      jobs: cores.size,
+      memoryBudgetBytes: Math.round(memory?.size ?? this.#engine.scheduler.budget.memory),
       pendingUploads: this.#engine.results.pendingUploads,
     };
   }

@@ -9,7 +9,7 @@ import { LIST_NAME, ownNamespaces } from '../base/temporary.ts';
 const DAY_MS = 86_400_000;
 const TEMPORARY = /\/\.?kiln-[^/]+$/;
 /** A socket, or the lock of one that is being started. */
-const OF_A_SERVER = /^[0-9a-f]{16}(\.|$)/;
+const OF_A_SERVER = /^[0-9a-f]{16}([-.]|$)/;
 
 const isOld = (file: string): boolean => Math.abs(Date.now() - (statOf(file, false)?.mtimeMs ?? Date.now())) > DAY_MS;
 

@@ -12,7 +12,7 @@ export function ordinary(_rig, random, names) {
 export async function socketProblems(rig) {
   await rig.command('server start');
   const [folder] = rig.socketFolders;
-  const socket = pathsUnder(folder).find((file) => /\/[0-9a-f]{16}$/.test(file));
+  const socket = pathsUnder(folder).find((file) => /-[0-9a-f]{16}$/.test(file));
   const script = `net.connect(process.argv[1], () => process.exit()).on('error', ({ code }) => console.log(code))`;
   const [own, other] = await Promise.all(
     [undefined, OTHER_USER].map((uid) => rig.run(['node', '-e', script, socket], { uid })),

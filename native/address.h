@@ -1,0 +1,125 @@
+// Which server may serve this process. src/server/address.ts explains the socket's name, and works out the same one.
+#include <limits.h>
+#include <sched.h>
+#include <stdint.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+static char store[2 * PATH_MAX], socket_folder[32];
+// `own` is where a server started by this process listens. `normal` is where one of normal priority does.
+static struct sockaddr_un own = {AF_UNIX, ""}, normal = {AF_UNIX, ""};
+static uint64_t own_hash;
+
+static const char *variable(const char *name) {
+  const char *value = getenv(name);
+  return value && *value ? value : NULL;
+}
+
+// FNV-1a, 64 bits.
+static const uint64_t EMPTY_HASH = 0xcbf29ce484222325;
+static uint64_t hash_text(uint64_t hash, const char *text) {
+  for (; *text; text++) hash = (hash ^ (unsigned char)*text) * 0x100000001b3;
+  return hash;
+}
+
+static uint64_t hash_number(uint64_t hash, unsigned long long number) {
+  char text[24];
+  sprintf(text, "%llu ", number);
+  return hash_text(hash, number == RLIM_INFINITY ? "unlimited " : text);
+}
+
+static uint64_t hash_credentials(uint64_t hash) {
+  static const char *const LINES[] = {"Uid:", "Gid:", "Groups:", "Cap", "NoNewPrivs:", "Seccomp"};
+  // Room for the kernel's maximum of 65,536 groups.
+  static char text[1 << 20];
+  for (char *line = strtok(read_text("/proc/self/status", text, sizeof text), "\n"); line; line = strtok(NULL, "\n")) {
+    for (size_t i = 0; i < sizeof LINES / sizeof *LINES; i++) {
+      if (!strncmp(line, LINES[i], strlen(LINES[i]))) hash = hash_text(hash, line);
+    }
+  }
+  hash = hash_text(hash, read_text("/proc/self/attr/current", text, 4096));
+  return hash_text(hash, read_text("/proc/self/cgroup", text, 65536));
+}
+
+// Returns 0 if a limit is too low for a server. src/server/resource-limits.ts has the same figures.
+static int hash_limits(uint64_t *hash) {
+  static const rlim_t SERVER_NEEDS[16] = {
+    [RLIMIT_CPU] = 60, [RLIMIT_FSIZE] = 256 << 20, [RLIMIT_DATA] = 2UL << 30, [RLIMIT_NPROC] = 512, [RLIMIT_AS] = 2UL << 30,
+  };
+  for (int resource = 0; resource < 16; resource++) {
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) || limit.rlim_cur < SERVER_NEEDS[resource]) return 0;
+    if (resource == RLIMIT_STACK && limit.rlim_cur < 2 << 20) return 0;
+    if (resource == RLIMIT_NOFILE && limit.rlim_max < 256) return 0;
+    if (SERVER_NEEDS[resource]) *hash = hash_number(*hash, limit.rlim_cur);
+    *hash = hash_number(*hash, limit.rlim_max);
+  }
+  return 1;
+}
+
+static uint64_t name_socket(struct sockaddr_un *address, uint64_t hash, int nice, int policy, int priority) {
+  char scheduling[48];
+  struct stat users = {0};
+  stat("/proc/self/ns/user", &users);
+  sprintf(scheduling, "%d %d %d", nice, policy, priority);
+  hash = hash_text(hash, scheduling);
+  sprintf(address->sun_path, "%s/%016llx-%llu-%016llx", socket_folder, (unsigned long long)hash_text(EMPTY_HASH, store),
+          (unsigned long long)users.st_ino, (unsigned long long)hash);
+  return hash;
+}
+
+static void find_store(const char *cwd) {
+  const char *start = variable("KILN_DIR"), *rest = "";
+  if (!start) start = variable("XDG_CACHE_HOME"), rest = "/kiln";
+  if (!start) start = variable("HOME") ? variable("HOME") : "", rest = "/.cache/kiln";
+  int relative = *start && *start != '/';
+  snprintf(store, sizeof store, "%s%s%s%s", relative && cwd[1] ? cwd : "", relative ? "/" : "", start, rest);
+}
+
+static int find_socket_folder(void) {
+  struct stat folder;
+  sprintf(socket_folder, "/tmp/kiln-%u", geteuid());
+  if (lstat(socket_folder, &folder) && (mkdir(socket_folder, 0700), lstat(socket_folder, &folder))) return 0;
+  return S_ISDIR(folder.st_mode) && folder.st_uid == geteuid() && !(folder.st_mode & 077);
+}
+
+// Returns 0 if no server can serve this process.
+static int find_addresses(const char *cwd) {
+  char self[16] = "", namespaces[NAMESPACES_SIZE];
+  struct stat root;
+  // The server and the tracer look processes up in /proc, so it must be this PID namespace's.
+  if (readlink("/proc/self", self, sizeof self - 1) < 0 || atoi(self) != getpid()) return 0;
+  if (stat("/", &root) || !find_socket_folder()) return 0;
+  find_store(cwd);
+  uint64_t hash = hash_text(EMPTY_HASH, namespaces_of(getpid(), namespaces));
+  hash = hash_credentials(hash_number(hash_number(hash, root.st_dev), root.st_ino));
+  if (!hash_limits(&hash)) return 0;
+  struct sched_param realtime = {0};
+  // musl does not pass these two calls on to the kernel.
+  syscall(SYS_sched_getparam, 0, &realtime);
+  int policy = syscall(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK, nice = getpriority(PRIO_PROCESS, 0);
+  own_hash = name_socket(&own, hash, nice, policy, realtime.sched_priority);
+  if (nice >= 0 && !realtime.sched_priority && (nice || policy)) name_socket(&normal, hash, 0, SCHED_OTHER, 0);
+  return 1;
+}
+
+// Every call on the socket gives up with EAGAIN after this long, so that the client can look at the server.
+enum { SOCKET_TIMEOUT_MS = 100 };
+
+static int connect_to(const struct sockaddr_un *address) {
+  struct timeval timeout = {0, SOCKET_TIMEOUT_MS * 1000};
+  int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (server < 0) return -1;
+  setsockopt(server, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
+  setsockopt(server, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
+  if (!connect(server, (const struct sockaddr *)address, sizeof *address)) return server;
+  close(server);
+  return -1;
+}
+
+static int connect_to_server(void) {
+  int server = *normal.sun_path ? connect_to(&normal) : -1;
+  return server < 0 ? connect_to(&own) : server;
+}

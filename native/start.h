@@ -1,0 +1,100 @@
+// Starts a server, or waits for the one that another client is starting.
+//
+// A starting server holds a lock on one byte of `start.lock`, as descriptor 3, and closes that once it listens.
+// The lock spares a parallel build from starting Node many times, names the process to watch, and ends with it.
+#include <signal.h>
+#include <sys/wait.h>
+
+// A healthy start never sleeps, and takes a tenth of this CPU time.
+enum { START_POLL_MS = 10, START_ASLEEP_MS = 600, START_CPU_TICKS = 150, START_TIMEOUT_MS = 60000 };
+
+static struct flock start_lock(void) {
+  return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = own_hash >> 2, .l_len = 1};
+}
+
+static pid_t starting_server(int lock) {
+  struct flock holder = start_lock();
+  return fcntl(lock, F_GETLK, &holder) || holder.l_type == F_UNLCK || holder.l_pid < 0 ? 0 : holder.l_pid;
+}
+
+// The server must hold none of the build's pipes.
+static void close_inherited(int first, int except) {
+  DIR *open_files = opendir("/proc/self/fd");
+  for (struct dirent *entry; open_files && (entry = readdir(open_files));) {
+    int descriptor = atoi(entry->d_name);
+    if (descriptor >= first && descriptor != except && descriptor != dirfd(open_files)) close(descriptor);
+  }
+}
+
+// src/server/client.ts starts Node with the same flags.
+static _Noreturn void exec_server(const char *kiln, int lock, int until_exec) {
+  char script[PATH_MAX + 16];
+  struct rlimit address_space;
+  cpu_set_t every_core;
+  if (!realpath(kiln, script)) _exit(127);
+  strcpy(strrchr(script, '/'), "/server.js");
+  setsid();
+  until_exec = fcntl(until_exec, F_DUPFD_CLOEXEC, 4);
+  dup2(fcntl(lock, F_DUPFD, 4), 3);
+  int nothing = open("/dev/null", O_RDWR);
+  for (int descriptor = 0; descriptor < 3; descriptor++) dup2(nothing, descriptor);
+  // This comes first, since closing any descriptor of a file drops the process's locks on it.
+  close_inherited(4, until_exec);
+  struct flock wanted = start_lock();
+  if (fcntl(3, F_SETLK, &wanted) || connect_to_server() >= 0) _exit(0);
+  // The server works for callers on any core. Each step gets its own caller's affinity and I/O priority.
+  memset(&every_core, 0xff, sizeof every_core);
+  sched_setaffinity(0, sizeof every_core, &every_core);
+  syscall(SYS_ioprio_set, 1, 0, 0);
+  unsetenv("NODE_OPTIONS");
+  int limited = !getrlimit(RLIMIT_AS, &address_space) && address_space.rlim_cur != RLIM_INFINITY;
+  if (limited) execlp("node", "node", "--max-semi-space-size=4", "--disable-wasm-trap-handler", script, NULL);
+  else execlp("node", "node", "--max-semi-space-size=4", script, NULL);
+  _exit(127);
+}
+
+// Returns once the new process has the lock or has given up. It is no child of the client, which may become the compiler.
+static void spawn_server(const char *kiln, int lock) {
+  int until_exec[2];
+  char nothing;
+  if (pipe2(until_exec, O_CLOEXEC)) return;
+  pid_t child = fork();
+  if (child == 0 && fork() == 0) exec_server(kiln, lock, until_exec[1]);
+  if (child == 0) _exit(0);
+  close(until_exec[1]);
+  if (child > 0) waitpid(child, NULL, 0);
+  while (read(until_exec[0], &nothing, 1) > 0) {}
+  close(until_exec[0]);
+}
+
+static int await_server(const char *kiln, int lock) {
+  int asleep_ms = 0, spawned = 0;
+  for (int waited_ms = 0;; waited_ms += START_POLL_MS) {
+    pid_t starting = starting_server(lock);
+    int server = connect_to_server();
+    if (server >= 0) return server;
+    if (!starting) {
+      // If the start that this client watched was hanging, another would hang too.
+      if (spawned++ || asleep_ms > START_ASLEEP_MS / 3 || is_single_use_sandbox()) return -1;
+      spawn_server(kiln, lock);
+      continue;
+    }
+    if (!is_runnable(starting)) asleep_ms += START_POLL_MS;
+    if (asleep_ms > START_ASLEEP_MS || process_of(starting).cpu_ticks > START_CPU_TICKS || waited_ms > START_TIMEOUT_MS) {
+      if (starting_server(lock) == starting) kill(-starting, SIGKILL);
+      return connect_to_server();
+    }
+    usleep(START_POLL_MS * 1000);
+  }
+}
+
+// Returns a connection, or -1.
+static int start_server(const char *kiln) {
+  char file[sizeof socket_folder + 16];
+  sprintf(file, "%s/start.lock", socket_folder);
+  int lock = open(file, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  if (lock < 0) return -1;
+  int server = await_server(kiln, lock);
+  close(lock);
+  return server;
+}
