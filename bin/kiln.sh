@@ -78,13 +78,15 @@ kiln_inspect() {
 
 # Kills a Node that hangs, by the rule of native/start.h: 0.6 s asleep, 1.5 s of CPU time, or a minute in all.
 kiln_watch() {
-  PATH=$PATH:/usr/bin:/bin node=$1 asleep=0 waited=0
+  PATH=$PATH:/usr/bin:/bin node=$1 asleep=0 waited=0 patience=6
+  # Where the kernel does not list children, a Node that waits for the C compiler looks asleep.
+  [ -e "/proc/$node/task/$node/children" ] || patience=100
   while sleep 0.1 && read -r stat <"/proc/$node/stat"; do
     set -- ${stat##*) }
     family= runnable=0
     kiln_inspect "$node"
     asleep=$((asleep + 1 - runnable)) waited=$((waited + 1))
-    if [ $asleep -ge 6 ] || [ $((${12} + ${13})) -gt 150 ] || [ $waited -gt 600 ]; then kill -9 $family; fi
+    if [ $asleep -ge $patience ] || [ $((${12} + ${13})) -gt 150 ] || [ $waited -gt 600 ]; then kill -9 $family; fi
   done
 }
 
@@ -98,7 +100,8 @@ kiln_prepare() {
   kiln_watch $node >/dev/null &
   wait $node
   [ $? = 100 ] && printf %s "${self%/*}"
-  kill $!
+  # The client must not take the watcher's `sleep` for another user of its sandbox.
+  kill -STOP $! && family= && kiln_inspect $! && kill -9 $family
 }
 
 { kiln_folder=$(kiln_prepare); } </dev/null 2>/dev/null

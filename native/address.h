@@ -87,14 +87,15 @@ static int find_socket_folder(void) {
 
 // Returns 0 if no server can serve this process.
 static int find_addresses(const char *cwd) {
-  char self[16] = "", namespaces[NAMESPACES_SIZE];
+  char self[16] = "", first_mount[16], namespaces[NAMESPACES_SIZE];
   struct stat root;
   // The server and the tracer look processes up in /proc, so it must be this PID namespace's.
   if (readlink("/proc/self", self, sizeof self - 1) < 0 || atoi(self) != getpid()) return 0;
   if (stat("/", &root) || !find_socket_folder()) return 0;
   find_store(cwd);
   uint64_t hash = hash_text(EMPTY_HASH, namespaces_of(getpid(), namespaces));
-  hash = hash_credentials(hash_number(hash_number(hash, root.st_dev), root.st_ino));
+  hash = hash_number(hash_number(hash, root.st_dev), root.st_ino);
+  hash = hash_credentials(hash_number(hash, atoi(read_text("/proc/self/mountinfo", first_mount, sizeof first_mount))));
   if (!hash_limits(&hash)) return 0;
   struct sched_param realtime = {0};
   // musl does not pass these two calls on to the kernel.

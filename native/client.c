@@ -22,7 +22,7 @@ enum { ACCEPTED = 'a', STDOUT = 'o', STDERR = 'e', EXIT = 'x', PLAIN = 'p' };
 extern char **environ;
 static char cwd[PATH_MAX];
 
-struct connection { int socket, accepted, abandoned, suspended_ms, asleep_ms; };
+struct connection { int socket, accepted, abandoned, suspended_ms, asleep_ms, exit_status; };
 
 static int is_kiln(const char *file) {
   char real[PATH_MAX];
@@ -83,7 +83,7 @@ static int receive(struct connection *server, void *into, size_t size) {
   return 1;
 }
 
-static int send_request(struct connection *server, int argc, char **argv) {
+static int send_request(struct connection *server, const char *command, int argc, char **argv) {
   char *request = NULL;
   size_t size = 0;
   struct winsize window = {0};
@@ -92,7 +92,7 @@ static int send_request(struct connection *server, int argc, char **argv) {
   int columns = ioctl(2, TIOCGWINSZ, &window) ? -1 : window.ws_col;
   FILE *out = open_memstream(&request, &size);
   if (!out) return 0;
-  fprintf(out, "....%s%ccompile%c%d%c%u%c%d%c%s%c%d%c", BUILD_ID, 0, 0, getpid(), 0, mask, 0, columns, 0, cwd, 0, argc, 0);
+  fprintf(out, "....%s%c%s%c%d%c%u%c%d%c%s%c%d%c", BUILD_ID, 0, command, 0, getpid(), 0, mask, 0, columns, 0, cwd, 0, argc, 0);
   for (char **word = argv; *word; word++) fwrite(*word, 1, strlen(*word) + 1, out);
   for (char **word = environ; *word; word++) fwrite(*word, 1, strlen(*word) + 1, out);
   if (fclose(out)) return 0;
@@ -107,7 +107,7 @@ static int send_request(struct connection *server, int argc, char **argv) {
 }
 
 // Prints nothing until the reply is whole, so a server that dies midway leaves no trace.
-// Exits with the compile's status, or returns the type of the last frame: 0 if there was none.
+// Returns the type of the last frame: 0 if there was none.
 static int relay_reply(struct connection *server) {
   struct { char *bytes; uint32_t length; } streams[2] = {{0}}, last;
   for (char head[5]; receive(server, head, sizeof head);) {
@@ -120,11 +120,20 @@ static int relay_reply(struct connection *server) {
       if (streams[0].length) fwrite(streams[0].bytes, 1, streams[0].length, stdout);
       fflush(stdout);
       if (streams[1].length) fwrite(streams[1].bytes, 1, streams[1].length, stderr);
-      if (type == EXIT) exit((unsigned char)*last.bytes);
+      server->exit_status = (unsigned char)*last.bytes;
       return type;
     }
   }
   return 0;
+}
+
+// Returns once the server has finished its uploads and exited.
+static void stop_server(void) {
+  struct connection server = {.socket = connect_to_server(), .accepted = 1};
+  char ignored;
+  if (server.socket < 0) return;
+  if (send_request(&server, "stop", 0, (char *[]){NULL})) while (receive(&server, &ignored, 1)) {}
+  close(server.socket);
 }
 
 static int disabled(void) {
@@ -135,14 +144,18 @@ static int disabled(void) {
 int main(int argc, char **argv) {
   if (argc < 3) return 125;
   if (disabled() || !getcwd(cwd, sizeof cwd) || !find_addresses(cwd)) run_plain(argv + 2);
+  struct connection server;
+  int ending = 0, started = 0;
   // A server that dies is replaced even after the last attempt, for the next one clears up after it.
   for (int attempt = 0;; attempt++) {
-    struct connection server = {.socket = connect_to_server()};
-    if (server.socket < 0) server.socket = start_server(argv[1]);
+    server = (struct connection){.socket = connect_to_server()};
+    if (server.socket < 0) started |= (server.socket = start_server(argv[1], argv + 2)) >= 0;
     if (server.socket < 0 || attempt == ATTEMPTS) break;
-    int ending = send_request(&server, argc - 2, argv + 2) ? relay_reply(&server) : 0;
+    ending = send_request(&server, "compile", argc - 2, argv + 2) ? relay_reply(&server) : 0;
     close(server.socket);
-    if (ending == PLAIN || server.abandoned) break;
+    if (ending == EXIT || ending == PLAIN || server.abandoned) break;
   }
+  if (started && !server.abandoned && is_alone_in_namespaces()) stop_server();
+  if (ending == EXIT) return server.exit_status;
   run_plain(argv + 2);
 }

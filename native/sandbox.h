@@ -32,6 +32,19 @@ static unsigned long long oldest_neighbour(unsigned long long early) {
   return oldest;
 }
 
+static int is_alone_in_namespaces(void) { return !oldest_neighbour(ULLONG_MAX); }
+
+// Device code takes long enough to compile that a hit repays a server started for one call.
+static int names_device_code(char **argv) {
+  for (char **word = argv; *word; word++) {
+    const char *suffix = strrchr(*word, '.');
+    if (suffix && (!strcmp(suffix, ".cu") || !strcmp(suffix, ".hip"))) return 1;
+    const char *language = strncmp(*word, "-x", 2) ? NULL : (*word)[2] ? *word + 2 : word[1];
+    if (language && (!strncmp(language, "cu", 2) || !strcmp(language, "hip"))) return 1;
+  }
+  return strstr(argv[0], "hipcc") != NULL;
+}
+
 static int is_single_use_sandbox(void) {
   struct timespec now;
   clock_gettime(CLOCK_BOOTTIME, &now);

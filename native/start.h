@@ -1,15 +1,15 @@
 // Starts a server, or waits for the one that another client is starting.
 //
-// A starting server holds a lock on one byte of `start.lock`, as descriptor 3, and closes that once it listens.
+// A starting server holds a lock on its address's byte of `start.lock`, as descriptor 3, and closes that once it listens.
 // The lock spares a parallel build from starting Node many times, names the process to watch, and ends with it.
 #include <signal.h>
 #include <sys/wait.h>
 
-// A healthy start never sleeps, and takes a tenth of this CPU time.
+// A healthy start never sleeps, and takes a fraction of this CPU time.
 enum { START_POLL_MS = 10, START_ASLEEP_MS = 600, START_CPU_TICKS = 150, START_TIMEOUT_MS = 60000 };
 
 static struct flock start_lock(void) {
-  return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = own_hash >> 2, .l_len = 1};
+  return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = hash_text(EMPTY_HASH, own.sun_path) >> 2, .l_len = 1};
 }
 
 static pid_t starting_server(int lock) {
@@ -26,7 +26,7 @@ static void close_inherited(int first, int except) {
   }
 }
 
-// src/server/client.ts starts Node with the same flags.
+// src/server/start.ts starts Node with the same flags.
 static _Noreturn void exec_server(const char *kiln, int lock, int until_exec) {
   char script[PATH_MAX + 16];
   struct rlimit address_space;
@@ -67,7 +67,7 @@ static void spawn_server(const char *kiln, int lock) {
   close(until_exec[0]);
 }
 
-static int await_server(const char *kiln, int lock) {
+static int await_server(const char *kiln, char **command, int lock) {
   int asleep_ms = 0, spawned = 0;
   for (int waited_ms = 0;; waited_ms += START_POLL_MS) {
     pid_t starting = starting_server(lock);
@@ -75,7 +75,8 @@ static int await_server(const char *kiln, int lock) {
     if (server >= 0) return server;
     if (!starting) {
       // If the start that this client watched was hanging, another would hang too.
-      if (spawned++ || asleep_ms > START_ASLEEP_MS / 3 || is_single_use_sandbox()) return -1;
+      if (spawned++ || asleep_ms > START_ASLEEP_MS / 3) return -1;
+      if (!names_device_code(command) && is_single_use_sandbox()) return -1;
       spawn_server(kiln, lock);
       continue;
     }
@@ -89,12 +90,12 @@ static int await_server(const char *kiln, int lock) {
 }
 
 // Returns a connection, or -1.
-static int start_server(const char *kiln) {
+static int start_server(const char *kiln, char **command) {
   char file[sizeof socket_folder + 16];
   sprintf(file, "%s/start.lock", socket_folder);
   int lock = open(file, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
   if (lock < 0) return -1;
-  int server = await_server(kiln, lock);
+  int server = await_server(kiln, command, lock);
   close(lock);
   return server;
 }

@@ -82,5 +82,8 @@ export function namespacesOf(pid: Pid, kinds = ['mnt', 'pid', 'user', 'net']): s
   return kinds.map(nameOf).join('');
 }
 
+/** Differs between mount namespaces, and between chroots, since a process sees only the mounts below its root folder. */
+export const firstMountId = (pid: Pid): number => Number.parseInt(readProc(pid, 'mountinfo'), 10) || 0;
+
 /** Paths and process numbers mean the same only to processes for which this is the same. */
 export const namespaces = (): string => namespacesOf('self', ['mnt', 'pid']);

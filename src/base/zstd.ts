@@ -7,11 +7,13 @@ export interface Zstd {
 }
 
 interface NodeZstd {
-  zstdCompressSync?(data: Uint8Array): Buffer;
+  zstdCompressSync?(data: Uint8Array, options: { params: Record<number, number> }): Buffer;
   zstdDecompressSync?(data: Uint8Array, options: { maxOutputLength: number }): Buffer;
 }
 
 const LEVEL = 1;
+/** ZSTD_c_compressionLevel in zstd.h. */
+const LEVEL_PARAMETER = 100;
 
 /** The size that a frame's header declares, or 0 when it declares none (RFC 8878, 3.1.1.1). */
 function declaredSize(frame: Uint8Array): number {
@@ -28,7 +30,7 @@ async function load(): Promise<Zstd> {
   const { zstdCompressSync, zstdDecompressSync } = zlib as NodeZstd;
   if (zstdCompressSync && zstdDecompressSync) {
     return {
-      compress: (data) => zstdCompressSync(data),
+      compress: (data) => zstdCompressSync(data, { params: { [LEVEL_PARAMETER]: LEVEL } }),
       decompress: (frame, limit) => zstdDecompressSync(frame, { maxOutputLength: Math.max(1, limit) }),
     };
   }

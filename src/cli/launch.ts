@@ -5,7 +5,6 @@ import { findProgram } from '../base/programs.ts';
 import { SETTINGS } from '../base/settings.ts';
 import { askForWork } from '../server/client.ts';
 import { FRAME, type Reply } from '../server/protocol.ts';
-import { isAloneInNamespaces } from '../server/sandbox.ts';
 
 function runPlain([name = '', ...args]: string[]): number {
   const file = findProgram(name, process.env, process.cwd());
@@ -21,7 +20,7 @@ async function tryServer(argv: string[]): Promise<Reply | undefined> {
   const { env } = process;
   if (SETTINGS.disable.kind.parse(env.KILN_DISABLE ?? '', String)) return undefined;
   try {
-    return isAloneInNamespaces() ? undefined : await askForWork('compile', argv);
+    return await askForWork('compile', argv);
   } catch {
     return undefined;
   }

@@ -57,7 +57,7 @@ async function start(options: JsonOption & { requireRemote?: boolean }): Promise
   if (!limitsAllowServer())
     throw new Error('a resource limit (ulimit -a) is too low for a server; raise it as docs/server.md says');
   for (const name of ['client', 'trace', 'realpath'] as const) nativeFinder(env, process.cwd())(name);
-  if (!(await startServer()))
+  if (!(await startServer({ patient: true })))
     throw new Error(`the server of version ${BUILD.version} did not start; compiles will run without the cache`);
   // Only now, so that a compile which started the server is told of a bad setting by it.
   locationsOf(settings(), env);

@@ -20,9 +20,13 @@ async function startPool(maxThreads: number): Promise<Tinypool> {
   return new Tinypool({ filename, minThreads: 0, maxThreads, idleTimeout: IDLE_MS });
 }
 
-export async function scanText({ engine, world }: Session, file: string, options: ScanOptions): Promise<Scanned> {
+export async function scanText(
+  { engine, settings, world }: Session,
+  file: string,
+  options: ScanOptions,
+): Promise<Scanned> {
   const task = { ...options, file, folders: Object.fromEntries(world.roots.list) };
-  const threads = Math.min(MAX_THREADS, Math.floor(engine.scheduler.budget.jobs / CORES_PER_THREAD));
+  const threads = Math.min(MAX_THREADS, Math.floor((settings.jobs ?? engine.scheduler.budget.jobs) / CORES_PER_THREAD));
   if (threads === 0 || fs.statSync(file).size < WORTH_A_THREAD_BYTES) return scan(task);
   pool ??= startPool(threads);
   return (await pool).run(task);

@@ -14,7 +14,7 @@ import { affinityOf, allowedCores, allowedMemory } from './machine.ts';
 import { Journal } from './record/journal.ts';
 import { Origins } from './record/processes.ts';
 import { Results } from './results.ts';
-import { type Budget, type Quotas, Scheduler } from './scheduler.ts';
+import { type Quotas, Scheduler } from './scheduler.ts';
 
 /** The rest is left for the server, the build tool, links and the delay in noticing growth. */
 const MEMORY_SHARE = 0.8;
@@ -27,7 +27,6 @@ export class Engine {
   readonly counters: Counters;
   readonly journal: Journal;
   readonly scheduler: Scheduler;
-  readonly #machine: Budget = { jobs: allowedCores(), memory: allowedMemory() * MEMORY_SHARE };
   readonly #cgroupCores = allowedCores(undefined, Number.POSITIVE_INFINITY);
   readonly #builds = new Origins();
   readonly #inFlight = new Map<Digest, Promise<unknown>>();
@@ -43,7 +42,7 @@ export class Engine {
     this.counters = new Counters(this.store);
     this.journal = new Journal(dir);
     this.results = new Results(this);
-    this.scheduler = new Scheduler(this.#machine);
+    this.scheduler = new Scheduler({ jobs: allowedCores(), memory: allowedMemory() * MEMORY_SHARE });
     this.scheduler.onMadeRoom = (): void => this.counters.add('steps stopped for memory');
   }
 
@@ -57,15 +56,11 @@ export class Engine {
     return { cores: jobs ? ofBuild(jobs) : ofAffinity(), memory: memory ? ofBuild(memory) : undefined };
   }
 
-  /** Sets the cores that `Scheduler.hasCoreToSpare` counts for a farm's steps. No step waits on this figure. */
-  useBudgetOf({ jobs }: Settings): void {
-    this.scheduler.budget = { ...this.#machine, jobs: jobs ?? this.#machine.jobs };
-  }
-
   /** Whether a step that can go to a farm would, as things stand. */
   prefersFarm(settings: Settings): boolean {
-    const cores = settings.jobs ?? this.#machine.jobs;
-    return usesFarm(settings) && (settings.executor_mode === 'remote-first' || !this.scheduler.sparesOneOf(cores));
+    return (
+      usesFarm(settings) && (settings.executor_mode === 'remote-first' || !this.scheduler.hasCoreToSpare(settings.jobs))
+    );
   }
 
   /** Loaded, with its libraries, only when a request names a build farm. */

@@ -69,16 +69,12 @@ export class Scheduler {
   onMadeRoom: () => void = () => {};
 
   constructor(
-    public budget: Budget,
+    readonly budget: Budget,
     private readonly measure = residentBytes,
   ) {}
 
-  get hasCoreToSpare(): boolean {
-    return this.sparesOneOf(this.budget.jobs);
-  }
-
   /** Whether a step that could run elsewhere may take one of `cores`. A quarter are kept for the steps that feed it. */
-  sparesOneOf(cores: number): boolean {
+  hasCoreToSpare(cores = this.budget.jobs): boolean {
     return this.#running.length + this.#waiting.length < Math.max(1, Math.floor(cores * 0.75));
   }
 

@@ -7,7 +7,7 @@
 import fs from 'node:fs';
 import { homeStore } from '../base/config.ts';
 import { type Environment, listIfPresent, statOf } from '../base/files.ts';
-import { namespaces, namespacesOf, readProc, statFields } from '../base/processes.ts';
+import { firstMountId, namespaces, namespacesOf, readProc, statFields } from '../base/processes.ts';
 import { privateFolder } from '../base/temporary.ts';
 import { limitsAllowServer, sharedLimits } from './resource-limits.ts';
 
@@ -43,6 +43,7 @@ export function socketPath(env: Environment, cwd: string, priority = ownPriority
   const caller = [
     namespacesOf('self'),
     rootFolder(),
+    `${firstMountId('self')} `,
     ...(readProc('self', 'status').match(CREDENTIALS) ?? []),
     readProc('self', 'attr/current').split('\0')[0],
     readProc('self', 'cgroup'),
@@ -58,7 +59,7 @@ export function usableSockets(env: Environment, cwd: string): string[] {
   return [...(ownPriority().isLowered ? [socketPath(env, cwd, NORMAL_PRIORITY)] : []), socketPath(env, cwd)];
 }
 
-/** Where a server of version 0.1.0 listens, which may still run after an upgrade. */
+/** The address that earlier releases used. Their server may still run after an upgrade. */
 export function formerSocket(env: Environment, cwd: string): string {
   const view = `${homeStore(env, cwd)}\n${namespaces()}${rootFolder()}${process.getegid?.()}`;
   return `${privateFolder()}/${shortHash(Buffer.from(view))}`;

@@ -62,7 +62,7 @@ export async function ask(
   return undefined;
 }
 
-/** A server of version 0.1.0 has another address, so no request of this version makes it give way. */
+/** An earlier release's server has another address, so no request of this release makes it exit. */
 export async function stopFormerServer(env: Environment, cwd: string): Promise<void> {
   await askAt(formerSocket(env, cwd), 'stop');
 }

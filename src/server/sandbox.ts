@@ -1,28 +1,37 @@
 // A server must not outlive the sandbox or container that it was started in. native/sandbox.h has the client's half.
 import fs from 'node:fs';
 import { listIfPresent } from '../base/files.ts';
-import { namespacesOf, readProc, runningProcess } from '../base/processes.ts';
+import { firstMountId, namespacesOf, readProc, runningProcess } from '../base/processes.ts';
 
 export const SERVER_TITLE = 'kiln server';
 
-function isNeighbour(pid: number): boolean {
-  const name = pid === process.pid ? undefined : runningProcess(pid)?.name;
+/** A sandbox's first process, such as bubblewrap's, may adopt the server and then wait for it to exit. */
+function waitsOnlyForServers(pid: number): boolean {
+  if (pid !== process.ppid || readProc(pid, 'wchan') !== 'do_wait') return false;
+  const children = readProc(pid, `task/${pid}/children`).match(/\d+/g);
+  return children?.every((child) => runningProcess(Number(child))?.name === SERVER_TITLE) ?? false;
+}
+
+function couldCall(pid: number): boolean {
+  const name = runningProcess(pid)?.name;
   if (name === undefined || name === SERVER_TITLE) return false;
+  // Another user's namespaces cannot be read, but anyone may read the files below.
   const theirs = namespacesOf(pid);
-  if (theirs) return theirs === namespacesOf('self');
-  // Anyone may read these. A mount's id, which comes first, belongs to one namespace.
-  return ['mountinfo', 'uid_map'].every(
-    (file) => readProc(pid, file).slice(0, 31) === readProc('self', file).slice(0, 31),
+  return (
+    (!theirs || theirs === namespacesOf('self')) &&
+    ['cgroup', 'uid_map'].every((file) => readProc(pid, file) === readProc('self', file)) &&
+    firstMountId(pid) === firstMountId('self') &&
+    !waitsOnlyForServers(pid)
   );
 }
 
-let neighbour: number | undefined;
+let lastFound: number | undefined;
 
-/** Whether these namespaces hold no other process that could call Kiln. */
-export function isAloneInNamespaces(): boolean {
-  if (neighbour === undefined || !isNeighbour(neighbour))
-    neighbour = listIfPresent('/proc').map(Number).filter(Boolean).find(isNeighbour);
-  return neighbour === undefined;
+/** Whether no process is left in this server's namespaces, root folder and cgroup that could start a compile. */
+export function hasNoPossibleCaller(): boolean {
+  if (lastFound === undefined || !couldCall(lastFound))
+    lastFound = listIfPresent('/proc').map(Number).filter(Boolean).find(couldCall);
+  return lastFound === undefined;
 }
 
 /** A server got a second request, so the sandbox that the C client last noted was not for one call. */

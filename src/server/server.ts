@@ -18,7 +18,7 @@ import { compileKernel } from '../miopen/kernel-step.ts';
 import { cleanIfDue } from '../store/upkeep.ts';
 import { plainTurn } from './plain-turn.ts';
 import { type Command, decodeRequest, FRAME, frame, type Message, readRequest, type Work } from './protocol.ts';
-import { forgetLastSandbox, isAloneInNamespaces } from './sandbox.ts';
+import { forgetLastSandbox, hasNoPossibleCaller } from './sandbox.ts';
 import { sweep } from './sweep.ts';
 
 export interface Status {
@@ -142,19 +142,23 @@ export class Server {
     void this.#sweep();
     const idle =
       this.#active.size === 0 &&
-      (Date.now() - this.#lastRequestAt > this.#settings.idle_timeout || isAloneInNamespaces());
+      (Date.now() - this.#lastRequestAt > this.#settings.idle_timeout || hasNoPossibleCaller());
     // It keeps listening while it uploads, so that `kiln server stop` can still wait for that.
     if (idle && this.#engine.results.pendingUploads > 0) void this.#finishUploads();
     else if (idle || !this.#ownsSocket()) void this.end();
     else if (Date.now() - this.#lastRequestAt < 3 * TICK_MS) void this.#lookAfterStore();
   }
 
+  async #saveRecords(): Promise<void> {
+    await this.#engine.journal.flush();
+    this.#engine.counters.flush();
+  }
+
   #lookAfterStore(): Promise<void> {
     const engine = this.#engine;
     this.#upkeep = this.#upkeep.then(() =>
       engine.tryStoring(async () => {
-        await engine.journal.flush();
-        engine.counters.flush();
+        await this.#saveRecords();
         this.#settings = loadSettings(this.#latest.env, this.#latest.cwd);
         // The user's config.toml now names another store. The next compile starts a server for it.
         if (!this.#ending && path.resolve(this.#settings.dir ?? '') !== path.resolve(engine.store.dir)) void this.end();
@@ -223,6 +227,8 @@ export class Server {
     this.#lastRequestAt = Date.now();
     const request = { ...message, signal };
     const outcome = await WORK[command](this.#engine, request);
+    // A server in a PID namespace made for one compile is killed before its first tick.
+    if (this.#requests === 1) await this.#engine.tryStoring(() => this.#saveRecords());
     if ('reason' in outcome && command === 'compile') await plainTurn(this.#engine, request, outcome.reason);
     if ('reason' in outcome)
       return Buffer.concat([frame(FRAME.stderr, asBytes(outcome.warning ?? '')), frame(FRAME.plain)]);

@@ -11,7 +11,7 @@ import { connect } from './connection.ts';
 import { hasAddressSpaceLimit } from './resource-limits.ts';
 
 const POLL_MS = 25;
-/** A healthy start never sleeps, and takes a tenth of this CPU time. */
+/** A healthy start never sleeps, and takes a fraction of this CPU time. */
 const ASLEEP_MS = 600;
 const CPU_MS = 1500;
 const TIMEOUT_MS = 60_000;
@@ -32,7 +32,7 @@ async function listeningSocket(): Promise<string | undefined> {
   return undefined;
 }
 
-async function spawnServer(): Promise<void> {
+async function spawnServer(patient: boolean): Promise<void> {
   // Descriptors inherited from a build tool stay open across exec. Covering each one with
   // /dev/null keeps the server from holding the build's pipes.
   const inherited = Math.max(...fs.readdirSync('/proc/self/fd').map(Number));
@@ -52,15 +52,18 @@ async function spawnServer(): Promise<void> {
   let asleepMs = 0;
   const watch = setInterval(() => {
     if (!isRunnable(pid)) asleepMs += POLL_MS;
-    if (asleepMs > ASLEEP_MS || (runningProcess(pid)?.cpuMs ?? 0) > CPU_MS || Date.now() > deadline)
-      signalIfRunning(-pid, 'SIGKILL');
+    const seemsHung = asleepMs > ASLEEP_MS || (runningProcess(pid)?.cpuMs ?? 0) > CPU_MS;
+    if ((seemsHung && !patient) || Date.now() > deadline) signalIfRunning(-pid, 'SIGKILL');
   }, POLL_MS);
   await new Promise((resolve) => (child.stdio[3] as net.Socket).on('close', resolve).resume());
   clearInterval(watch);
 }
 
-/** The socket of a usable server, which is started if none runs. Of many clients that try at once, one does it. */
-export async function startServer(): Promise<string | undefined> {
+/**
+ * The socket of a usable server, which is started if none runs. Of many clients that try at once, one does it.
+ * Unless `patient`, a start that seems to hang is given up, since a compile is waiting.
+ */
+export async function startServer({ patient = false } = {}): Promise<string | undefined> {
   if (!canBeServed()) return undefined;
   const lock = `${socketPath(process.env, process.cwd())}.starting`;
   const deadline = Date.now() + TIMEOUT_MS;
@@ -78,7 +81,7 @@ export async function startServer(): Promise<string | undefined> {
       continue;
     }
     try {
-      if (!(await listeningSocket())) await spawnServer();
+      if (!(await listeningSocket())) await spawnServer(patient);
       return await listeningSocket();
     } finally {
       fs.rmSync(lock, { force: true });

@@ -16,7 +16,7 @@ function rig(budget) {
   const resident = new Map();
   const scheduler = new Scheduler(budget, (group) => resident.get(group) ?? 0);
   const running = new Map();
-  const add = (id, { bytes = 1, path = 0, alone = false, slots = new Slots(undefined) } = {}) => {
+  const add = (id, { bytes = 1, path = 0, alone = false, slots = new Slots(undefined), ...rest } = {}) => {
     let expected = bytes;
     const observedBytes = (seen) => {
       expected = Math.max(expected, seen);
@@ -28,6 +28,7 @@ function rig(budget) {
       signal: new AbortController().signal,
       expectedBytes: () => expected,
       observedBytes,
+      ...rest,
     };
     scheduler.run(job, (signal, watch) =>
       new Promise((resolve, reject) => {
@@ -80,6 +81,32 @@ test('when jobs outgrow the budget, the youngest is stopped and runs later', asy
   resident.set(1, 70).set(2, 70);
   await until(async () => (await after()).length === 1);
   expect([await after(), await after(1), await after(2)]).toEqual([[1], [2], []]);
+});
+
+test("one build's quotas hold back its own jobs only", async () => {
+  const { add, after } = rig({ jobs: 2, memory: 100 });
+  const oneCore = { cores: { id: 'a', size: 1 } };
+  const littleMemory = { cores: { id: 'b', size: 8 }, memory: { id: 'b', size: 10 } };
+  for (const id of [1, 2]) add(id, { quotas: oneCore });
+  for (const id of [3, 4]) add(id, { quotas: littleMemory, bytes: 8 });
+  for (const id of [5, 6, 7]) add(id, { bytes: 30 });
+  expect(await after()).toEqual([1, 3, 5, 6]);
+  expect([await after(1), await after(3), await after(5)]).toEqual([
+    [3, 5, 6, 2],
+    [5, 6, 2, 4],
+    [6, 2, 4, 7],
+  ]);
+  for (const id of [6, 2, 4, 7]) await after(id);
+});
+
+test('a step is stopped to make room for a younger plain compiler', async () => {
+  const { add, after, resident } = rig({ jobs: 8, memory: 100 });
+  add(1);
+  add(2, { unstoppable: true });
+  expect(await after()).toEqual([1, 2]);
+  resident.set(1, 70).set(2, 70);
+  await until(async () => (await after()).length === 1);
+  expect([await after(), await after(2), await after(1)]).toEqual([[2], [1], []]);
 });
 
 test("a jobserver's tokens are taken for extra jobs and given back unchanged", async () => {

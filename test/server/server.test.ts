@@ -3,20 +3,11 @@ import { expect, test } from 'vitest';
 import { Launcher, until } from '../support/launcher.ts';
 import { KILN, REPOSITORY } from '../support/paths.ts';
 import { Project } from '../support/project.ts';
+import { gated } from './rig.ts';
 
 const SOURCE = { 'a.c': 'int x = 1;\n' };
 const alive = (pid) =>
   fs.existsSync(`/proc/${pid}`) && !fs.readFileSync(`/proc/${pid}/stat`, 'latin1').includes(') Z ');
-
-/** An assembler that signs in, then waits for the gate to open. */
-function gated(p) {
-  const gate = fs.mkdtempSync('/dev/shm/kiln-gate-');
-  p.write({
-    'bin/as': `#!/bin/sh\ntouch ${gate}/$$ 2>/dev/null\nwhile [ -d ${gate}/ ]; do sleep 0.02; done\nexec /usr/bin/as "$@"\n`,
-  });
-  const waiting = () => fs.readdirSync(gate);
-  return { waiting, open: () => fs.rmSync(gate, { recursive: true }) };
-}
 
 test('a hit starts no process', async () => {
   const p = new Launcher({ 'k.cu': '__global__ void k() {}\n' });

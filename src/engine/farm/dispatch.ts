@@ -40,7 +40,6 @@ export class Dispatcher {
     const farm = this.#farms.get(name) ?? new Farm(executor);
     this.#farms.set(name, farm);
     const trip = { ...task, farm, kit: this.#kits.for(task) };
-    this.engine.useBudgetOf(session.settings);
     // Nothing is awaited between finding a core free and taking it.
     const reason = this.#reasonToStay(trip);
     if (reason) return this.#stay(trip, new StaysHere(reason));
@@ -124,7 +123,8 @@ export class Dispatcher {
     const outcome = await race({
       far: (signal) => visit({ ...trip, signal }, farm, mirror, errand),
       near: (signal) => runLocally({ ...trip, signal }),
-      startsNear: () => scheduler.hasCoreToSpare && (farm.breaker.open || waitedEnough() || overdue()),
+      startsNear: () =>
+        scheduler.hasCoreToSpare(session.settings.jobs) && (farm.breaker.open || waitedEnough() || overdue()),
       onFarFailure: (error) => error instanceof Fault && this.#report(trip, error),
       signal: session.signal,
     }).finally(() => {

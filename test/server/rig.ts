@@ -1,0 +1,22 @@
+// Watching servers and their steps from outside.
+import fs from 'node:fs';
+import { onTestFinished } from 'vitest';
+import { readProc, runningProcess } from '../../src/base/processes.ts';
+
+/** The pids of the servers on a project's store. */
+export function serversOf(p) {
+  const isServer = (pid) =>
+    runningProcess(pid)?.name === 'kiln server' && readProc(pid, 'environ').includes(`KILN_DIR=${p.store}\0`);
+  return fs.readdirSync('/proc').map(Number).filter(Boolean).filter(isServer);
+}
+
+/** Writes `bin/as`, an assembler that records its pid and then waits for `open`. */
+export function gated(p) {
+  const gate = fs.mkdtempSync('/dev/shm/kiln-gate-');
+  p.write({
+    'bin/as': `#!/bin/sh\ntouch ${gate}/$$ 2>/dev/null\nwhile [ -d ${gate}/ ]; do sleep 0.02; done\nexec /usr/bin/as "$@"\n`,
+  });
+  const open = () => fs.rmSync(gate, { recursive: true, force: true });
+  onTestFinished(open);
+  return { waiting: () => fs.readdirSync(gate), open };
+}
