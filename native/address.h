@@ -46,7 +46,7 @@ static uint64_t hash_credentials(uint64_t hash) {
 // Returns 0 if a limit is too low for a server. src/server/resource-limits.ts has the same figures.
 static int hash_limits(uint64_t *hash) {
   static const rlim_t SERVER_NEEDS[16] = {
-    [RLIMIT_CPU] = 60, [RLIMIT_FSIZE] = 256 << 20, [RLIMIT_DATA] = 2UL << 30, [RLIMIT_NPROC] = 512, [RLIMIT_AS] = 2UL << 30,
+    [RLIMIT_CPU] = 60, [RLIMIT_FSIZE] = 256 << 20, [RLIMIT_DATA] = 2UL << 30, [RLIMIT_NPROC] = 512, [RLIMIT_AS] = 3UL << 30,
   };
   for (int resource = 0; resource < 16; resource++) {
     struct rlimit limit;

@@ -26,7 +26,7 @@ static void close_inherited(int first, int except) {
   }
 }
 
-// src/server/start.ts starts Node with the same flags.
+// src/server/start.ts starts Node with the same flags and variables, and gives the reasons.
 static _Noreturn void exec_server(const char *kiln, int lock, int until_exec) {
   char script[PATH_MAX + 16];
   struct rlimit address_space;
@@ -48,6 +48,7 @@ static _Noreturn void exec_server(const char *kiln, int lock, int until_exec) {
   syscall(SYS_ioprio_set, 1, 0, 0);
   unsetenv("NODE_OPTIONS");
   int limited = !getrlimit(RLIMIT_AS, &address_space) && address_space.rlim_cur != RLIM_INFINITY;
+  if (limited) setenv("MALLOC_ARENA_MAX", "1", 1);
   if (limited) execlp("node", "node", "--max-semi-space-size=4", "--disable-wasm-trap-handler", script, NULL);
   else execlp("node", "node", "--max-semi-space-size=4", script, NULL);
   _exit(127);

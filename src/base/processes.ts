@@ -61,6 +61,9 @@ export function isRunnable(pid: Pid): boolean {
   }
 }
 
+/** Whether this process runs under `ulimit -v`. */
+export const hasAddressSpaceLimit = (): boolean => /^Max address space +\d/m.test(readProc('self', 'limits'));
+
 /** A negative `pid` names a process group. */
 export function signalIfRunning(pid: number, signal: NodeJS.Signals): void {
   try {

@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import type { Tinypool } from 'tinypool';
 import { DIST } from '../base/install.ts';
+import { hasAddressSpaceLimit } from '../base/processes.ts';
 import type { Session } from '../engine/session.ts';
 import scan, { type Scanned, type ScanOptions } from './scan.ts';
 
@@ -28,6 +29,8 @@ export async function scanText(
   const task = { ...options, file, folders: Object.fromEntries(world.roots.list) };
   const threads = Math.min(MAX_THREADS, Math.floor((settings.jobs ?? engine.scheduler.budget.jobs) / CORES_PER_THREAD));
   if (threads === 0 || fs.statSync(file).size < WORTH_A_THREAD_BYTES) return scan(task);
+  // Each thread reserves hundreds of MiB of address space, and Node aborts if it cannot.
+  if (hasAddressSpaceLimit()) return scan(task);
   pool ??= startPool(threads);
   return (await pool).run(task);
 }

@@ -10,7 +10,7 @@ const SERVER_NEEDS = new Map([
   [FSIZE, 256 << 20],
   [DATA, 2 ** 31],
   [NPROC, 512],
-  [AS, 2 ** 31],
+  [AS, 3 * 2 ** 30],
 ]);
 const MIN_STACK_BYTES = 2 << 20;
 /** Of the hard limit, to which Node raises the soft one. */
@@ -37,8 +37,4 @@ export function sharedLimits(): string {
   return readLimits()
     .map(({ soft, hard }, resource) => (SERVER_NEEDS.has(resource) ? `${soft} ${hard} ` : `${hard} `))
     .join('');
-}
-
-export function hasAddressSpaceLimit(): boolean {
-  return readLimits()[AS]?.soft !== 'unlimited';
 }

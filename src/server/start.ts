@@ -5,10 +5,9 @@ import type net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode } from '../base/errors.ts';
 import { DIST } from '../base/install.ts';
-import { isRunnable, runningProcess, signalIfRunning } from '../base/processes.ts';
+import { hasAddressSpaceLimit, isRunnable, runningProcess, signalIfRunning } from '../base/processes.ts';
 import { canBeServed, socketPath, usableSockets } from './address.ts';
 import { connect } from './connection.ts';
-import { hasAddressSpaceLimit } from './resource-limits.ts';
 
 const POLL_MS = 25;
 /** A healthy start never sleeps, and takes a fraction of this CPU time. */
@@ -39,6 +38,8 @@ async function spawnServer(patient: boolean): Promise<void> {
   const nothing = fs.openSync('/dev/null', 'r+');
   const covers = Array.from({ length: Math.max(0, inherited - 3) }, () => nothing);
   const { NODE_OPTIONS: _, ...env } = process.env;
+  // glibc otherwise reserves 64 MiB for each thread, until no address space is left.
+  if (hasAddressSpaceLimit()) env.MALLOC_ARENA_MAX = '1';
   const child = spawn(process.execPath, [...nodeFlags(), `${DIST}/server.js`], {
     detached: true,
     env,

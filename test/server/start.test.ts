@@ -65,8 +65,11 @@ test.each(STORES)('resource limits too low for a server, %s', async (_, create) 
 });
 
 test('the least address space that a server is used with is enough to hit', async () => {
-  const p = new Launcher(SOURCE);
-  for (const _ of [1, 2]) await expectPlainResult(p, { prefix: ['prlimit', `--as=${2 ** 31}`] });
+  const p = new Launcher({ 'k.cu': '__global__ void k() {}\n' });
+  // With this many jobs, a server without the limit scans in threads.
+  const env = { KILN_JOBS: '24' };
+  const compile = ['prlimit', `--as=${3 * 2 ** 30}`, KILN, 'nvcc', '-c', 'k.cu'];
+  for (const _ of [1, 2]) expect(await p.run(compile, { env })).toMatchObject({ status: 0, stderr: '' });
   expect(await p.json('stats')).toMatchObject({ misses: 1, hits: 1 });
 });
 
