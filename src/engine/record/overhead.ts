@@ -1,16 +1,13 @@
 // The CPU time that Kiln spends besides its steps, handed out to calls so that each millisecond is charged once.
 import { readIfPresent } from '../../base/files.ts';
+import { statFields } from '../../base/processes.ts';
 
 const TICK_MS = 10;
 
 /** The CPU time of this process's children that have ended, and of theirs. */
 function childrenMs(): number {
-  const stat = String(readIfPresent('/proc/self/stat'));
-  const [user, system] = stat
-    .slice(stat.lastIndexOf(') ') + 2)
-    .split(' ')
-    .slice(13);
-  return (Number(user) + Number(system)) * TICK_MS || 0;
+  const [user, system] = statFields('self').slice(13);
+  return (Number(user) + Number(system)) * TICK_MS;
 }
 
 export class Overhead {
