@@ -34,7 +34,7 @@ await build({
     cli: 'src/cli/main.ts',
     prepare: 'src/cli/prepare.ts',
     server: 'src/server/main.ts',
-    scan: 'src/drivers/scan.ts',
+    scan: 'src/drivers/text/scan.ts',
     bzip2: 'src/miopen/bzip2-worker.ts',
   },
   outdir: dist,

@@ -75,7 +75,7 @@ export type NativeFinder = (name: NativeProgram) => string | undefined;
 const RETRY_MS = 600_000;
 const ROOM_TO_COMPILE = 2 << 20;
 /** Times, in seconds, by which bin/kiln.sh sees that a program was not written to, nor re-dated along with its digest. */
-const SEAL = { '': 0, '.sha256': 1_000_000_000 };
+const FIXED_TIMES = { '': 0, '.sha256': 1_000_000_000 };
 const checked = new Map<string, string>();
 
 /** Whether the program is this user's own and matches the digest beside it. One that does not match is removed. */
@@ -100,9 +100,9 @@ function isIntact(program: string): boolean {
 }
 
 /** Only the client is run unchecked. Its times are lost when the store is copied. */
-function reseal(program: string): void {
+function fixTimes(program: string): void {
   try {
-    for (const [ending, time] of Object.entries(SEAL)) {
+    for (const [ending, time] of Object.entries(FIXED_TIMES)) {
       if (statOf(program + ending)?.mtimeMs !== time * 1000) fs.utimesSync(program + ending, time, time);
     }
   } catch {
@@ -122,7 +122,7 @@ function install(name: NativeProgram, target: string, env: Environment): boolean
       return false;
     }
     fs.writeFileSync(`${program}.sha256`, digestOf(fs.readFileSync(program)));
-    reseal(program);
+    fixTimes(program);
     for (const ending of ['.sha256', '']) fs.renameSync(program + ending, target + ending);
     return true;
   } finally {
@@ -133,7 +133,7 @@ function install(name: NativeProgram, target: string, env: Environment): boolean
 /** Makes sure that `target` holds the compiled program. A failed attempt is not repeated for a while. */
 function ensureNative(name: NativeProgram, target: string, env: Environment): boolean {
   if (isIntact(target)) {
-    if (name === 'client') reseal(target);
+    if (name === 'client') fixTimes(target);
     return true;
   }
   // Two users with one LOGNAME would otherwise take the place from each other at every call.

@@ -5,13 +5,13 @@ import { statOf } from '../base/files.ts';
 import { DIST } from '../base/install.ts';
 import { stampOf } from '../base/stamp.ts';
 import type { BuildEvent, BuildOptions, BuildOutput, BuildResult, BuildStep } from './api.ts';
+import { BuildLog } from './build-log.ts';
 import { lockFolder, prepareFolder } from './folder.ts';
 import type { Plan, Product } from './model.ts';
-import { Notebook } from './notebook.ts';
 import { makePlan } from './plan.ts';
-import { actionsOf, canBeSealed, produce, type State, timeoutOf, type Workshop, wantedOf } from './produce.ts';
+import { actionsOf, type BuildContext, canBeUpToDate, produce, type State, timeoutOf, wantedOf } from './produce.ts';
 import { openProject, type Project } from './project.ts';
-import type { Freshness } from './questions.ts';
+import type { Freshness } from './rpc.ts';
 import { idOf, Runner } from './runner.ts';
 import { Tools } from './tools.ts';
 
@@ -19,9 +19,13 @@ function outputOf({ variant, output }: Product, state: State): BuildOutput {
   return { target: variant.name, variant: variant.values, path: output, state };
 }
 
-async function survey({ tools, signal }: Workshop, plan: Plan, restore: boolean): Promise<Map<Product, Freshness>> {
-  const asked = plan.products.filter(canBeSealed);
-  const answers = await tools.ask('survey', { wanted: asked.map(wantedOf), restore }, signal);
+async function checkUpToDate(
+  { tools, signal }: BuildContext,
+  plan: Plan,
+  restore: boolean,
+): Promise<Map<Product, Freshness>> {
+  const asked = plan.products.filter(canBeUpToDate);
+  const answers = await tools.ask('checkUpToDate', { wanted: asked.map(wantedOf), restore }, signal);
   const known = new Map(asked.map((product, index) => [product, answers?.[index]]));
   return new Map(plan.products.map((product) => [product, known.get(product) ?? 'stale']));
 }
@@ -40,11 +44,11 @@ function foretell(found: Map<Product, Freshness>): Pick<BuildResult, 'outputs' |
 }
 
 async function produceAll(
-  workshop: Workshop,
+  context: BuildContext,
   found: Map<Product, Freshness>,
   stop: AbortController,
 ): Promise<BuildOutput[]> {
-  const { runner, emit } = workshop;
+  const { runner, emit } = context;
   const stale = [...found].flatMap(([product, freshness]) => (freshness === 'stale' ? [product] : []));
   for (const action of stale.flatMap(actionsOf)) runner.expect(action);
   // The slowest start first, so that the build does not end with one of them running alone.
@@ -52,13 +56,13 @@ async function produceAll(
     product.units.map((unit) => ({ ...unit, product, ms: runner.recordedMs(unit.action) })),
   );
   for (const { action, separately, product } of units.sort((a, b) => b.ms - a.ms)) {
-    runner.run(action, timeoutOf(workshop, product), separately !== undefined).catch(() => {});
+    runner.run(action, timeoutOf(context, product), separately !== undefined).catch(() => {});
   }
 
   const states = new Map<Product, Promise<State>>();
   const outputs = [...found].map(async ([product, freshness]) => {
     const needs = product.needs.flatMap((need) => states.get(need) ?? []);
-    const state = freshness === 'stale' ? produce(workshop, product, needs) : Promise.resolve(freshness);
+    const state = freshness === 'stale' ? produce(context, product, needs) : Promise.resolve(freshness);
     states.set(product, state);
     const output = outputOf(product, await state);
     if (!stop.signal.aborted) emit({ type: 'output', output });
@@ -95,20 +99,20 @@ export async function buildProject(project: Project, options: BuildOptions): Pro
   try {
     const waiting = (): void => emit({ type: 'note', message: `waiting for another build in ${folder}` });
     unlock = dryRun ? undefined : await lockFolder(folder, signal, waiting);
-    const notebook = new Notebook(folder);
+    const buildLog = new BuildLog(folder);
     const launcher = cache ? `${DIST}/kiln` : undefined;
-    const plan = await makePlan(loaded, { ...project, launcher, merging: { notebook, cores: underWay } });
+    const plan = await makePlan(loaded, { ...project, launcher, merging: { buildLog, cores: underWay } });
     const { root } = plan;
     const tools = new Tools(root, { CMAKE_BUILD_PARALLEL_LEVEL: String(jobs), ...env }, cache, jobs);
-    const runner = new Runner({ root, tools, notebook, jobs: underWay, keepGoing, signal, startedAt, emit });
-    const workshop = { root, runner, tools, timeoutMs, signal, emit };
+    const runner = new Runner({ root, tools, buildLog, jobs: underWay, keepGoing, signal, startedAt, emit });
+    const context = { root, runner, tools, timeoutMs, signal, emit };
     if (!dryRun) prepareFolder(plan);
     const deleteEmbedded = embeddedToDelete(plan);
-    const found = await survey(workshop, plan, !dryRun);
-    const done = dryRun ? foretell(found) : { outputs: await produceAll(workshop, found, stop), steps: runner.steps };
+    const found = await checkUpToDate(context, plan, !dryRun);
+    const done = dryRun ? foretell(found) : { outputs: await produceAll(context, found, stop), steps: runner.steps };
     const { failures } = runner;
     const ok = failures.length === 0;
-    if (!dryRun) notebook.save();
+    if (!dryRun) buildLog.save();
     if (!dryRun && ok) deleteEmbedded();
     return { version: 1, ok, ...done, failures, ms: Math.round(performance.now() - startedAt) };
   } finally {

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { statOf, temporaryBeside } from '../base/files.ts';
-import { digestOfFile } from '../toolchain/content-id.ts';
+import { digestOfFile } from '../inputs/content-id.ts';
 import type { Product } from './model.ts';
 
 interface Delivery {

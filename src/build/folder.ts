@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { digestOf } from '../base/digest.ts';
 import { readIfPresent, writeAtomically } from '../base/files.ts';
-import { takeTurn } from '../base/turn.ts';
+import { acquireLock } from '../base/lock.ts';
 import { discardIfMoved } from './cmake.ts';
 import { PARTS, type Plan } from './model.ts';
 
@@ -26,5 +26,5 @@ export function prepareFolder({ root, folder, generated, products }: Plan): void
 
 /** Two builds in one folder take turns. Returns the function that ends this one's. */
 export async function lockFolder(folder: string, signal: AbortSignal, onWait?: () => void): Promise<() => void> {
-  return (await takeTurn(`build-${digestOf(folder)}`, signal, onWait)).release;
+  return (await acquireLock(`build-${digestOf(folder)}`, signal, onWait)).release;
 }

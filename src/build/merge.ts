@@ -3,8 +3,8 @@ import path from 'node:path';
 import { digestOfRecord } from '../base/digest.ts';
 import { statOf } from '../base/files.ts';
 import { assignBatches, type Weighed } from './batches.ts';
+import type { BuildLog } from './build-log.ts';
 import type { Action, Planning, Unit } from './model.ts';
-import type { Notebook } from './notebook.ts';
 import type { Language } from './sources.ts';
 import type { Variant } from './variants.ts';
 
@@ -23,7 +23,7 @@ export class Merger {
 
   constructor(
     private readonly planning: Planning,
-    private readonly notebook: Notebook,
+    private readonly buildLog: BuildLog,
     private readonly cores: number,
   ) {}
 
@@ -62,14 +62,14 @@ export class Merger {
   }
 
   #deal(key: string, files: string[]): string[][] {
-    const { batches } = this.notebook.notes;
+    const { batches } = this.buildLog.notes;
     batches[key] = assignBatches(this.#weigh(files), this.cores, batches[key] ?? []);
     return batches[key];
   }
 
   /** A file with no recorded time is taken to compile as fast, byte for byte, as those that have one. */
   #weigh(files: string[]): Weighed[] {
-    const { times } = this.notebook.notes;
+    const { times } = this.buildLog.notes;
     const sized = files.map((file) => ({
       file,
       size: 1 + (statOf(path.resolve(this.planning.root, file))?.size ?? 0),

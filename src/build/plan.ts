@@ -4,6 +4,7 @@ import { digestOfRecord } from '../base/digest.ts';
 import { InputError } from '../base/errors.ts';
 import { type Environment, isInside, statOf } from '../base/files.ts';
 import { architecturesOf, codeObjectName, platformOf } from './architectures.ts';
+import type { BuildLog } from './build-log.ts';
 import { cmakeProducts } from './cmake.ts';
 import { compileAction, recipeFor } from './compile-command.ts';
 import { shellSafe } from './driver-shell.ts';
@@ -13,7 +14,6 @@ import type { Loaded } from './manifest.ts';
 import { type Compile, Merger } from './merge.ts';
 import { explain, Mistake, suggestion } from './mistake.ts';
 import { PARTS, type Plan, type Planning, type Product, type Unit } from './model.ts';
-import type { Notebook } from './notebook.ts';
 import { rulesOf } from './rules.ts';
 import { isGpuLanguage, type Language, type Source, sourcesOf } from './sources.ts';
 import { Toolchains } from './toolchains.ts';
@@ -25,7 +25,7 @@ export interface PlanOptions {
   folder: string;
   env: Environment;
   /** Without it, no sources are merged. */
-  merging?: { notebook: Notebook; cores: number };
+  merging?: { buildLog: BuildLog; cores: number };
   /** For build files that are run from elsewhere. */
   absolute?: boolean;
   /** Embedded files may have been deleted by the build that is to be cleaned. */
@@ -131,7 +131,7 @@ async function planVariants(loaded: Loaded, options: PlanOptions): Promise<Plan>
   const variants = await select(all, options.targets, loaded.origin.name);
   const planning = planningFor(root, options);
   const { folder, generated } = planning;
-  const merger = options.merging && new Merger(planning, options.merging.notebook, options.merging.cores);
+  const merger = options.merging && new Merger(planning, options.merging.buildLog, options.merging.cores);
 
   const products = new Map<Variant, Product[]>();
   const compiles = new Map<Variant, Compile[]>();

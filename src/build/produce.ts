@@ -6,7 +6,7 @@ import { parseDuration } from '../base/units.ts';
 import type { BuildEvent, BuildOutput } from './api.ts';
 import { deliver } from './deliver.ts';
 import type { Action, Product, Unit } from './model.ts';
-import type { Wanted } from './questions.ts';
+import type { Wanted } from './rpc.ts';
 import type { Made, Outcome, Runner } from './runner.ts';
 import type { Tools } from './tools.ts';
 
@@ -19,7 +19,7 @@ export function actionsOf({ units, combine }: Product): Action[] {
 }
 
 /** CMake keeps its own account of what changed, and `self_contained` depends on files that no step reads. */
-export function canBeSealed({ variant, rules }: Product): boolean {
+export function canBeUpToDate({ variant, rules }: Product): boolean {
   return variant.target.kind !== 'cmake' && !rules.selfContained;
 }
 
@@ -30,7 +30,7 @@ export function wantedOf(product: Product): Wanted {
   return { plan, output, needs: needs.map((need) => need.output) };
 }
 
-export interface Workshop {
+export interface BuildContext {
   root: string;
   runner: Runner;
   tools: Tools;
@@ -41,18 +41,22 @@ export interface Workshop {
 
 const isMade = (outcome: Outcome): outcome is Made => typeof outcome === 'object';
 
-export function timeoutOf({ timeoutMs }: Workshop, { variant }: Product): number | undefined {
+export function timeoutOf({ timeoutMs }: BuildContext, { variant }: Product): number | undefined {
   return timeoutMs ?? parseDuration(variant.target.timeout ?? '');
 }
 
-async function compileUnit({ runner }: Workshop, { action, separately }: Unit, timeout?: number): Promise<Outcome[]> {
+async function compileUnit(
+  { runner }: BuildContext,
+  { action, separately }: Unit,
+  timeout?: number,
+): Promise<Outcome[]> {
   const outcome = await runner.run(action, timeout, separately !== undefined);
   if (outcome !== 'failed' || !separately) return [outcome];
   return Promise.all(separately.map((single) => runner.run(single, timeout)));
 }
 
-async function publish(workshop: Workshop, product: Product, made: Made[]): Promise<State> {
-  const { root, runner, tools, signal, emit } = workshop;
+async function publish(context: BuildContext, product: Product, made: Made[]): Promise<State> {
+  const { root, runner, tools, signal, emit } = context;
   const file = path.resolve(root, made.at(-1)?.output ?? '');
   const label = path.relative(root, product.output);
   const delivery = await deliver(file, product, signal).catch((error) => {
@@ -66,26 +70,26 @@ async function publish(workshop: Workshop, product: Product, made: Made[]): Prom
     runner.fail({ reason: 'check', label: `check ${label}`, message, errors: [] });
     return 'failed';
   }
-  const receipts = made.flatMap(({ receipt }) => receipt ?? []);
-  if (receipts.length === made.length && canBeSealed(product)) {
+  const actionRecords = made.flatMap(({ actionRecord }) => actionRecord ?? []);
+  if (actionRecords.length === made.length && canBeUpToDate(product)) {
     const cpuMs = made.reduce((sum, step) => sum + step.cpuMs, 0);
-    await tools.ask('seal', { wanted: wantedOf(product), receipts, cpuMs }, signal);
+    await tools.ask('markUpToDate', { wanted: wantedOf(product), actionRecords, cpuMs }, signal);
   }
   return delivery.changed ? 'built' : 'unchanged';
 }
 
 /** Its sources compile while what it links is still being built. */
-export async function produce(workshop: Workshop, product: Product, needs: Promise<State>[]): Promise<State> {
-  const timeout = timeoutOf(workshop, product);
-  const outcomes = (await Promise.all(product.units.map((unit) => compileUnit(workshop, unit, timeout)))).flat();
+export async function produce(context: BuildContext, product: Product, needs: Promise<State>[]): Promise<State> {
+  const timeout = timeoutOf(context, product);
+  const outcomes = (await Promise.all(product.units.map((unit) => compileUnit(context, unit, timeout)))).flat();
   if (outcomes.includes('failed')) return 'failed';
   const made = outcomes.filter(isMade);
   const lacks = (await Promise.all(needs)).some((state) => state === 'failed' || state === 'skipped');
   if (lacks || made.length < outcomes.length) return 'skipped';
   if (product.combine) {
-    const combined = await workshop.runner.run(product.combine(made.map(({ output }) => output)), timeout);
+    const combined = await context.runner.run(product.combine(made.map(({ output }) => output)), timeout);
     if (!isMade(combined)) return combined;
     made.push(combined);
   }
-  return publish(workshop, product, made);
+  return publish(context, product, made);
 }

@@ -4,15 +4,15 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { statOf } from '../base/files.ts';
 import { formatDuration } from '../base/units.ts';
 import type { BuildEvent, BuildFailure, BuildStep } from './api.ts';
+import type { BuildLog } from './build-log.ts';
 import { describeErrors } from './diagnostics.ts';
 import type { Action } from './model.ts';
-import type { Notebook } from './notebook.ts';
-import type { Receipt, Stepped } from './questions.ts';
+import type { ActionRecord, Stepped } from './rpc.ts';
 import type { Tools } from './tools.ts';
 
 export interface Made {
   output: string;
-  receipt: Receipt | undefined;
+  actionRecord: ActionRecord | undefined;
   cpuMs: number;
 }
 
@@ -21,7 +21,7 @@ export type Outcome = Made | 'failed' | 'skipped';
 interface RunnerOptions {
   root: string;
   tools: Tools;
-  notebook: Notebook;
+  buildLog: BuildLog;
   jobs: number;
   keepGoing: boolean;
   signal: AbortSignal;
@@ -61,7 +61,7 @@ export class Runner {
 
   /** 0 when it is not known. */
   recordedMs({ kind, inputs }: Action): number {
-    const { times } = this.options.notebook.notes;
+    const { times } = this.options.buildLog.notes;
     return kind === 'compile' ? Math.max(0, ...inputs.map((file) => times[file] ?? 0)) : 0;
   }
 
@@ -83,7 +83,7 @@ export class Runner {
   }
 
   async #attempt(action: Action, timeoutMs: number | undefined, mayFail: boolean): Promise<Outcome> {
-    const { root, notebook, keepGoing, signal, startedAt, emit } = this.options;
+    const { root, buildLog, keepGoing, signal, startedAt, emit } = this.options;
     if (signal.aborted || (this.failures.length > 0 && !keepGoing)) return 'skipped';
     const { kind, label, argv: command, output, inputs } = action;
     emit({ type: 'start', label: `${kind} ${label}`, done: this.steps.length, total: this.#expected.size });
@@ -103,8 +103,8 @@ export class Runner {
     emit({ type: 'step', step, ...counts, remainingMs: this.#remainingMs() });
     if (made) {
       const time = stepped.cpuMs ?? (stepped.cached ? 0 : ms);
-      if (kind === 'compile' && inputs.length === 1 && time) notebook.notes.times[inputs[0] ?? ''] = time;
-      return { output, receipt: stepped.receipt, cpuMs: time };
+      if (kind === 'compile' && inputs.length === 1 && time) buildLog.notes.times[inputs[0] ?? ''] = time;
+      return { output, actionRecord: stepped.actionRecord, cpuMs: time };
     }
     if (!mayFail) this.fail(this.#failureOf(action, stepped, timeoutMs ?? 0));
     return 'failed';

@@ -8,7 +8,7 @@ import type { Environment } from '../base/files.ts';
 import { askForWork } from '../server/client.ts';
 import { writeEmbedded } from './embed.ts';
 import type { Action } from './model.ts';
-import type { Questions, Stepped } from './questions.ts';
+import type { BuildRpc, Stepped } from './rpc.ts';
 
 const MAX_MESSAGE_BYTES = 8 << 20;
 
@@ -27,18 +27,18 @@ export class Tools {
   }
 
   /** Undefined when the server declines or cannot be had. */
-  async ask<Topic extends keyof Questions>(
+  async ask<Topic extends keyof BuildRpc>(
     topic: Topic,
-    question: Questions[Topic]['ask'],
+    question: BuildRpc[Topic]['ask'],
     signal: AbortSignal,
-  ): Promise<Questions[Topic]['answer'] | undefined> {
+  ): Promise<BuildRpc[Topic]['answer'] | undefined> {
     signal.throwIfAborted();
     if (!this.#useServer) return undefined;
     const caller = { cwd: this.root, env: this.env, signal };
     const reply = await askForWork('build', [topic, JSON.stringify(question)], caller).catch(() => undefined);
     signal.throwIfAborted();
     // Waiting for a server that does not start is slow, so it is not tried again for every step.
-    if (!reply && topic === 'survey') this.#useServer = false;
+    if (!reply && topic === 'checkUpToDate') this.#useServer = false;
     return reply?.stdout.length ? JSON.parse(reply.stdout.toString()) : undefined;
   }
 

@@ -5,9 +5,9 @@ import { isInside, writeAtomically } from '../base/files.ts';
 import { parseDuration } from '../base/units.ts';
 import type { BuildOptions, BuildResult } from '../build/api.ts';
 import { build } from '../build/build.ts';
-import { censored } from '../build/censor.ts';
 import { shellWord } from '../build/export/make.ts';
 import { openProject, parseJobs } from '../build/project.ts';
+import { redacted } from '../build/redact.ts';
 import { traceOf } from '../build/trace.ts';
 import { Progress, timingsOf } from './build-progress.ts';
 import { interruptibly } from './interrupt.ts';
@@ -45,7 +45,7 @@ function finish(flags: Flags, progress: Progress, result: BuildResult): void {
     for (const { command, label } of steps) progress.print(command.map(shellWord).join(' ') || `# embed ${label}`);
   }
   if (flags.timings) progress.print(timingsOf(result));
-  if (flags.trace) writeAtomically(path.resolve(flags.trace), JSON.stringify(traceOf(censored(result).steps)));
+  if (flags.trace) writeAtomically(path.resolve(flags.trace), JSON.stringify(traceOf(redacted(result).steps)));
   const made = outputs.filter(({ state }) => state !== 'failed' && state !== 'skipped');
   const lacking = `${outputs.length - made.length} of ${outputs.length} outputs not built`;
   if (!ok) progress.print(`kiln: ${failures.length} ${failures.length === 1 ? 'failure' : 'failures'}; ${lacking}`);
@@ -53,7 +53,7 @@ function finish(flags: Flags, progress: Progress, result: BuildResult): void {
   printResult(
     flags,
     // A dry run's commands are there to be run.
-    flags.json && !flags.dryRun ? censored(result) : result,
+    flags.json && !flags.dryRun ? redacted(result) : result,
     shown.map((output) => output.path),
   );
   process.exitCode = ok ? 0 : 1;

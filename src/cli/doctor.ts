@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Status } from '../doctor/check.ts';
+import type { CheckStatus } from '../doctor/check.ts';
 import type { Result } from '../doctor/doctor.ts';
 import { interruptibly } from './interrupt.ts';
 import { type Colour, coloured, type JsonOption, plural, printLines, report } from './print.ts';
@@ -9,7 +9,7 @@ interface Flags extends JsonOption {
   strict?: boolean;
 }
 
-const COLOURS: Record<Status, Colour> = { ok: 'green', warning: 'yellow', failed: 'red' };
+const COLOURS: Record<CheckStatus, Colour> = { ok: 'green', warning: 'yellow', failed: 'red' };
 const EXAMPLES = `
 Exit status: 0 no check failed, 1 one did.
 
@@ -33,7 +33,7 @@ async function doctor(folder: string | undefined, flags: Flags, signal: AbortSig
     signal,
     onResult: flags.json ? () => {} : show,
   });
-  const count = (wanted: Status): number => checks.filter(({ status }) => status === wanted).length;
+  const count = (wanted: CheckStatus): number => checks.filter(({ status }) => status === wanted).length;
   const ok = count('failed') === 0 && !(flags.strict && count('warning') > 0);
   report(flags, { ok, checks, setup }, () => [
     ...Object.values(setup).flatMap((lines) => ['', ...lines]),

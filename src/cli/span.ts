@@ -3,7 +3,7 @@ import { type Command, Option } from 'commander';
 import { loadSettings } from '../base/config.ts';
 import { InputError } from '../base/errors.ts';
 import { parseDuration } from '../base/units.ts';
-import type { RecordedCall } from '../engine/record/format.ts';
+import type { RecordedCall } from '../record/format.ts';
 import { count } from '../report/phrases.ts';
 import { buildsIn, endOf } from '../report/spans.ts';
 import { ask } from '../server/client.ts';

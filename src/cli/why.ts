@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { InputError } from '../base/errors.ts';
 import { formatDuration } from '../base/units.ts';
-import type { RecordedCall } from '../engine/record/format.ts';
+import type { RecordedCall } from '../record/format.ts';
 import { cacheInFrontWarnings } from '../report/cache-in-front.ts';
 import { printable } from '../report/phrases.ts';
 import { callFor, endOf } from '../report/spans.ts';

@@ -6,23 +6,23 @@ import { type Environment, listIfPresent, readIfPresent, statOf } from '../base/
 import { findProgram } from '../base/programs.ts';
 import { quotedWords } from '../drivers/words.ts';
 import { USUAL_COMPILERS } from '../toolchain/compiler.ts';
-import { type Call, callOf, type Language, languageOf } from './calls.ts';
+import { type ConfiguredCall, callOf, languageOf, type SourceLanguage } from './calls.ts';
 
-export interface Build {
+export interface ConfiguredBuild {
   /** Undefined for the environment. */
   folder: string | undefined;
   tool: 'CMake' | 'Meson' | undefined;
   /** Each different call, once. */
-  calls: Call[];
+  calls: ConfiguredCall[];
   /** Why the folder could not be read. */
   unreadable?: string;
 }
 
 const MAX_BYTES = 256 << 20;
 const MARKERS = ['CMakeCache.txt', 'build.ninja', 'compile_commands.json'];
-const CMAKE_LANGUAGES: Record<string, Language> = { C: 'C++', CXX: 'C++', CUDA: 'CUDA', HIP: 'HIP' };
+const CMAKE_LANGUAGES: Record<string, SourceLanguage> = { C: 'C++', CXX: 'C++', CUDA: 'CUDA', HIP: 'HIP' };
 /** With the language that each means, where the compiler's name does not say. */
-const VARIABLES: Record<string, Language | undefined> = {
+const VARIABLES: Record<string, SourceLanguage | undefined> = {
   CC: undefined,
   CXX: undefined,
   CUDAHOSTCXX: undefined,
@@ -41,7 +41,7 @@ function textOf(file: string): string {
 }
 
 /** CMake's variables have the same names in its cache and in the environment. */
-function launcherCalls(values: Environment, fallback: Record<string, string> = {}): Call[] {
+function launcherCalls(values: Environment, fallback: Record<string, string> = {}): ConfiguredCall[] {
   return Object.entries(CMAKE_LANGUAGES).flatMap(([name, language]) => {
     const launchers = values[`CMAKE_${name}_COMPILER_LAUNCHER`]?.split(';').filter(Boolean) ?? [];
     const compiler = values[`CMAKE_${name}_COMPILER`] ?? (launchers.length > 0 ? fallback[name] : undefined);
@@ -49,7 +49,7 @@ function launcherCalls(values: Environment, fallback: Record<string, string> = {
   });
 }
 
-function environmentCalls(env: Environment): Call[] {
+function environmentCalls(env: Environment): ConfiguredCall[] {
   const named = Object.entries(VARIABLES).flatMap(([name, language]) => {
     const call = callOf(quotedWords(env[name] ?? ''));
     return call ? { ...call, language: language ?? call.language } : [];
@@ -59,7 +59,7 @@ function environmentCalls(env: Environment): Call[] {
 }
 
 /** A compilation database, as compile_commands.json holds it and Ninja prints it. */
-export function databaseCalls(text: string): Call[] {
+export function databaseCalls(text: string): ConfiguredCall[] {
   const entries: unknown = JSON.parse(text);
   if (!Array.isArray(entries)) throw new Error('it is not a list of commands');
   return entries.flatMap((entry) => {
@@ -68,13 +68,13 @@ export function databaseCalls(text: string): Call[] {
   });
 }
 
-function compileOf(words: string[]): Call[] {
+function compileOf(words: string[]): ConfiguredCall[] {
   const call = words.some((word) => /^(-c|-dc|-ptx|-cubin|-fatbin|--genco)$/.test(word)) && callOf(words);
   return call ? [call] : [];
 }
 
 /** This only reads the build file: it neither builds nor regenerates. */
-function ninjaCalls(folder: string, env: Environment): Call[] {
+function ninjaCalls(folder: string, env: Environment): ConfiguredCall[] {
   const ninja = statOf(`${folder}/build.ninja`) && findProgram('ninja', env, '/');
   if (!ninja) return [];
   const options = { cwd: folder, env, encoding: 'utf8', maxBuffer: MAX_BYTES, timeout: 60_000 } as const;
@@ -82,14 +82,14 @@ function ninjaCalls(folder: string, env: Environment): Call[] {
   return status === 0 ? databaseCalls(stdout) : [];
 }
 
-function makefileCalls(folder: string): Call[] {
+function makefileCalls(folder: string): ConfiguredCall[] {
   return textOf(`${folder}/CMakeFiles/TargetDirectories.txt`)
     .split(/\r?\n/)
     .flatMap((target) => (target && textOf(`${target}/build.make`).match(/^\t.* -d?c .*/gm)) || [])
     .flatMap((recipe) => compileOf(quotedWords(recipe.replace(/\$\(\w+\)/g, ''))));
 }
 
-function cacheCalls(folder: string): Call[] {
+function cacheCalls(folder: string): ConfiguredCall[] {
   const entries = textOf(`${folder}/CMakeCache.txt`).matchAll(/^(CMAKE_\w+):\w+=(.+)/gm);
   return launcherCalls(Object.fromEntries([...entries].map(([, name, value]) => [name, value])));
 }
@@ -98,15 +98,17 @@ function cacheCalls(folder: string): Call[] {
  * The generated build files come first, because only they show a launcher that a CMakeLists.txt sets.
  * CMake's compile_commands.json leaves launchers out.
  */
-function folderCalls(folder: string, tool: Build['tool'], env: Environment): Call[] {
+function folderCalls(folder: string, tool: ConfiguredBuild['tool'], env: Environment): ConfiguredCall[] {
   const generated = [...ninjaCalls(folder, env), ...makefileCalls(folder)];
   if (generated.length > 0) return generated;
   return tool === 'CMake' ? cacheCalls(folder) : databaseCalls(textOf(`${folder}/compile_commands.json`) || '[]');
 }
 
-const distinct = (calls: Call[]): Call[] => [...new Map(calls.map((call) => [JSON.stringify(call), call])).values()];
+const distinct = (calls: ConfiguredCall[]): ConfiguredCall[] => [
+  ...new Map(calls.map((call) => [JSON.stringify(call), call])).values(),
+];
 
-function readBuild(folder: string, env: Environment): Build {
+function readBuild(folder: string, env: Environment): ConfiguredBuild {
   const tool = statOf(`${folder}/CMakeCache.txt`) ? 'CMake' : statOf(`${folder}/meson-private`) ? 'Meson' : undefined;
   try {
     return { folder, tool, calls: distinct(folderCalls(folder, tool, env)) };
@@ -116,7 +118,7 @@ function readBuild(folder: string, env: Environment): Build {
   }
 }
 
-export function findBuilds(named: string | undefined, env: Environment, cwd: string): Build[] {
+export function findBuilds(named: string | undefined, env: Environment, cwd: string): ConfiguredBuild[] {
   const top = path.resolve(cwd, named ?? '.');
   if (!statOf(top)?.isDirectory()) throw new InputError(`${named} is not a folder; name a build folder or a project`);
   const holds = (folder: string, names: string[]): boolean => names.some((name) => statOf(`${folder}/${name}`));

@@ -5,10 +5,10 @@ import { type Environment, readIfPresent, statOf, under } from '../base/files.ts
 import { isProgram, searchPath } from '../base/programs.ts';
 import { driverFor } from '../drivers/choose.ts';
 
-export type Language = 'CUDA' | 'HIP' | 'C++';
+export type SourceLanguage = 'CUDA' | 'HIP' | 'C++';
 
-export interface Call {
-  language: Language;
+export interface ConfiguredCall {
+  language: SourceLanguage;
   /** The launchers and then the compiler, as the build names them. */
   programs: string[];
 }
@@ -26,7 +26,7 @@ const CACHE = new RegExp(`^(${CACHES})$`);
 const STARTS_A_CACHE = new RegExp(`^[ \\t]*(?:exec +)?["']?(?:[^\\s#=]*/)?(${CACHES})["']? `, 'gm');
 const MAX_SCRIPT_BYTES = 1 << 16;
 
-export function languageOf(compiler: string, args: readonly string[] = []): Language {
+export function languageOf(compiler: string, args: readonly string[] = []): SourceLanguage {
   const name = path.basename(compiler);
   const named = (language: RegExp): boolean =>
     args.some((arg, at) => language.test(arg === '-x' ? `-x${args[at + 1]}` : arg));
@@ -36,7 +36,7 @@ export function languageOf(compiler: string, args: readonly string[] = []): Lang
 }
 
 /** Reads a command, or a variable that holds the start of one. Undefined when it starts no compiler. */
-export function callOf(words: readonly string[]): Call | undefined {
+export function callOf(words: readonly string[]): ConfiguredCall | undefined {
   const start = words.slice(0, words.findIndex((word) => word.startsWith('-')) >>> 0);
   // CMake's recipes begin with `cd FOLDER &&`, and any command may first set variables.
   const command = start.slice(start.lastIndexOf('&&') + 1).filter((word) => !/^\w+=/.test(word));
@@ -67,7 +67,7 @@ function follow(name: string, env: Environment, cwd: string): Chain {
   return { caches, compiler: undefined };
 }
 
-export function chainOf({ programs }: Pick<Call, 'programs'>, env: Environment, cwd: string): Chain {
+export function chainOf({ programs }: Pick<ConfiguredCall, 'programs'>, env: Environment, cwd: string): Chain {
   const chains = programs.map((name) => follow(name, env, cwd));
   return { caches: [...new Set(chains.flatMap(({ caches }) => caches))], compiler: chains.at(-1)?.compiler };
 }

@@ -2,14 +2,14 @@
 import type { Environment } from '../base/files.ts';
 import type { Settings } from '../base/settings.ts';
 import type { Counts } from '../store/counters.ts';
-import type { Build } from './builds.ts';
-import type { Candidate } from './compilers.ts';
+import type { ConfiguredBuild } from './builds.ts';
+import type { CompilerCandidate } from './compilers.ts';
 
 /** `failed`: something cannot be cached or reached. `warning`: builds work, but gain less than they could. */
-export type Status = 'ok' | 'warning' | 'failed';
+export type CheckStatus = 'ok' | 'warning' | 'failed';
 
-export interface Finding {
-  status: Status;
+export interface DoctorFinding {
+  status: CheckStatus;
   message: string;
   cure?: string;
 }
@@ -21,16 +21,18 @@ export interface Examination {
   settings: Settings & { dir: string };
   counts: Counts;
   /** The environment, then each build folder. */
-  builds: Build[];
-  compilers: Candidate[];
+  builds: ConfiguredBuild[];
+  compilers: CompilerCandidate[];
   /** A folder that is removed afterwards. */
   scratch: string;
   signal: AbortSignal;
 }
 
 /** An error that it throws is reported as a failure. */
-export type Check = (examination: Examination) => Finding[] | Promise<Finding[]> | AsyncIterable<Finding>;
+export type Check = (
+  examination: Examination,
+) => DoctorFinding[] | Promise<DoctorFinding[]> | AsyncIterable<DoctorFinding>;
 
-export const ok = (message: string): Finding => ({ status: 'ok', message });
-export const warning = (message: string, cure: string): Finding => ({ status: 'warning', message, cure });
-export const failed = (message: string, cure: string): Finding => ({ status: 'failed', message, cure });
+export const ok = (message: string): DoctorFinding => ({ status: 'ok', message });
+export const warning = (message: string, cure: string): DoctorFinding => ({ status: 'warning', message, cure });
+export const failed = (message: string, cure: string): DoctorFinding => ({ status: 'failed', message, cure });

@@ -7,13 +7,13 @@ import { temporaryFolder } from '../base/temporary.ts';
 import { Counters } from '../store/counters.ts';
 import { Store } from '../store/store.ts';
 import { findBuilds } from './builds.ts';
-import type { Check, Examination, Finding } from './check.ts';
+import type { Check, DoctorFinding, Examination } from './check.ts';
 import { findCompilers } from './compilers.ts';
 import { checkExecutor } from './executor.ts';
 import { checkClient, checkServer, checkTracer } from './programs.ts';
 import { checkRemotes } from './remotes.ts';
 import { checkSettings, usableSettings } from './settings.ts';
-import { type Setup, setupFor } from './setup.ts';
+import { type BuildSetup, setupFor } from './setup.ts';
 import { checkBypasses, checkStore } from './store.ts';
 import { checkCompilers } from './trial.ts';
 import { checkWrapping } from './wrapping.ts';
@@ -32,7 +32,7 @@ const CHECKS: [name: string, check: Check][] = [
   ['bypasses', checkBypasses],
 ];
 
-export interface Result extends Finding {
+export interface Result extends DoctorFinding {
   check: string;
 }
 
@@ -47,7 +47,7 @@ export interface DoctorOptions {
   onResult(result: Result): void;
 }
 
-export async function examine(options: DoctorOptions): Promise<{ checks: Result[]; setup: Setup }> {
+export async function examine(options: DoctorOptions): Promise<{ checks: Result[]; setup: BuildSetup }> {
   const { env, cwd, signal } = options;
   const settings = usableSettings(env, cwd);
   const builds = findBuilds(options.folder, env, cwd);
@@ -58,7 +58,7 @@ export async function examine(options: DoctorOptions): Promise<{ checks: Result[
   const checks: Result[] = [];
   try {
     for (const [name, check] of CHECKS) {
-      const add = (finding: Finding): void => {
+      const add = (finding: DoctorFinding): void => {
         signal.throwIfAborted();
         const result = { check: name, ...finding };
         checks.push(result);

@@ -1,19 +1,23 @@
 // Whether the build farm answers, and really compiles with this machine's first compiler.
 import { variableOf } from '../base/settings.ts';
-import { executorOf } from '../engine/farm/executor.ts';
+import { farmSettingsOf } from '../farm/settings.ts';
 import { firstLogged } from '../store/log.ts';
 import type { Fault } from '../store/remote/backend.ts';
-import { type Examination, type Finding, failed, ok, warning } from './check.ts';
-import type { Candidate } from './compilers.ts';
+import { type DoctorFinding, type Examination, failed, ok, warning } from './check.ts';
+import type { CompilerCandidate } from './compilers.ts';
 import { unanswered } from './remotes.ts';
 import { KILN, type Run, trials, writeSample } from './trial.ts';
 
 const PASSED_ON = ['executor', 'executor_platform', 'executor_image', 'executor_tools'] as const;
 
-async function tryFarm({ settings, env, scratch }: Examination, compiler: Candidate, run: Run): Promise<Finding> {
+async function tryFarm(
+  { settings, env, scratch }: Examination,
+  compiler: CompilerCandidate,
+  run: Run,
+): Promise<DoctorFinding> {
   const { problem } = await run([KILN, ...writeSample(compiler, scratch)], {
     ...Object.fromEntries(PASSED_ON.map((name) => [variableOf(name), settings[name]])),
-    KILN_EXECUTOR_TOKEN: executorOf(settings, env)?.location.options.token,
+    KILN_EXECUTOR_TOKEN: farmSettingsOf(settings, env)?.location.options.token,
     KILN_EXECUTOR_MODE: 'remote-first',
     KILN_EXECUTOR_MIN_TIME: '0s',
     KILN_RECACHE: '1',
@@ -29,8 +33,8 @@ async function tryFarm({ settings, env, scratch }: Examination, compiler: Candid
   return failed(`steps of ${compiler.file} ran here instead: ${example || reason || 'none can be sent'}`, cure);
 }
 
-export async function* checkExecutor(examination: Examination): AsyncGenerator<Finding> {
-  const executor = executorOf(examination.settings, examination.env);
+export async function* checkExecutor(examination: Examination): AsyncGenerator<DoctorFinding> {
+  const executor = farmSettingsOf(examination.settings, examination.env);
   const { executor: url, executor_token: token } = examination.settings;
   if (token && url?.trim() !== 'none' && executor?.location.options.token !== token) {
     const reason = executor ? `it is not for ${executor.location.label}` : 'no build farm is set';
@@ -38,7 +42,7 @@ export async function* checkExecutor(examination: Examination): AsyncGenerator<F
     yield warning(`KILN_EXECUTOR_TOKEN is not used: ${reason}`, cure);
   }
   if (!executor) return yield ok('no build farm is set');
-  const farm = new (await import('../engine/farm/farm.ts')).Farm(executor);
+  const farm = new (await import('../farm/farm.ts')).Farm(executor);
   try {
     yield ok(`${executor.location.label} answers, in version ${(await farm.check()).version} of the API`);
   } catch (fault) {

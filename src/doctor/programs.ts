@@ -3,15 +3,15 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { errorMessage } from '../base/errors.ts';
 import { nativeFinder } from '../base/install.ts';
-import { runTraced } from '../engine/trace.ts';
+import { runTraced } from '../inputs/trace.ts';
 import { TRACING_ADVICE } from '../report/cures.ts';
 import { ask } from '../server/client.ts';
 import type { Status } from '../server/server.ts';
-import { type Examination, type Finding, failed, ok, warning } from './check.ts';
+import { type DoctorFinding, type Examination, failed, ok, warning } from './check.ts';
 
 const PATIENCE_MS = 30_000;
 
-export function checkClient({ env, cwd }: Examination): Finding[] {
+export function checkClient({ env, cwd }: Examination): DoctorFinding[] {
   const client = nativeFinder(env, cwd)('client');
   const slower = 'so each compile starts Node instead, which is slower';
   if (!client) {
@@ -23,7 +23,7 @@ export function checkClient({ env, cwd }: Examination): Finding[] {
   return [failed(`${client} does not run`, 'remove it, and Kiln builds it again')];
 }
 
-export async function checkTracer({ env, cwd, scratch, signal }: Examination): Promise<Finding[]> {
+export async function checkTracer({ env, cwd, scratch, signal }: Examination): Promise<DoctorFinding[]> {
   const uncached = 'so nothing is cached';
   const tracer = nativeFinder(env, cwd, `${scratch}/spare`)('trace');
   if (!tracer) return [failed(`the tracer could not be built, ${uncached}`, 'install gcc or clang')];
@@ -42,7 +42,7 @@ export async function checkTracer({ env, cwd, scratch, signal }: Examination): P
 }
 
 /** None is started: it would keep this process's limits and priority for the builds that follow. */
-export async function checkServer({ signal }: Examination): Promise<Finding[]> {
+export async function checkServer({ signal }: Examination): Promise<DoctorFinding[]> {
   const patience = AbortSignal.timeout(PATIENCE_MS);
   const reply = await ask('status', [], { signal: AbortSignal.any([signal, patience]) });
   if (patience.aborted) return [failed('it runs but does not answer', 'end the process that runs server.js')];

@@ -3,7 +3,7 @@ import { closest, distance } from 'fastest-levenshtein';
 import { homeStore, loadSettings } from '../base/config.ts';
 import type { Environment } from '../base/files.ts';
 import { SETTINGS, variableOf } from '../base/settings.ts';
-import { type Examination, type Finding, ok, warning } from './check.ts';
+import { type DoctorFinding, type Examination, ok, warning } from './check.ts';
 
 const COSTLY = [
   ['disable', 'every compile goes to the plain compiler'],
@@ -29,7 +29,7 @@ export function usableSettings(env: Environment, cwd: string): Examination['sett
   return loaded(valid, cwd) ?? loadSettings({ ...valid, ...noFile, KILN_DIR: homeStore(env, cwd) }, '/');
 }
 
-export function checkSettings({ env, cwd }: Examination): Finding[] {
+export function checkSettings({ env, cwd }: Examination): DoctorFinding[] {
   const settings = loadSettings(env, cwd);
   const known = Object.keys(SETTINGS).map(variableOf);
   const misspelt = Object.keys(env)

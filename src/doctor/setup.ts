@@ -4,11 +4,11 @@ import { type Environment, statOf } from '../base/files.ts';
 import { DIST } from '../base/install.ts';
 import { findProgram, isProgram, searchPath } from '../base/programs.ts';
 import { shellWord } from '../build/export/make.ts';
-import type { Language } from './calls.ts';
-import type { Candidate } from './compilers.ts';
+import type { SourceLanguage } from './calls.ts';
+import type { CompilerCandidate } from './compilers.ts';
 
 /** Each tool's lines can be used as they are. The first is a comment that says where they go. */
-export type Setup = Record<'cmake' | 'make' | 'meson' | 'pytorch', string[]>;
+export type BuildSetup = Record<'cmake' | 'make' | 'meson' | 'pytorch', string[]>;
 
 const forMake = (word: string): string => shellWord(word).replaceAll('$', '$$$$').replaceAll('#', '\\#');
 const forMeson = (word: string): string => (word.includes("'") ? `'''${word}'''` : `'${word}'`);
@@ -17,14 +17,14 @@ const forMeson = (word: string): string => (word.includes("'") ? `'''${word}'''`
 export const cmakeLaunchers = (deviceLanguages: readonly string[], kiln = 'kiln'): string =>
   [...deviceLanguages, 'CXX', 'C'].map((name) => shellWord(`-DCMAKE_${name}_COMPILER_LAUNCHER=${kiln}`)).join(' ');
 
-export function setupFor(compilers: Candidate[], env: Environment, cwd: string): Setup {
+export function setupFor(compilers: CompilerCandidate[], env: Environment, cwd: string): BuildSetup {
   const onPath = searchPath(env).some((folder) => isProgram(statOf(`${folder}/kiln`)));
   const kiln = onPath ? 'kiln' : `${DIST}/kiln`;
-  const first = (language: Language, name: RegExp): string | undefined => {
+  const first = (language: SourceLanguage, name: RegExp): string | undefined => {
     const file = compilers.find((one) => one.language === language && name.test(path.basename(one.file)))?.file;
     return file && findProgram(path.basename(file), env, cwd) === file ? path.basename(file) : file;
   };
-  const has = (language: Language): boolean => compilers.some((one) => one.language === language);
+  const has = (language: SourceLanguage): boolean => compilers.some((one) => one.language === language);
   // With no GPU compiler here, the lines are for one that is yet to be installed.
   const neither = !has('CUDA') && !has('HIP');
   const nvcc = has('CUDA') || neither ? [first('CUDA', /nvcc/) ?? 'nvcc'] : [];

@@ -6,7 +6,7 @@ import { formatDuration, formatSize } from '../base/units.ts';
 import { readEvictions } from '../store/evictions.ts';
 import { Store } from '../store/store.ts';
 import { measure } from '../store/upkeep.ts';
-import { type Examination, type Finding, failed, ok, warning } from './check.ts';
+import { type DoctorFinding, type Examination, failed, ok, warning } from './check.ts';
 
 const GIB = 2 ** 30;
 const WEEK_MS = 7 * 86_400_000;
@@ -30,7 +30,7 @@ function refusal(store: Store): string | undefined {
   }
 }
 
-function tooSmall(store: Store, limit: number): Finding[] {
+function tooSmall(store: Store, limit: number): DoctorFinding[] {
   const evicted = readEvictions(store);
   // Raising the limit answers the warning, until that one proves too low as well.
   if (!evicted || limit === 0 || limit > evicted.maxBytes || Date.now() - evicted.at > WEEK_MS) return [];
@@ -44,14 +44,14 @@ function tooSmall(store: Store, limit: number): Finding[] {
   ];
 }
 
-function shortOfDisk(store: Store, room: number): Finding[] {
+function shortOfDisk(store: Store, room: number): DoctorFinding[] {
   const { bavail, bsize } = fs.statfsSync(store.root);
   if (bavail * bsize >= Math.min(room, GIB)) return [];
   const message = `its disk has only ${formatSize(bavail * bsize)} free`;
   return [warning(message, 'free some space, or set KILN_DIR to a folder on another disk')];
 }
 
-export async function checkStore({ settings, counts }: Examination): Promise<Finding[]> {
+export async function checkStore({ settings, counts }: Examination): Promise<DoctorFinding[]> {
   const { dir, max_size: limit, readonly } = settings;
   const store = new Store(dir);
   const refused = readonly ? undefined : refusal(store);
@@ -69,7 +69,7 @@ export async function checkStore({ settings, counts }: Examination): Promise<Fin
   ];
 }
 
-export function checkBypasses({ counts }: Examination): Finding[] {
+export function checkBypasses({ counts }: Examination): DoctorFinding[] {
   const reasons = [...counts]
     .flatMap(([name, count]) => (name.startsWith('bypass: ') ? { reason: name.slice(8), count } : []))
     .filter(({ reason }) => !EXPECTED_BYPASS.test(reason))

@@ -6,8 +6,8 @@ import path from 'node:path';
 import { type Environment, readIfPresent } from '../base/files.ts';
 import { DIST, nativeFinder } from '../base/install.ts';
 import { sampleFor } from '../drivers/fingerprint.ts';
-import { type Examination, type Finding, failed, ok, warning } from './check.ts';
-import type { Candidate } from './compilers.ts';
+import { type DoctorFinding, type Examination, failed, ok, warning } from './check.ts';
+import type { CompilerCandidate } from './compilers.ts';
 
 export const KILN = `${DIST}/kiln`;
 const TIMEOUT_MS = 120_000;
@@ -66,7 +66,7 @@ function isolated({ env, cwd, scratch }: Examination): Environment {
   };
 }
 
-function sampleOf({ file, language }: Candidate): ReturnType<typeof sampleFor> {
+function sampleOf({ file, language }: CompilerCandidate): ReturnType<typeof sampleFor> {
   // A build gives plain clang the place of its ROCm or CUDA, so the sample needs neither.
   if (language === 'C++' || /nvcc|hipcc/.test(path.basename(file))) return sampleFor(file, []);
   const sample = sampleFor(file, ['--offload-arch']);
@@ -76,13 +76,13 @@ function sampleOf({ file, language }: Candidate): ReturnType<typeof sampleFor> {
 }
 
 /** Gives the command that compiles it to `sample.o`. */
-export function writeSample(compiler: Candidate, scratch: string): string[] {
+export function writeSample(compiler: CompilerCandidate, scratch: string): string[] {
   const { file, text, args } = sampleOf(compiler);
   fs.writeFileSync(`${scratch}/${file}`, text);
   return [compiler.file, ...args, '-c', file, '-o', 'sample.o'];
 }
 
-async function tryCompiler(compiler: Candidate, run: Run, scratch: string): Promise<Finding> {
+async function tryCompiler(compiler: CompilerCandidate, run: Run, scratch: string): Promise<DoctorFinding> {
   const name = `${compiler.file} (${compiler.language})`;
   if (compiler.untrusted)
     return warning(`${name} was not run, as it lies in the project`, 'if you trust it, name it with --compiler');
@@ -125,9 +125,9 @@ async function tryCompiler(compiler: Candidate, run: Run, scratch: string): Prom
 /** Tries each compiler, with a fresh store and its server. */
 export async function* trials(
   examination: Examination,
-  compilers: Candidate[],
-  attempt: (compiler: Candidate, run: Run) => Promise<Finding>,
-): AsyncGenerator<Finding> {
+  compilers: CompilerCandidate[],
+  attempt: (compiler: CompilerCandidate, run: Run) => Promise<DoctorFinding>,
+): AsyncGenerator<DoctorFinding> {
   const { scratch, signal } = examination;
   const env = isolated(examination);
   try {
@@ -141,7 +141,7 @@ export async function* trials(
   }
 }
 
-export function checkCompilers(examination: Examination): Finding[] | AsyncGenerator<Finding> {
+export function checkCompilers(examination: Examination): DoctorFinding[] | AsyncGenerator<DoctorFinding> {
   const { compilers, scratch } = examination;
   if (compilers.length === 0)
     return [failed('no compiler was found', 'put nvcc or hipcc on PATH, or name one with --compiler')];

@@ -1,13 +1,13 @@
 // The common mistakes in putting Kiln in front of a build's compilers.
 import type { Environment } from '../base/files.ts';
 import { findProgram } from '../base/programs.ts';
-import type { Build } from './builds.ts';
-import { chainOf, type Language } from './calls.ts';
-import { type Examination, type Finding, ok, warning } from './check.ts';
+import type { ConfiguredBuild } from './builds.ts';
+import { chainOf, type SourceLanguage } from './calls.ts';
+import { type DoctorFinding, type Examination, ok, warning } from './check.ts';
 import { cmakeLaunchers } from './setup.ts';
 
 interface Traced {
-  language: Language;
+  language: SourceLanguage;
   caches: string[];
   found: boolean;
   command: string;
@@ -18,14 +18,14 @@ const languagesOf = (calls: Traced[]): string => list(calls.map(({ language }) =
 const usesKiln = ({ caches }: Traced): boolean => caches.includes('kiln');
 const isDevice = ({ language }: Traced): boolean => language !== 'C++';
 
-function cureFor({ tool }: Build, calls: Traced[]): string {
+function cureFor({ tool }: ConfiguredBuild, calls: Traced[]): string {
   if (tool === 'Meson') return 'set up a new build folder with the lines for Meson below';
   if (tool !== 'CMake') return 'put kiln before the compiler, as in the lines below';
   return `run cmake again with ${cmakeLaunchers([...new Set(calls.filter(isDevice).map(({ language }) => language))])}`;
 }
 
 /** In the environment another cache counts even alone: it joins the chain as soon as Kiln is added. */
-function otherCaches(build: Build, calls: Traced[]): Finding[] {
+function otherCaches(build: ConfiguredBuild, calls: Traced[]): DoctorFinding[] {
   const { folder, tool } = build;
   const chained = calls.filter((call) => usesKiln(call) && call.caches.length > 1);
   const rivals =
@@ -46,7 +46,7 @@ function otherCaches(build: Build, calls: Traced[]): Finding[] {
 }
 
 /** PyTorch wraps $CXX only in the Ninja file that it writes, so no variable shows the chain. */
-function addedByPyTorch(env: Environment, cwd: string): Finding[] {
+function addedByPyTorch(env: Environment, cwd: string): DoctorFinding[] {
   const cache = ['ccache', 'sccache'].find((name) => findProgram(name, env, cwd));
   if (!cache || !env.PYTORCH_NVCC || env.TORCH_NO_COMPILER_WRAPPER) return [];
   const { caches } = chainOf({ programs: [env.CXX ?? 'c++'] }, env, cwd);
@@ -56,7 +56,7 @@ function addedByPyTorch(env: Environment, cwd: string): Finding[] {
 }
 
 /** Many ways to wrap a compiler leave no trace here, so only a half-done job counts against it. */
-function inEnvironment(calls: Traced[], hasGpuCompiler: boolean): Finding[] {
+function inEnvironment(calls: Traced[], hasGpuCompiler: boolean): DoctorFinding[] {
   const wrapped = calls.filter(usesKiln);
   const [first] = wrapped;
   if (!first) return [];
@@ -70,7 +70,7 @@ function inEnvironment(calls: Traced[], hasGpuCompiler: boolean): Finding[] {
   ];
 }
 
-function inFolder(build: Build, calls: Traced[]): Finding[] {
+function inFolder(build: ConfiguredBuild, calls: Traced[]): DoctorFinding[] {
   const { folder, unreadable } = build;
   if (unreadable) return [warning(`${folder} cannot be read (${unreadable})`, 'configure the build again')];
   if (calls.length === 0) return [ok(`${folder}: no compile was found in its files`)];
@@ -85,7 +85,7 @@ function inFolder(build: Build, calls: Traced[]): Finding[] {
   return [warning(`${folder}: ${what}, so ${languagesOf(kernels)} is not cached${instead}`, cureFor(build, kernels))];
 }
 
-export function checkWrapping({ builds, compilers, env, cwd }: Examination): Finding[] {
+export function checkWrapping({ builds, compilers, env, cwd }: Examination): DoctorFinding[] {
   const hasGpuCompiler = compilers.some(({ language }) => language !== 'C++');
   return builds.flatMap((build) => {
     const calls = build.calls.map((call): Traced => {

@@ -2,12 +2,12 @@
 import path from 'node:path';
 import { readIfPresent, under } from '../base/files.ts';
 import { Bypass } from '../engine/bypass.ts';
+import { askDriver, type DriverReply } from './ask-driver.ts';
 import { compileHip, splits } from './clang/hip.ts';
-import type { Call, Driver, Planned } from './driver.ts';
+import type { CompilerCall, Driver, PlannedCompile } from './driver.ts';
 import { type Exposure, exposureOf } from './harmless-options.ts';
 import { isHostLink, type Jobs, parseJobs } from './jobs.ts';
 import { nvcc } from './nvcc/driver.ts';
-import { type Probed, probe } from './probe.ts';
 import { compileWhole } from './whole.ts';
 import { quotedWords } from './words.ts';
 
@@ -15,7 +15,7 @@ export const isHipLink = (args: readonly string[]): boolean =>
   args.includes('--hip-link') || args.includes('-fgpu-rdc');
 
 /** The driver also takes options from its configuration files, and edits to them from a variable. */
-function exposureOfCall({ args, env }: Probed, { configurations }: Jobs, cwd: string): Exposure {
+function exposureOfCall({ args, env }: DriverReply, { configurations }: Jobs, cwd: string): Exposure {
   const configured = configurations.flatMap((file) =>
     quotedWords(String(readIfPresent(under(cwd, file)) ?? '-unreadable').replace(/^[ \t]*#.*/gm, '')),
   );
@@ -23,20 +23,20 @@ function exposureOfCall({ args, env }: Probed, { configurations }: Jobs, cwd: st
 }
 
 /** The name says only how to ask for the plan; the plan says what the compiler is. */
-async function gccOrClang(call: Call): Promise<Planned> {
+async function gccOrClang(call: CompilerCall): Promise<PlannedCompile> {
   const linksDeviceCode = isHipLink(call.argv) && !call.argv.some((arg) => /^-[cS]$/.test(arg));
-  const probed = await probe(call, linksDeviceCode ? ['-###', '-fhip-dump-offload-linker-script'] : ['-###']);
-  const parsed = parseJobs(probed.stderr);
+  const reply = await askDriver(call, linksDeviceCode ? ['-###', '-fhip-dump-offload-linker-script'] : ['-###']);
+  const parsed = parseJobs(reply.stderr);
   const { family, jobs } = parsed;
   if (!family) throw new Bypass('unknown compiler', call.argv[0]);
   // clang prints its plan and exits with 0 even when it would refuse to run it.
-  if (/\berror: /.test(probed.stderr.replace(/^ .*/gm, ''))) throw new Bypass('the compile failed');
-  const { wrappers } = probed;
-  const exposure = exposureOfCall(probed, parsed, call.session.request.cwd);
-  if (family === 'clang' && splits(parsed, probed))
-    return { wrappers, build: () => compileHip(call, probed, parsed, exposure) };
+  if (/\berror: /.test(reply.stderr.replace(/^ .*/gm, ''))) throw new Bypass('the compile failed');
+  const { wrappers } = reply;
+  const exposure = exposureOfCall(reply, parsed, call.session.request.cwd);
+  if (family === 'clang' && splits(parsed, reply))
+    return { wrappers, build: () => compileHip(call, reply, parsed, exposure) };
   if (jobs.some((job, at) => isHostLink(job, jobs[at - 1]))) throw new Bypass('links');
-  return { wrappers, build: () => compileWhole(call, probed, jobs, exposure) };
+  return { wrappers, build: () => compileWhole(call, reply, jobs, exposure) };
 }
 
 const DRIVERS: [name: RegExp, driver: Driver][] = [

@@ -5,13 +5,13 @@ import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { under } from '../base/files.ts';
 import { asBytes } from '../base/roots.ts';
 import { publish } from '../engine/artifact.ts';
-import { Bypass, Redo } from '../engine/bypass.ts';
+import { Bypass, Restart } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
-import { displayOf } from '../engine/environment.ts';
-import { World } from '../engine/facts.ts';
-import { Recorder } from '../engine/record/recorder.ts';
 import { type Context, type Request, Session } from '../engine/session.ts';
 import { extraFileContents } from '../engine/step-key.ts';
+import { displayOf } from '../inputs/environment.ts';
+import { InputResolver } from '../inputs/facts.ts';
+import { Recorder } from '../record/recorder.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 import { driverFor, isHipLink } from './choose.ts';
 import { decline } from './decline.ts';
@@ -79,11 +79,11 @@ export function prepare(engine: Engine, request: Request): Prepared {
 
   const place = { cwd, env, source: sources[0], baseDir: settings.base_dir, toolchain: compiler.root };
   const layout = findLayout(engine.files, place);
-  const world = new World(engine.files, cwd, env, layout.roots);
+  const resolver = new InputResolver(engine.files, cwd, env, layout.roots);
   const mask = (text: string): string => layout.roots.text.mask(text);
   const argv = [name.includes('/') && under(cwd, name) === compiler.file ? name : compiler.file, ...given];
   const call = [layout.folder, ...argv];
-  const givens = {
+  const conditionalInputs = {
     // Bazel's PWD is a path in /proc, which compilers write into debug information as it is.
     folder: digestOfRecord([mask(cwd), env.PWD?.startsWith('/proc/') ? env.PWD : mask(layout.folder)]),
     display: displayOf(env, request.columns),
@@ -91,10 +91,10 @@ export function prepare(engine: Engine, request: Request): Prepared {
     call: digestOfRecord(call),
   };
   // Snapshots can give wrong code, so what they make is kept apart, down to the last step.
-  const salt = [extraFileContents(world, settings), settings.arch_reuse ? [] : args.map(mask), settings.snapshots];
+  const salt = [extraFileContents(resolver, settings), settings.arch_reuse ? [] : args.map(mask), settings.snapshots];
   const unit = mask(under(layout.folder, sources[0] ?? args.at(-1) ?? ''));
-  const context = { engine, request, settings, world, unit, salt, givens };
-  world.findWrapperCommands = () =>
+  const context = { engine, request, settings, resolver, unit, salt, conditionalInputs };
+  resolver.findWrapperCommands = () =>
     findWrapperCommands(context, argv, async (session) => (await driver({ session, layout, argv })).wrappers);
   return { context, layout, driver, argv, sources, key: wholeKey(context, argv, args, sources, layout.projectName) };
 }
@@ -137,11 +137,11 @@ async function build(session: Session, { layout, driver, argv, key }: Prepared):
   );
   if (!settings.readonly) {
     await engine.tryStoring(async () => {
-      if (!session.unstable && !built.linked) await saveWhole(session, key, built);
+      if (!session.uncacheableReason && !built.linked) await saveWhole(session, key, built);
       engine.history.save(session.unit);
     });
   }
-  if (session.unstable && !built.linked) engine.counters.add(`not stored: ${session.unstable}`);
+  if (session.uncacheableReason && !built.linked) engine.counters.add(`not stored: ${session.uncacheableReason}`);
   engine.counters.add(built.reused ? 'partial hits' : 'misses');
   engine.counters.add('steps run', tally.ran);
   engine.counters.add('steps reused', tally.reused);
@@ -149,16 +149,16 @@ async function build(session: Session, { layout, driver, argv, key }: Prepared):
 }
 
 async function miss(prepared: Prepared): Promise<Compiled> {
-  let exact = false;
+  let requireSameLines = false;
   const ranKeys = new Set<Digest>();
   for (let attempt = 1; ; attempt++) {
     const session = new Session(prepared.context, ranKeys);
-    session.exact = exact;
+    session.requireSameLines = requireSameLines;
     try {
       return await build(session, prepared);
     } catch (error) {
-      if (!(error instanceof Redo) || attempt === MAX_ATTEMPTS) throw error;
-      exact ||= error.exact;
+      if (!(error instanceof Restart) || attempt === MAX_ATTEMPTS) throw error;
+      requireSameLines ||= error.requireSameLines;
     } finally {
       await session.close();
     }

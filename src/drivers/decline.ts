@@ -2,8 +2,8 @@
 import { errorMessage, InputError } from '../base/errors.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
-import { Censor } from '../engine/record/secrets.ts';
 import type { Request } from '../engine/session.ts';
+import { Redactor } from '../record/redactor.ts';
 import type { Declined } from './compile.ts';
 
 export function decline(engine: Engine, { argv, env, signal, recorder }: Request, error: unknown): Declined {
@@ -13,7 +13,7 @@ export function decline(engine: Engine, { argv, env, signal, recorder }: Request
   recorder?.declined(error);
   engine.counters.add(reason === 'the compile failed' ? 'failures' : `bypass: ${reason}`);
   const detail = error instanceof Bypass ? error.message : String((error as Error).stack);
-  engine.log(new Censor(env, recorder?.args).call(argv, detail));
+  engine.log(new Redactor(env, recorder?.args).call(argv, detail));
   return error instanceof InputError
     ? { reason, warning: `kiln: ${errorMessage(error)}. Compiling without the cache.\n` }
     : { reason };

@@ -1,13 +1,13 @@
 import path from 'node:path';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import type { Output } from '../engine/artifact.ts';
-import type { PlainCost } from '../engine/record/recorder.ts';
 import type { Session } from '../engine/session.ts';
+import type { PlainCost } from '../record/recorder.ts';
 import type { Wrappers } from './dry-run.ts';
 import type { Layout } from './layout.ts';
 
 /** A compiler call. */
-export interface Call {
+export interface CompilerCall {
   session: Session;
   layout: Layout;
   /** The command as it would run without Kiln. */
@@ -37,20 +37,20 @@ export interface Built extends Messages, PlainCost {
   pin?: { args: string[]; source?: string | undefined } | undefined;
 }
 
-export interface Planned {
+export interface PlannedCompile {
   /** Set if there are wrappers, and dry runs show all that they do. */
   wrappers: Wrappers | undefined;
   build(): Promise<Built>;
 }
 
 /** Asks the compiler for its plan. That compiles nothing and writes nothing. */
-export type Driver = (call: Call) => Promise<Planned>;
+export type Driver = (call: CompilerCall) => Promise<PlannedCompile>;
 
 /**
  * Differs between any two units of one build, and is the same in every checkout of a named project.
  * `files` are the unit's source and output.
  */
-export function unitIdentity({ layout }: Call, files: string[], options: string[] = []): Digest {
+export function unitIdentity({ layout }: CompilerCall, files: string[], options: string[] = []): Digest {
   const name = layout.projectName();
   const words = [...files.map((file) => path.resolve(layout.folder, file)), ...options];
   return digestOfRecord([name, name ? words.map((word) => layout.marked.text.mask(word)) : words]);

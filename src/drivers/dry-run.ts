@@ -6,13 +6,13 @@ import path from 'node:path';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import { Bypass } from '../engine/bypass.ts';
-import { displayOf, keyedVariables } from '../engine/environment.ts';
-import { eachFact, type Facts, type WrapperCommands } from '../engine/facts.ts';
 import { PRELOAD } from '../engine/local.ts';
 import { type Context, Session } from '../engine/session.ts';
 import { KEY_VERSION } from '../engine/step-key.ts';
-import type { Finished, Started } from '../engine/trace.ts';
-import { type Delegation, delegationOf } from '../engine/wrappers.ts';
+import { displayOf, keyedVariables } from '../inputs/environment.ts';
+import { eachFact, type Facts, type WrapperCommands } from '../inputs/facts.ts';
+import type { Finished, Started } from '../inputs/trace.ts';
+import { type Delegation, delegationOf } from '../inputs/wrappers.ts';
 import { valuesOf } from './options.ts';
 import { expandResponseFiles } from './words.ts';
 
@@ -43,7 +43,7 @@ export async function dryRun(
   flags: readonly string[],
   required = true,
 ): Promise<DryRun> {
-  const { roots } = session.world;
+  const { roots } = session.resolver;
   const named = expandResponseFiles(args, session.request.cwd);
   const result = await session.run({
     name: 'plan',
@@ -54,7 +54,7 @@ export async function dryRun(
     statsForExistence: true,
     mayFail: !required,
     explainsWrappers: (run) => delegationOf(run).onlyStarts,
-    review: (file, run, facts) => ({
+    inspectOutputs: (file, run, facts) => ({
       notes: { run, facts: new Map(facts), temporary: path.dirname(fs.realpathSync(file(''))) },
     }),
   });
@@ -96,12 +96,12 @@ const keyOf = ({ request }: Context, argv: readonly string[]): Digest =>
 
 /** Makes the request's result depend on what its wrappers run, and remembers that for this environment. */
 export async function noteWrapperCommands(session: Session, argv: readonly string[], found: Wrappers): Promise<void> {
-  const { engine, world, settings } = session;
+  const { engine, resolver, settings } = session;
   const facts = new Map(found.facts);
-  world.note(facts, 'environment', '');
-  world.wrapperCommands = { digest: found.digest, facts: [...eachFact(facts)] };
-  world.note(session.facts, 'wrappers', '');
-  if (!session.unstable && !settings.readonly)
+  resolver.note(facts, 'environment', '');
+  resolver.wrapperCommands = { digest: found.digest, facts: [...eachFact(facts)] };
+  resolver.note(session.facts, 'wrappers', '');
+  if (!session.uncacheableReason && !settings.readonly)
     await engine.tryStoring(() => engine.results.save(keyOf(session, argv), 'local', facts, found.digest));
 }
 
@@ -111,15 +111,15 @@ export async function findWrapperCommands(
   argv: readonly string[],
   plan: (session: Session) => Promise<Wrappers | undefined>,
 ): Promise<WrapperCommands | undefined> {
-  const { engine, world } = context;
-  const known = await engine.results.find<Digest>(keyOf(context, argv), world, {}, () => true, 'local');
+  const { engine, resolver } = context;
+  const known = await engine.results.find<Digest>(keyOf(context, argv), resolver, {}, () => true, 'local');
   if (known) return { digest: known.result, facts: known.facts };
   const session = new Session(context);
   try {
     const found = await plan(session);
-    if (!found || session.unstable) return undefined;
+    if (!found || session.uncacheableReason) return undefined;
     await noteWrapperCommands(session, argv, found);
-    return world.wrapperCommands;
+    return resolver.wrapperCommands;
   } catch (error) {
     // The miss that follows meets the same obstacle, and reports it.
     if (error instanceof Bypass) return undefined;

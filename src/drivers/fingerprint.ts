@@ -9,13 +9,13 @@ import { type Environment, listIfPresent } from '../base/files.ts';
 import { temporaryFolder } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
-import { eachFact, type FactKind } from '../engine/facts.ts';
-import { ABSENT } from '../engine/file-cache.ts';
 import { Session } from '../engine/session.ts';
+import { eachFact, type FactKind } from '../inputs/facts.ts';
+import { ABSENT } from '../inputs/file-cache.ts';
 import { prepare } from './compile.ts';
 import { noteWrapperCommands } from './dry-run.ts';
 
-export interface Part {
+export interface ToolchainPart {
   kind: 'program' | 'library' | 'bitcode' | 'script';
   path: string;
   digest: Digest;
@@ -24,7 +24,7 @@ export interface Part {
 export interface Fingerprint {
   compiler: string;
   fingerprint: Digest;
-  parts: Part[];
+  parts: ToolchainPart[];
 }
 
 export function sampleFor(compiler: string, options: string[]): { file: string; text: string; args: string[] } {
@@ -37,7 +37,7 @@ export function sampleFor(compiler: string, options: string[]): { file: string; 
   return { file: 'sample.hip', text, args: ['-nogpuinc', ...(targeted ? [] : ['--offload-arch=gfx906'])] };
 }
 
-function kindOf(file: string, value: string): Part['kind'] | undefined {
+function kindOf(file: string, value: string): ToolchainPart['kind'] | undefined {
   if (file.endsWith('.bc')) return 'bitcode';
   if (/\.so[.\d]*$/.test(file)) return 'library';
   if (value.endsWith('x')) return 'program';
@@ -78,17 +78,17 @@ export async function fingerprintOf(
     const built = await planned.build();
     if (built.status !== 0) throw new Bypass('the compile failed', built.stderr);
     // The sample links the bitcode of one architecture; the rest of its folder belongs to the toolchain too.
-    const { world, facts } = session;
+    const { resolver, facts } = session;
     const bitcode = [...eachFact(facts)].filter(([fact, subject]) => fact === 'file' && subject.endsWith('.bc'));
     for (const folder of new Set(bitcode.map(([, subject]) => path.dirname(subject)))) {
-      world.note(facts, 'list', folder);
-      for (const name of listIfPresent(world.locate(folder))) world.note(facts, 'file', `${folder}/${name}`);
+      resolver.note(facts, 'list', folder);
+      for (const name of listIfPresent(resolver.locate(folder))) resolver.note(facts, 'file', `${folder}/${name}`);
     }
     examine?.(session, folder);
-    const parts = new Map<string, Part>();
+    const parts = new Map<string, ToolchainPart>();
     for (const [fact, subject, value] of eachFact(session.facts)) {
       const kind = isPart(fact, subject) && value !== ABSENT ? kindOf(subject, value) : undefined;
-      const real = kind && fs.realpathSync(session.world.locate(subject));
+      const real = kind && fs.realpathSync(session.resolver.locate(subject));
       if (kind && real) parts.set(real, { kind, path: real, digest: value.slice(0, 64) });
     }
     const sorted = [...parts.values()].sort((a, b) => a.kind.localeCompare(b.kind) || a.path.localeCompare(b.path));

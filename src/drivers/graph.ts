@@ -3,13 +3,13 @@ import path from 'node:path';
 import { fileHolds, under } from '../base/files.ts';
 import type { Artifact, Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
-import type { PlainCost } from '../engine/record/recorder.ts';
 import type { Session } from '../engine/session.ts';
-import { HERE } from '../engine/trace.ts';
+import { HERE } from '../inputs/trace.ts';
+import type { PlainCost } from '../record/recorder.ts';
 import { joinCosts, joinMessages, type Messages } from './driver.ts';
 
 /** A command, rewritten to work in its own folder under names that do not depend on the rest of the plan. */
-export interface Command {
+export interface PlannedCommand {
   argv: string[];
   /** Local name by planned path, for the temporary files that earlier commands make. */
   reads: Map<string, string>;
@@ -32,8 +32,8 @@ export interface Wiring {
 const OUTPUT = 'output';
 
 /** `made` holds the files named so far: the first command to name a temporary one makes it. */
-export function wire(argv: readonly string[], made: Set<string>, wiring: Wiring, redirect = true): Command {
-  const command: Command = { argv: [], reads: new Map(), makes: new Map(), finals: [] };
+export function wire(argv: readonly string[], made: Set<string>, wiring: Wiring, redirect = true): PlannedCommand {
+  const command: PlannedCommand = { argv: [], reads: new Map(), makes: new Map(), finals: [] };
   const clashes = new Map<string, number>();
   const local = (planned: string): string => {
     const files = made.has(planned) ? command.reads : command.makes;
@@ -75,11 +75,11 @@ export interface Done<File extends Artifact> extends Messages, PlainCost {
 export class Graph<File extends Artifact> {
   readonly #files = new Map<string, () => Promise<File>>();
   readonly #results: Promise<Done<File>>[] = [];
-  readonly #commands: Command[] = [];
+  readonly #commands: PlannedCommand[] = [];
 
   constructor(private readonly session: Session) {}
 
-  add(command: Command, work: () => Promise<Done<File>>): void {
+  add(command: PlannedCommand, work: () => Promise<Done<File>>): void {
     // Started a moment later, so that a command may ask for any file in the plan.
     const result = Promise.resolve().then(work);
     result.catch(() => {});

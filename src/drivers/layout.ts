@@ -5,7 +5,7 @@ import path from 'node:path';
 import { ancestors, type Environment, isInside, readIfPresent, statOf, under } from '../base/files.ts';
 import { Lru } from '../base/lru.ts';
 import { type RootFolders, Roots } from '../base/roots.ts';
-import type { FileCache } from '../engine/file-cache.ts';
+import type { FileCache } from '../inputs/file-cache.ts';
 
 export interface Layout {
   roots: Roots;
@@ -42,7 +42,7 @@ function commonFolder(a: string, b: string): string {
   return [...ancestors(a)].find((folder) => isInside(folder, b)) ?? '/';
 }
 
-export interface Place {
+export interface CompileLocation {
   cwd: string;
   env: Environment;
   source: string | undefined;
@@ -50,7 +50,7 @@ export interface Place {
   toolchain: string | undefined;
 }
 
-export function findLayout(files: FileCache, { cwd, env, source, baseDir, toolchain }: Place): Layout {
+export function findLayout(files: FileCache, { cwd, env, source, baseDir, toolchain }: CompileLocation): Layout {
   files.newRound();
   const folder = spelledFolder(env, cwd);
   const tooWide = (candidate: string): boolean => ['/', '/tmp', '/home', env.HOME, env.TMPDIR].includes(candidate);

@@ -4,16 +4,16 @@ import fs from 'node:fs';
 import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import { asText } from '../base/roots.ts';
-import { eachFact, type Facts } from '../engine/facts.ts';
 import type { Session } from '../engine/session.ts';
-import type { Portable, StepResult } from '../engine/step.ts';
-import { HERE } from '../engine/trace.ts';
+import type { RemoteInputs, StepResult } from '../engine/step.ts';
+import { eachFact, type Facts } from '../inputs/facts.ts';
+import { HERE } from '../inputs/trace.ts';
 import { digestOfSources } from './clang/sources.ts';
 import { isGccFrontEnd } from './jobs.ts';
 import { valuesOf, without } from './options.ts';
-import type { ScanOptions } from './scan.ts';
 import { scanText } from './scanners.ts';
-import type { Tokens } from './tokens.ts';
+import type { ScanOptions } from './text/scan.ts';
+import type { Tokens } from './text/tokens.ts';
 
 export interface Pass {
   tokens: Tokens;
@@ -40,7 +40,7 @@ export function withoutDisplay(argv: readonly string[]): string[] {
 }
 
 /** A front-end job reads what its preprocessor did, and the device libraries. */
-export function portableJob(job: readonly string[], sources: Facts): Portable {
+export function remoteInputsOf(job: readonly string[], sources: Facts): RemoteInputs {
   return {
     sources,
     files: ['-mlink-builtin-bitcode', '-mlink-bitcode-file'].flatMap((option) => valuesOf(job, option)),
@@ -62,7 +62,7 @@ export function preprocessJob(
   env: Environment,
   options: PassOptions,
 ): Promise<StepResult<Pass>> {
-  const { roots } = session.world;
+  const { roots } = session.resolver;
   const actions =
     /^(-emit-(obj|llvm|llvm-bc|llvm-uselists|pch)|-S|-E|-cuid=.*|-fcolor-diagnostics|-fmessage-length=.*)$/;
   const kept = without(
@@ -82,14 +82,14 @@ export function preprocessJob(
     env,
     outputs: options.dependencies ? [DEPFILE] : [],
     marked: [DEPFILE],
-    scrap: [TEXT],
+    ignoredOutputs: [TEXT],
     quiet: true,
     extra: true,
     searchesHeaders: isGccFrontEnd(job),
     before: options.before ?? [],
     // The digest of positions is only good for these very paths. That binds this step, not its request.
-    key: { givens: { roots: roots.id } },
-    async review(file, { startedAt }, facts) {
+    key: { conditionalInputs: { roots: roots.id } },
+    async inspectOutputs(file, { startedAt }, facts) {
       const { clang, leadingLines } = options;
       const scanned = await scanText(session, file(TEXT), { startedAt, clang, leadingLines, digest: true });
       const { tokens, main, headers } = scanned;
@@ -102,7 +102,7 @@ export function preprocessJob(
         tokens,
         positions: scanned.digest,
         sources: [...sources.keys()],
-        code: options.code ? digestOfSources(session.world, job, facts, sources) : '',
+        code: options.code ? digestOfSources(session.resolver, job, facts, sources) : '',
         extra: scanned.computesWithNames ? 'names' : scanned.expansion,
       };
       fs.rmSync(file(TEXT));
@@ -110,7 +110,7 @@ export function preprocessJob(
         notes,
         uses: ['roots'],
         roots: tokens.roots,
-        unstable: tokens.clock ? 'uses the date or time' : undefined,
+        uncacheableReason: tokens.clock ? 'uses the date or time' : undefined,
       };
     },
   });

@@ -6,7 +6,7 @@ import type { Tinypool } from 'tinypool';
 import { DIST } from '../base/install.ts';
 import { hasAddressSpaceLimit } from '../base/processes.ts';
 import type { Session } from '../engine/session.ts';
-import scan, { type Scanned, type ScanOptions } from './scan.ts';
+import scan, { type Scanned, type ScanOptions } from './text/scan.ts';
 
 const WORTH_A_THREAD_BYTES = 512 << 10;
 const CORES_PER_THREAD = 4;
@@ -22,11 +22,11 @@ async function startPool(maxThreads: number): Promise<Tinypool> {
 }
 
 export async function scanText(
-  { engine, settings, world }: Session,
+  { engine, settings, resolver }: Session,
   file: string,
   options: ScanOptions,
 ): Promise<Scanned> {
-  const task = { ...options, file, folders: Object.fromEntries(world.roots.list) };
+  const task = { ...options, file, folders: Object.fromEntries(resolver.roots.list) };
   const threads = Math.min(MAX_THREADS, Math.floor((settings.jobs ?? engine.scheduler.budget.jobs) / CORES_PER_THREAD));
   if (threads === 0 || fs.statSync(file).size < WORTH_A_THREAD_BYTES) return scan(task);
   // Each thread reserves hundreds of MiB of address space, and Node aborts if it cannot.

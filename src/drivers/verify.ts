@@ -55,7 +55,7 @@ export async function verifyHit(
     // The unit id of another checkout cannot be asked for.
     const foreignId =
       pin?.source !== undefined &&
-      !sources.some((source) => fs.realpathSync(context.world.locate(source)) === pin.source);
+      !sources.some((source) => fs.realpathSync(context.resolver.locate(source)) === pin.source);
     if (different.length > 0 && !foreignId) return `they differ in ${different.slice(0, 3).join(', ')}`;
     counters.add('hits that could not be verified');
     return undefined;

@@ -1,14 +1,14 @@
 // A request's result as one stored piece, so that an unchanged compile starts no process.
 import { type Digest, digestOfRecord } from '../base/digest.ts';
+import { processorId } from '../base/machine.ts';
 import { variableOf } from '../base/settings.ts';
 import { type Artifact, isStored, type Output, publish, stored } from '../engine/artifact.ts';
-import { Redo } from '../engine/bypass.ts';
-import { keyedVariables } from '../engine/environment.ts';
-import { processorId } from '../engine/machine.ts';
-import { extraFileParts, type Names, outlineOf } from '../engine/record/outline.ts';
-import { Censor } from '../engine/record/secrets.ts';
+import { Restart } from '../engine/bypass.ts';
 import type { Context, Session } from '../engine/session.ts';
 import { KEY_VERSION } from '../engine/step-key.ts';
+import { keyedVariables } from '../inputs/environment.ts';
+import { breakdownOf, extraFileParts, type Names } from '../record/key-breakdown.ts';
+import { Redactor } from '../record/redactor.ts';
 import type { Built, Messages } from './driver.ts';
 import { namedOutputs } from './named-outputs.ts';
 import { expandResponseFiles } from './words.ts';
@@ -20,7 +20,7 @@ export interface WholeResult extends Messages {
   pin: Built['pin'];
 }
 
-const LEVERS = ['token_keys', 'detach_host', 'cut_off', 'snapshots', 'device_link'] as const;
+const OPTIMISATIONS = ['token_keys', 'detach_host', 'cut_off', 'snapshots', 'device_link'] as const;
 
 /**
  * `args` are with response files expanded. The sources' digests keep each key's list of results short.
@@ -33,23 +33,23 @@ export function wholeKey(
   sources: string[],
   project = (): string => '',
 ): Digest {
-  const { request, world, settings, salt, givens, unit } = context;
-  const mask = (text: string): string => world.roots.text.mask(text);
-  const variables = keyedVariables(request.env, world.roots, true);
+  const { request, resolver, settings, salt, conditionalInputs, unit } = context;
+  const mask = (text: string): string => resolver.roots.text.mask(text);
+  const variables = keyedVariables(request.env, resolver.roots, true);
   const record = {
     version: KEY_VERSION,
     argv: argv.map(mask),
-    folder: givens.folder,
+    folder: conditionalInputs.folder,
     variables,
-    sources: sources.map((source) => world.valueOf('file', mask(source))),
+    sources: sources.map((source) => resolver.valueOf('file', mask(source))),
     processor: [...args, ...variables].some((arg) => arg.includes('=native')) ? processorId() : undefined,
-    levers: LEVERS.map((name) => settings[name]),
+    levers: OPTIMISATIONS.map((name) => settings[name]),
     salt,
   };
   const names: Names<typeof record> = {
     sources: (contents) =>
       sources.map((file, at) => [/\.(o|a|so)$/.test(file) ? 'input' : 'source', mask(file), contents[at]]),
-    levers: (values) => LEVERS.map((name, at) => ['setting', variableOf(name), values[at]]),
+    levers: (values) => OPTIMISATIONS.map((name, at) => ['setting', variableOf(name), values[at]]),
     // It holds the extra files' contents, and the arguments when architectures are not to be reused.
     salt: (value) => [
       ...extraFileParts(context, [value].flat().find(Array.isArray) ?? []),
@@ -60,19 +60,19 @@ export function wholeKey(
   request.recorder?.identify({
     context,
     key,
-    outline: () => outlineOf(record, names, new Censor(request.env)),
-    family: () => (project() ? `${project()} ${unit}` : world.locate(unit)),
+    outline: () => breakdownOf(record, names, new Redactor(request.env)),
+    family: () => (project() ? `${project()} ${unit}` : resolver.locate(unit)),
   });
   return key;
 }
 
 export async function saveWhole(session: Session, key: Digest, built: Built): Promise<void> {
-  const { engine, world, facts, givens, request } = session;
-  const { roots } = world;
+  const { engine, resolver, facts, conditionalInputs, request } = session;
+  const { roots } = resolver;
   const mask = (bytes: string, makefile = false): string => {
     const masked = roots.bytes.mask(bytes, makefile);
     // What could not be masked cannot follow another checkout.
-    for (const name of roots.within(masked)) world.note(facts, 'root', name);
+    for (const name of roots.within(masked)) resolver.note(facts, 'root', name);
     return masked;
   };
   const outputs: WholeResult['outputs'] = [];
@@ -91,9 +91,9 @@ export async function saveWhole(session: Session, key: Digest, built: Built): Pr
     cpuMs: built.cpuMs,
     pin: built.pin,
   };
-  if (built.stdout + built.stderr !== '') world.note(facts, 'given', 'display', givens);
-  if (built.boundTo) world.note(facts, 'given', built.boundTo, givens);
-  const factsBlob = await engine.results.save(key, world, facts, result);
+  if (built.stdout + built.stderr !== '') resolver.note(facts, 'given', 'display', conditionalInputs);
+  if (built.boundTo) resolver.note(facts, 'given', built.boundTo, conditionalInputs);
+  const factsBlob = await engine.results.save(key, resolver, facts, result);
   request.recorder?.stored(factsBlob);
 }
 
@@ -107,7 +107,7 @@ export interface Restored extends Messages {
  * write only the `expected` absolute paths; by default, those that a compiler's arguments name.
  */
 export async function restoreWhole(
-  { engine, world, givens, request }: Context,
+  { engine, resolver, conditionalInputs, request }: Context,
   key: Digest,
   expected?: readonly string[],
 ): Promise<Restored | undefined> {
@@ -116,30 +116,30 @@ export async function restoreWhole(
     const named = expected
       ? (file: string): boolean => expected.includes(file)
       : namedOutputs(expandResponseFiles(request.argv.slice(1), request.cwd), request.env, request.cwd);
-    const allowed = outputs.every(({ path, artifact }) => isStored(artifact) && named(world.locate(path)));
+    const allowed = outputs.every(({ path, artifact }) => isStored(artifact) && named(resolver.locate(path)));
     if (!allowed) {
       engine.counters.add('results refused for their outputs');
       request.recorder?.refused('it came from elsewhere, and has an output that the command does not name');
     }
     return allowed && outputs.length > 0 && typeof stdout === 'string' && typeof stderr === 'string';
   };
-  const found = await engine.results.find(key, world, givens, accept, 'eager', request.recorder?.lookup);
+  const found = await engine.results.find(key, resolver, conditionalInputs, accept, 'eager', request.recorder?.lookup);
   if (!found) return undefined;
   const { result } = found;
-  const { bytes } = world.roots;
+  const { bytes } = resolver.roots;
   const outputs: Output[] = [];
   for (const { path, artifact, isText } of result.outputs) {
     const text = isText ? await engine.store.readBytes(artifact.digest) : undefined;
     if (isText && !text) return undefined;
     outputs.push({
-      path: world.locate(path),
+      path: resolver.locate(path),
       content: text ? Buffer.from(bytes.expand(text.toString('latin1')), 'latin1') : artifact,
     });
   }
   try {
     await publish(engine.store, outputs, request.umask);
   } catch (error) {
-    if (error instanceof Redo) return undefined;
+    if (error instanceof Restart) return undefined;
     throw error;
   }
   return {

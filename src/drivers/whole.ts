@@ -8,15 +8,15 @@ import { usesFarm } from '../base/settings.ts';
 import { hasCompressedSections, strongSymbols } from '../binary/object-file.ts';
 import { artifactOf, type Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
-import { noteStamps } from '../engine/observe.ts';
 import type { Step } from '../engine/step.ts';
-import { NAMED_BY_POSITION } from './clang/positions.ts';
-import type { Built, Call } from './driver.ts';
+import { noteStamps } from '../inputs/observe.ts';
+import type { DriverReply } from './ask-driver.ts';
+import type { Built, CompilerCall } from './driver.ts';
 import type { Exposure } from './harmless-options.ts';
 import { isClangFrontEnd, isGccFrontEnd } from './jobs.ts';
 import { hidesPaths, seesPositions, valuesOf } from './options.ts';
-import { portableJob, preprocessJob } from './preprocess.ts';
-import type { Probed } from './probe.ts';
+import { preprocessJob, remoteInputsOf } from './preprocess.ts';
+import { NAMED_BY_POSITION } from './text/unnamed-types.ts';
 
 /** Symbols that are named after the unit id, and so prove nothing about what else the unit defines. */
 const OF_THE_UNIT = /^__(hip_(cuid|fatbin|gpubin)|fatbinwrap|cuda)|\.(static|intern|anon)\./;
@@ -63,11 +63,16 @@ async function withoutHalfOutputs<T>(files: string[], compile: () => Promise<T>)
   }
 }
 
-export async function compileWhole(call: Call, probed: Probed, jobs: string[][], exposure: Exposure): Promise<Built> {
+export async function compileWhole(
+  call: CompilerCall,
+  reply: DriverReply,
+  jobs: string[][],
+  exposure: Exposure,
+): Promise<Built> {
   const { session } = call;
   const { cwd, env } = session.request;
-  const { world } = session;
-  const { objects, depfiles } = outputsOf(jobs, probed.temporary);
+  const { resolver } = session;
+  const { objects, depfiles } = outputsOf(jobs, reply.temporary);
   const writes = [...objects, ...depfiles].map((file) => under(cwd, file));
   const [object] = writes;
   if (object === undefined || objects.length === 0) throw new Bypass('does not compile');
@@ -75,26 +80,26 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][],
   const readsSource = (job: string[]): boolean =>
     isGccFrontEnd(job)
       ? !job.includes('-fpreprocessed')
-      : isClangFrontEnd(job) && job.at(-2) !== 'ir' && !job.at(-1)?.startsWith(probed.temporary);
+      : isClangFrontEnd(job) && job.at(-2) !== 'ir' && !job.at(-1)?.startsWith(reply.temporary);
   const checks = Promise.allSettled(
-    jobs.filter(readsSource).map((job) => preprocessJob(session, job, probed.env, { name: 'preprocess', clang })),
+    jobs.filter(readsSource).map((job) => preprocessJob(session, job, reply.env, { name: 'preprocess', clang })),
   );
   // A farm must be told what the compile reads. An unknown option may make both runs write one file, and the compile's must stay.
   if (usesFarm(session.settings) || exposure === 'unknown') await checks;
-  const portable = {
-    ...portableJob(jobs.flat(), session.facts),
+  const remoteInputs = {
+    ...remoteInputsOf(jobs.flat(), session.facts),
     programs: jobs.map(([name = '']) => name),
-    rehearsals: [[call.argv[0] ?? '', '--version']],
+    discoveryCommands: [[call.argv[0] ?? '', '--version']],
   };
   const args = jobs.flat();
   // clang's precompiled header holds the size and time of each input, and is refused when one differs.
   const checksTimes =
     args.includes('-include-pch') || (args.includes('-emit-pch') && !args.includes('-fno-pch-timestamp'));
   const step: Step = {
-    ...{ name: 'compile', argv: call.argv, env, writes, mayFail: true, searchesHeaders: !clang, portable },
-    explainsWrappers: probed.predicts,
-    review(_file, _run, facts) {
-      if (checksTimes) noteStamps(world, facts, valuesOf(args, '-include-pch'));
+    ...{ name: 'compile', argv: call.argv, env, writes, mayFail: true, searchesHeaders: !clang, remoteInputs },
+    explainsWrappers: reply.predicts,
+    inspectOutputs(_file, _run, facts) {
+      if (checksTimes) noteStamps(resolver, facts, valuesOf(args, '-include-pch'));
       return { notes: undefined };
     },
   };
@@ -106,10 +111,10 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][],
     throw new Bypass('the compile failed', asText(stderr).slice(0, 300));
   if (status !== 0) return { ...ended, outputs: [] };
   if (!writes.every((file) => fs.existsSync(file))) {
-    session.unstable = 'unfamiliar plan';
+    session.uncacheableReason = 'unfamiliar plan';
     return { ...ended, outputs: [] };
   }
-  if (passes.some((pass) => pass.status === 'rejected')) session.unstable = 'cannot be preprocessed';
+  if (passes.some((pass) => pass.status === 'rejected')) session.uncacheableReason = 'cannot be preprocessed';
 
   // A path can be searched for in a plain object, but not in bitcode, compressed data or a fat binary.
   const packed =
@@ -120,15 +125,14 @@ export async function compileWhole(call: Call, probed: Probed, jobs: string[][],
   const named =
     passes.some((pass) => pass.status === 'fulfilled' && pass.value.notes.extra) ||
     fileHolds(object, NAMED_BY_POSITION);
-  for (const [name, folder] of world.roots.list) {
+  for (const [name, folder] of resolver.roots.list) {
     const found = objects.some((file) => fileHolds(under(cwd, file), [folder]));
-    if (found || named || exposure === 'unknown' || (packed && positional)) world.note(session.facts, 'root', name);
+    if (found || named || exposure === 'unknown' || (packed && positional)) resolver.note(session.facts, 'root', name);
   }
   const outputs = writes.map(
     (path, at): Output => ({ path, content: at < objects.length ? artifactOf(path) : fs.readFileSync(path) }),
   );
-  const hasUnitId =
-    args.some((arg) => arg.startsWith('-cuid=')) && !probed.args.some((arg) => arg.startsWith('-cuid='));
+  const hasUnitId = args.some((arg) => arg.startsWith('-cuid=')) && !reply.args.some((arg) => arg.startsWith('-cuid='));
   return {
     ...ended,
     outputs,

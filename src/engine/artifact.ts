@@ -2,9 +2,9 @@
 import fs from 'node:fs';
 import { type Digest, isDigest } from '../base/digest.ts';
 import { statOf, temporaryBeside } from '../base/files.ts';
+import { digestOfFile } from '../inputs/content-id.ts';
 import type { Store } from '../store/store.ts';
-import { digestOfFile } from '../toolchain/content-id.ts';
-import { Bypass, Redo } from './bypass.ts';
+import { Bypass, Restart } from './bypass.ts';
 
 export interface Artifact {
   digest: Digest;
@@ -32,7 +32,7 @@ export async function copyOut(store: Store, artifact: Artifact, target: string):
   if (artifact.file) return fs.promises.copyFile(artifact.file, target, fs.constants.COPYFILE_FICLONE);
   const descriptor = fs.openSync(target, 'wx');
   try {
-    if (!(await store.read(artifact.digest, (piece) => fs.writeFileSync(descriptor, piece)))) throw new Redo(false);
+    if (!(await store.read(artifact.digest, (piece) => fs.writeFileSync(descriptor, piece)))) throw new Restart(false);
   } finally {
     fs.closeSync(descriptor);
   }

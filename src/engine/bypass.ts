@@ -19,13 +19,13 @@ export function bypassIfCutShort({ status, stderr }: { status: number; stderr: s
 }
 
 /**
- * Starts a request's steps again; those already stored cost nothing. `exact` asks for results
+ * Starts a request's steps again; those already stored cost nothing. `requireSameLines` asks for results
  * made from these very line numbers and paths, as is needed once a step has something to say.
  */
-export class Redo extends Error {
+export class Restart extends Error {
   override readonly name = 'Redo';
 
-  constructor(readonly exact: boolean) {
-    super(exact ? 'messages need exact positions' : 'a stored file is missing or damaged');
+  constructor(readonly requireSameLines: boolean) {
+    super(requireSameLines ? 'messages need exact positions' : 'a stored file is missing or damaged');
   }
 }

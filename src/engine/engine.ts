@@ -2,17 +2,17 @@
 import { settledOrAborted } from '../base/aborts.ts';
 import type { Digest } from '../base/digest.ts';
 import type { NativeFinder } from '../base/install.ts';
+import { affinityOf, allowedCores, allowedMemory } from '../base/machine.ts';
 import { type Settings, usesFarm } from '../base/settings.ts';
+import type { Dispatcher } from '../farm/dispatch.ts';
+import { FileCache } from '../inputs/file-cache.ts';
+import { Journal } from '../record/journal.ts';
+import { Origins } from '../record/processes.ts';
+import { Redactor } from '../record/redactor.ts';
 import { Counters } from '../store/counters.ts';
 import { appendToLog } from '../store/log.ts';
 import { Store } from '../store/store.ts';
-import type { Dispatcher } from './farm/dispatch.ts';
-import { FileCache } from './file-cache.ts';
 import { History } from './history.ts';
-import { affinityOf, allowedCores, allowedMemory } from './machine.ts';
-import { Journal } from './record/journal.ts';
-import { Origins } from './record/processes.ts';
-import { Censor } from './record/secrets.ts';
 import { Results } from './results.ts';
 import { type Quotas, Scheduler } from './scheduler.ts';
 
@@ -65,7 +65,7 @@ export class Engine {
 
   /** Loaded, with its libraries, only when a request names a build farm. */
   dispatcher(): Promise<Dispatcher> {
-    this.#dispatcher ??= import('./farm/dispatch.ts').then(({ Dispatcher }) => new Dispatcher(this));
+    this.#dispatcher ??= import('../farm/dispatch.ts').then(({ Dispatcher }) => new Dispatcher(this));
     return this.#dispatcher;
   }
 
@@ -97,9 +97,9 @@ export class Engine {
     }
   }
 
-  /** Notes why a call was not cached. Text from a request must already have passed that request's `Censor`. */
+  /** Notes why a call was not cached. Text from a request must already have passed that request's `Redactor`. */
   log(text: string): void {
-    appendToLog(this.store.dir, new Censor(process.env).text(text));
+    appendToLog(this.store.dir, new Redactor(process.env).text(text));
   }
 
   /** Stores what it can. A full or read-only store must not fail a build. */

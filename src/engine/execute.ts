@@ -10,7 +10,7 @@ export async function execute(session: Session, step: Step<unknown>): Promise<Ex
     Object.entries(step.inputs ?? {}).map(async ([name, input]) => [name, await session.fileOf(input)] as const),
   );
   const task = { session, step, inputs, signal };
-  const executed = await (step.portable && usesFarm(settings)
+  const executed = await (step.remoteInputs && usesFarm(settings)
     ? (await engine.dispatcher()).run(task)
     : runLocally(task));
   const { status, cpuMs, tracerMs = 0, peakBytes } = executed.run;

@@ -1,10 +1,10 @@
 // Runs one step on this machine: lays out its folder, waits for the scheduler, and traces it.
 import fs from 'node:fs';
 import path from 'node:path';
+import { type Finished, HERE, runTraced } from '../inputs/trace.ts';
 import { Bypass } from './bypass.ts';
 import type { Session } from './session.ts';
 import type { Step } from './step.ts';
-import { type Finished, HERE, runTraced } from './trace.ts';
 
 export interface Task {
   session: Session;

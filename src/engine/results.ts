@@ -3,14 +3,14 @@
 import { loadSettings } from '../base/config.ts';
 import type { Digest } from '../base/digest.ts';
 import { Lru } from '../base/lru.ts';
+import { type ConditionalInputs, eachFact, type Fact, type Facts, type InputResolver } from '../inputs/facts.ts';
+import { UNREADABLE } from '../inputs/file-cache.ts';
 import { addCandidate, type Candidate, digestsIn } from '../store/candidates.ts';
 import type { Asker, SharedCaches } from '../store/remote/shared.ts';
 import type { Local } from '../store/remote/tier.ts';
 import { maySetRemote } from '../store/remote/variables.ts';
 import type { Store } from '../store/store.ts';
 import { Bypass } from './bypass.ts';
-import { eachFact, type Fact, type Facts, type Givens, type World } from './facts.ts';
-import { UNREADABLE } from './file-cache.ts';
 
 export interface Found<T> {
   result: T;
@@ -43,7 +43,7 @@ export interface Lookup {
 
 export const newLookup = (): Lookup => ({ rejected: [], lost: false });
 
-type Place = Pick<World, 'env' | 'cwd'>;
+type Place = Pick<InputResolver, 'env' | 'cwd'>;
 
 const REMEMBERED_FACTS = 100_000;
 
@@ -90,15 +90,15 @@ export class Results {
   /** The newest result that `accept` allows and whose facts hold. */
   async find<T>(
     key: Digest,
-    world: World,
-    givens: Givens,
+    resolver: InputResolver,
+    conditionalInputs: ConditionalInputs,
     accept: Accept<T>,
     reach: Reach = 'eager',
     lookup = newLookup(),
   ): Promise<Found<T> | undefined> {
     const holding = async (digest: Digest): Promise<readonly Fact[] | undefined> => {
       const facts = await this.factsOf(digest);
-      if (facts && !(await world.holds(facts, givens))) return void lookup.rejected.push(facts);
+      if (facts && !(await resolver.holds(facts, conditionalInputs))) return void lookup.rejected.push(facts);
       // Until the result turns out to be whole.
       lookup.lost = true;
       lookup.facts = digest;
@@ -107,10 +107,10 @@ export class Results {
     for (const { facts: digest, result, foreign, blobs } of this.#store.readEntry<Candidate<T>[]>(key) ?? []) {
       const facts = await holding(digest);
       // One whose blobs were evicted or never fetched may still be whole in a shared cache.
-      const whole = (): boolean => (blobs ?? []).every((blob) => this.#store.keep(blob));
+      const whole = (): boolean => (blobs ?? []).every((blob) => this.#store.touch(blob));
       if (facts && accepts(accept, result, foreign) && whole()) return { result, facts };
     }
-    const asker = reach === 'local' || 'roots' in givens ? undefined : askerAt(world);
+    const asker = reach === 'local' || 'roots' in conditionalInputs ? undefined : askerAt(resolver);
     if (!asker) return undefined;
     let facts: readonly Fact[] | undefined;
     const holds = async (digest: Digest): Promise<boolean> => {
@@ -143,7 +143,7 @@ export class Results {
       addCandidate(store, key, candidate);
       return candidate.facts;
     }
-    const portable = { ...candidate, blobs: [...digestsIn(result)].filter((digest) => store.keep(digest)) };
+    const portable = { ...candidate, blobs: [...digestsIn(result)].filter((digest) => store.touch(digest)) };
     addCandidate(store, key, portable);
     const asker = askerAt(place);
     if (asker) (await this.#open()).share(asker, key, portable);
@@ -179,7 +179,7 @@ export class Results {
 
   async factsOf(digest: Digest): Promise<readonly Fact[] | undefined> {
     const known = this.#parsed.get(digest);
-    if (known) return this.#store.keep(digest) ? known : undefined;
+    if (known) return this.#store.touch(digest) ? known : undefined;
     const bytes = await this.#store.readBytes(digest);
     const facts = bytes && parseFacts(bytes);
     return facts && this.#parsed.set(digest, facts, facts.length);

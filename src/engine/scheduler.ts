@@ -3,10 +3,11 @@
 // A job waits until its quota has a core free, its expected memory fits and its request has a slot. While
 // jobs run their real memory is watched; if together they outgrow the budget or a quota, the youngest is
 // stopped and waits again, now with a better estimate. A job always runs when nothing else does.
-import type { Slots } from './jobserver.ts';
-import { residentBytes } from './machine.ts';
 
-export interface Budget {
+import { residentBytes } from '../base/machine.ts';
+import type { Slots } from './jobserver.ts';
+
+export interface MachineBudget {
   jobs: number;
   memory: number;
 }
@@ -39,7 +40,7 @@ export interface Job {
 }
 
 /** `signal` stops this attempt. `watch` names the process group whose memory counts. */
-export type Work<T> = (signal: AbortSignal, watch: (group: number) => void) => Promise<T>;
+export type JobWork<T> = (signal: AbortSignal, watch: (group: number) => void) => Promise<T>;
 
 interface Running {
   job: Job;
@@ -69,7 +70,7 @@ export class Scheduler {
   onMadeRoom: () => void = () => {};
 
   constructor(
-    readonly budget: Budget,
+    readonly budget: MachineBudget,
     private readonly measure = residentBytes,
   ) {}
 
@@ -78,7 +79,7 @@ export class Scheduler {
     return this.#running.length + this.#waiting.length < Math.max(1, Math.floor(cores * 0.75));
   }
 
-  async run<T>(job: Job, work: Work<T>): Promise<T> {
+  async run<T>(job: Job, work: JobWork<T>): Promise<T> {
     for (;;) {
       const running = await this.#admission(job);
       const stop = (): void => running.stopper.abort(job.signal.reason);

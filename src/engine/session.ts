@@ -4,19 +4,19 @@ import { stopperAfter } from '../base/aborts.ts';
 import { type Digest, digestOf, digestOfRecord } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import type { Settings } from '../base/settings.ts';
+import { type ConditionalInputs, type Facts, factsFrom, type InputResolver, mergeFacts } from '../inputs/facts.ts';
+import { INPUT_CHANGED } from '../inputs/observe.ts';
+import type { Recorder } from '../record/recorder.ts';
 import { type Artifact, copyOut, stored } from './artifact.ts';
-import { Bypass, Redo } from './bypass.ts';
+import { Bypass, Restart } from './bypass.ts';
 import type { Engine } from './engine.ts';
 import { examine } from './examine.ts';
 import { execute } from './execute.ts';
-import { type Facts, factsFrom, type Givens, mergeFacts, type World } from './facts.ts';
 import { jobserverPipe, Slots } from './jobserver.ts';
-import { INPUT_CHANGED } from './observe.ts';
-import type { Recorder } from './record/recorder.ts';
 import { newLookup } from './results.ts';
 import { Scratch } from './scratch.ts';
 import { makesOnly, type Step, type StepRecord, type StepResult } from './step.ts';
-import { givensOf, keyOf, recordOf } from './step-key.ts';
+import { conditionalInputsOf, keyOf, recordOf } from './step-key.ts';
 
 export interface Request {
   argv: string[];
@@ -36,32 +36,32 @@ export interface Context {
   engine: Engine;
   request: Request;
   settings: Settings;
-  world: World;
+  resolver: InputResolver;
   /** Names the work in the history of times and memory. */
   unit: string;
   /** The part of every key that comes from the settings. */
   salt: unknown;
-  givens: Givens;
+  conditionalInputs: ConditionalInputs;
 }
 
 export class Session implements Context {
   readonly engine: Engine;
   readonly request: Request;
   readonly settings: Settings;
-  readonly world: World;
+  readonly resolver: InputResolver;
   readonly unit: string;
   readonly salt: unknown;
-  readonly givens: Givens;
+  readonly conditionalInputs: ConditionalInputs;
   readonly scratch: Scratch;
   readonly slots: Slots;
   readonly signal: AbortSignal;
   /** Everything that the steps so far depend on. */
   readonly facts: Facts = new Map();
   /** Why the request's result must not be stored as a whole: the reason of a result that it uses, or the driver's. */
-  unstable: string | undefined;
+  uncacheableReason: string | undefined;
   readonly tally = { ran: 0, reused: 0 };
   /** Reject stored results whose line numbers come from another version of the source. */
-  exact = false;
+  requireSameLines = false;
   readonly #stopper: AbortController;
   readonly #pending = new Set<Promise<unknown>>();
   readonly #made = new Map<Digest, Promise<string>>();
@@ -71,8 +71,8 @@ export class Session implements Context {
     context: Context,
     private readonly ranKeys = new Set<Digest>(),
   ) {
-    ({ engine: this.engine, request: this.request, settings: this.settings, world: this.world } = context);
-    ({ unit: this.unit, salt: this.salt, givens: this.givens } = context);
+    ({ engine: this.engine, request: this.request, settings: this.settings, resolver: this.resolver } = context);
+    ({ unit: this.unit, salt: this.salt, conditionalInputs: this.conditionalInputs } = context);
     const { env, cwd, pid, signal } = this.request;
     this.scratch = new Scratch(env, cwd);
     this.slots = new Slots(this.settings.jobserver ? jobserverPipe(env.MAKEFLAGS ?? '', pid) : undefined);
@@ -82,11 +82,11 @@ export class Session implements Context {
 
   /** Runs a step, or finds its result. The request comes to depend on all that the step depends on. */
   async run<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
-    return this.adopt(await this.aside(step));
+    return this.addDependency(await this.runSpeculative(step));
   }
 
   /** Like `run`, for a step whose result may go unused. */
-  aside<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
+  runSpeculative<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
     const { key } = step;
     const make = (): Promise<StepResult<Notes>> => this.#make(step);
     const find = async (): Promise<StepResult<Notes> | undefined> => {
@@ -99,10 +99,10 @@ export class Session implements Context {
     return result;
   }
 
-  adopt<Notes>(result: StepResult<Notes>): StepResult<Notes> {
+  addDependency<Notes>(result: StepResult<Notes>): StepResult<Notes> {
     const shared = new Map([...result.facts].filter(([name]) => !name.startsWith('given:')));
-    if (!mergeFacts(this.facts, shared)) this.unstable ??= INPUT_CHANGED;
-    this.unstable ??= result.unstable;
+    if (!mergeFacts(this.facts, shared)) this.uncacheableReason ??= INPUT_CHANGED;
+    this.uncacheableReason ??= result.uncacheableReason;
     this.request.recorder?.steps.used(result);
     return result;
   }
@@ -111,32 +111,39 @@ export class Session implements Context {
   async find<Notes>(step: Step<Notes>): Promise<StepResult<Notes> | undefined> {
     const { key } = step;
     if (!key) return undefined;
-    const { engine, world, settings, request } = this;
-    const [record, givens, lookup] = [recordOf(this, step, key), givensOf(this, step), newLookup()];
+    const { engine, resolver, settings, request } = this;
+    const [record, conditionalInputs, lookup] = [
+      recordOf(this, step, key),
+      conditionalInputsOf(this, step),
+      newLookup(),
+    ];
     const search = {
       step,
       key: digestOfRecord(record),
       record,
-      world,
-      givens,
+      resolver,
+      conditionalInputs,
       lookup,
       at: Date.now(),
-      misplaced: false,
+      lineInfoMismatch: false,
     };
     const usable = (result: StepRecord<Notes>, foreign: boolean): boolean => {
       if (foreign && !makesOnly(result, step.outputs ?? [])) return false;
-      search.misplaced = result.positions !== key.positions && (result.positional || this.exact);
-      return !search.misplaced && Object.values(result.outputs).every(({ digest }) => engine.store.keep(digest));
+      search.lineInfoMismatch = result.positions !== key.positions && (result.positional || this.requireSameLines);
+      return (
+        !search.lineInfoMismatch && Object.values(result.outputs).every(({ digest }) => engine.store.touch(digest))
+      );
     };
-    const found = !settings.recache && (await engine.results.find(search.key, world, givens, usable, 'lazy', lookup));
+    const found =
+      !settings.recache && (await engine.results.find(search.key, resolver, conditionalInputs, usable, 'lazy', lookup));
     if (!found) return void request.recorder?.steps.missed(search);
     const { result } = found;
-    if (key.shifted && result.positional) throw new Redo(true);
+    if (key.hasStaleLineInfo && result.positional) throw new Restart(true);
     const earlier = !this.ranKeys.has(search.key);
     if (earlier) this.tally.reused += 1;
-    const shifted = Boolean(key.shifted) || result.positions !== key.positions;
+    const hasStaleLineInfo = Boolean(key.hasStaleLineInfo) || result.positions !== key.positions;
     const facts = factsFrom(found.facts);
-    const reused = { ...result, status: 0, facts, shifted, unstable: undefined, reused: earlier };
+    const reused = { ...result, status: 0, facts, hasStaleLineInfo, uncacheableReason: undefined, reused: earlier };
     request.recorder?.steps.found(search, reused);
     return reused;
   }
@@ -144,7 +151,7 @@ export class Session implements Context {
   /** Stores a result as that of `step`, if it may be stored. */
   async save<Notes>(step: Step<Notes>, result: StepResult<Notes>): Promise<void> {
     const { key } = step;
-    if (!key || result.unstable || result.status !== 0 || this.settings.readonly) return;
+    if (!key || result.uncacheableReason || result.status !== 0 || this.settings.readonly) return;
     const { store, results } = this.engine;
     const { facts, stdout, stderr, notes, cpuMs, positions, positional } = result;
     const record: StepRecord<Notes> = { outputs: result.outputs, stdout, stderr, notes, cpuMs, positions, positional };
@@ -154,7 +161,7 @@ export class Session implements Context {
         Object.entries(record.outputs).map(([name, output]) => [name, stored(output)]),
       );
       const own = new Map([...facts].filter(([name]) => !key.covered?.has(name)));
-      await results.save(keyOf(this, step, key), this.world, own, { ...record, outputs }, record.positions);
+      await results.save(keyOf(this, step, key), this.resolver, own, { ...record, outputs }, record.positions);
       this.request.recorder?.steps.saved(step);
     });
   }
@@ -181,7 +188,7 @@ export class Session implements Context {
 
   /** Stops what still runs, and removes the temporary files. */
   async close(): Promise<void> {
-    this.request.recorder?.sawSteps(this.facts, this.unstable);
+    this.request.recorder?.sawSteps(this.facts, this.uncacheableReason);
     this.#stopper.abort(new Bypass('the request ended'));
     await Promise.allSettled([...this.#pending, ...this.#made.values()]);
     this.slots.close();
@@ -198,7 +205,7 @@ export class Session implements Context {
       this.tally.ran += 1;
       this.ranKeys.add(keyOf(this, step, step.key));
     }
-    entry?.made(result, result.status === 0 ? result.unstable : 'the compile failed');
+    entry?.made(result, result.status === 0 ? result.uncacheableReason : 'the compile failed');
     await this.save(step, result);
     return result;
   }

@@ -1,11 +1,11 @@
 // A step's key: one ordered record, used both to hash and to explain a miss.
 import { type Digest, digestOfRecord } from '../base/digest.ts';
+import { processorId } from '../base/machine.ts';
 import type { Settings } from '../base/settings.ts';
+import { displayOf, keyedVariables } from '../inputs/environment.ts';
+import type { ConditionalInputs, InputResolver } from '../inputs/facts.ts';
+import { UNREADABLE } from '../inputs/file-cache.ts';
 import { Bypass } from './bypass.ts';
-import { displayOf, keyedVariables } from './environment.ts';
-import type { Givens, World } from './facts.ts';
-import { UNREADABLE } from './file-cache.ts';
-import { processorId } from './machine.ts';
 import type { Context } from './session.ts';
 import type { Step, StepKey } from './step.ts';
 
@@ -26,7 +26,7 @@ export interface StepKeyRecord {
 }
 
 export function recordOf(
-  { world: { roots }, givens, salt }: Context,
+  { resolver: { roots }, conditionalInputs, salt }: Context,
   step: Step<unknown>,
   key: StepKey,
 ): StepKeyRecord {
@@ -40,15 +40,15 @@ export function recordOf(
     outputs: step.outputs,
     processor: args.some((arg) => arg.endsWith('=native')) ? processorId() : undefined,
     // Debug information names the working folder.
-    folder: key.positional ? givens.folder : undefined,
+    folder: key.positional ? conditionalInputs.folder : undefined,
     salt,
   };
 }
 
 /** The contents of the files in KILN_EXTRA_FILES. */
-export function extraFileContents(world: World, { extra_files }: Settings): string[] {
+export function extraFileContents(resolver: InputResolver, { extra_files }: Settings): string[] {
   return extra_files.map((file) => {
-    const content = world.valueOf('file', world.roots.text.mask(file));
+    const content = resolver.valueOf('file', resolver.roots.text.mask(file));
     if (content === UNREADABLE) throw new Bypass('a file cannot be read', file);
     return content;
   });
@@ -59,6 +59,6 @@ export function keyOf(context: Context, step: Step<unknown>, key: StepKey): Dige
 }
 
 /** The values outside the key that the step's result may turn out to depend on. */
-export function givensOf({ givens, request }: Context, step: Step<unknown>): Givens {
-  return { ...givens, display: displayOf(step.env, request.columns), ...step.key?.givens };
+export function conditionalInputsOf({ conditionalInputs, request }: Context, step: Step<unknown>): ConditionalInputs {
+  return { ...conditionalInputs, display: displayOf(step.env, request.columns), ...step.key?.conditionalInputs };
 }

@@ -1,9 +1,9 @@
 import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import type { RootName } from '../base/roots.ts';
+import type { ConditionalInputs, Facts } from '../inputs/facts.ts';
+import type { Finished } from '../inputs/trace.ts';
 import { type Artifact, isStored } from './artifact.ts';
-import type { Facts, Givens } from './facts.ts';
-import type { Finished } from './trace.ts';
 
 /** One run of one tool. It runs in the request's folder, and its own files are in `HERE`. */
 export interface Step<Notes = undefined> {
@@ -16,7 +16,7 @@ export interface Step<Notes = undefined> {
   /** Names in `HERE`. */
   outputs?: string[];
   /** Other names that the tool may leave in `HERE`. Anything else there is an output that Kiln does not know. */
-  scrap?: string[];
+  ignoredOutputs?: string[];
   /** Outputs that carry source paths in line markers only, so that a path in them binds nothing. */
   marked?: string[];
   /** Absolute paths that the tool writes itself. Such a step is never cached; its request may be. */
@@ -43,25 +43,29 @@ export interface Step<Notes = undefined> {
   /** A failure is returned rather than thrown. */
   mayFail?: boolean;
   /** Set when a build farm may run it. */
-  portable?: Portable;
+  remoteInputs?: RemoteInputs;
   /** The names of the longest chain of steps that wait for this one. */
   before?: string[];
   /** Examines a fresh result. `file` gives the path of a name in `HERE`. */
-  review?(file: (name: string) => string, run: Finished, facts: Facts): Review<Notes> | Promise<Review<Notes>>;
+  inspectOutputs?(
+    file: (name: string) => string,
+    run: Finished,
+    facts: Facts,
+  ): Inspection<Notes> | Promise<Inspection<Notes>>;
 }
 
 /** What a step opens besides its inputs, its program and that program's libraries. A wrong guess there costs time only. */
-export interface Portable {
+export interface RemoteInputs {
   /** What a preprocessor or driver was seen to look at. Its programs and libraries are left out. */
   sources?: Facts | undefined;
   /** Other files that its options name. */
   files?: string[];
   /** Names in `HERE` that its review reads, though they are not outputs. */
-  reviewed?: string[];
+  inspected?: string[];
   /** Other programs that it starts. */
   programs?: string[];
   /** Quick commands that open what it opens. They run on this machine, once for all steps of a kind. */
-  rehearsals?: string[][];
+  discoveryCommands?: string[][];
 }
 
 export interface StepKey {
@@ -72,23 +76,23 @@ export interface StepKey {
   /** With `content`: the inputs exactly, line numbers and paths included. */
   positions?: Digest;
   /** The inputs came from a result made at other positions. */
-  shifted?: boolean;
+  hasStaleLineInfo?: boolean;
   /** Positions are known to reach the output. */
   positional?: boolean;
   /** Facts that `content` already vouches for. */
   covered?: Facts;
   /** Values outside the key, which count only if the review says that they were used. */
-  givens?: Givens;
+  conditionalInputs?: ConditionalInputs;
 }
 
-export interface Review<Notes> {
+export interface Inspection<Notes> {
   /** Kept with the result. */
   notes: Notes;
   positional?: boolean;
   roots?: RootName[];
   uses?: string[];
   /** Why this result must not be stored, if it must not. */
-  unstable?: string | undefined;
+  uncacheableReason?: string | undefined;
 }
 
 /** A step's result as it is stored. */
@@ -107,9 +111,9 @@ export interface StepResult<Notes = undefined> extends StepRecord<Notes> {
   status: number;
   facts: Facts;
   /** Made at other positions: right as code, but not for line numbers in later messages. */
-  shifted: boolean;
+  hasStaleLineInfo: boolean;
   /** Why neither this result nor one that is keyed on its notes may be stored. */
-  unstable?: string | undefined;
+  uncacheableReason?: string | undefined;
   /** An earlier request made it. */
   reused: boolean;
 }

@@ -5,21 +5,21 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { errorMessage, InputError } from '../base/errors.ts';
 import { under } from '../base/files.ts';
+import { acquireLock, processSpace } from '../base/lock.ts';
 import { Roots } from '../base/roots.ts';
 import { temporaryFolder } from '../base/temporary.ts';
-import { processSpace, takeTurn } from '../base/turn.ts';
 import { Bypass } from '../engine/bypass.ts';
-import { World } from '../engine/facts.ts';
 import { extraFileContents } from '../engine/step-key.ts';
+import { InputResolver } from '../inputs/facts.ts';
 import { askForAnswer } from '../server/client.ts';
 import { type Ran, runCommand } from './command.ts';
+import { FileChanges } from './file-changes.ts';
 import { listInputs } from './inputs.ts';
-import { describeJob, type ExecOptions, type Job } from './job.ts';
-import { contentsOf, execKey, execOutline, localProgram, rootsOf } from './key.ts';
+import { describeJob, type ExecJob, type ExecOptions } from './job.ts';
+import { contentsOf, execKey, execKeyBreakdown, localProgram, rootsOf } from './key.ts';
 import type { Ended } from './record.ts';
 import type { Draft, Question } from './serve.ts';
 import { outermost, readTree, type Tree } from './tree.ts';
-import { Watch } from './watch.ts';
 
 export type { ExecOptions };
 
@@ -34,14 +34,14 @@ export interface ExecResult {
 
 interface Keyed {
   key: Digest;
-  watch: Watch;
+  changes: FileChanges;
   /** Reads the inputs again and tells whether they still give this key. */
   holds(): Promise<boolean>;
 }
 
 const NO_SERVER = 'the server is not available';
 
-async function ask({ cwd, options, about }: Job, question: Question | Ended) {
+async function ask({ cwd, options, about }: ExecJob, question: Question | Ended) {
   const reply = await askForAnswer('exec', [JSON.stringify({ ...question, about })], { cwd, signal: options.signal });
   options.signal?.throwIfAborted();
   if (!reply) throw new Bypass(NO_SERVER);
@@ -49,14 +49,14 @@ async function ask({ cwd, options, about }: Job, question: Question | Ended) {
   return reply;
 }
 
-async function inputsOf({ options, spellings }: Job): Promise<string[]> {
+async function inputsOf({ options, spellings }: ExecJob): Promise<string[]> {
   return [...(await listInputs(options.inputs, spellings)), ...localProgram(options.command, spellings)];
 }
 
-async function keyFor(job: Job): Promise<Keyed> {
+async function keyFor(job: ExecJob): Promise<Keyed> {
   const { options, cwd, files, outputs, settings } = job;
   const inputs = await inputsOf(job);
-  const watch = new Watch(cwd, inputs, outputs);
+  const changes = new FileChanges(cwd, inputs, outputs);
   const compute = async (): Promise<Digest> => {
     const tools = await Promise.all(job.tools.map((argv) => ask(job, { ask: 'tool', argv })));
     const parts = {
@@ -66,9 +66,9 @@ async function keyFor(job: Job): Promise<Keyed> {
       tools: tools.map(({ stdout }) => stdout.toString()),
       variables: (options.variables ?? []).map((name) => [name, process.env[name]] as const),
       texts: options.keys ?? [],
-      extraFiles: extraFileContents(new World(files, cwd, process.env, new Roots({})), settings),
+      extraFiles: extraFileContents(new InputResolver(files, cwd, process.env, new Roots({})), settings),
     };
-    job.about.outline = execOutline(
+    job.about.outline = execKeyBreakdown(
       parts,
       rootsOf(job.spellings),
       job.tools.map(([name = '']) => name),
@@ -76,21 +76,21 @@ async function keyFor(job: Job): Promise<Keyed> {
     return execKey(parts, rootsOf(job.spellings));
   };
   const key = await compute();
-  return { key, watch, holds: async () => (await compute()) === key };
+  return { key, changes, holds: async () => (await compute()) === key };
 }
 
-async function run(job: Job): Promise<Ran> {
+async function run(job: ExecJob): Promise<Ran> {
   const { command, signal } = job.options;
   const ran = await runCommand(command, job.cwd, job, signal);
   signal?.throwIfAborted();
   return ran;
 }
 
-async function store(job: Job, { key, watch, holds }: Keyed, { messages }: Ran): Promise<void> {
+async function store(job: ExecJob, { key, changes, holds }: Keyed, { messages }: Ran): Promise<void> {
   if (!messages) throw new Bypass('the command wrote more than 32 MiB of messages');
-  const draft: Draft = { ...watch.collectOutputs(job.spellings), ...messages };
+  const draft: Draft = { ...changes.collectOutputs(job.spellings), ...messages };
   // A pattern that has stopped matching is reported by the name of a file that it matched.
-  watch.checkInputs(await inputsOf(job).catch(() => []));
+  changes.checkInputs(await inputsOf(job).catch(() => []));
   if (!(await holds())) throw new Bypass('an input or a tool changed during the run');
   // It may be larger than a request can be.
   const folder = temporaryFolder(under(job.cwd, os.tmpdir()), 'exec');
@@ -103,7 +103,7 @@ async function store(job: Job, { key, watch, holds }: Keyed, { messages }: Ran):
 }
 
 /** KILN_VERIFY: runs the command over what was restored, and fails if that changes anything. */
-async function verify(job: Job): Promise<ExecResult> {
+async function verify(job: ExecJob): Promise<ExecResult> {
   const read = (): Tree[] => job.outputs.map((output) => readTree(under(job.cwd, output)));
   const restored = read();
   const { status } = await run(job);
@@ -117,7 +117,7 @@ async function verify(job: Job): Promise<ExecResult> {
 }
 
 /** Trouble with the cache never fails a command: it becomes the reason why nothing was stored. */
-async function reasonFrom(job: Job, attempt: () => Promise<void>): Promise<string | undefined> {
+async function reasonFrom(job: ExecJob, attempt: () => Promise<void>): Promise<string | undefined> {
   try {
     await attempt();
     return undefined;
@@ -141,13 +141,13 @@ export async function exec(options: ExecOptions): Promise<ExecResult> {
       const first = await keyFor(job);
       // Of identical calls, the first runs the command and the rest find its result.
       const name = digestOfRecord([process.geteuid?.(), processSpace(), settings.dir, first.key]);
-      const turn = await takeTurn(`exec-${name}`, options.signal);
-      state.release = turn.release;
+      const lock = await acquireLock(`exec-${name}`, options.signal);
+      state.release = lock.release;
       // Inputs may have been edited during a long wait.
-      state.keyed = turn.waited ? await keyFor(job) : first;
+      state.keyed = lock.waited ? await keyFor(job) : first;
       const reply = await ask(job, { ask: 'restore', key: state.keyed.key, outputs: outermost(job.outputs) });
       if (reply.status === 0) state.restored = reply;
-      else state.keyed.watch.noteOutputs();
+      else state.keyed.changes.noteOutputs();
     });
     const { keyed, restored } = state;
     if (restored && settings.verify) return await verify(job);

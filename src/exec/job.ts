@@ -7,7 +7,7 @@ import { statOf } from '../base/files.ts';
 import { findProgram } from '../base/programs.ts';
 import type { Settings } from '../base/settings.ts';
 import { quotedWords } from '../drivers/words.ts';
-import { FileCache } from '../engine/file-cache.ts';
+import { FileCache } from '../inputs/file-cache.ts';
 import { Store } from '../store/store.ts';
 import type { Streams } from './command.ts';
 import { nameOutputs } from './inputs.ts';
@@ -35,7 +35,7 @@ export interface ExecOptions {
   signal?: AbortSignal | undefined;
 }
 
-export interface Job extends Streams {
+export interface ExecJob extends Streams {
   options: ExecOptions;
   cwd: string;
   settings: Settings & { dir: string };
@@ -53,7 +53,7 @@ function toolWords(tool: string, cwd: string): string[] {
   throw new InputError(`--tool ${tool} is not a program on PATH; correct the name or give its path`);
 }
 
-export function describeJob(options: ExecOptions): Job {
+export function describeJob(options: ExecOptions): ExecJob {
   if (!options.command[0]) throw new InputError('there is no command to run; put one after --');
   const folder = options.cwd ?? process.cwd();
   if (!statOf(folder)?.isDirectory()) throw new InputError(`${folder} is not a folder; name one to run the command in`);

@@ -3,9 +3,9 @@ import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { type Environment, isInside, statOf, under } from '../base/files.ts';
 import { Roots } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
-import { ABSENT, type FileCache } from '../engine/file-cache.ts';
-import { type Names, type Outline, outlineOf } from '../engine/record/outline.ts';
-import { Censor } from '../engine/record/secrets.ts';
+import { ABSENT, type FileCache } from '../inputs/file-cache.ts';
+import { breakdownOf, type KeyBreakdown, type Names } from '../record/key-breakdown.ts';
+import { Redactor } from '../record/redactor.ts';
 
 /** Changes whenever a stored result could be read wrongly by this version. */
 const EXEC_VERSION = 1;
@@ -71,7 +71,7 @@ export function execKey(parts: KeyParts, roots: Roots): Digest {
 }
 
 /** What a miss is explained by. `tools` are the names of those in the key. */
-export function execOutline(parts: KeyParts, roots: Roots, tools: readonly string[]): Outline {
+export function execKeyBreakdown(parts: KeyParts, roots: Roots, tools: readonly string[]): KeyBreakdown {
   const { command, ...rest } = keyRecord(parts, roots);
   // The server sees the inputs without roots.
   const record = { ...rest, command: command.map((word) => word.replace(/\0[BW]/gi, '.')) };
@@ -81,5 +81,5 @@ export function execOutline(parts: KeyParts, roots: Roots, tools: readonly strin
     texts: (texts) => [['key', 'text of --key', texts]],
     extraFiles: (contents) => [['key', 'content of KILN_EXTRA_FILES', contents]],
   };
-  return outlineOf(record, names, new Censor(process.env));
+  return breakdownOf(record, names, new Redactor(process.env));
 }

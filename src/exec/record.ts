@@ -5,9 +5,9 @@ import type { Digest } from '../base/digest.ts';
 import { Lru } from '../base/lru.ts';
 import type { Compiled } from '../drivers/compile.ts';
 import type { Engine } from '../engine/engine.ts';
-import type { Outline } from '../engine/record/outline.ts';
-import { Recorder } from '../engine/record/recorder.ts';
 import type { Request } from '../engine/session.ts';
+import type { KeyBreakdown } from '../record/key-breakdown.ts';
+import { Recorder } from '../record/recorder.ts';
 import { type Question, serveExec, surroundings } from './serve.ts';
 
 /** Goes with the questions `restore`, `save` and `ran`. */
@@ -16,7 +16,7 @@ export interface About {
   id: string;
   command: readonly string[];
   outputs: readonly string[];
-  outline?: Outline | undefined;
+  outline?: KeyBreakdown | undefined;
 }
 
 /** The last question of a call whose command ran. */

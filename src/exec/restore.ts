@@ -110,7 +110,7 @@ export async function restoreOutputs(store: Store, placements: Placement[], sign
     for (const { target, tree } of inPlace) {
       for (const entry of tree) {
         fs.lutimesSync(target + entry.name, now, now);
-        if (entry.kind === 'file') store.keep(entry.digest);
+        if (entry.kind === 'file') store.touch(entry.digest);
       }
     }
     replaced = staged.flatMap(([temporary, target]) => swap(temporary, target, journal) ?? []);

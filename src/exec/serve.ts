@@ -8,9 +8,9 @@ import { asBytes, Roots } from '../base/roots.ts';
 import type { Compiled } from '../drivers/compile.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
-import { type Facts, World } from '../engine/facts.ts';
-import { Censor } from '../engine/record/secrets.ts';
 import type { Request } from '../engine/session.ts';
+import { type Facts, InputResolver } from '../inputs/facts.ts';
+import { Redactor } from '../record/redactor.ts';
 import { rootsOf, spellingsOf } from './key.ts';
 import { restoreOutputs, wouldRemoveFiles } from './restore.ts';
 import { identifyTool } from './tools.ts';
@@ -57,15 +57,15 @@ export function surroundings(engine: Engine, { cwd, env }: Request) {
   return {
     spellings,
     // Without roots, so that a leftover counts by its exact content.
-    world: new World(engine.files, cwd, env, new Roots({})),
-    givens: { folder: digestOfRecord(spellings) },
+    resolver: new InputResolver(engine.files, cwd, env, new Roots({})),
+    conditionalInputs: { folder: digestOfRecord(spellings) },
   };
 }
 
 async function restore(engine: Engine, request: Request, key: Digest, outputs: string[]): Promise<Compiled> {
-  const { world, givens, spellings } = surroundings(engine, request);
+  const { resolver, conditionalInputs, spellings } = surroundings(engine, request);
   const fits = ({ trees }: StoredRun): boolean => trees.length === outputs.length && trees.every(staysInside);
-  const found = await engine.results.find(key, world, givens, fits, 'eager', request.recorder?.lookup);
+  const found = await engine.results.find(key, resolver, conditionalInputs, fits, 'eager', request.recorder?.lookup);
   if (!found) return answer(1);
   const { trees, stdout, stderr } = found.result;
   const texts = await Promise.all([stdout, stderr].map(({ digest }) => engine.store.readBytes(digest)));
@@ -88,9 +88,9 @@ async function restore(engine: Engine, request: Request, key: Digest, outputs: s
 
 async function save(engine: Engine, request: Request, key: Digest, outputs: string[], draft: Draft): Promise<void> {
   const { store } = engine;
-  const { world, givens, spellings } = surroundings(engine, request);
+  const { resolver, conditionalInputs, spellings } = surroundings(engine, request);
   const facts: Facts = new Map();
-  const bindToFolder = (): void => world.note(facts, 'given', 'folder', givens);
+  const bindToFolder = (): void => resolver.note(facts, 'given', 'folder', conditionalInputs);
   const keep = async (text: string): Promise<Message> => {
     // Text that has NULs of its own cannot hold placeholders.
     const masked = !text.includes('\0');
@@ -102,13 +102,13 @@ async function save(engine: Engine, request: Request, key: Digest, outputs: stri
   // The command may have skipped a leftover as up to date, or may know nothing of it. Either way
   // the result is right only where the same file is waiting.
   engine.files.newRound();
-  for (const name of draft.leftovers) for (const kind of ['file', 'link'] as const) world.note(facts, kind, name);
+  for (const name of draft.leftovers) for (const kind of ['file', 'link'] as const) resolver.note(facts, kind, name);
   for (const [at, tree] of draft.trees.entries()) {
     const root = under(request.cwd, outputs[at] ?? '');
     for (const entry of tree) if (entry.kind === 'file') await store.putFile(entry.digest, root + entry.name);
   }
   const run: StoredRun = { trees: draft.trees, stdout: await keep(draft.stdout), stderr: await keep(draft.stderr) };
-  const factsBlob = await engine.results.save(key, world, facts, run);
+  const factsBlob = await engine.results.save(key, resolver, facts, run);
   request.recorder?.stored(factsBlob);
 }
 
@@ -133,7 +133,7 @@ export async function serveExec(engine: Engine, request: Request): Promise<Compi
     }
     return restored;
   } catch (error) {
-    engine.log(new Censor(request.env).call(['exec', ...request.argv], errorMessage(error)));
+    engine.log(new Redactor(request.env).call(['exec', ...request.argv], errorMessage(error)));
     return answer(1, '', asBytes(errorMessage(error)));
   }
 }

@@ -7,43 +7,43 @@ import { driverFor } from '../drivers/choose.ts';
 import { fingerprintOf } from '../drivers/fingerprint.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
-import { keyedVariables } from '../engine/environment.ts';
-import { eachFact, type Facts, World } from '../engine/facts.ts';
 import type { Request, Session } from '../engine/session.ts';
 import { KEY_VERSION } from '../engine/step-key.ts';
+import { keyedVariables } from '../inputs/environment.ts';
+import { eachFact, type Facts, InputResolver } from '../inputs/facts.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 import { rootsOf, spellingsOf } from './key.ts';
 
 /** What the sample compile depended on apart from the sample, as seen without roots. */
 function lastingFacts(
-  { facts, world: traced, givens, unstable }: Session,
+  { facts, resolver: traced, conditionalInputs, uncacheableReason }: Session,
   sample: string,
-  world: World,
+  resolver: InputResolver,
 ): Facts | undefined {
   const lasting: Facts = new Map();
   const kept = traced.inThisEnvironment(eachFact(facts)).filter(([kind, subject]) => {
     if (kind === 'root' || kind === 'given' || kind === 'copies') return false;
     const isPath = kind !== 'env' && kind !== 'environment' && kind !== 'which';
     if (isPath && isInside(sample, traced.locate(subject))) return false;
-    world.note(lasting, kind, traced.roots.text.expand(subject));
+    resolver.note(lasting, kind, traced.roots.text.expand(subject));
     return true;
   });
-  return unstable || traced.firstChange(kept, givens) ? undefined : lasting;
+  return uncacheableReason || traced.firstChange(kept, conditionalInputs) ? undefined : lasting;
 }
 
 /** Taking a fingerprint costs a compile, so it is kept for as long as that compile's facts hold. */
 function rememberedFingerprint(engine: Engine, request: Request, settings: Settings, argv: string[]): Promise<Digest> {
   const { env, cwd, signal } = request;
   const [compiler = '', ...options] = argv;
-  const world = new World(engine.files, cwd, env, new Roots({}));
-  const variables = keyedVariables(env, world.roots, true);
+  const resolver = new InputResolver(engine.files, cwd, env, new Roots({}));
+  const variables = keyedVariables(env, resolver.roots, true);
   const key = digestOfRecord(['fingerprint', KEY_VERSION, argv, variables, options.length > 0 && cwd]);
   const find = async (): Promise<Digest | undefined> =>
-    settings.recache ? undefined : (await engine.results.find<Digest>(key, world, {}, () => true, 'local'))?.result;
+    settings.recache ? undefined : (await engine.results.find<Digest>(key, resolver, {}, () => true, 'local'))?.result;
   return engine.once(key, signal, find, async () => {
     const seen: { facts?: Facts | undefined } = {};
     const { fingerprint } = await fingerprintOf(engine, compiler, options, env, cwd, (session, sample) => {
-      seen.facts = lastingFacts(session, sample, world);
+      seen.facts = lastingFacts(session, sample, resolver);
     });
     const { facts } = seen;
     if (facts && !settings.readonly)

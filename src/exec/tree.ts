@@ -4,7 +4,7 @@ import path from 'node:path';
 import { type Digest, isDigest } from '../base/digest.ts';
 import { statOf } from '../base/files.ts';
 import { Bypass } from '../engine/bypass.ts';
-import { digestOfFile } from '../toolchain/content-id.ts';
+import { digestOfFile } from '../inputs/content-id.ts';
 
 /** `name` is empty for the output itself, else it starts with a slash: add it to the output's path. */
 type Entry =

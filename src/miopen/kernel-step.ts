@@ -12,55 +12,57 @@ import type { Compiled, Declined } from '../drivers/compile.ts';
 import { decline } from '../drivers/decline.ts';
 import { exposureOf } from '../drivers/harmless-options.ts';
 import { hidesPaths, uncacheableOption } from '../drivers/options.ts';
-import { Bypass, bypassIfCutShort, Redo } from '../engine/bypass.ts';
+import { Bypass, bypassIfCutShort, Restart } from '../engine/bypass.ts';
 import type { Engine } from '../engine/engine.ts';
-import { keyedVariables } from '../engine/environment.ts';
-import { eachFact, type Facts, World } from '../engine/facts.ts';
-import { extraFileParts, type Names, outlineOf, variableParts } from '../engine/record/outline.ts';
-import { Recorder } from '../engine/record/recorder.ts';
-import { Censor } from '../engine/record/secrets.ts';
 import { type Request, Session } from '../engine/session.ts';
 import { outputOf, type Step } from '../engine/step.ts';
 import { extraFileContents, recordOf } from '../engine/step-key.ts';
-import { type Finished, HERE } from '../engine/trace.ts';
+import { keyedVariables } from '../inputs/environment.ts';
+import { eachFact, type Facts, InputResolver } from '../inputs/facts.ts';
+import { type Finished, HERE } from '../inputs/trace.ts';
+import { breakdownOf, extraFileParts, type Names, variableParts } from '../record/key-breakdown.ts';
+import { Recorder } from '../record/recorder.ts';
+import { Redactor } from '../record/redactor.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 
 const OBJECT = 'kernel.o';
 /** clang-ocl leaves this behind. */
-const SCRAP = [`${OBJECT}.orig.bc`];
+const IGNORED_OUTPUTS = [`${OBJECT}.orig.bc`];
 const CLOCK_MACROS = ['__DATE__', '__TIME__', '__TIMESTAMP__'];
 const NOT_A_SOURCE = /^(\0T|\/usr\/|\/lib)|\.(bc|so[.\d]*)$/;
 
 /** clang asks the C library for the time zone when it expands one of those, however the name was put together. */
 const TIME_ZONE = /^\/etc\/localtime$|^\/usr\/share\/zoneinfo\//;
 
-function readsClock(world: World, argv: string[], { accesses }: Finished, facts: Facts): boolean {
+function readsClock(resolver: InputResolver, argv: string[], { accesses }: Finished, facts: Facts): boolean {
   if (accesses.some(({ path }) => TIME_ZONE.test(path))) return true;
   const sources = [...eachFact(facts)].filter(([kind, subject]) => kind === 'file' && !NOT_A_SOURCE.test(subject));
   return CLOCK_MACROS.some(
     (macro) =>
       argv.some((arg) => arg.includes(macro)) ||
-      sources.some(([, subject, value]) => !value.endsWith('x') && world.files.holds(world.locate(subject), macro)),
+      sources.some(
+        ([, subject, value]) => !value.endsWith('x') && resolver.files.holds(resolver.locate(subject), macro),
+      ),
   );
 }
 
-function stepFor({ request, world }: Session): Step {
+function stepFor({ request, resolver }: Session): Step {
   const { argv, env } = request;
-  const source = world.valueOf('file', argv.at(-1) ?? '');
+  const source = resolver.valueOf('file', argv.at(-1) ?? '');
   return {
     name: 'kernel',
     argv: [...argv, '-o', `${HERE}/${OBJECT}`],
     env,
     outputs: [OBJECT],
-    scrap: SCRAP,
+    ignoredOutputs: IGNORED_OUTPUTS,
     quiet: true,
     mayFail: true,
     // The driver runs inside the step, so its variables count too.
-    key: { content: [source, keyedVariables(env, world.roots, true)] },
-    review: (_file, run, facts) => ({
+    key: { content: [source, keyedVariables(env, resolver.roots, true)] },
+    inspectOutputs: (_file, run, facts) => ({
       notes: undefined,
       roots: hidesPaths(argv) || exposureOf(argv.slice(1)) === 'unknown' ? ['B', 'T'] : [],
-      unstable: readsClock(world, argv, run, facts) ? 'uses the date or time' : undefined,
+      uncacheableReason: readsClock(resolver, argv, run, facts) ? 'uses the date or time' : undefined,
     }),
   };
 }
@@ -73,10 +75,10 @@ function openSession(engine: Engine, request: Request): Session {
   const refused = uncacheableOption(argv);
   if (refused) throw new Bypass(...refused);
   engine.files.newRound();
-  const world = new World(engine.files, cwd, env, new Roots({ B: cwd, T: compiler.root }));
-  const salt = extraFileContents(world, settings);
-  const givens = { folder: digestOfRecord(cwd) };
-  return new Session({ engine, request, settings, world, unit: `miopen ${argv.at(-1)}`, salt, givens });
+  const resolver = new InputResolver(engine.files, cwd, env, new Roots({ B: cwd, T: compiler.root }));
+  const salt = extraFileContents(resolver, settings);
+  const conditionalInputs = { folder: digestOfRecord(cwd) };
+  return new Session({ engine, request, settings, resolver, unit: `miopen ${argv.at(-1)}`, salt, conditionalInputs });
 }
 
 /** The step's key is the call's. A source is compiled with many lists of options, and each is a kernel of its own. */
@@ -95,7 +97,7 @@ function identify(session: Session, step: Step): void {
   recorder.identify({
     context: session,
     key: digestOfRecord(record),
-    outline: () => outlineOf(record, names, new Censor(env)),
+    outline: () => breakdownOf(record, names, new Redactor(env)),
     family: () => session.unit,
   });
 }
@@ -114,7 +116,7 @@ async function compile(session: Session): Promise<Compiled> {
   const object = outputOf(result, OBJECT);
   const code = object.file ? fs.readFileSync(object.file) : await engine.store.readBytes(object.digest);
   // Reading has removed the damaged blob, so this time the step runs.
-  if (!code) throw new Redo(false);
+  if (!code) throw new Restart(false);
   const hit = result.reused;
   if (hit && settings.verify) {
     const fresh = await session.run({ ...step, key: undefined });
@@ -125,7 +127,7 @@ async function compile(session: Session): Promise<Compiled> {
     }
   }
   if (!hit && !settings.readonly) await engine.tryStoring(() => engine.history.save(session.unit));
-  if (session.unstable) engine.counters.add(`not stored: ${session.unstable}`);
+  if (session.uncacheableReason) engine.counters.add(`not stored: ${session.uncacheableReason}`);
   engine.counters.add(hit ? 'hits' : 'misses');
   return { status: 0, stdout: code.toString('latin1'), stderr: '' };
 }
@@ -136,7 +138,7 @@ async function attempt(engine: Engine, request: Request, retries: number): Promi
     session = openSession(engine, request);
     return await compile(session);
   } catch (error) {
-    const again = error instanceof Redo && retries > 0 && !request.signal.aborted;
+    const again = error instanceof Restart && retries > 0 && !request.signal.aborted;
     return again ? await attempt(engine, request, retries - 1) : decline(engine, request, error);
   } finally {
     await session?.close();

@@ -1,7 +1,7 @@
 // Warns of another compiler cache that started Kiln. It takes `kiln` for the compiler, so it does not notice
 // when the real compiler changes, and its hits never reach Kiln.
 import * as v from 'valibot';
-import type { RecordedCall } from '../engine/record/format.ts';
+import type { RecordedCall } from '../record/format.ts';
 
 const BEHIND_A_CACHE = v.object({ cacheInFront: v.string() });
 

@@ -6,7 +6,7 @@ import { escapeRegExp } from '../base/patterns.ts';
 import { shellWord } from '../build/export/make.ts';
 import { exposureOf } from '../drivers/harmless-options.ts';
 import { hidesPaths } from '../drivers/options.ts';
-import type { Cause, RecordedCall } from '../engine/record/format.ts';
+import type { Cause, RecordedCall } from '../record/format.ts';
 import type { Treatment } from './cures.ts';
 
 /** `detail` keeps causes with different treatments in different groups of a report. */

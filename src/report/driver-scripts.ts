@@ -1,8 +1,8 @@
 // Finds driver scripts: processes that ran a build tool and also compiled or linked by themselves.
 // One that is still running does not count: it may be a test harness, an editor or a notebook, with many builds behind it.
 import * as v from 'valibot';
-import type { Origin, RecordedCall } from '../engine/record/format.ts';
-import { type Ancestry, isRunning } from '../engine/record/processes.ts';
+import type { Origin, RecordedCall } from '../record/format.ts';
+import { type Ancestry, isRunning } from '../record/processes.ts';
 
 const ANCESTRY = v.object({ ancestors: v.array(v.string()), callers: v.number() });
 

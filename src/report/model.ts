@@ -1,5 +1,5 @@
 // A build's report. `kiln report --json` prints it; the page, the trace and the summary are drawn from it.
-import type { RecordedCall, Where } from '../engine/record/format.ts';
+import type { RecordedCall, Where } from '../record/format.ts';
 import type { Explained } from './wording.ts';
 
 export interface ReportCall extends Pick<RecordedCall, 'kind' | 'outcome' | 'outputs'> {

@@ -1,8 +1,8 @@
 // Reads the journal back. A record that is damaged, cut short or of another shape is passed over.
 import * as v from 'valibot';
 import { listIfPresent, readIfPresent, statOf } from '../base/files.ts';
-import { recordsFolder, unframe } from '../engine/record/folder.ts';
-import { CALL, type RecordedCall } from '../engine/record/format.ts';
+import { recordsFolder, unframe } from '../record/folder.ts';
+import { CALL, type RecordedCall } from '../record/format.ts';
 import { withCheckoutCures } from './checkout-cures.ts';
 
 /** Far above any file that a server writes. */

@@ -1,7 +1,7 @@
 // Which calls belong together as one build.
 import path from 'node:path';
 import { isInside } from '../base/files.ts';
-import type { RecordedCall } from '../engine/record/format.ts';
+import type { RecordedCall } from '../record/format.ts';
 import { ancestryOf, driversOf } from './driver-scripts.ts';
 
 /** Calls with no build tool above them are one build while they follow each other this closely. */

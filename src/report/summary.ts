@@ -1,5 +1,5 @@
 // Turns the records of a build into its report.
-import type { RecordedCall, RecordedStep } from '../engine/record/format.ts';
+import type { RecordedCall, RecordedStep } from '../record/format.ts';
 import { remedyFor } from './cures.ts';
 import { type CauseGroup, costOf, type Report, type ReportCall, type ReportStep, type Share } from './model.ts';
 import { endOf } from './spans.ts';

@@ -1,5 +1,5 @@
 // Steps in Chrome's trace event format, which Perfetto opens.
-import type { Where } from '../engine/record/format.ts';
+import type { Where } from '../record/format.ts';
 import type { Report } from './model.ts';
 import { rowsOf, type Timed } from './timeline.ts';
 

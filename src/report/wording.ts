@@ -1,6 +1,6 @@
 // Causes in words.
 import { isInside } from '../base/files.ts';
-import type { Cause } from '../engine/record/format.ts';
+import type { Cause } from '../record/format.ts';
 import { OF_MISSES, remedyFor, type Treatment } from './cures.ts';
 
 export interface Explained extends Cause, Treatment {

@@ -6,7 +6,7 @@
 // Reply: frames of a type byte, a little-endian u32 length and that many bytes.
 import { isUtf8 } from 'node:buffer';
 import type { Readable } from 'node:stream';
-import { parseEnvironment } from '../engine/trace.ts';
+import { parseEnvironment } from '../inputs/trace.ts';
 
 /** Requests that the engine answers. */
 export type Work = 'compile' | 'build' | 'exec' | 'kernel';

@@ -16,7 +16,7 @@ import type { Request } from '../engine/session.ts';
 import { serveRecordedExec } from '../exec/record.ts';
 import { compileKernel } from '../miopen/kernel-step.ts';
 import { cleanIfDue } from '../store/upkeep.ts';
-import { plainTurn } from './plain-turn.ts';
+import { admitBypass } from './admit-bypass.ts';
 import { type Command, decodeRequest, FRAME, frame, type Message, readRequest, type Work } from './protocol.ts';
 import { forgetLastSandbox, hasNoPossibleCaller } from './sandbox.ts';
 import { sweep } from './sweep.ts';
@@ -229,7 +229,7 @@ export class Server {
     const outcome = await WORK[command](this.#engine, request);
     // A server in a PID namespace made for one compile is killed before its first tick.
     if (this.#requests === 1) await this.#engine.tryStoring(() => this.#saveRecords());
-    if ('reason' in outcome && command === 'compile') await plainTurn(this.#engine, request, outcome.reason);
+    if ('reason' in outcome && command === 'compile') await admitBypass(this.#engine, request, outcome.reason);
     if ('reason' in outcome)
       return Buffer.concat([frame(FRAME.stderr, asBytes(outcome.warning ?? '')), frame(FRAME.plain)]);
     const { stdout, stderr, status } = outcome;

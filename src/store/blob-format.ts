@@ -2,7 +2,7 @@
 // 1 MiB of content. Pieces keep memory flat and let other requests run between them.
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
-import { setImmediate as breathe } from 'node:timers/promises';
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import type { Digest } from '../base/digest.ts';
 import { loadZstd } from '../base/zstd.ts';
 
@@ -19,7 +19,7 @@ export async function writeBlob(descriptor: number, pieces: Iterable<Uint8Array>
     length.writeUInt32LE(frame.length);
     fs.writeFileSync(descriptor, length);
     fs.writeFileSync(descriptor, frame);
-    if (piece.length === PIECE_BYTES) await breathe();
+    if (piece.length === PIECE_BYTES) await yieldToEventLoop();
   }
 }
 
@@ -52,6 +52,6 @@ export async function readBlob(
   for (;;) {
     const length = nextPiece();
     if (!length) return length === 0 && hash.digest('hex') === digest;
-    if (length === PIECE_BYTES) await breathe();
+    if (length === PIECE_BYTES) await yieldToEventLoop();
   }
 }

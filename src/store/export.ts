@@ -5,7 +5,7 @@ import { errorCode, InputError } from '../base/errors.ts';
 import { listIfPresent, statOf, temporaryBeside } from '../base/files.ts';
 import { MAGIC, rangeOf, recordHead } from './archive.ts';
 import { isPortable, type Portable } from './candidates.ts';
-import { seal } from './seal.ts';
+import { signEntry } from './signature.ts';
 import type { Area, Store } from './store.ts';
 
 export interface Exported {
@@ -53,7 +53,7 @@ async function writeRecords(store: Store, target: number, since: number, teamKey
     const blobs = [candidate.facts, ...candidate.blobs];
     for (const digest of blobs) if (!copied.has(digest) && (await copyBlob(store, digest, target))) copied.add(digest);
     if (!blobs.every((digest) => copied.has(digest))) continue;
-    const line = Buffer.from(seal(key, candidate, teamKey));
+    const line = Buffer.from(signEntry(key, candidate, teamKey));
     fs.writeFileSync(target, Buffer.concat([recordHead('r', key, line.length), line]));
     results += 1;
   }

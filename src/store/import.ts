@@ -5,7 +5,7 @@ import { errorCode, InputError } from '../base/errors.ts';
 import { statOf } from '../base/files.ts';
 import { type ArchiveRecord, damageAt, recordsOf } from './archive.ts';
 import { addCandidate, type Portable } from './candidates.ts';
-import { unseal } from './seal.ts';
+import { verifyEntry } from './signature.ts';
 import type { Store } from './store.ts';
 
 export interface Imported {
@@ -30,7 +30,7 @@ function openArchive(file: string): number {
 function candidateIn(record: ArchiveRecord, file: string, teamKey?: string): Portable | 'unsigned' {
   if (record.length > MAX_RESULT_BYTES) throw damageAt(file, record.offset, 'a result is larger than 16 MiB');
   const line = Buffer.concat(Array.from(record.pieces(), (piece) => Buffer.from(piece))).toString();
-  const candidate = unseal(record.name, line, teamKey);
+  const candidate = verifyEntry(record.name, line, teamKey);
   if (candidate === 'damaged') throw damageAt(file, record.offset, 'a result has the wrong checksum');
   return candidate;
 }

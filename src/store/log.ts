@@ -14,7 +14,7 @@ function logOf(dir: string): string {
 }
 
 /** Removes the user's log if it may hold secrets. Those that came from variables can no longer be recognised. */
-export function discardUncensoredLog(dir: string): void {
+export function discardUnredactedLog(dir: string): void {
   const file = logOf(dir);
   try {
     if (!statOf(file, false)?.isFile()) return;
@@ -27,7 +27,7 @@ export function discardUncensoredLog(dir: string): void {
 
 /** The file is started afresh at 1 MiB. */
 export function appendToLog(dir: string, text: string): void {
-  discardUncensoredLog(dir);
+  discardUnredactedLog(dir);
   const file = logOf(dir);
   const stats = statOf(file);
   const fresh = !stats || stats.size > MAX_BYTES;

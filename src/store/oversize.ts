@@ -1,6 +1,6 @@
 // Finds the results that would not fit even in an empty store. They are the newest files, so eviction
 // in order of last use would remove every other result for them, and then remove them too.
-import { setImmediate as breathe } from 'node:timers/promises';
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import type { Digest } from '../base/digest.ts';
 import { type Candidate, digestsIn, isPortable } from './candidates.ts';
 import type { Store } from './store.ts';
@@ -36,7 +36,7 @@ export async function findOversize(
   const oversize = new Set<StoredFile>();
   const needed = new Set<StoredFile>();
   for (const [at, entry] of files.filter(({ area }) => area === 'entries').entries()) {
-    if (at % ENTRIES_PER_TURN === 0) await breathe();
+    if (at % ENTRIES_PER_TURN === 0) await yieldToEventLoop();
     for (const { digests, required } of resultsIn(store.readEntry(entry.name, false))) {
       const own = [...digests].flatMap((digest) => blobs.get(digest) ?? []);
       const fits = entry.bytes + bytesOf(own) <= room;

@@ -18,10 +18,10 @@ import { Writes } from './writes.ts';
 export type Area = 'blobs' | 'entries';
 
 export const TOUCH_AFTER_MS = 60_000;
-const MAX_PROMISES = 50_000;
+const MAX_LAZY_BLOBS = 50_000;
 const JUST_RECEIVED_BYTES = 8 << 20;
 
-function touch(file: string, { mtimeMs }: fs.Stats, markedAt: number): void {
+function markUsed(file: string, { mtimeMs }: fs.Stats, markedAt: number): void {
   if (Math.abs(Date.now() - mtimeMs) < TOUCH_AFTER_MS && mtimeMs >= markedAt) return;
   try {
     fs.utimesSync(file, new Date(), new Date());
@@ -49,7 +49,7 @@ export class Store {
   /** Every file used since then has a later time. 0 when there is no mark. */
   markedAt: number;
   /** Blobs in a shared cache that count as present, and how to fetch each. */
-  #promised = new Lru<Digest, () => Promise<boolean>>(MAX_PROMISES);
+  #lazyBlobs = new Lru<Digest, () => Promise<boolean>>(MAX_LAZY_BLOBS);
   /** Content that was unpacked to check it, and is about to be read. */
   readonly #justReceived = new Lru<Digest, Uint8Array[]>(JUST_RECEIVED_BYTES);
   readonly writes = new Writes();
@@ -85,7 +85,7 @@ export class Store {
       const content = bytes.toString();
       const text = content.slice(65);
       if (!content.startsWith(`${digestOf(key + text)}\n`)) throw new Error('wrong checksum');
-      if (use) touch(file, stats, this.markedAt);
+      if (use) markUsed(file, stats, this.markedAt);
       return JSON.parse(text) as T;
     } catch {
       discard(file);
@@ -100,27 +100,27 @@ export class Store {
   }
 
   /** Marks a blob as used. False when it is neither there nor promised. */
-  keep(digest: Digest): boolean {
-    return this.holds(digest) || this.#promised.get(digest) !== undefined;
+  touch(digest: Digest): boolean {
+    return this.holds(digest) || this.#lazyBlobs.get(digest) !== undefined;
   }
 
-  /** Like `keep`, for a blob that is on disk. */
+  /** Like `touch`, for a blob that is on disk. */
   holds(digest: Digest): boolean {
     const file = this.fileOf('blobs', digest);
     const stats = statOf(file);
-    if (stats) touch(file, stats, this.markedAt);
+    if (stats) markUsed(file, stats, this.markedAt);
     return stats !== undefined;
   }
 
   /** `fetch` is called if the blob is read before it is here. */
-  promise(digest: Digest, fetch: () => Promise<boolean>): void {
-    this.#promised.set(digest, fetch);
+  registerLazyBlob(digest: Digest, fetch: () => Promise<boolean>): void {
+    this.#lazyBlobs.set(digest, fetch);
   }
 
   /** By default, all of them. */
-  forgetPromises(digests?: readonly Digest[]): void {
-    if (!digests) this.#promised = new Lru(MAX_PROMISES);
-    for (const digest of digests ?? []) this.#promised.delete(digest);
+  forgetLazyBlobs(digests?: readonly Digest[]): void {
+    if (!digests) this.#lazyBlobs = new Lru(MAX_LAZY_BLOBS);
+    for (const digest of digests ?? []) this.#lazyBlobs.delete(digest);
   }
 
   /** A descriptor for a blob as it is stored, which the caller closes. */
@@ -143,7 +143,7 @@ export class Store {
       makeFolder(path.dirname(file));
       fs.renameSync(temporary, file);
       this.added += diskSpace(received.bytes);
-      this.#promised.delete(digest);
+      this.#lazyBlobs.delete(digest);
       if (received.content) this.#justReceived.set(digest, received.content, diskSpace(received.contentBytes + 1));
       return 'stored';
     } catch (error) {
@@ -165,7 +165,7 @@ export class Store {
   /** Streams a blob to `sink`. False when it is missing or damaged. */
   async read(digest: Digest, sink: (piece: Uint8Array) => void, use = true): Promise<boolean> {
     const file = this.fileOf('blobs', digest);
-    const fetch = this.#promised.get(digest);
+    const fetch = this.#lazyBlobs.get(digest);
     if (fetch && !this.holds(digest) && !(await fetch())) return false;
     const content = this.#justReceived.get(digest);
     if (content && use && this.holds(digest)) {
@@ -178,7 +178,7 @@ export class Store {
     try {
       const whole = await readBlob(descriptor, digest, sink);
       if (!whole) discard(file);
-      else if (use) touch(file, fs.fstatSync(descriptor), this.markedAt);
+      else if (use) markUsed(file, fs.fstatSync(descriptor), this.markedAt);
       return whole;
     } finally {
       fs.closeSync(descriptor);

@@ -1,10 +1,10 @@
 // Whole-store jobs: measuring, evicting, checking and emptying.
 import fs from 'node:fs';
-import { setImmediate as breathe } from 'node:timers/promises';
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { isDigest } from '../base/digest.ts';
 import { listIfPresent, readIfPresent, statOf, writeAtomically } from '../base/files.ts';
 import { noteEviction } from './evictions.ts';
-import { discardUncensoredLog } from './log.ts';
+import { discardUnredactedLog } from './log.ts';
 import { bytesOf, findOversize } from './oversize.ts';
 import { type Area, diskSpace, type Store } from './store.ts';
 
@@ -36,7 +36,7 @@ async function* walk(store: Store): AsyncGenerator<StoredFile> {
         const stats = statOf(store.fileOf(area, name));
         if (stats) yield { area, name, bytes: diskSpace(stats.size), usedAt: stats.mtimeMs };
       }
-      await breathe();
+      await yieldToEventLoop();
     }
   }
 }
@@ -70,7 +70,7 @@ async function sweep(folder: string, age: number): Promise<void> {
 
 export async function clean(store: Store, limits: Limits): Promise<{ removed: Usage; kept: Usage }> {
   const startedAt = performance.now();
-  discardUncensoredLog(store.dir);
+  discardUnredactedLog(store.dir);
   await sweep(`${store.root}/tmp`, HOUR_MS);
   // The programs of a version still in use are compiled again in a moment.
   await sweep(`${store.dir}/native`, 30 * 24 * HOUR_MS);
@@ -126,7 +126,7 @@ export async function clear(store: Store): Promise<Usage> {
     count(usage, file);
   }
   await remove(`${store.root}/usage.json`);
-  discardUncensoredLog(store.dir);
+  discardUnredactedLog(store.dir);
   return usage;
 }
 
@@ -157,7 +157,7 @@ function readUsage(store: Store): UsageNote {
  * or a day has gone by. Writers that race can lose an update; the next cleaning corrects it.
  */
 export async function cleanIfDue(store: Store, limits: Limits): Promise<void> {
-  discardUncensoredLog(store.dir);
+  discardUnredactedLog(store.dir);
   if (store.added === 0) return;
   const note = readUsage(store);
   note.bytes += store.added;

@@ -4,14 +4,14 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { asBytes, Roots } from '../../src/base/roots.ts';
 import { formatSize, parseDuration, parseSize } from '../../src/base/units.ts';
-import { leadingIncludes } from '../../src/drivers/clang/snapshot.ts';
+import { leadingIncludes } from '../../src/drivers/clang/pch.ts';
 import { parseJobs } from '../../src/drivers/jobs.ts';
 import { parseNvccPlan } from '../../src/drivers/nvcc/plan.ts';
-import { tokensOf } from '../../src/drivers/tokens.ts';
+import { tokensOf } from '../../src/drivers/text/tokens.ts';
 import { quotedWords, shellWords } from '../../src/drivers/words.ts';
 import { Bypass } from '../../src/engine/bypass.ts';
-import { keyedVariables } from '../../src/engine/environment.ts';
-import { parseReport } from '../../src/engine/trace.ts';
+import { keyedVariables } from '../../src/inputs/environment.ts';
+import { parseReport } from '../../src/inputs/trace.ts';
 import { decodeReply, decodeRequest, encodeRequest, frame } from '../../src/server/protocol.ts';
 
 const from = (...pieces) => fc.array(fc.constantFrom(...pieces), { maxLength: 14 }).map((list) => list.join(''));

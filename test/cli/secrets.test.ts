@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Censor } from '../../src/engine/record/secrets.ts';
+import { Redactor } from '../../src/record/redactor.ts';
 import { filesUnder, Machine } from '../remote/machine.ts';
 
 /** `$` stands for the secret. */
@@ -38,9 +38,9 @@ test.each(FORMS.map((form) => [form]))('%j is hidden as arguments, as a command 
   fc.assert(
     fc.property(secret, (value) => {
       const words = spell(form, value);
-      const hidden = new Censor({}).words(words);
+      const hidden = new Redactor({}).words(words);
       expect([hidden[0], hidden.at(-1), hidden.length]).toEqual(['cc', 'k.c', words.length]);
-      const texts = [quoted(words), JSON.stringify(words)].map((text) => new Censor({}).text(text));
+      const texts = [quoted(words), JSON.stringify(words)].map((text) => new Redactor({}).text(text));
       for (const text of [hidden.join(' '), ...texts]) expect(text).not.toContain('Zq7x');
     }),
   );
@@ -50,29 +50,33 @@ test('a secret is hidden in a message that repeats it, wherever that was cut', (
   fc.assert(
     fc.property(secret, fc.nat(200), (start, cut) => {
       const value = start.padEnd(90, 'y');
-      const fromArguments = new Censor({});
+      const fromArguments = new Redactor({});
       fromArguments.words([`-DTOKEN="${value}"`]);
       const message = `error: '${value}' undeclared`.slice(0, cut);
-      for (const censor of [fromArguments, new Censor({ MY_TOKEN: value }), new Censor({ DB: `x://u:${value}@h` })])
-        expect(censor.text(message)).not.toContain('Zq7x');
-      expect(new Censor({}).text(`at https://me:${value}@host`.slice(0, cut))).not.toContain('Zq7x');
+      for (const redactor of [
+        fromArguments,
+        new Redactor({ MY_TOKEN: value }),
+        new Redactor({ DB: `x://u:${value}@h` }),
+      ])
+        expect(redactor.text(message)).not.toContain('Zq7x');
+      expect(new Redactor({}).text(`at https://me:${value}@host`.slice(0, cut))).not.toContain('Zq7x');
     }),
   );
 });
 
 test('ordinary options and messages are left as they are', () => {
-  const censor = new Censor({ KILN_REMOTE: 'redis://cache.invalid:6379', PWD: '/home/me/work' });
+  const redactor = new Redactor({ KILN_REMOTE: 'redis://cache.invalid:6379', PWD: '/home/me/work' });
   const words = '-DMAX_TOKENS=4096 -DTOKEN_BLOCK=64 -DUSE_AUTH -O2 -lsecret token.c -I/home/me/work/a@b'.split(' ');
-  expect(censor.words(words)).toEqual(words);
+  expect(redactor.words(words)).toEqual(words);
   const message = "token.c:3:1: error: unexpected token: '}' in auth_token::get\nredis://cache.invalid:6379";
-  expect(censor.text(message)).toBe(message);
+  expect(redactor.text(message)).toBe(message);
 });
 
 // On these a recursive scan overflows the stack, and a quadratic one takes minutes.
 test.each(['a=', 'token=', 'token="', '://', '://a:', '-u ', '--token ', 'a', '\\', '"', 'key '])(
   'an argument of 100,000 times %j is scanned',
   (piece) => {
-    const [hidden] = new Censor({ A_TOKEN: 'a'.repeat(5000) }).words([`${piece.repeat(100_000)} -DTOKEN=Zq7x`]);
+    const [hidden] = new Redactor({ A_TOKEN: 'a'.repeat(5000) }).words([`${piece.repeat(100_000)} -DTOKEN=Zq7x`]);
     expect(hidden.slice(-20)).toMatch(/<hidden>"?$/);
   },
 );

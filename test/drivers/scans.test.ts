@@ -2,19 +2,19 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Roots } from '../../src/base/roots.ts';
-import { computesWithNames } from '../../src/drivers/clang/positions.ts';
-import { expansionOf, leadingIncludes } from '../../src/drivers/clang/snapshot.ts';
+import { expansionOf, leadingIncludes } from '../../src/drivers/clang/pch.ts';
 import { withoutComments } from '../../src/drivers/clang/sources.ts';
 import { exposureOf } from '../../src/drivers/harmless-options.ts';
-import { extensionsIn } from '../../src/drivers/harmless-text.ts';
 import { parseJobs } from '../../src/drivers/jobs.ts';
 import { splitOptions } from '../../src/drivers/nvcc/cicc.ts';
 import { parseNvccPlan } from '../../src/drivers/nvcc/plan.ts';
-import { headersOf, tokensOf } from '../../src/drivers/tokens.ts';
+import { extensionsIn } from '../../src/drivers/text/harmless.ts';
+import { headersOf, tokensOf } from '../../src/drivers/text/tokens.ts';
+import { computesWithNames } from '../../src/drivers/text/unnamed-types.ts';
 import { quotedWords, shellWords } from '../../src/drivers/words.ts';
 import { Bypass } from '../../src/engine/bypass.ts';
-import { parseReport } from '../../src/engine/trace.ts';
-import { delegationOf } from '../../src/engine/wrappers.ts';
+import { parseReport } from '../../src/inputs/trace.ts';
+import { delegationOf } from '../../src/inputs/wrappers.ts';
 
 const CODE = [
   ...[

@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test } from 'vitest';
 import { Roots } from '../../src/base/roots.ts';
-import { contentId } from '../../src/toolchain/content-id.ts';
+import { contentId } from '../../src/inputs/content-id.ts';
 import { Launcher } from '../support/launcher.ts';
 
 const names = ({ toolchains }) => toolchains[0].parts.map((part) => path.basename(part.path));

@@ -4,11 +4,11 @@ import os from 'node:os';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { InputError } from '../../src/base/errors.ts';
-import { actionOf } from '../../src/engine/farm/action.ts';
-import { parsePlatform } from '../../src/engine/farm/executor.ts';
-import { Mirror } from '../../src/engine/farm/mirror.ts';
-import { race } from '../../src/engine/farm/race.ts';
-import { Shipments } from '../../src/engine/farm/shipments.ts';
+import { BlobUploads } from '../../src/farm/blob-uploads.ts';
+import { InputRoot } from '../../src/farm/input-root.ts';
+import { actionOf } from '../../src/farm/messages.ts';
+import { race } from '../../src/farm/race.ts';
+import { parsePlatform } from '../../src/farm/settings.ts';
 import { batchesOf, blobOf } from '../../src/store/remote/reapi/cas.ts';
 import { REPOSITORY } from '../support/paths.ts';
 import { Project } from '../support/project.ts';
@@ -50,9 +50,9 @@ test('a mirror follows paths as the kernel does, and a copy of it answers as it 
                 what === 'file' ? fs.writeFileSync(path, '', { flag: 'wx' }) : fs.symlinkSync(what, path),
               );
           }
-          const mirror = new Mirror(cwd);
-          for (const file of given) mirror.add(file, 'look');
-          for (const { path, kind, target } of mirror.entries.keys()) {
+          const inputRoot = new InputRoot(cwd);
+          for (const file of given) inputRoot.add(file, 'look');
+          for (const { path, kind, target } of inputRoot.entries.keys()) {
             const copy = `${base}/copy${path}`;
             if (kind === 'folder') fs.mkdirSync(copy, { recursive: true });
             else if (kind === 'link') fs.symlinkSync(target, copy);
@@ -65,7 +65,7 @@ test('a mirror follows paths as the kernel does, and a copy of it answers as it 
                   fs.statSync(`${root}${cwd}/${file}`) &&
                   fs.realpathSync.native(`${root}${cwd}/${file}`).slice(root.length),
               );
-            const { end, same } = mirror.compare(file, 'look');
+            const { end, same } = inputRoot.compare(file, 'look');
             expect(end?.path).toBe(real(''));
             expect(same).toBe(real(`${base}/copy`) === real(''));
             if (given.includes(file)) expect(same).toBe(true);
@@ -139,7 +139,7 @@ test('steps that need the same blobs send each once, unless a shipment fails', a
   const steps = fc.array(fc.record({ needs: fc.array(fc.nat(5)), fails: fc.boolean() }), { maxLength: 6 });
   await fc.assert(
     fc.asyncProperty(steps, fc.scheduler(), async (wanted, scheduler) => {
-      const [shipments, arrived] = [new Shipments(), []];
+      const [uploads, arrived] = [new BlobUploads(), []];
       const all = wanted.map(async ({ needs, fails }) => {
         await scheduler.schedule(Promise.resolve());
         const blobs = needs.map((number) => blobOf(Buffer.from([number])));
@@ -148,7 +148,7 @@ test('steps that need the same blobs send each once, unless a shipment fails', a
           if (fails) throw new Error('lost');
           arrived.push(...some.map(({ id }) => id.hash));
         };
-        const sent = await shipments.ensure(blobs, send, new AbortController().signal).then(
+        const sent = await uploads.ensure(blobs, send, new AbortController().signal).then(
           () => true,
           () => false,
         );
@@ -165,20 +165,20 @@ test('a local run that has started goes on when the farm then fails', async () =
   const failures = [];
   let started = () => {};
   const outcome = await race({
-    far: () =>
+    remote: () =>
       new Promise((_, reject) => {
         started = () => reject('lost');
       }),
-    async near(signal) {
+    async local(signal) {
       started();
       await new Promise(setImmediate);
       return signal.aborted ? 'stopped' : 'done';
     },
-    startsNear: () => true,
-    onFarFailure: (error) => failures.push(error),
+    startsLocal: () => true,
+    onRemoteFailure: (error) => failures.push(error),
     signal: new AbortController().signal,
   });
-  expect([await outcome.near, failures]).toEqual(['done', ['lost']]);
+  expect([await outcome.local, failures]).toEqual(['done', ['lost']]);
 });
 
 test('on a worker whose build folder forgets file times, the files go elsewhere, or nothing runs', async () => {

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { loadSettings } from '../../src/base/config.ts';
-import { executorOf } from '../../src/engine/farm/executor.ts';
+import { farmSettingsOf } from '../../src/farm/settings.ts';
 import { locationsOf, remotesOf } from '../../src/store/remote/configure.ts';
 import { doctor } from '../doctor/support.ts';
 import { COMPILE, Machine, serversForThisTest, sources } from './machine.ts';
@@ -90,7 +90,7 @@ test.each([
 ])('with a build farm and its token in config.toml, %j has the token %s', (variables, expected) => {
   const machine = new Machine({ '../config/kiln/config.toml': 'executor = "grpcs://own"\nexecutor_token = "T"\n' });
   const env = { ...machine.env, ...variables };
-  expect(executorOf(loadSettings(env, machine.base), env).location.options.token).toBe(expected);
+  expect(farmSettingsOf(loadSettings(env, machine.base), env).location.options.token).toBe(expected);
 });
 
 test('a redirect carries no token or client certificate to another server, and never leaves TLS', async () => {

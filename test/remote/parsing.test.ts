@@ -8,7 +8,7 @@ import { namedOutputs } from '../../src/drivers/named-outputs.ts';
 import { locationsOf } from '../../src/store/remote/configure.ts';
 import { decodeEntry, encodeEntry } from '../../src/store/remote/entry-format.ts';
 import { parseLocation, parseLocations } from '../../src/store/remote/location.ts';
-import { seal, unseal } from '../../src/store/seal.ts';
+import { signEntry, verifyEntry } from '../../src/store/signature.ts';
 
 const text = fc.string({ unit: 'grapheme', minLength: 1 });
 const digest = fc.string().map(digestOf);
@@ -127,13 +127,13 @@ describe('sealed results', () => {
   test('open only under their own key and team key', () => {
     fc.assert(
       fc.property(digest, candidate, text, (key, sealed, teamKey) => {
-        const line = seal(key, sealed, teamKey);
+        const line = signEntry(key, sealed, teamKey);
         expect(line).not.toContain('\n');
         for (const given of [teamKey, undefined])
-          expect(unseal(key, line, given)).toEqual({ ...sealed, foreign: true });
-        expect(unseal(digestOf(key), line, teamKey)).toBe('damaged');
-        expect(unseal(key, line, `x${teamKey}`)).toBe('unsigned');
-        expect(unseal(key, seal(key, sealed, undefined), teamKey)).toBe('unsigned');
+          expect(verifyEntry(key, line, given)).toEqual({ ...sealed, foreign: true });
+        expect(verifyEntry(digestOf(key), line, teamKey)).toBe('damaged');
+        expect(verifyEntry(key, line, `x${teamKey}`)).toBe('unsigned');
+        expect(verifyEntry(key, signEntry(key, sealed, undefined), teamKey)).toBe('unsigned');
       }),
     );
   });
@@ -141,10 +141,10 @@ describe('sealed results', () => {
   test('do not open after any change', () => {
     fc.assert(
       fc.property(digest, candidate, fc.nat(), (key, sealed, place) => {
-        const line = seal(key, sealed, 'key');
+        const line = signEntry(key, sealed, 'key');
         const at = place % line.length;
         const changed = line.slice(0, at) + (line[at] === '0' ? '1' : '0') + line.slice(at + 1);
-        expect(unseal(key, changed, 'key')).toMatch(/^(damaged|unsigned)$/);
+        expect(verifyEntry(key, changed, 'key')).toMatch(/^(damaged|unsigned)$/);
       }),
     );
   });

@@ -4,16 +4,16 @@ import path from 'node:path';
 import { expect, test } from 'vitest';
 import { makesOnly } from '../../src/engine/step.ts';
 import { decodeEntry, encodeEntry } from '../../src/store/remote/entry-format.ts';
-import { seal, unseal } from '../../src/store/seal.ts';
+import { signEntry, verifyEntry } from '../../src/store/signature.ts';
 import { COMPILE, filesUnder, Machine, serversForThisTest, sources } from './machine.ts';
 
 /** Rewrites the newest result in an entry, with a right checksum and no signature. */
 function forge(file, change) {
   const key = path.basename(file);
   const entry = decodeEntry(fs.readFileSync(file));
-  const candidate = unseal(key, entry.lines[0], undefined);
+  const candidate = verifyEntry(key, entry.lines[0], undefined);
   change(candidate.result);
-  fs.writeFileSync(file, encodeEntry({ ...entry, lines: [seal(key, candidate, undefined)] }));
+  fs.writeFileSync(file, encodeEntry({ ...entry, lines: [signEntry(key, candidate, undefined)] }));
 }
 
 test('an entry cannot write outside the outputs of the request, or read a local file', async () => {

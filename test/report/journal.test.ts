@@ -1,11 +1,11 @@
 import fs from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { frame, unframe } from '../../src/engine/record/folder.ts';
-import { Journal } from '../../src/engine/record/journal.ts';
-import { changedParts, changedWords, outlineOf } from '../../src/engine/record/outline.ts';
-import { Censor } from '../../src/engine/record/secrets.ts';
-import { Steps } from '../../src/engine/record/steps.ts';
+import { frame, unframe } from '../../src/record/folder.ts';
+import { Journal } from '../../src/record/journal.ts';
+import { breakdownOf, changedParts, changedWords } from '../../src/record/key-breakdown.ts';
+import { Redactor } from '../../src/record/redactor.ts';
+import { Steps } from '../../src/record/steps.ts';
 import { readCalls } from '../../src/report/read.ts';
 import { Explained, recordOf, SOURCE } from './support.ts';
 
@@ -72,8 +72,8 @@ test('the records stay within their size, and the newest stay', async () => {
   const limit = 1 << 20;
   for (let at = 0; at < 3000; at++) {
     journal.add(recordOf(`${at}`, [{ name: 'compile', at, ms: 1 }]), limit);
-    const describe = () => ({ precedent: { key: `${at}` }, family: `${at}` });
-    if (at % 10 === 0) journal.precedents.note({ slot: `${at}`, identity: `${at}`, hit: false, describe });
+    const describe = () => ({ earlierCall: { key: `${at}` }, family: `${at}` });
+    if (at % 10 === 0) journal.keyHistory.note({ slot: `${at}`, identity: `${at}`, hit: false, describe });
     if (at % 500 === 499) await journal.flush();
   }
   expect(
@@ -81,7 +81,7 @@ test('the records stay within their size, and the newest stay', async () => {
   ).toBeLessThanOrEqual(limit);
   const calls = readCalls(p.store);
   expect([calls.length > 300, calls.length < 3000, calls.at(-1).id]).toEqual([true, true, '2999']);
-  expect([journal.precedents.latest('0'), journal.precedents.latest('2990')]).toEqual([undefined, { key: '2990' }]);
+  expect([journal.keyHistory.latest('0'), journal.keyHistory.latest('2990')]).toEqual([undefined, { key: '2990' }]);
 });
 
 test('a step that ran on the farm is recorded with its worker and its bytes', () => {
@@ -117,7 +117,7 @@ test('two keys have a cause exactly when they differ', () => {
     variables: fc.subarray(['A=1', 'B=1']),
     unnamed: fc.boolean(),
   });
-  const outline = (record) => outlineOf(record, {}, new Censor({}));
+  const outline = (record) => breakdownOf(record, {}, new Redactor({}));
   fc.assert(
     fc.property(key, key, (a, b) => {
       expect(changedParts(outline(a), outline(b)).length > 0).toBe(JSON.stringify(a) !== JSON.stringify(b));

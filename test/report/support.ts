@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import { expect } from 'vitest';
-import { frame, recordsFolder } from '../../src/engine/record/folder.ts';
+import { frame, recordsFolder } from '../../src/record/folder.ts';
 import { Launcher } from '../support/launcher.ts';
 import { KILN } from '../support/paths.ts';
 

@@ -4,7 +4,7 @@ import { embeddingAssembly } from '../embed.ts';
 import type { Action, Plan } from '../model.ts';
 import { actionsOf } from '../produce.ts';
 
-export interface Recipe {
+export interface ExportedRule {
   output: string;
   inputs: string[];
   /** Each runs in the manifest's folder. */
@@ -16,12 +16,12 @@ export interface Recipe {
 
 export interface Recipes {
   root: string;
-  recipes: Recipe[];
+  recipes: ExportedRule[];
   /** The outputs of each target. */
   targets: Map<string, string[]>;
 }
 
-function recipeOf({ kind, argv, inputs, output }: Action, { generated }: Plan): Recipe {
+function recipeOf({ kind, argv, inputs, output }: Action, { generated }: Plan): ExportedRule {
   switch (kind) {
     case 'compile': {
       const depfile = `${output}.d`;
@@ -39,12 +39,12 @@ function recipeOf({ kind, argv, inputs, output }: Action, { generated }: Plan): 
 
 /** Adds the files that the commands need to the plan's generated ones. */
 export function recipesOf(plan: Plan): Recipes {
-  const recipes = new Map<string, Recipe>();
+  const recipes = new Map<string, ExportedRule>();
   const targets = new Map<string, string[]>();
   for (const product of plan.products) {
     const { output, needs, variant } = product;
     const own = actionsOf(product).map((action) => recipeOf(action, plan));
-    const last = own.at(-1) as Recipe;
+    const last = own.at(-1) as ExportedRule;
     last.inputs = [...last.inputs, ...needs.map((need) => need.output)];
     const copy = [
       ['mkdir', '-p', path.dirname(output)],

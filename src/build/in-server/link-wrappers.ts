@@ -14,7 +14,7 @@ async function planLink(session: Session): Promise<DryRun | undefined> {
 }
 
 export function findWrappersByDryRun(context: Context): void {
-  context.world.findWrapperCommands = () =>
+  context.resolver.findWrapperCommands = () =>
     findWrapperCommands(context, context.request.argv, async (session) => (await planLink(session))?.wrappers);
 }
 

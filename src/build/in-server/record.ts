@@ -2,13 +2,13 @@
 import type { Declined } from '../../drivers/compile.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import type { Engine } from '../../engine/engine.ts';
-import type { RecordedStep } from '../../engine/record/format.ts';
-import { Recorder } from '../../engine/record/recorder.ts';
 import type { Request } from '../../engine/session.ts';
+import type { RecordedStep } from '../../record/format.ts';
+import { Recorder } from '../../record/recorder.ts';
 import type { Action } from '../model.ts';
-import type { Questions, Stepped } from '../questions.ts';
-import { seal, survey } from './seals.ts';
+import type { BuildRpc, Stepped } from '../rpc.ts';
 import { step } from './steps.ts';
+import { checkUpToDate, markUpToDate } from './up-to-date.ts';
 
 const TOOL = 'kiln build';
 const MAX_PARTS = 20_000;
@@ -46,14 +46,14 @@ export async function recordedStep(engine: Engine, request: Request, action: Act
 }
 
 /** A survey starts each build. The outputs that it settles have no steps to speak for them. */
-export async function recordedSurvey(
+export async function recordedCheck(
   engine: Engine,
   request: Request,
-  question: Questions['survey']['ask'],
-): ReturnType<typeof survey> {
+  question: BuildRpc['checkUpToDate']['ask'],
+): ReturnType<typeof checkUpToDate> {
   engine.journal.origins.restart(request.pid, TOOL);
   const settled: Recorder[] = [];
-  const states = await survey(engine, request, question, (output, savedMs) => {
+  const states = await checkUpToDate(engine, request, question, (output, savedMs) => {
     const recorder = new Recorder(engine, request, 'output', TOOL);
     recorder.hit(savedMs, [output]);
     settled.push(recorder);
@@ -63,14 +63,14 @@ export async function recordedSurvey(
 }
 
 /** Lets `kiln why` get from a product to its steps. */
-export async function recordedSeal(
+export async function recordedMark(
   engine: Engine,
   request: Request,
-  question: Questions['seal']['ask'],
+  question: BuildRpc['markUpToDate']['ask'],
 ): Promise<boolean> {
   const recorder = new Recorder(engine, request, 'product', TOOL);
   recorder.outputs = [question.wanted.output];
-  recorder.parts = question.receipts.slice(-MAX_PARTS).map(({ output }) => output);
+  recorder.parts = question.actionRecords.slice(-MAX_PARTS).map(({ output }) => output);
   await recorder.finish({ status: 0 });
-  return seal(engine, request, question);
+  return markUpToDate(engine, request, question);
 }

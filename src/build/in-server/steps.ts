@@ -12,16 +12,16 @@ import { restoreWhole, saveWhole, type WholeResult, wholeKey } from '../../drive
 import { type Artifact, artifactOf, stored } from '../../engine/artifact.ts';
 import { bypassIfCutShort } from '../../engine/bypass.ts';
 import type { Engine } from '../../engine/engine.ts';
-import { displayOf } from '../../engine/environment.ts';
-import { eachFact, type Facts, World } from '../../engine/facts.ts';
 import { type Context, type Request, Session } from '../../engine/session.ts';
 import { extraFileContents } from '../../engine/step-key.ts';
+import { displayOf } from '../../inputs/environment.ts';
+import { eachFact, type Facts, InputResolver } from '../../inputs/facts.ts';
 import { findCompiler } from '../../toolchain/compiler.ts';
 import { writeEmbedded } from '../embed.ts';
 import type { Action } from '../model.ts';
-import type { Stepped } from '../questions.ts';
+import type { Stepped } from '../rpc.ts';
+import { isOnDisk, recordAction, rootlessResolver } from './action-records.ts';
 import { explainWrappers, findWrappersByDryRun } from './link-wrappers.ts';
-import { isOnDisk, plainWorld, receiptFor } from './receipts.ts';
 
 /** Linking a larger file again is quicker than unpacking it, and it would evict much else. */
 const LARGEST_STORED = 1 << 30;
@@ -30,21 +30,21 @@ const textOf = ({ stdout, stderr }: Messages): string => asText(stdout + stderr)
 
 /** Whether a stored result holds now, and if its output is the file on disk, the answer that says so. */
 async function lookUp(context: Context, key: string, output: string): Promise<{ stored: boolean; current?: Stepped }> {
-  const { engine, world, givens, settings } = context;
+  const { engine, resolver, conditionalInputs, settings } = context;
   const found = await engine.results.find<WholeResult>(
     key,
-    world,
-    givens,
+    resolver,
+    conditionalInputs,
     () => true,
     'eager',
     context.request.recorder?.lookup,
   );
   const [made, another] = found?.result.outputs ?? [];
   if (!found || !made || another || !isOnDisk(engine, output, made.artifact)) return { stored: Boolean(found) };
-  const receipt = settings.readonly
+  const actionRecord = settings.readonly
     ? undefined
-    : await receiptFor(engine, world, found.facts, { output, digest: made.artifact.digest, key });
-  return { stored: true, current: { status: 0, messages: '', cached: true, cpuMs: found.result.cpuMs, receipt } };
+    : await recordAction(engine, resolver, found.facts, { output, digest: made.artifact.digest, key });
+  return { stored: true, current: { status: 0, messages: '', cached: true, cpuMs: found.result.cpuMs, actionRecord } };
 }
 
 async function compileStep(engine: Engine, request: Request, output: string): Promise<Stepped | Declined> {
@@ -66,16 +66,16 @@ function linkContext(engine: Engine, request: Request, output: string): Context 
   const settings = loadSettings(env, cwd);
   const toolchain = findCompiler(argv[0] ?? '', env, cwd)?.root;
   const { roots } = findLayout(engine.files, { cwd, env, source: undefined, baseDir: settings.base_dir, toolchain });
-  const world = new World(engine.files, cwd, env, roots);
-  const salt = ['link', extraFileContents(world, settings)];
-  const givens = { folder: digestOfRecord(roots.text.mask(cwd)), display: displayOf(env, request.columns) };
-  const context = { engine, request, settings, world, unit: roots.text.mask(output), salt, givens };
+  const resolver = new InputResolver(engine.files, cwd, env, roots);
+  const salt = ['link', extraFileContents(resolver, settings)];
+  const conditionalInputs = { folder: digestOfRecord(roots.text.mask(cwd)), display: displayOf(env, request.columns) };
+  const context = { engine, request, settings, resolver, unit: roots.text.mask(output), salt, conditionalInputs };
   findWrappersByDryRun(context);
   return context;
 }
 
 async function linkAfresh(session: Session, key: string, output: string): Promise<Stepped> {
-  const { engine, request, settings, world, facts } = session;
+  const { engine, request, settings, resolver, facts } = session;
   // ar would add to an archive that is there.
   fs.rmSync(output, { force: true });
   const linked = await session.run({
@@ -89,8 +89,8 @@ async function linkAfresh(session: Session, key: string, output: string): Promis
   bypassIfCutShort(linked);
   request.recorder?.built(linked);
   const stepped = { status: linked.status, messages: textOf(linked), cached: false };
-  if (linked.status === 0 && session.unstable) engine.counters.add(`not stored: ${session.unstable}`);
-  if (linked.status !== 0 || session.unstable || settings.readonly) return stepped;
+  if (linked.status === 0 && session.uncacheableReason) engine.counters.add(`not stored: ${session.uncacheableReason}`);
+  if (linked.status !== 0 || session.uncacheableReason || settings.readonly) return stepped;
   const content = artifactOf(output);
   await engine.tryStoring(async () => {
     const built = { ...linked, outputs: [{ path: output, content }] };
@@ -99,7 +99,7 @@ async function linkAfresh(session: Session, key: string, output: string): Promis
   });
   return {
     ...stepped,
-    receipt: await receiptFor(engine, world, eachFact(facts), { output, digest: content.digest, key }),
+    actionRecord: await recordAction(engine, resolver, eachFact(facts), { output, digest: content.digest, key }),
   };
 }
 
@@ -121,24 +121,27 @@ async function linkStep(engine: Engine, request: Request, inputs: string[], outp
 
 /** Only the object's digest is stored: writing it again costs no more than a copy. */
 async function embedStep(engine: Engine, request: Request, input: string, output: string): Promise<Stepped> {
-  const world = plainWorld(engine, request);
+  const resolver = rootlessResolver(engine, request);
   const { recache, readonly } = loadSettings(request.env, request.cwd);
   const facts: Facts = new Map();
   const before = statOf(input);
-  world.note(facts, 'file', input);
+  resolver.note(facts, 'file', input);
   const key = digestOfRecord(['embed', 1, process.arch, ...facts]);
   let artifact = recache ? undefined : engine.store.readEntry<Artifact>(key);
   const cached = artifact !== undefined && isOnDisk(engine, output, artifact);
   const stepped = { status: 0, messages: '', cached };
   if (!artifact || !cached) {
     await writeEmbedded(input, output, request.signal);
-    const steady = statOf(input)?.ctimeMs === before?.ctimeMs && !world.firstChange([...eachFact(facts)], {});
+    const steady = statOf(input)?.ctimeMs === before?.ctimeMs && !resolver.firstChange([...eachFact(facts)], {});
     if (!steady || readonly) return stepped;
     artifact = stored({ digest: engine.files.content(output) });
     await engine.tryStoring(() => engine.store.writeEntry(key, artifact));
   }
   if (readonly) return stepped;
-  return { ...stepped, receipt: await receiptFor(engine, world, eachFact(facts), { output, digest: artifact.digest }) };
+  return {
+    ...stepped,
+    actionRecord: await recordAction(engine, resolver, eachFact(facts), { output, digest: artifact.digest }),
+  };
 }
 
 export function step(engine: Engine, asked: Request, action: Action): Promise<Stepped | Declined> {

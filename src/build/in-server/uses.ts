@@ -4,13 +4,13 @@ import type { Digest } from '../../base/digest.ts';
 import { statOf } from '../../base/files.ts';
 import type { Candidate } from '../../store/candidates.ts';
 import { type Store, TOUCH_AFTER_MS } from '../../store/store.ts';
-import type { Receipt } from '../questions.ts';
+import type { ActionRecord } from '../rpc.ts';
 
 type Use = [key: Digest, output: Digest];
 
 /** Returns a blob that lists the steps' results. */
-export function listUses(store: Store, receipts: readonly Receipt[]): Promise<Digest> {
-  const uses = receipts.flatMap(({ key, digest }): Use[] => (key ? [[key, digest]] : []));
+export function listUses(store: Store, actionRecords: readonly ActionRecord[]): Promise<Digest> {
+  const uses = actionRecords.flatMap(({ key, digest }): Use[] => (key ? [[key, digest]] : []));
   return store.putBytes(Buffer.from(JSON.stringify(uses)));
 }
 
@@ -21,7 +21,7 @@ export async function markUsed(store: Store, list: Digest): Promise<void> {
   const uses: Use[] = JSON.parse((await store.readBytes(list))?.toString() ?? '[]');
   for (const [key, output] of uses) {
     for (const { facts, blobs = [] } of store.readEntry<Candidate[]>(key) ?? []) {
-      if (blobs.includes(output)) for (const digest of [facts, ...blobs]) store.keep(digest);
+      if (blobs.includes(output)) for (const digest of [facts, ...blobs]) store.touch(digest);
     }
   }
 }

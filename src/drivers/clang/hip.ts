@@ -8,14 +8,14 @@ import { asBytes } from '../../base/roots.ts';
 import { spliceSection } from '../../binary/splice.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
 import { outputOf } from '../../engine/step.ts';
-import { HERE } from '../../engine/trace.ts';
-import { type Built, type Call, joinCosts, joinMessages, unitIdentity } from '../driver.ts';
-import { type Command, type Done, Graph, type Wiring, wire } from '../graph.ts';
+import { HERE } from '../../inputs/trace.ts';
+import type { DriverReply } from '../ask-driver.ts';
+import { type Built, type CompilerCall, joinCosts, joinMessages, unitIdentity } from '../driver.ts';
+import { type Done, Graph, type PlannedCommand, type Wiring, wire } from '../graph.ts';
 import type { Exposure } from '../harmless-options.ts';
 import { isClangFrontEnd, isHostLink, type Jobs } from '../jobs.ts';
 import { hidesPaths, valuesOf, without } from '../options.ts';
 import { DEPFILE } from '../preprocess.ts';
-import type { Probed } from '../probe.ts';
 import { cannotBeLinkedTwice } from '../whole.ts';
 import { HipPass } from './pass.ts';
 
@@ -24,7 +24,7 @@ const toolOf = (job: readonly string[]): string => path.basename(job[0] ?? '').r
 const isPass = (job: readonly string[]): boolean => isClangFrontEnd(job) && job.at(-2) === 'hip';
 
 /** Whether every job is one that this driver knows how to run by itself. */
-export function splits({ jobs, familiar, embedder }: Jobs, probed: Probed): boolean {
+export function splits({ jobs, familiar, embedder }: Jobs, reply: DriverReply): boolean {
   const known = (job: string[], at: number): boolean =>
     isPass(job) ||
     /^(lld|ld\.lld|clang-offload-bundler|clang-linker-wrapper)$/.test(toolOf(job)) ||
@@ -41,12 +41,12 @@ export function splits({ jobs, familiar, embedder }: Jobs, probed: Probed): bool
     .some((arg) => arg.includes('-###') || /^-(fembed-bitcode|record-command-line|dwarf-debug-flags)/.test(arg));
   const hip = jobs.some((job) => isPass(job) || toolOf(job) === 'llvm-mc');
   return (
-    hip && familiar && probed.replayable && probed.stdout === '' && !sideOutputs && !recordsCommand && jobs.every(known)
+    hip && familiar && reply.replayable && reply.stdout === '' && !sideOutputs && !recordsCommand && jobs.every(known)
   );
 }
 
 /** clang's own unit id hashes every option, so it would change with the list of architectures. */
-function unitIdOf(call: Call, { args }: Probed, source: string): string {
+function unitIdOf(call: CompilerCall, { args }: DriverReply, source: string): string {
   const varying =
     /^(--(no-)?(offload|cuda-gpu)-arch=|--amdgpu-target=|-MM?D$|-MP$|-f(no-)?(color-diagnostics|diagnostics-color))/;
   return unitIdentity(call, [source, valuesOf(args, '-o').at(-1) ?? ''], without(args, varying, /^-(M[FTQ]|o)$/)).slice(
@@ -56,9 +56,9 @@ function unitIdOf(call: Call, { args }: Probed, source: string): string {
 }
 
 async function hostPass(
-  { session }: Call,
+  { session }: CompilerCall,
   graph: Graph<Artifact>,
-  command: Command,
+  command: PlannedCommand,
   pass: HipPass,
 ): Promise<Done<Artifact>> {
   const [[planned, name] = []] = command.reads;
@@ -88,7 +88,12 @@ async function hostPass(
 }
 
 /** The driver writes this assembly file itself, for llvm-mc to turn the bundle into an object. */
-function embedding({ session }: Call, command: Command, embedder: string, wiring: Wiring): Record<string, Artifact> {
+function embedding(
+  { session }: CompilerCall,
+  command: PlannedCommand,
+  embedder: string,
+  wiring: Wiring,
+): Record<string, Artifact> {
   const [[script, name] = ['', '']] = [...command.makes].filter(([planned]) => planned.endsWith('.mcin'));
   command.makes.delete(script);
   const text = embedder.replace(wiring.temporaries, (planned) => {
@@ -98,17 +103,22 @@ function embedding({ session }: Call, command: Command, embedder: string, wiring
   return { [name]: session.artifactFrom(asBytes(text)) };
 }
 
-export async function compileHip(call: Call, probed: Probed, plan: Jobs, exposure: Exposure): Promise<Built> {
+export async function compileHip(
+  call: CompilerCall,
+  reply: DriverReply,
+  plan: Jobs,
+  exposure: Exposure,
+): Promise<Built> {
   const { jobs, notices, embedder } = plan;
   const { session } = call;
-  const { env, temporary } = probed;
+  const { env, temporary } = reply;
   const { cwd } = session.request;
   const wiring: Wiring = {
     temporaries: new RegExp(`${escapeRegExp(temporary)}/(?:(?!,triple=)[^"\\n])*`, 'g'),
     localName: (planned, clash) => `file${clash}${path.extname(planned)}`,
     outputOption: /^(-o$|-outputs?=)/,
   };
-  const pinned = probed.args.some((arg) => /^(-cuid=|-fuse-cuid=none)/.test(arg));
+  const pinned = reply.args.some((arg) => /^(-cuid=|-fuse-cuid=none)/.test(arg));
   const graph = new Graph<Artifact>(session);
   const made = new Set<string>();
   const depfiles = new Map<string, HipPass>();
@@ -116,7 +126,7 @@ export async function compileHip(call: Call, probed: Probed, plan: Jobs, exposur
   for (const [at, planned] of jobs.entries()) {
     const job = planned.map((arg) => {
       if (pinned || !arg.startsWith('-cuid=')) return arg;
-      const option = `-cuid=${unitIdOf(call, probed, planned.at(-1) ?? '')}`;
+      const option = `-cuid=${unitIdOf(call, reply, planned.at(-1) ?? '')}`;
       unitIds.add(option);
       return option;
     });
@@ -128,7 +138,7 @@ export async function compileHip(call: Call, probed: Probed, plan: Jobs, exposur
       const last =
         depfile !== undefined &&
         !jobs.slice(at + 1).some((later) => valuesOf(later, '-dependency-file').includes(depfile));
-      const pass = new HipPass(session, env, exposure, probed.cpuMs, command, last);
+      const pass = new HipPass(session, env, exposure, reply.cpuMs, command, last);
       if (last) depfiles.set(depfile, pass);
       graph.add(command, () => hostPass(call, graph, command, pass));
       continue;
@@ -145,7 +155,7 @@ export async function compileHip(call: Call, probed: Probed, plan: Jobs, exposur
         inputs: { ...own, ...(await graph.inputs(command.reads)) },
         outputs: [...command.makes.values()],
         ...(cached ? { key: {} } : {}),
-        ...(linksDevice ? { portable: {} } : {}),
+        ...(linksDevice ? { remoteInputs: {} } : {}),
         ...(links ? { writes: command.finals.map((final) => under(cwd, final)) } : {}),
       }),
     );
@@ -165,7 +175,7 @@ export async function compileHip(call: Call, probed: Probed, plan: Jobs, exposur
   return {
     ...built,
     ...messages,
-    ...joinCosts([probed, built]),
+    ...joinCosts([reply, built]),
     status: 0,
     linked,
     boundTo: shares ? undefined : 'place',

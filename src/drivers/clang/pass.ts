@@ -4,29 +4,29 @@ import { digestOfRecord } from '../../base/digest.ts';
 import { type Environment, fileHolds, under } from '../../base/files.ts';
 import { bitcodePatterns, metadataKindPatterns } from '../../binary/bitcode.ts';
 import type { Artifact } from '../../engine/artifact.ts';
-import { eachFact } from '../../engine/facts.ts';
 import type { Session } from '../../engine/session.ts';
 import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
-import { HERE } from '../../engine/trace.ts';
+import { eachFact } from '../../inputs/facts.ts';
+import { HERE } from '../../inputs/trace.ts';
 import { joinCosts } from '../driver.ts';
-import type { Command } from '../graph.ts';
+import type { PlannedCommand } from '../graph.ts';
 import { type Exposure, isHarmlessWarning } from '../harmless-options.ts';
 import { hidesPaths, seesPositions, valuesOf, without } from '../options.ts';
 import {
   coveredBy,
   type Pass,
-  portableJob,
   preprocessJob,
+  remoteInputsOf,
   withoutDependencies,
   withoutDisplay,
 } from '../preprocess.ts';
-import { NAMED_BY_POSITION } from './positions.ts';
-import { type Leading, readLeading, snapshotFor } from './snapshot.ts';
+import { NAMED_BY_POSITION } from '../text/unnamed-types.ts';
+import { type Leading, pchFor, readLeading } from './pch.ts';
 import { macroOptions } from './sources.ts';
 
 const BITCODE = 'front.bc';
 /** A snapshot defines these two at another place in device code. That shows only if one of them is used. */
-const MOVED_BY_SNAPSHOT = ['__cxa_pure_virtual', '__cxa_deleted_virtual'];
+const MOVED_BY_PCH = ['__cxa_pure_virtual', '__cxa_deleted_virtual'];
 
 /** The notes say whether device code was compiled from a snapshot. */
 type FromSource = StepResult<boolean | undefined>;
@@ -53,7 +53,7 @@ export class HipPass {
     readonly exposure: Exposure,
     /** What it costs to start clang, which a split compile does once more than the plain one. */
     private readonly startMs: number,
-    command: Command,
+    command: PlannedCommand,
     dependencies: boolean,
   ) {
     const { argv } = command;
@@ -86,7 +86,7 @@ export class HipPass {
       // The back end cannot say where in the source its messages belong.
       const silent = back.status === 0 && back.stdout + back.stderr === '';
       const reordered =
-        silent && front.notes && fileHolds(await session.fileOf(outputOf(back, this.#output)), MOVED_BY_SNAPSHOT);
+        silent && front.notes && fileHolds(await session.fileOf(outputOf(back, this.#output)), MOVED_BY_PCH);
       const { cpuMs, reused } = joinCosts([front, back]);
       const plainMs = cpuMs - Math.min(this.startMs, back.cpuMs);
       if (silent && !reordered) return { ...back, stdout: front.stdout, stderr: front.stderr, cpuMs: plainMs, reused };
@@ -106,7 +106,7 @@ export class HipPass {
       inputs: { [BITCODE]: bitcode },
       outputs: [this.#output],
       key,
-      portable: {},
+      remoteInputs: {},
       mayFail: true,
       quiet: true,
     };
@@ -122,7 +122,7 @@ export class HipPass {
   ): Promise<FromSource> {
     const { session } = this;
     const { tokens, code, positions, extra } = pass.notes;
-    const all = session.world.roots.names;
+    const all = session.resolver.roots.names;
     const debug = seesPositions(job) || this.exposure !== 'none';
     const bitcode = job.includes('-emit-llvm-bc');
     // Bitcode that is an output names its source file, and holds offsets into it.
@@ -136,21 +136,21 @@ export class HipPass {
       outputs: [output],
       marked: role === 'front' ? [output] : [],
       before: [`back ${this.architecture}`],
-      review(file) {
+      inspectOutputs(file) {
         const named = fileHolds(file(output), bitcode ? NAMED_IN_BITCODE : NAMED_BY_POSITION);
-        const sourceRoots = published ? session.world.roots.within(job.at(-1) ?? '') : [];
+        const sourceRoots = published ? session.resolver.roots.within(job.at(-1) ?? '') : [];
         const offsets = published && fileHolds(file(output), HAS_OFFSETS);
         return { notes: undefined, positional: named || offsets, roots: opaque || named ? all : sourceRoots };
       },
     };
     // The preprocessor may have seen another version of a file, or another time, than this step will.
-    if (pass.unstable) return session.run(step);
+    if (pass.uncacheableReason) return session.run(step);
     const positional = debug || opaque || tokens.positional || !session.settings.token_keys;
     const listed =
       !positional && !tokens.namesInPragmas && job.every((arg) => !arg.startsWith('-W') || isHarmlessWarning(arg));
     const options = debug ? withoutDisplay(job) : without(withoutDisplay(job), /-compilation-dir=/);
     const sources = pass.notes.sources.map((name) => pass.facts.get(name));
-    step.portable = portableJob(job, pass.facts);
+    step.remoteInputs = remoteInputsOf(job, pass.facts);
     step.key = {
       args: listed ? withoutPreprocessing(options) : options,
       content: [tokens.digest, listed ? code : sources, pass.stderr, Object.values(inputs).map(({ digest }) => digest)],
@@ -160,14 +160,14 @@ export class HipPass {
       covered: coveredBy(pass),
     };
     const stored = await session.find(step);
-    return session.adopt(
+    return session.addDependency(
       stored ??
-        (positional || role !== 'front' ? undefined : await this.#fromSnapshot(step, job, pass)) ??
-        (await session.aside(step)),
+        (positional || role !== 'front' ? undefined : await this.#fromPch(step, job, pass)) ??
+        (await session.runSpeculative(step)),
     );
   }
 
-  async #fromSnapshot(
+  async #fromPch(
     step: Step<boolean | undefined>,
     job: string[],
     pass: StepResult<Pass>,
@@ -178,7 +178,7 @@ export class HipPass {
     // Unpacking and sending a snapshot would cost this machine more than it saves a farm.
     if (session.engine.prefersFarm(session.settings)) return undefined;
     const plain = without(job, undefined, /^-fcuda-include-gpubinary$/);
-    const snapshot = await snapshotFor({
+    const pch = await pchFor({
       session,
       env,
       job: plain,
@@ -189,20 +189,20 @@ export class HipPass {
     // The snapshot's blanked copy of the source must be of the version that was preprocessed.
     const now = readLeading(under(session.request.cwd, job.at(-1) ?? ''));
     if (
-      !snapshot ||
+      !pch ||
       !isDeepStrictEqual(now, leading) ||
-      session.world.firstChange([...eachFact(pass.facts)], { roots: session.world.roots.id })
+      session.resolver.firstChange([...eachFact(pass.facts)], { roots: session.resolver.roots.id })
     )
       return undefined;
-    const { key: _key, portable: _portable, ...unkeyed } = step;
-    const result = await session.aside({
+    const { key: _key, remoteInputs: _portable, ...unkeyed } = step;
+    const result = await session.runSpeculative({
       ...unkeyed,
-      argv: snapshot.apply(step.argv),
-      inputs: { ...step.inputs, ...snapshot.inputs },
+      argv: pch.apply(step.argv),
+      inputs: { ...step.inputs, ...pch.inputs },
       mayFail: true,
     });
     // Messages are left to a run without the snapshot, which words them as the plain compiler does.
-    if (result.status !== 0 || result.stdout + result.stderr !== '' || result.positional || result.unstable)
+    if (result.status !== 0 || result.stdout + result.stderr !== '' || result.positional || result.uncacheableReason)
       return undefined;
     const keyed = { ...result, notes: architecture !== 'host', positions: step.key?.positions };
     session.tally.ran += 1;

@@ -4,7 +4,7 @@
 import fs from 'node:fs';
 import { type Digest, digestOf, digestOfRecord } from '../../base/digest.ts';
 import { escapeRegExp } from '../../base/patterns.ts';
-import type { Facts, World } from '../../engine/facts.ts';
+import type { Facts, InputResolver } from '../../inputs/facts.ts';
 
 /** The start of a raw string or block comment; a literal, which a line's end closes too; or a line comment. */
 const LEXEME =
@@ -54,12 +54,12 @@ export function macroOptions(job: readonly string[]): string[] {
  * `sources` are the names of facts, each with whether it is a system header.
  */
 export function digestOfSources(
-  world: World,
+  resolver: InputResolver,
   job: readonly string[],
   facts: Facts,
   sources: ReadonlyMap<string, boolean>,
 ): Digest {
-  const { files, roots } = world;
+  const { files, roots } = resolver;
   const options = macroOptions(job);
   const nameOf = (option: string): string => /^-[DU](\w*)/.exec(option)?.[1] ?? '';
   const optional = [...new Set(options.map(nameOf))].filter((name) => /^[A-Za-z]/.test(name) && name !== 'NULL');
@@ -67,7 +67,7 @@ export function digestOfSources(
   const mentionsIn = (text: string): string => [...new Set(text.match(pattern))].join(' ');
   const mentioned = new Set(mentionsIn(options.map((option) => option.replace(/^-[DU]\w*/, '')).join(' ')).split(' '));
   const texts = [...sources].map(([name, system]) => {
-    const file = world.locate(name.slice('file:'.length));
+    const file = resolver.locate(name.slice('file:'.length));
     const read = (): string => fs.readFileSync(file, 'latin1');
     if (optional.length > 0) {
       const found = files.derive(file, `mentions ${optional}`, () => mentionsIn(read().replace(/\\\r?\n/g, '')));

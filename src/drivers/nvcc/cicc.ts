@@ -5,9 +5,9 @@
 // the options below, for which their PTX was compared with plain cicc's; anything else runs cicc whole.
 import path from 'node:path';
 import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
-import { HERE } from '../../engine/trace.ts';
+import { HERE } from '../../inputs/trace.ts';
 import { joinCosts } from '../driver.ts';
-import { type Build, type FrontNotes, frontStep, type NvccFile } from './front.ts';
+import { type FrontNotes, frontStep, type NvccCompile, type NvccFile } from './front.ts';
 import type { NvccCommand } from './plan.ts';
 
 const BITCODE = 'front.bc';
@@ -44,7 +44,7 @@ export function splitOptions(args: readonly string[]): Halves | undefined {
   return { front, back };
 }
 
-function toolkitOf({ commands }: Build): string {
+function toolkitOf({ commands }: NvccCompile): string {
   const defined = (part: string): string | undefined =>
     commands
       .flatMap(({ argv }) => argv)
@@ -54,7 +54,7 @@ function toolkitOf({ commands }: Build): string {
 }
 
 async function inHalves(
-  build: Build,
+  build: NvccCompile,
   command: NvccCommand,
   inputs: Record<string, NvccFile>,
   halves: Halves,
@@ -74,7 +74,7 @@ async function inHalves(
     inputs: { [BITCODE]: outputOf(front, BITCODE) },
     outputs: [ptx],
     key: {},
-    portable: {},
+    remoteInputs: {},
     before: step.before ?? [],
     mayFail: true,
     quiet: true,
@@ -87,7 +87,7 @@ async function inHalves(
 }
 
 export async function compileDevice(
-  build: Build,
+  build: NvccCompile,
   command: NvccCommand,
   inputs: Record<string, NvccFile>,
 ): Promise<StepResult<FrontNotes>> {

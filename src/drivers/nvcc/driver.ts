@@ -2,38 +2,38 @@ import { digestOfRecord } from '../../base/digest.ts';
 import { fileHolds, under } from '../../base/files.ts';
 import { asBytes } from '../../base/roots.ts';
 import { Bypass } from '../../engine/bypass.ts';
-import { eachFact } from '../../engine/facts.ts';
 import type { Step } from '../../engine/step.ts';
-import { type Built, type Call, joinCosts, joinMessages, type Planned } from '../driver.ts';
+import { eachFact } from '../../inputs/facts.ts';
+import { askDriver, type DriverReply } from '../ask-driver.ts';
+import { type Built, type CompilerCall, joinCosts, joinMessages, type PlannedCompile } from '../driver.ts';
 import { type DryRun, dryRun, type Wrappers } from '../dry-run.ts';
 import { type Done, Graph } from '../graph.ts';
 import { type Exposure, exposureOf, widest } from '../harmless-options.ts';
 import { hidesPaths, seesPositions, uncacheableOption } from '../options.ts';
-import { type Probed, probe } from '../probe.ts';
 import { compileDevice } from './cicc.ts';
 import { formatDepfile, optionValue, ownOptions } from './depfile.ts';
-import { type Build, frontDone, frontStep, type NvccFile, preprocess } from './front.ts';
+import { frontDone, frontStep, type NvccCompile, type NvccFile, preprocess } from './front.ts';
 import { fatbinary, host } from './host.ts';
 import { type NvccCommand, type NvccPlan, parseNvccPlan } from './plan.ts';
 
 /** nvlink reads only NVIDIA's sections of an object, so an edit to host code alone does not repeat it. */
-function deviceLink({ session: { world }, exposure }: Build, step: Step): Step {
+function deviceLink({ session: { resolver }, exposure }: NvccCompile, step: Step): Step {
   if (exposure === 'unknown') return { ...step, key: {} };
   return {
     ...step,
     key: {},
-    review(_file, _run, facts) {
+    inspectOutputs(_file, _run, facts) {
       for (const [kind, subject] of [...eachFact(facts)]) {
-        if (kind !== 'file' || !world.valueOf('device', subject)) continue;
+        if (kind !== 'file' || !resolver.valueOf('device', subject)) continue;
         facts.delete(`file:${subject}`);
-        world.note(facts, 'device', subject);
+        resolver.note(facts, 'device', subject);
       }
       return { notes: undefined };
     },
   };
 }
 
-async function runCommand(build: Build, command: NvccCommand): Promise<Done<NvccFile>> {
+async function runCommand(build: NvccCompile, command: NvccCommand): Promise<Done<NvccFile>> {
   const { session, graph, env } = build;
   if (command.role === 'preprocess') return preprocess(build, command);
   if (command.role === 'host') return host(build, command);
@@ -58,7 +58,7 @@ async function runCommand(build: Build, command: NvccCommand): Promise<Done<Nvcc
       return session.run({
         ...step,
         key: {},
-        portable: { sources: build.exposure !== 'none' ? build.sources : undefined },
+        remoteInputs: { sources: build.exposure !== 'none' ? build.sources : undefined },
       });
     case 'nvlink':
       return session.run(session.settings.device_link ? deviceLink(build, step) : step);
@@ -67,7 +67,11 @@ async function runCommand(build: Build, command: NvccCommand): Promise<Done<Nvcc
   }
 }
 
-async function boundTo(build: Build, built: Pick<Built, 'outputs'>, userSeed: boolean): Promise<Built['boundTo']> {
+async function boundTo(
+  build: NvccCompile,
+  built: Pick<Built, 'outputs'>,
+  userSeed: boolean,
+): Promise<Built['boundTo']> {
   const [id] = build.moduleIds;
   const object = built.outputs[0]?.content;
   if (!id?.seeded || !object || Buffer.isBuffer(object)) return undefined;
@@ -81,7 +85,12 @@ async function boundTo(build: Build, built: Pick<Built, 'outputs'>, userSeed: bo
 /** With a variable, a user can give the front ends options that nvcc's own do not show. */
 const FRONT_END_FLAGS = ['CUDAFE_FLAGS', 'NVVM_FLAGS'];
 
-function exposureOfPlan(probed: Probed, options: string[], plan: NvccPlan, hostRuns: Build['hostRuns']): Exposure {
+function exposureOfPlan(
+  reply: DriverReply,
+  options: string[],
+  plan: NvccPlan,
+  hostRuns: NvccCompile['hostRuns'],
+): Exposure {
   const ofCommand = (command: NvccCommand): Exposure => {
     const { role, argv } = command;
     if (role === 'link') return 'none';
@@ -91,13 +100,17 @@ function exposureOfPlan(probed: Probed, options: string[], plan: NvccPlan, hostR
     const received = planned ? planned.compilers.at(-1)?.argv : argv;
     return received ? exposureOf(received.slice(1).filter((arg) => arg !== '-###')) : 'unknown';
   };
-  const extended = FRONT_END_FLAGS.some((name) => (probed.env[name] ?? plan.env[name] ?? '').trim() !== '');
+  const extended = FRONT_END_FLAGS.some((name) => (reply.env[name] ?? plan.env[name] ?? '').trim() !== '');
   return extended ? 'unknown' : widest([exposureOf(options, 'nvcc'), ...plan.commands.map(ofCommand)]);
 }
 
 /** nvcc's dry run starts the host compiler once. If that met a wrapper, each of its commands gets a dry run of its own. */
-async function planHost({ session }: Call, probed: Probed, { commands, env }: NvccPlan): Promise<Build['hostRuns']> {
-  const ofHost = probed.nested ? commands.filter(({ role }) => role === 'host' || role === 'preprocess') : [];
+async function planHost(
+  { session }: CompilerCall,
+  reply: DriverReply,
+  { commands, env }: NvccPlan,
+): Promise<NvccCompile['hostRuns']> {
+  const ofHost = reply.nested ? commands.filter(({ role }) => role === 'host' || role === 'preprocess') : [];
   const run = async (command: NvccCommand): Promise<[NvccCommand, DryRun]> => [
     command,
     await dryRun(session, command.argv, env, ['-###'], false),
@@ -106,70 +119,70 @@ async function planHost({ session }: Call, probed: Probed, { commands, env }: Nv
 }
 
 function wrappersOf(
-  { session }: Call,
-  probed: Probed,
+  { session }: CompilerCall,
+  reply: DriverReply,
   plan: NvccPlan,
-  hostRuns: Build['hostRuns'],
+  hostRuns: NvccCompile['hostRuns'],
 ): Wrappers | undefined {
-  if (!probed.wrappers || !probed.nested) return probed.wrappers;
-  const all = [probed.wrappers, ...[...hostRuns.values()].map(({ wrappers }) => wrappers)];
+  if (!reply.wrappers || !reply.nested) return reply.wrappers;
+  const all = [reply.wrappers, ...[...hostRuns.values()].map(({ wrappers }) => wrappers)];
   // The plan follows from what the host compiler told nvcc.
-  const commands = plan.commands.map(({ argv }) => argv.map((arg) => session.world.roots.text.mask(arg)));
+  const commands = plan.commands.map(({ argv }) => argv.map((arg) => session.resolver.roots.text.mask(arg)));
   return {
     digest: digestOfRecord([commands, all.map((one) => one?.digest)]),
     facts: new Map(all.flatMap((one) => [...(one?.facts ?? [])])),
   };
 }
 
-export async function nvcc(call: Call): Promise<Planned> {
+export async function nvcc(call: CompilerCall): Promise<PlannedCompile> {
   const { session } = call;
   const { cwd } = session.request;
-  const probed = await probe(call, ['--dryrun']);
-  if (!probed.replayable) throw new Bypass('a wrapper does more than start the compiler');
-  const options = ownOptions(probed.args, probed.env, cwd);
-  const plan = parseNvccPlan(probed.stderr, probed.env, probed.temporary);
+  const reply = await askDriver(call, ['--dryrun']);
+  if (!reply.replayable) throw new Bypass('a wrapper does more than start the compiler');
+  const options = ownOptions(reply.args, reply.env, cwd);
+  const plan = parseNvccPlan(reply.stderr, reply.env, reply.temporary);
   const { commands } = plan;
   const refused = uncacheableOption([
     ...options,
     ...commands.flatMap(({ role, argv }) => (role === 'host' ? argv : [])),
   ]);
   if (refused) throw new Bypass(...refused);
-  const hostRuns = await planHost(call, probed, plan);
+  const hostRuns = await planHost(call, reply, plan);
   return {
-    wrappers: wrappersOf(call, probed, plan, hostRuns),
-    build: () => runPlan(call, probed, options, plan, hostRuns),
+    wrappers: wrappersOf(call, reply, plan, hostRuns),
+    build: () => runPlan(call, reply, options, plan, hostRuns),
   };
 }
 
 async function runPlan(
-  call: Call,
-  probed: Probed,
+  call: CompilerCall,
+  reply: DriverReply,
   options: string[],
   plan: NvccPlan,
-  hostRuns: Build['hostRuns'],
+  hostRuns: NvccCompile['hostRuns'],
 ): Promise<Built> {
   const { session } = call;
   const { cwd } = session.request;
   const { commands } = plan;
   // cicc has libdevice built in and opens the file only in some modes; it is part of the toolchain in all.
   const libdevice = `${plan.env.NVVMIR_LIBRARY_DIR}/libdevice.10.bc`;
-  session.world.note(session.facts, 'file', session.world.roots.text.mask(libdevice));
+  session.resolver.note(session.facts, 'file', session.resolver.roots.text.mask(libdevice));
 
   const graph = new Graph<NvccFile>(session);
   const output = optionValue(options, ['-o', '--output-file']) ?? commands.at(-1)?.finals[0] ?? '';
-  const build: Build = {
+  const build: NvccCompile = {
     ...call,
     graph,
     commands,
     env: plan.env,
     output,
-    exposure: exposureOfPlan(probed, options, plan, hostRuns),
+    exposure: exposureOfPlan(reply, options, plan, hostRuns),
     hostRuns,
     moduleIds: [],
     sources: new Map(),
   };
   for (const command of commands) graph.add(command, () => runCommand(build, command));
-  const built = await graph.finish(probed.temporary);
+  const built = await graph.finish(reply.temporary);
 
   if (plan.depfile !== undefined) {
     const passes = commands.filter(({ role }) => role === 'preprocess');
@@ -189,8 +202,8 @@ async function runPlan(
   const [id] = build.moduleIds;
   return {
     ...built,
-    ...joinMessages([{ stdout: asBytes(probed.stdout), stderr: asBytes(plan.notices) }, built]),
-    ...joinCosts([probed, built]),
+    ...joinMessages([{ stdout: asBytes(reply.stdout), stderr: asBytes(plan.notices) }, built]),
+    ...joinCosts([reply, built]),
     status: 0,
     linked: commands.some(({ role }) => role === 'link'),
     boundTo: await boundTo(build, built, userSeed),

@@ -6,22 +6,22 @@ import { type Environment, fileHolds } from '../../base/files.ts';
 import { findProgram } from '../../base/programs.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import { Bypass } from '../../engine/bypass.ts';
-import { type Facts, mergeFacts } from '../../engine/facts.ts';
 import type { Step, StepKey, StepResult } from '../../engine/step.ts';
-import { type Call, unitIdentity } from '../driver.ts';
+import { type Facts, mergeFacts } from '../../inputs/facts.ts';
+import { type CompilerCall, unitIdentity } from '../driver.ts';
 import type { DryRun } from '../dry-run.ts';
 import type { Done, Graph } from '../graph.ts';
 import type { Exposure } from '../harmless-options.ts';
 import { valuesOf } from '../options.ts';
 import { scanText } from '../scanners.ts';
-import type { Header, Tokens } from '../tokens.ts';
+import type { Header, Tokens } from '../text/tokens.ts';
 import type { NvccCommand } from './plan.ts';
 
 /** A file between two of nvcc's steps. Text with line markers has `tokens`. */
 export interface NvccFile extends Artifact {
   tokens?: Tokens | undefined;
   /** Its line markers are those of an earlier version or another checkout. */
-  shifted?: boolean;
+  hasStaleLineInfo?: boolean;
   headers?: Header[];
 }
 
@@ -36,7 +36,7 @@ export interface ModuleId {
   source: string;
 }
 
-export interface Build extends Call {
+export interface NvccCompile extends CompilerCall {
   graph: Graph<NvccFile>;
   commands: NvccCommand[];
   env: Environment;
@@ -56,7 +56,7 @@ export interface FrontNotes {
   moduleId: ModuleId | undefined;
 }
 
-type FrontStep = Step<FrontNotes> & Required<Pick<Step<FrontNotes>, 'review'>>;
+type FrontStep = Step<FrontNotes> & Required<Pick<Step<FrontNotes>, 'inspectOutputs'>>;
 
 const MARKED = /\.cudafe1\.(cpp|stub\.c)$/;
 /** Written by cicc and read by nothing. */
@@ -68,10 +68,10 @@ export function isPacked({ argv }: NvccCommand): boolean {
 }
 
 export async function preprocess(
-  { session, env, commands, sources, hostRuns }: Build,
+  { session, env, commands, sources, hostRuns }: NvccCompile,
   command: NvccCommand,
   more: Pick<Step, 'extra' | 'explainsWrappers'> = { explainsWrappers: hostRuns.get(command)?.predicts },
-): Promise<Done<NvccFile> & Pick<StepResult, 'unstable'>> {
+): Promise<Done<NvccFile> & Pick<StepResult, 'uncacheableReason'>> {
   const [name = ''] = command.makes.values();
   const result = await session.run({
     ...more,
@@ -82,12 +82,12 @@ export async function preprocess(
     marked: [name],
     searchesHeaders: true,
     before: ['cudafe', 'cicc', 'ptxas'].slice(command.name === 'preprocess' ? 0 : 1),
-    async review(file, { startedAt }) {
+    async inspectOutputs(file, { startedAt }) {
       const clang = commands.some(({ argv }) => argv.includes('--clang'));
       const { tokens, headers, computesWithNames } = await scanText(session, file(name), { startedAt, clang });
-      if (computesWithNames) Object.assign(tokens, { positional: true, roots: session.world.roots.names });
+      if (computesWithNames) Object.assign(tokens, { positional: true, roots: session.resolver.roots.names });
       const notes = { tokens, headers };
-      return { notes, roots: tokens.roots, unstable: tokens.clock ? 'uses the date or time' : undefined };
+      return { notes, roots: tokens.roots, uncacheableReason: tokens.clock ? 'uses the date or time' : undefined };
     },
   });
   mergeFacts(sources, result.facts);
@@ -95,19 +95,23 @@ export async function preprocess(
 }
 
 /** Keys a step on the tokens of those inputs that have them. */
-export function tokenKey({ session, exposure }: Build, inputs: Record<string, NvccFile>): StepKey {
+export function tokenKey({ session, exposure }: NvccCompile, inputs: Record<string, NvccFile>): StepKey {
   const files = Object.entries(inputs);
   return {
     content: files.map(([name, { tokens, digest }]) => [name, tokens?.digest ?? digest]),
     positions: digestOfRecord(files.map(([, { digest }]) => digest)),
-    shifted: files.some(([, { shifted }]) => shifted),
+    hasStaleLineInfo: files.some(([, { hasStaleLineInfo }]) => hasStaleLineInfo),
     positional:
       exposure !== 'none' || !session.settings.token_keys || files.some(([, { tokens }]) => tokens?.positional),
   };
 }
 
 /** Without an external symbol nvcc seeds the module id with a process id. A seed of the unit's own makes it repeatable. */
-function seeding(build: Build, command: NvccCommand, source: string): { args: string[]; suffix: RegExp; unit: string } {
+function seeding(
+  build: NvccCompile,
+  command: NvccCommand,
+  source: string,
+): { args: string[]; suffix: RegExp; unit: string } {
   const { session, env } = build;
   if (command.argv.includes('--frandom-seed')) return { args: [], suffix: /$/, unit: source };
   const unit = unitIdentity(build, [valuesOf(command.argv, '--orig_src_file_name')[0] ?? source, build.output]);
@@ -120,9 +124,9 @@ function seeding(build: Build, command: NvccCommand, source: string): { args: st
 }
 
 /** The step for cudafe++ or cicc. Whichever has `--gen_module_id_file` makes the module id. */
-export function frontStep(build: Build, command: NvccCommand, inputs: Record<string, NvccFile>): FrontStep {
+export function frontStep(build: NvccCompile, command: NvccCommand, inputs: Record<string, NvccFile>): FrontStep {
   const { session, env } = build;
-  const { roots } = session.world;
+  const { roots } = session.resolver;
   const [source] = valuesOf(command.argv, '--orig_src_path_name');
   if (source === undefined) throw new Bypass('unfamiliar plan', `${command.role} names no source`);
   const made = [...command.makes.values()];
@@ -146,14 +150,14 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
     outputs,
     // The bitcode names its source, and the PTX that is made from it does not.
     marked: outputs.filter((name) => MARKED.test(name) || (name.endsWith('.bc') && !isPacked(command))),
-    scrap: made,
+    ignoredOutputs: made,
     // The source's time only seeds the module id.
     statsForExistence: true,
     stamps: Boolean(key.positional),
-    portable: { sources: key.positional ? build.sources : undefined },
+    remoteInputs: { sources: key.positional ? build.sources : undefined },
     before: command.role === 'cudafe' ? ['cicc', 'ptxas'] : [command.name.replace('cicc compute', 'ptxas sm'), 'host'],
-    key: { ...key, args: command.argv, givens: { unit: seed?.unit ?? '' } },
-    async review(file) {
+    key: { ...key, args: command.argv, conditionalInputs: { unit: seed?.unit ?? '' } },
+    async inspectOutputs(file) {
       const text = idName && outputs.includes(idName) ? fs.readFileSync(file(idName), 'latin1') : '';
       // Where the id is not written out, as with -ptx, the seed shows in the output if it was used.
       const [, number] = seed?.args ?? [];
@@ -174,12 +178,12 @@ export function frontStep(build: Build, command: NvccCommand, inputs: Record<str
   };
 }
 
-export function frontDone(build: Build, result: StepResult<FrontNotes>): Done<NvccFile> {
-  const { notes, shifted } = result;
+export function frontDone(build: NvccCompile, result: StepResult<FrontNotes>): Done<NvccFile> {
+  const { notes, hasStaleLineInfo } = result;
   if (notes.moduleId) build.moduleIds.push(notes.moduleId);
   const outputs = Object.entries(result.outputs).map(([name, output]): [string, NvccFile] => {
     const tokens = notes.tokens[name];
-    return [name, tokens ? { ...output, tokens, shifted } : output];
+    return [name, tokens ? { ...output, tokens, hasStaleLineInfo } : output];
   });
   return { ...result, outputs: Object.fromEntries(outputs) };
 }

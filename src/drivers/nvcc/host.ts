@@ -10,13 +10,13 @@ import { fileHolds, piecesOf } from '../../base/files.ts';
 import { hasCompressedSections } from '../../binary/object-file.ts';
 import { spliceSection } from '../../binary/splice.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
-import { isExempt } from '../../engine/exempt.ts';
-import { outputOf, type Portable, type Step, type StepResult } from '../../engine/step.ts';
-import { HERE } from '../../engine/trace.ts';
-import { NAMED_BY_POSITION } from '../clang/positions.ts';
+import { outputOf, type RemoteInputs, type Step, type StepResult } from '../../engine/step.ts';
+import { isExempt } from '../../inputs/exempt.ts';
+import { HERE } from '../../inputs/trace.ts';
 import type { Done } from '../graph.ts';
 import { valuesOf } from '../options.ts';
-import { type Build, type NvccFile, preprocess, tokenKey } from './front.ts';
+import { NAMED_BY_POSITION } from '../text/unnamed-types.ts';
+import { type NvccCompile, type NvccFile, preprocess, tokenKey } from './front.ts';
 import type { NvccCommand } from './plan.ts';
 
 const ARCHITECTURE_MACRO = /^(-D__CUDA_ARCH\w*|-D__CUDA_ARCH_LIST__)=.*/;
@@ -27,7 +27,7 @@ const binaryBeside = (text: string): string => text.replace(/\.c$/, '');
 
 /** Quick, and its output is large, so it is not cached. */
 export function fatbinary(
-  { session, env }: Build,
+  { session, env }: NvccCompile,
   command: NvccCommand,
   inputs: Record<string, NvccFile>,
   extra = false,
@@ -42,7 +42,7 @@ export function fatbinary(
     outputs: [...made, ...binaries],
     extra,
     before: ['host'],
-    review: () => ({ notes: undefined, roots: session.world.roots.within(command.argv.slice(1).join(' ')) }),
+    inspectOutputs: () => ({ notes: undefined, roots: session.resolver.roots.within(command.argv.slice(1).join(' ')) }),
   });
 }
 
@@ -56,7 +56,7 @@ function asksForArchitecture(file: string): boolean {
 
 /** If the host compiler is a wrapper, the command that it runs is part of the key. */
 function wrapped(
-  { hostRuns }: Build,
+  { hostRuns }: NvccCompile,
   command: NvccCommand,
 ): Pick<Step, 'explainsWrappers'> & { runs?: string | undefined } {
   const planned = hostRuns.get(command);
@@ -64,21 +64,28 @@ function wrapped(
 }
 
 /** Whether a path could be in the objects where a search does not find it. */
-function hides({ exposure }: Build, objects: string[]): boolean {
+function hides({ exposure }: NvccCompile, objects: string[]): boolean {
   return exposure === 'unknown' || (exposure === 'debug' && objects.some(hasCompressedSections));
 }
 
 /** The stub includes headers that no earlier step has read, and messages quote the sources. */
-function portably({ sources }: Build, { argv }: NvccCommand): Portable {
+function hostRemoteInputs({ sources }: NvccCompile, { argv }: NvccCommand): RemoteInputs {
   const assemble = [argv[0] ?? '', '-c', '-x', 'assembler', '/dev/null', '-o', `${HERE}/empty.o`];
-  return { sources, rehearsals: [argv.map((arg) => (arg === '-c' ? '-E' : arg)), assemble] };
+  return { sources, discoveryCommands: [argv.map((arg) => (arg === '-c' ? '-E' : arg)), assemble] };
 }
 
-function compile(build: Build, command: NvccCommand, inputs: Record<string, NvccFile>): Promise<StepResult> {
+function compile(build: NvccCompile, command: NvccCommand, inputs: Record<string, NvccFile>): Promise<StepResult> {
   const { session, env } = build;
-  const { roots, files } = session.world;
+  const { roots, files } = session.resolver;
   const outputs = [...command.makes.values()];
-  const step = { name: command.name, argv: command.argv, env, inputs, outputs, portable: portably(build, command) };
+  const step = {
+    name: command.name,
+    argv: command.argv,
+    env,
+    inputs,
+    outputs,
+    remoteInputs: hostRemoteInputs(build, command),
+  };
   const { explainsWrappers, runs } = wrapped(build, command);
   const key = tokenKey(build, inputs);
   // The text is already preprocessed, so the architectures count only if it or a header asks for them.
@@ -87,8 +94,8 @@ function compile(build: Build, command: NvccCommand, inputs: Record<string, Nvcc
   return session.run({
     ...step,
     explainsWrappers,
-    key: { ...key, args: runs ? [...args, runs] : args, givens: { architectures } },
-    review(file, { accesses }) {
+    key: { ...key, args: runs ? [...args, runs] : args, conditionalInputs: { architectures } },
+    inspectOutputs(file, { accesses }) {
       const headers = accesses.filter(
         (access) => access.kind === 'r' && !isExempt(access) && !/\.so[.\d]*$/.test(access.path),
       );
@@ -120,7 +127,7 @@ function frameOf(file: string): string {
 }
 
 async function detached(
-  build: Build,
+  build: NvccCompile,
   command: NvccCommand,
   packer: NvccCommand,
   inputs: Promise<Record<string, NvccFile>>,
@@ -147,9 +154,9 @@ async function detached(
 }
 
 /** The user's own C or C++ file. A preprocess of Kiln's own tells whether it reads the clock or its path. */
-async function plainSource(build: Build, command: NvccCommand): Promise<Done<NvccFile>> {
+async function plainSource(build: NvccCompile, command: NvccCommand): Promise<Done<NvccFile>> {
   const { session, env, exposure } = build;
-  const { roots } = session.world;
+  const { roots } = session.resolver;
   const [output] = valuesOf(command.argv, '-o');
   const argv = command.argv.map((arg) => (arg === '-c' ? '-E' : arg === output ? `${HERE}/check.ii` : arg));
   const checking = { ...command, name: 'preprocess', argv, makes: new Map([['', 'check.ii']]) };
@@ -168,17 +175,17 @@ async function plainSource(build: Build, command: NvccCommand): Promise<Done<Nvc
     env,
     outputs,
     searchesHeaders: true,
-    portable: portably(build, command),
+    remoteInputs: hostRemoteInputs(build, command),
     explainsWrappers,
-    ...(check.unstable ? {} : { key }),
-    review: (file) => ({
+    ...(check.uncacheableReason ? {} : { key }),
+    inspectOutputs: (file) => ({
       notes: undefined,
       roots: hides(build, outputs.map(file)) ? roots.names : (check.outputs['check.ii']?.tokens?.roots ?? []),
     }),
   });
 }
 
-export async function host(build: Build, command: NvccCommand): Promise<Done<NvccFile>> {
+export async function host(build: NvccCompile, command: NvccCommand): Promise<Done<NvccFile>> {
   if (command.reads.size === 0) return plainSource(build, command);
   const { graph, commands, session } = build;
   const makerOf = (planned: string): NvccCommand | undefined => commands.find(({ makes }) => makes.has(planned));

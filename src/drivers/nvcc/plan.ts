@@ -4,13 +4,13 @@ import path from 'node:path';
 import type { Environment } from '../../base/files.ts';
 import { escapeRegExp } from '../../base/patterns.ts';
 import { Bypass } from '../../engine/bypass.ts';
-import { type Command, type Wiring, wire } from '../graph.ts';
+import { type PlannedCommand, type Wiring, wire } from '../graph.ts';
 import { valuesOf } from '../options.ts';
 import { shellWords } from '../words.ts';
 
 export type Role = 'preprocess' | 'cudafe' | 'cicc' | 'ptxas' | 'fatbinary' | 'nvlink' | 'host' | 'link';
 
-export interface NvccCommand extends Command {
+export interface NvccCommand extends PlannedCommand {
   role: Role;
   /** The role and the architecture. */
   name: string;

@@ -10,7 +10,7 @@ import { encodePath, refusal, WebClient, type WebReply } from './web.ts';
 const PART_BYTES = 16 << 20;
 const ABORT_TIMEOUT_MS = 2000;
 
-interface Call {
+interface RpcCall {
   query?: string;
   body?: Payload;
   sink?: Sink;
@@ -119,13 +119,13 @@ export class S3Backend implements Backend {
   }
 
   /** Completing an upload can fail inside a 200 reply. */
-  async #must(method: string, name: string, call: Call, watch: Watch): Promise<WebReply> {
+  async #must(method: string, name: string, call: RpcCall, watch: Watch): Promise<WebReply> {
     const reply = await this.#send(method, name, call, watch);
     if (!reply.ok || reply.text.includes('<Error>')) throw faultOf(reply);
     return reply;
   }
 
-  async #send(method: string, name: string, call: Call, watch: Watch, redirected = false): Promise<WebReply> {
+  async #send(method: string, name: string, call: RpcCall, watch: Watch, redirected = false): Promise<WebReply> {
     const { query, body, sink } = call;
     const keys = await this.#credentials?.get();
     const region = this.#region;

@@ -4,7 +4,7 @@ import type { Digest } from '../../base/digest.ts';
 import type { Environment } from '../../base/files.ts';
 import type { Settings } from '../../base/settings.ts';
 import { addCandidate, type Portable } from '../candidates.ts';
-import { seal, unseal } from '../seal.ts';
+import { signEntry, verifyEntry } from '../signature.ts';
 import type { Sink } from './backend.ts';
 import { locationsOf } from './configure.ts';
 import { PATIENCE } from './link.ts';
@@ -71,7 +71,7 @@ export class SharedCaches {
   share(asker: Asker, key: Digest, candidate: Portable): void {
     const { team_key, recache } = asker.settings;
     const tiers = this.#tiersOf(asker).filter(({ link }) => link.writable);
-    const line = tiers.length > 0 ? seal(key, candidate, team_key) : '';
+    const line = tiers.length > 0 ? signEntry(key, candidate, team_key) : '';
     for (const { uploads } of tiers) uploads.add({ key, candidate, line, replace: recache });
   }
 
@@ -104,7 +104,7 @@ export class SharedCaches {
     const entry = await tier.entry(key);
     if (!entry) return undefined;
     const offers = entry.lines.flatMap((line) => {
-      const candidate = unseal(key, line, teamKey);
+      const candidate = verifyEntry(key, line, teamKey);
       if (typeof candidate !== 'string') return [{ candidate: candidate as Portable<T>, line }];
       tier.report({ kind: candidate, message: `a result in entry ${key}` });
       return [];
@@ -135,13 +135,13 @@ export class SharedCaches {
     // Once one promise is broken the request starts again, and must not rely on the others.
     const fetch = async (digest: Digest): Promise<boolean> => {
       const arrived = await tier.download(digest);
-      if (!arrived) store.forgetPromises();
+      if (!arrived) store.forgetLazyBlobs();
       return arrived;
     };
-    const fresh = missing.filter((digest) => !store.keep(digest));
-    for (const digest of fresh) store.promise(digest, () => fetch(digest));
+    const fresh = missing.filter((digest) => !store.touch(digest));
+    for (const digest of fresh) store.registerLazyBlob(digest, () => fetch(digest));
     if (!accept()) {
-      store.forgetPromises(fresh);
+      store.forgetLazyBlobs(fresh);
       return false;
     }
     return (lazy && !tier.wary) || (await pLimit(DOWNLOADS_AT_ONCE).map(missing, fetch)).every(Boolean);

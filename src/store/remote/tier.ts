@@ -4,10 +4,10 @@ import pLimit from 'p-limit';
 import type { Digest } from '../../base/digest.ts';
 import type { Environment } from '../../base/files.ts';
 import { Lru } from '../../base/lru.ts';
-import { rarely } from '../../base/rarely.ts';
+import { throttledLog } from '../../base/throttled-log.ts';
 import type { Portable } from '../candidates.ts';
 import type { Counters } from '../counters.ts';
-import { isSigned, unseal } from '../seal.ts';
+import { isSigned, verifyEntry } from '../signature.ts';
 import type { Store } from '../store.ts';
 import { type Backend, Fault, type Payload, payloadOf, type Watch } from './backend.ts';
 import {
@@ -55,7 +55,7 @@ export class Tier {
   /** Blobs that this cache lacks or holds wrong, which an upload must send whatever the cache says; and since when. */
   readonly #bad = new Lru<Digest, number>(10_000);
   readonly #downloads = new Map<Digest, Promise<boolean>>();
-  readonly #log = rarely((text) => this.local.log(text));
+  readonly #log = throttledLog((text) => this.local.log(text));
   #failedAt = Number.NEGATIVE_INFINITY;
   #marked = false;
 
@@ -182,7 +182,7 @@ export class Tier {
 
 /** A new line replaces the old one for the same facts, but an unsigned line never replaces a signed one. */
 function outlives(key: Digest, old: string, { facts, variant }: Portable, line: string): boolean {
-  const other = unseal(key, old, undefined);
+  const other = verifyEntry(key, old, undefined);
   if (typeof other === 'string') return false;
   return other.facts !== facts || other.variant !== variant || (isSigned(old) && !isSigned(line));
 }

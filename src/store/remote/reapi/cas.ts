@@ -3,7 +3,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import pLimit from 'p-limit';
 import { digestOf } from '../../../base/digest.ts';
 import { Fault, type Payload, payloadOf, type Sink } from '../backend.ts';
-import { type Call, type Channel, CODE, Refusal, refusedWith } from './channel.ts';
+import { type Channel, CODE, Refusal, type RpcCall, refusedWith } from './channel.ts';
 import { type BlobId, SHA256 } from './messages.ts';
 
 export interface Blob {
@@ -56,7 +56,7 @@ export class Cas {
   constructor(private readonly channel: Channel) {}
 
   /** The hashes that the server lacks. Asking also keeps the others from being evicted soon. */
-  async missing(ids: BlobId[], call: Call): Promise<Set<string>> {
+  async missing(ids: BlobId[], call: RpcCall): Promise<Set<string>> {
     const { batchBytes } = await this.channel.capabilities(call);
     // Every server has the empty blob by definition, though not every one says so.
     const some = ids.filter(({ sizeBytes }) => sizeBytes > 0);
@@ -65,7 +65,7 @@ export class Cas {
     return new Set(replies.flatMap(({ digests }) => digests.map(({ hash }) => hash)));
   }
 
-  async write(blobs: Blob[], call: Call): Promise<void> {
+  async write(blobs: Blob[], call: RpcCall): Promise<void> {
     const { batchBytes } = await this.channel.capabilities(call);
     const { batches, large } = batchesOf(blobs, ({ id }) => id.sizeBytes, batchBytes);
     const limit = pLimit(TRANSFERS_AT_ONCE);
@@ -76,7 +76,7 @@ export class Cas {
   }
 
   /** Each content is checked against its digest, after its sink has had it. */
-  async read(wanted: [id: BlobId, sink: Sink][], call: Call): Promise<void> {
+  async read(wanted: [id: BlobId, sink: Sink][], call: RpcCall): Promise<void> {
     const { batchBytes } = await this.channel.capabilities(call);
     const some = wanted.filter(([id]) => id.sizeBytes > 0);
     const { batches, large } = batchesOf(some, ([id]) => id.sizeBytes, batchBytes);
@@ -87,7 +87,7 @@ export class Cas {
     await Promise.all([...batches.map(together), singly(large)]);
   }
 
-  #ask<M extends 'findMissing' | 'updateBatch' | 'readBatch'>(method: M, request: object, call: Call) {
+  #ask<M extends 'findMissing' | 'updateBatch' | 'readBatch'>(method: M, request: object, call: RpcCall) {
     return this.channel.ask(method, { instance: this.channel.instance, digestFunction: SHA256, ...request }, call);
   }
 
@@ -95,14 +95,14 @@ export class Cas {
     return [this.channel.instance, middle, 'blobs', hash, String(sizeBytes)].filter(Boolean).join('/');
   }
 
-  async #writeBatch(blobs: Blob[], call: Call): Promise<void> {
+  async #writeBatch(blobs: Blob[], call: RpcCall): Promise<void> {
     const requests = blobs.map(({ id, read }) => ({ digest: id, data: read(0, id.sizeBytes) }));
     if (requests.some(({ digest, data }) => digestOf(data) !== digest.hash)) throw new ChangedMeanwhile();
     const { responses } = await this.#ask('updateBatch', { requests }, call);
     for (const { status } of responses) if (status?.code) throw new Refusal(status);
   }
 
-  async #writeStream({ id, read }: Blob, call: Call): Promise<void> {
+  async #writeStream({ id, read }: Blob, call: RpcCall): Promise<void> {
     const resource = this.#resource(`uploads/${randomUUID()}`, id);
     function* requests(): Generator<object> {
       const hash = createHash('sha256');
@@ -118,7 +118,7 @@ export class Cas {
     if (committedSize !== id.sizeBytes) throw new Fault('failed', `blob ${id.hash} was only partly taken`);
   }
 
-  async #readBatch(wanted: [BlobId, Sink][], call: Call): Promise<boolean> {
+  async #readBatch(wanted: [BlobId, Sink][], call: RpcCall): Promise<boolean> {
     const digests = [...new Map(wanted.map(([id]) => [id.hash, id])).values()];
     const reply = await this.#ask('readBatch', { digests }, call).catch((error) => {
       if (!refusedWith(error, CODE.UNIMPLEMENTED)) throw error;
@@ -134,7 +134,7 @@ export class Cas {
     return true;
   }
 
-  async #readStream(id: BlobId, sink: Sink, call: Call): Promise<void> {
+  async #readStream(id: BlobId, sink: Sink, call: RpcCall): Promise<void> {
     const hash = createHash('sha256');
     let size = 0;
     await this.channel.exchange('read', [{ resource: this.#resource('', id) }], call, ({ data }) => {

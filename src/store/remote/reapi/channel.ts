@@ -30,7 +30,7 @@ type Method = keyof typeof METHODS;
 type Reply<M extends Method> = Replies[(typeof METHODS)[M][2]];
 
 /** A watch, and what the server may want to know about the work. */
-export interface Call extends Watch {
+export interface RpcCall extends Watch {
   about?: { actionId?: string; mnemonic: string; target: string };
 }
 
@@ -105,7 +105,7 @@ export class Channel {
   }
 
   /** Asked once per connection, unless `afresh`. */
-  async capabilities(call: Call, afresh = false): Promise<Capabilities> {
+  async capabilities(call: RpcCall, afresh = false): Promise<Capabilities> {
     if (this.#capabilities && !afresh) return this.#capabilities;
     const { cache, execution, lowVersion, highVersion } = await this.ask('capabilities', { name: this.instance }, call);
     const { major = 2, minor = 0 } = highVersion ?? {};
@@ -125,12 +125,12 @@ export class Channel {
   }
 
   /** One request, one reply. */
-  ask<M extends Method>(method: M, request: object, call: Call): Promise<Reply<M>> {
+  ask<M extends Method>(method: M, request: object, call: RpcCall): Promise<Reply<M>> {
     return this.send(method, [request], call);
   }
 
   /** Any number of requests, one reply. The server may answer before it has had them all. */
-  async send<M extends Method>(method: M, requests: Iterable<object>, call: Call): Promise<Reply<M>> {
+  async send<M extends Method>(method: M, requests: Iterable<object>, call: RpcCall): Promise<Reply<M>> {
     let last: Reply<M> | undefined;
     await this.exchange(method, requests, call, (reply) => {
       last = reply;
@@ -143,7 +143,7 @@ export class Channel {
   async exchange<M extends Method>(
     method: M,
     requests: Iterable<object>,
-    { signal, moved, about }: Call,
+    { signal, moved, about }: RpcCall,
     receive: (reply: Reply<M>) => void,
   ): Promise<void> {
     signal.throwIfAborted();
@@ -208,7 +208,7 @@ export class Channel {
     return connection;
   }
 
-  #metadata(about: Call['about']): grpc.Metadata {
+  #metadata(about: RpcCall['about']): grpc.Metadata {
     const metadata = new grpc.Metadata();
     for (const [name, value] of Object.entries(headersOf(this.location))) metadata.set(name, value);
     const tool = { name: 'kiln', value: BUILD.version };

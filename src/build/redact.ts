@@ -1,0 +1,17 @@
+// A build's result as it is reported: with the secrets in its commands hidden, also where messages repeat them.
+import { Redactor } from '../record/redactor.ts';
+import type { BuildResult } from './api.ts';
+
+export function redacted(result: BuildResult): BuildResult {
+  const redactor = new Redactor(process.env);
+  const steps = result.steps.map((step) => ({ ...step, command: redactor.words(step.command) }));
+  return {
+    ...result,
+    steps: steps.map((step) => ({ ...step, messages: redactor.text(step.messages) })),
+    failures: result.failures.map((failure) => ({
+      ...failure,
+      message: redactor.text(failure.message),
+      errors: failure.errors.map((error) => ({ ...error, message: redactor.text(error.message) })),
+    })),
+  };
+}

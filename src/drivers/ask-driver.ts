@@ -1,0 +1,40 @@
+// Asks a driver for its plan, and finds the real driver behind any wrappers.
+
+import type { Environment } from '../base/files.ts';
+import { asText } from '../base/roots.ts';
+import { Bypass } from '../engine/bypass.ts';
+import type { PlainCost } from '../record/recorder.ts';
+import type { CompilerCall } from './driver.ts';
+import { type DryRun, dryRun } from './dry-run.ts';
+import { uncacheableOption } from './options.ts';
+import { expandResponseFiles } from './words.ts';
+
+export interface DriverReply extends PlainCost, Pick<DryRun, 'temporary' | 'nested' | 'wrappers' | 'predicts'> {
+  /** Text, not byte strings. */
+  stdout: string;
+  stderr: string;
+  /** The arguments and variables that the real driver received, with response files expanded. */
+  args: string[];
+  env: Environment;
+  /** Running the plan's steps is all that the wrappers would have done. */
+  replayable: boolean;
+}
+
+export async function askDriver({ session, argv }: CompilerCall, flags: string[]): Promise<DriverReply> {
+  const { cwd, env } = session.request;
+  const { run, driver, compilers, onlyStarts, temporary, nested, wrappers, predicts } = await dryRun(
+    session,
+    argv,
+    env,
+    flags,
+  );
+  if (!driver) throw new Bypass('unknown compiler', argv[0]);
+  const args = expandResponseFiles(driver.argv.slice(1), cwd).filter((arg) => !flags.includes(arg));
+  const refused = uncacheableOption(args);
+  if (refused) throw new Bypass(...refused);
+  return {
+    ...{ stdout: asText(run.stdout), stderr: asText(run.stderr), cpuMs: run.cpuMs, reused: false },
+    ...{ args, env: driver.env, temporary, nested, wrappers, predicts },
+    replayable: onlyStarts && driver === compilers.at(-1) && driver.cwd === cwd,
+  };
+}

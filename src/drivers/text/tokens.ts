@@ -1,0 +1,245 @@
+// What preprocessed text says once its line numbers and blank lines are taken away. Every scan here is linear.
+import { createHash } from 'node:crypto';
+import type { Digest } from '../../base/digest.ts';
+import type { RootName, Roots } from '../../base/roots.ts';
+import { extensionsIn } from './harmless.ts';
+
+export interface Tokens {
+  /** Of the tokens, their layout within lines, and the file that each comes from. */
+  digest: Digest;
+  /** Roots that reach the program, as through `__FILE__`. */
+  roots: RootName[];
+  /** The program can see its own line numbers and file names, or is not known not to. */
+  positional: boolean;
+  /** It uses an extension that is not known to be harmless. */
+  unlisted: boolean;
+  /** A pragma has an operand that may be a macro. */
+  namesInPragmas: boolean;
+  /** It holds the present date or time. */
+  clock: boolean;
+}
+
+export interface Header {
+  /** A byte string. */
+  file: string;
+  system: boolean;
+}
+
+const MARKER = /^#(?:line)? (\d+)(?: "(.*)"((?: \d)*))?[ \t]*$/;
+const NUMBERED = /#(?:line)? (\d+)/y;
+const ENTERED = /\n# \d+ "(.*)" 1((?: \d)*)(?=\n)/g;
+const [NEWLINE, SPACE, HASH] = [10, 32, 35];
+const RAW_OPENER = /R"([^\s()\\]{0,16})\(/g;
+const RAW_CLOSER = /\)[^\s()\\]{0,16}"/g;
+/** Since glibc 2.38, `assert` asks for its own position this way; any other use may be asking for a caller's. */
+const SEES_POSITIONS =
+  /__builtin_(?:(FILE ?\(\), __builtin_LINE ?\(\), __extension__ __PRETTY_FUNCTION__)|LINE|COLUMN|FILE|source_location)/g;
+const CONDITIONAL = /^#[ \t]*(?:if|el|endif).*\n/gm;
+
+/** The offsets of everything that could close a raw string, last first, by delimiter. */
+function rawClosers(text: string): Map<string, number[]> {
+  const closers = new Map<string, number[]>();
+  for (const { 0: longest, index } of text.matchAll(RAW_CLOSER)) {
+    // A delimiter may hold a quote itself.
+    for (let quote = longest.indexOf('"'); quote > 0; quote = longest.indexOf('"', quote + 1)) {
+      const delimiter = longest.slice(1, quote);
+      const offsets = closers.get(delimiter) ?? [];
+      closers.set(delimiter, offsets);
+      offsets.push(index);
+    }
+  }
+  for (const offsets of closers.values()) offsets.reverse();
+  return closers;
+}
+
+/** Splits text into code, raw string, code, … Lines inside a raw string are content, whatever they look like. */
+function* aroundRawStrings(text: string): Generator<[piece: string, raw: boolean]> {
+  let closers: Map<string, number[]> | undefined;
+  let from = 0;
+  let until = 0;
+  for (const { 1: delimiter = '', index } of text.matchAll(RAW_OPENER)) {
+    // An opener inside another string, as in `"XOR",(`, is false. One that has a closer protects its lines all the same.
+    closers ??= rawClosers(text);
+    const offsets = closers.get(delimiter) ?? [];
+    while ((offsets.at(-1) ?? index) < index) offsets.pop();
+    const end = offsets.at(-1);
+    if (end === undefined || end < until) continue;
+    if (index >= until) {
+      const lineStart = text.lastIndexOf('\n', index) + 1;
+      yield [text.slice(from, until), true];
+      yield [text.slice(until, lineStart), false];
+      from = lineStart;
+    }
+    until = text.indexOf('\n', end) + 1 || text.length;
+  }
+  yield [text.slice(from, until), true];
+  yield [text.slice(until), false];
+}
+
+/** cudafe++ leaves device code in the host's text, between `#if 0` and `#endif`. A block with a conditional in it stays. */
+function withoutSwitchedOff(code: string): string {
+  const kept: string[] = [];
+  let from = 0;
+  let opened: number | undefined;
+  for (const { 0: directive, index } of code.matchAll(CONDITIONAL)) {
+    if (opened !== undefined && directive === '#endif\n') {
+      kept.push(code.slice(from, opened));
+      from = index + directive.length;
+    }
+    opened = directive === '#if 0\n' ? index : undefined;
+  }
+  return kept.join('') + code.slice(from);
+}
+
+/** Whether a string in the text spells a moment between two times, in any time zone. */
+function holdsClock(text: string, from: number, until: number): boolean {
+  for (const [, minute, second, year] of text.matchAll(/:(\d\d):(\d\d)(?:( \d{4})|\\*")/g)) {
+    // With a year it is __TIMESTAMP__, a file's time. Time zones differ by quarters of an hour.
+    const sinceStart = (((Number(minute) * 60 + Number(second) - Math.floor(from / 1000)) % 900) + 900) % 900;
+    if (year || sinceStart <= (until - from) / 1000 + 1) return true;
+  }
+  const DAY = 86_400_000;
+  const dates = [from - DAY, from, until, until + DAY].map((time) => {
+    const [, day, month, year] = new Date(time).toUTCString().split(' ');
+    return `${month} ${day?.replace(/^0/, ' ')} ${year}`;
+  });
+  return new RegExp(dates.join('|')).test(text);
+}
+
+/**
+ * Drops blank lines and line numbers. What stays of a marker is its file and flags; and where it makes a
+ * line's number no greater than the last one's, that stays too, since warnings ask what is on one line.
+ */
+class LineRemover {
+  readonly files = new Map<string, number>();
+  /** What a marker says, by the text after its line number. Most recur thousands of times. */
+  readonly #meanings = new Map<string, string>();
+  #current = '';
+  #line = 1;
+  /** The number of the last line with code in the present file. */
+  #lastCode = 0;
+
+  /** This loop sees megabytes on every miss. */
+  remove(text: string): string {
+    const kept: string[] = [];
+    let from = 0;
+    for (let start = 0, end = text.indexOf('\n'); end >= 0; start = end + 1, end = text.indexOf('\n', start)) {
+      let first = start;
+      while (text.charCodeAt(first) === SPACE) first += 1;
+      const letter = text.charCodeAt(first);
+      const line = this.#line++;
+      const replacement = letter === NEWLINE ? '' : letter === HASH ? this.#marker(text.slice(start, end)) : undefined;
+      if (replacement !== undefined) {
+        if (from < start) kept.push(text.slice(from, start));
+        if (replacement) kept.push(replacement);
+        from = end + 1;
+      } else if (letter !== HASH) {
+        if (line <= this.#lastCode) {
+          kept.push(text.slice(from, start), line < this.#lastCode ? '\0<' : '\0=');
+          from = start;
+        }
+        this.#lastCode = line;
+      }
+    }
+    return kept.join('') + text.slice(from);
+  }
+
+  /** Counts lines that are kept as they are. */
+  pass(text: string): void {
+    for (let end = text.indexOf('\n'); end >= 0; end = text.indexOf('\n', end + 1)) this.#lastCode = this.#line++;
+  }
+
+  #marker(line: string): string | undefined {
+    NUMBERED.lastIndex = 0;
+    const number = NUMBERED.exec(line)?.[1];
+    if (number === undefined) return undefined;
+    const rest = line.slice(NUMBERED.lastIndex);
+    let meaning = this.#meanings.get(rest);
+    if (meaning === undefined) {
+      const [whole, , name, flags] = MARKER.exec(line) ?? [];
+      if (whole === undefined) return undefined;
+      if (name !== undefined && !this.files.has(name)) this.files.set(name, this.files.size);
+      // Warnings depend on whether a token is in a system header, and on how deeply it is included.
+      meaning = name === undefined ? '' : `#${this.files.get(name)} ${flags}\n`;
+      this.#meanings.set(rest, meaning);
+    }
+    this.#line = Number(number);
+    if (meaning === '') return '';
+    const place = meaning.replace(/ [12]\b/, '');
+    if (meaning === this.#current) return '';
+    if (place !== meaning || Number.parseInt(place.slice(1), 10) !== Number.parseInt(this.#current.slice(1), 10))
+      this.#lastCode = 0;
+    this.#current = place;
+    return meaning;
+  }
+}
+
+/** The line and file that the markers give to each offset, which must rise. A marker may leave the file out. */
+function* placesOf(text: string, offsets: readonly number[]): Generator<string> {
+  let [start, line, file, given] = [0, 1, '', ''];
+  for (let at = 0, end = text.indexOf('\n'); at < offsets.length; ) {
+    if (end < 0 || (offsets[at] ?? 0) < end) {
+      // A name is given only when it changes, so that the output is no longer than the text.
+      yield `${line} ${file === given ? '' : file}`;
+      given = file;
+      at += 1;
+      continue;
+    }
+    const [, number, name] = text.charCodeAt(start) === HASH ? (MARKER.exec(text.slice(start, end)) ?? []) : [];
+    [line, file] = [number === undefined ? line + 1 : Number(number), name ?? file];
+    start = end + 1;
+    end = text.indexOf('\n', start);
+  }
+}
+
+export interface TokenOptions {
+  /** When the preprocessor started, if the text is fresh from one. */
+  startedAt?: number;
+  dropSwitchedOff?: boolean;
+}
+
+/** `text` is a byte string. */
+export function tokensOf(text: string, roots: Roots, options: TokenOptions = {}): Tokens {
+  const hash = createHash('sha256');
+  const found = new Set<RootName>();
+  const remover = new LineRemover();
+  const add = (code: string): void => {
+    for (const name of roots.within(code)) found.add(name);
+    hash.update(code, 'latin1');
+  };
+  for (const [piece, raw] of aroundRawStrings(text)) {
+    if (raw) remover.pass(piece);
+    const code = raw ? piece : remover.remove(piece);
+    add(!raw && options.dropSwitchedOff ? withoutSwitchedOff(code) : code);
+  }
+  hash.update(roots.bytes.mask(`\0${[...remover.files.keys()].join('\n')}`), 'latin1');
+  const asks = [...text.matchAll(SEES_POSITIONS)];
+  const seesPositions = asks.some(([, assertion]) => assertion === undefined);
+  // It is as if __FILE__ and __LINE__ had been expanded in each assertion.
+  for (const place of placesOf(text, seesPositions ? [] : asks.map(({ index }) => index))) add(`\0${place}`);
+  const { unlisted, unlistedBuiltin, namesInPragmas } = extensionsIn(text);
+  return {
+    digest: hash.digest('hex'),
+    roots: seesPositions || unlistedBuiltin ? roots.names : [...found],
+    positional: seesPositions || unlisted,
+    unlisted,
+    namesInPragmas,
+    clock: options.startedAt !== undefined && holdsClock(text, options.startedAt, Date.now()),
+  };
+}
+
+/** The files that were included, in order. */
+export function* headersOf(text: string): Generator<Header> {
+  const seen = new Set<string>();
+  for (const [, quoted = '', flags = ''] of text.matchAll(ENTERED)) {
+    if (seen.has(quoted + flags)) continue;
+    seen.add(quoted + flags);
+    const file = quoted.replace(
+      /\\(?:([0-7]{3})|(.))/g,
+      (_, octal, plain) => plain ?? String.fromCharCode(Number.parseInt(octal, 8)),
+    );
+    // A copy, because a slice would keep the whole text in memory.
+    const own = Buffer.from(file, 'latin1').toString('latin1');
+    if (!/^<(built-in|command[ -]line)>$/.test(file)) yield { file: own, system: flags.includes('3') };
+  }
+}

@@ -1,0 +1,48 @@
+// Sends each blob once, however many steps need it at the same time.
+import { settledOrAborted } from '../base/aborts.ts';
+import { Lru } from '../base/lru.ts';
+import type { Blob } from '../store/remote/reapi/cas.ts';
+
+/** Sends those of the blobs that the server lacks. */
+export type Send = (blobs: Blob[]) => Promise<void>;
+
+/** Servers keep what was lately asked for. One that has not is found out when a step fails for it. */
+const TRUSTED_MS = 600_000;
+
+export class BlobUploads {
+  readonly #arrivedAt = new Lru<string, number>(100_000);
+  readonly #underWay = new Map<string, Promise<void>>();
+
+  arrived(hash: string): void {
+    this.#arrivedAt.set(hash, Date.now());
+  }
+
+  forget(blobs: readonly Blob[]): void {
+    for (const { id } of blobs) this.#arrivedAt.delete(id.hash);
+  }
+
+  /** If another step's shipment fails, or its request is cancelled, this one sends those blobs itself. */
+  async ensure(blobs: readonly Blob[], send: Send, signal: AbortSignal): Promise<void> {
+    let wanted = [...new Map(blobs.map((blob) => [blob.id.hash, blob])).values()];
+    for (;;) {
+      wanted = wanted.filter(({ id }) => Date.now() - (this.#arrivedAt.get(id.hash) ?? 0) > TRUSTED_MS);
+      if (wanted.length === 0) return;
+      const others = new Set(wanted.map(({ id }) => this.#underWay.get(id.hash)));
+      const own = wanted.filter(({ id }) => !this.#underWay.has(id.hash));
+      if (own.length > 0) await this.#upload(own, send);
+      await settledOrAborted(Promise.allSettled(others), signal);
+    }
+  }
+
+  #upload(blobs: Blob[], send: Send): Promise<void> {
+    const upload = send(blobs)
+      .then(() => {
+        for (const { id } of blobs) this.arrived(id.hash);
+      })
+      .finally(() => {
+        for (const { id } of blobs) this.#underWay.delete(id.hash);
+      });
+    for (const { id } of blobs) this.#underWay.set(id.hash, upload);
+    return upload;
+  }
+}

@@ -1,0 +1,145 @@
+// Decides where a portable step runs. Whatever goes wrong on the farm, it runs on this machine.
+import { settledOrAborted } from '../base/aborts.ts';
+import { digestOfRecord } from '../base/digest.ts';
+import { errorMessage } from '../base/errors.ts';
+import { throttledLog } from '../base/throttled-log.ts';
+import { publish } from '../engine/artifact.ts';
+import type { Engine } from '../engine/engine.ts';
+import { type Executed, runLocally, type Task } from '../engine/local.ts';
+import { keyedVariables } from '../inputs/environment.ts';
+import { Fault } from '../store/remote/backend.ts';
+import { executeRemotely, OtherTools, type RemotelyExecuted } from './execute.ts';
+import { Farm, type RemoteRun } from './farm.ts';
+import type { InputRoot } from './input-root.ts';
+import { race } from './race.ts';
+import { inputRootFor } from './remote-action.ts';
+import { farmSettingsOf } from './settings.ts';
+import { type ToolClosure, ToolClosures } from './tool-closure.ts';
+import { CANNOT_MOVE, LACKED_A_FILE, MustRunLocally } from './validate-trace.ts';
+
+/** A step that a worker has taken gets this many timeouts, and this many times its expected time. */
+const PATIENCE = { timeouts: 6, estimates: 4 };
+
+interface RemoteTask extends Task {
+  farm: Farm;
+  closure: ToolClosure;
+}
+
+export class Dispatcher {
+  readonly #farms = new Map<string, Farm>();
+  readonly #closures = new ToolClosures();
+  readonly #log = throttledLog((text) => this.engine.log(text.replaceAll('\0', '')));
+
+  constructor(private readonly engine: Engine) {}
+
+  async run(plain: Task): Promise<Executed> {
+    const { session, step } = plain;
+    const executor = farmSettingsOf(session.settings, session.request.env);
+    if (!executor) return runLocally(plain);
+    const name = digestOfRecord(executor);
+    const farm = this.#farms.get(name) ?? new Farm(executor);
+    this.#farms.set(name, farm);
+    const task = { ...plain, farm, closure: this.#closures.for(plain) };
+    // Nothing is awaited between finding a core free and taking it.
+    const reason = this.#reasonToRunHere(task);
+    if (reason) return this.#runHere(task, new MustRunLocally(reason));
+    await task.closure.discoverToolInputs(task);
+    if (task.closure.runsScript) return this.#runHere(task, new MustRunLocally('its tool is a script', step.argv[0]));
+    return this.#send(task, true);
+  }
+
+  #reasonToRunHere({ session, step, farm, closure }: RemoteTask): string | undefined {
+    const { settings, unit } = session;
+    if (this.engine.history.estimate(unit, step.name).ms < settings.executor_min_time) return 'too short to gain';
+    const words = [...step.argv, ...keyedVariables(step.env, session.resolver.roots, true)];
+    const native = session.facts.has('processor:') || words.some((word) => word.includes('=native'));
+    if (session.uncacheableReason || native) return 'it depends on this machine';
+    if (closure.keepsFailing) return 'steps of its kind keep needing this machine';
+    if (farm.breaker.open) return 'the farm is set aside after faults';
+    return this.engine.prefersFarm(settings) ? undefined : 'a core was free';
+  }
+
+  #runHere(task: Task, { reason, message }: MustRunLocally): Promise<Executed> {
+    this.engine.counters.add(`kept local: ${reason}`);
+    if (message !== reason) this.#log(reason, `${task.step.name} of ${task.session.unit} was kept local: ${message}`);
+    return runLocally(task);
+  }
+
+  async #send(task: RemoteTask, mayGoAgain: boolean): Promise<Executed> {
+    const { session, closure } = task;
+    const { version } = closure;
+    let inputRoot: InputRoot | undefined;
+    let outcome: { remote: RemotelyExecuted } | { local: Promise<Executed> };
+    try {
+      inputRoot = inputRootFor(task, closure);
+      outcome = await this.#race(task, inputRoot);
+    } catch (error) {
+      session.signal.throwIfAborted();
+      if (error instanceof Fault) return this.#afterFault(task, error);
+      const why =
+        error instanceof MustRunLocally ? error : new MustRunLocally('it could not be sent', errorMessage(error));
+      if (why.reason === CANNOT_MOVE) closure.failed();
+      if (why.reason !== LACKED_A_FILE) return this.#runHere(task, why);
+      // One step runs here to show what its kind needs. The others wait for that, and go again.
+      if (!mayGoAgain || !(closure.learning || closure.version !== version))
+        return closure.learnFromLocalRun(task, this.#runHere(task, why), inputRoot);
+      await settledOrAborted(closure.learning ?? Promise.resolve(), session.signal);
+      return this.#send(task, false);
+    }
+    if ('local' in outcome) return outcome.local;
+    const { unwritten, ...executed } = outcome.remote;
+    await publish(this.engine.store, unwritten, session.request.umask);
+    task.farm.breaker.succeeded();
+    closure.succeeded();
+    this.engine.counters.add('farm steps');
+    this.engine.counters.add('farm cpu ms', executed.run.cpuMs);
+    return executed;
+  }
+
+  #afterFault(task: RemoteTask, fault: Fault): Promise<Executed> {
+    this.#report(task, fault);
+    return this.#runHere(task, new MustRunLocally('the farm failed'));
+  }
+
+  #report({ farm }: RemoteTask, fault: Fault): void {
+    const { executor } = farm;
+    const kind = fault instanceof OtherTools ? 'other tools' : fault.kind;
+    this.engine.counters.add(`farm error: ${kind}`);
+    this.#log(kind, `build farm ${executor.location.label}: ${kind}: ${fault.message}`);
+    farm.breaker.failed(kind === 'timeout' ? executor.timeoutMs : 0);
+  }
+
+  async #race(
+    task: RemoteTask,
+    inputRoot: InputRoot,
+  ): Promise<{ remote: RemotelyExecuted } | { local: Promise<Executed> }> {
+    const { session, step, farm } = task;
+    const { executor } = farm;
+    const { counters, history, scheduler } = this.engine;
+    const about = { mnemonic: step.name, target: session.unit.replace(/\0.\/?/, '') };
+    const remoteRun: RemoteRun = { about, queued: false, sentBytes: 0, receivedBytes: 0 };
+    const startedAt = Date.now();
+    const expectedMs = history.estimate(session.unit, step.name).ms;
+    const overdue = (): boolean =>
+      Date.now() - startedAt > PATIENCE.timeouts * executor.timeoutMs + PATIENCE.estimates * expectedMs;
+    const waitedEnough = (): boolean =>
+      remoteRun.queued &&
+      (session.settings.executor_mode === 'balanced' || Date.now() - startedAt > executor.timeoutMs);
+    const outcome = await race({
+      remote: (signal) => executeRemotely({ ...task, signal }, farm, inputRoot, remoteRun),
+      local: (signal) => runLocally({ ...task, signal }),
+      startsLocal: () =>
+        scheduler.hasCoreToSpare(session.settings.jobs) && (farm.breaker.open || waitedEnough() || overdue()),
+      onRemoteFailure: (error) => error instanceof Fault && this.#report(task, error),
+      signal: session.signal,
+    }).finally(() => {
+      counters.add('farm bytes up', remoteRun.sentBytes);
+      counters.add('farm bytes down', remoteRun.receivedBytes);
+    });
+    if ('local' in outcome && !session.signal.aborted) {
+      counters.add('kept local: this machine was done first');
+      if (overdue() && !remoteRun.queued) this.#report(task, new Fault('timeout', `${step.name} took far too long`));
+    }
+    return outcome;
+  }
+}

@@ -1,0 +1,119 @@
+// The part of this machine's files that one step is given on a worker. Paths are followed as the
+// kernel follows them, and every folder and link on the way comes along, so each spelling still works.
+import fs from 'node:fs';
+import path from 'node:path';
+import { listIfPresent, under } from '../base/files.ts';
+import { FOLDER } from '../inputs/file-cache.ts';
+import { stateOf } from '../inputs/trace.ts';
+
+/** What a step does with a path: look at it, read or run it, or list it. */
+export type Need = 'look' | 'read' | 'list';
+
+export interface Entry {
+  /** Without links. */
+  path: string;
+  kind: 'file' | 'folder' | 'link' | 'special';
+  /** For a link. */
+  target: string;
+  mode: number;
+  size: number;
+  mtimeNs: bigint;
+  ctimeMs: number;
+  /** As a trace on this machine would give it. */
+  state: string;
+}
+
+const MAX_LINKS = 40;
+
+/** The worker's own. native/tracer.h has the same rule. */
+export function isOfTheKernel(file: string): boolean {
+  return /^\/(proc|sys|dev)\/(?!shm)/.test(file);
+}
+
+function lookAt(file: string): Entry | undefined {
+  try {
+    const stats = fs.lstatSync(file, { bigint: true, throwIfNoEntry: false });
+    if (!stats) return undefined;
+    const kind = stats.isFile() ? 'file' : stats.isDirectory() ? 'folder' : stats.isSymbolicLink() ? 'link' : 'special';
+    return {
+      path: file,
+      kind,
+      target: kind === 'link' ? fs.readlinkSync(file) : '',
+      mode: Number(stats.mode & 0o777n),
+      size: Number(stats.size),
+      mtimeNs: stats.mtimeNs,
+      ctimeMs: Number(stats.ctimeMs),
+      state: kind === 'folder' ? FOLDER : stateOf(stats),
+    };
+  } catch {
+    return undefined;
+  }
+}
+
+export class InputRoot {
+  /** A folder comes before what is in it. */
+  readonly entries = new Map<Entry, Need>();
+  readonly #seen = new Map<string, Entry | undefined>();
+
+  constructor(private readonly cwd: string) {
+    this.add(cwd, 'look');
+  }
+
+  /** Gives what the path leads to, if anything. */
+  add(spelled: string, need: Need): Entry | undefined {
+    if (isOfTheKernel(spelled)) return undefined;
+    const { way, end } = this.#follow(spelled, true);
+    for (const entry of way) if (!this.entries.has(entry) && isOrdinary(entry)) this.entries.set(entry, 'look');
+    if (!end || !isOrdinary(end) || !serves(end, need)) return end;
+    this.entries.set(end, need);
+    if (need === 'list') for (const name of listIfPresent(end.path)) this.add(under(end.path, name), 'look');
+    return end;
+  }
+
+  /**
+   * What the path leads to here, and whether the worker finds the same.
+   * With `followed` false, a link at the end stands for itself.
+   */
+  compare(spelled: string, need: Need, followed = true): { end: Entry | undefined; same: boolean } {
+    const { way, end } = this.#follow(spelled, followed);
+    const enough = !end || !serves(end, need) || this.entries.get(end) === need;
+    return { end, same: !end || (enough && way.every((entry) => this.entries.has(entry))) };
+  }
+
+  #follow(spelled: string, followed: boolean): { way: Entry[]; end: Entry | undefined } {
+    const way: Entry[] = [];
+    const rest = under(this.cwd, spelled).split('/').reverse();
+    let [at, links] = ['/', 0];
+    for (let name = rest.pop(); name !== undefined; name = rest.pop()) {
+      if (name === '..') at = path.dirname(at);
+      if (name === '..' || name === '.' || name === '') continue;
+      const entry = this.#entry(under(at, name));
+      if (!entry) return { way, end: undefined };
+      way.push(entry);
+      if (entry.kind === 'link' && (followed || rest.length > 0)) {
+        if (++links > MAX_LINKS) return { way, end: undefined };
+        rest.push(...entry.target.split('/').reverse());
+        if (entry.target.startsWith('/')) at = '/';
+      } else if (rest.length > 0 && entry.kind !== 'folder') {
+        return { way, end: undefined };
+      } else {
+        at = entry.path;
+      }
+    }
+    return { way, end: this.#entry(at) };
+  }
+
+  #entry(file: string): Entry | undefined {
+    if (!this.#seen.has(file)) this.#seen.set(file, lookAt(file));
+    return this.#seen.get(file);
+  }
+}
+
+function isOrdinary({ path: file, kind }: Entry): boolean {
+  return file !== '/' && kind !== 'special';
+}
+
+/** Whether the need asks more of the entry than that it be there. */
+function serves({ kind }: Entry, need: Need): boolean {
+  return kind === 'folder' ? need === 'list' : need === 'read';
+}

@@ -1,0 +1,127 @@
+// The files that a kind of step opens besides its inputs and sources: its programs, their libraries,
+// and the like. They are learnt only from runs on this machine, so a worker cannot ask for a file.
+import { settledOrAborted } from '../base/aborts.ts';
+import { digestOfRecord } from '../base/digest.ts';
+import { under } from '../base/files.ts';
+import { Lru } from '../base/lru.ts';
+import { findProgram } from '../base/programs.ts';
+import { type Executed, runLocally, type Task } from '../engine/local.ts';
+import type { Session } from '../engine/session.ts';
+import { keyedVariables } from '../inputs/environment.ts';
+import type { Access, Finished } from '../inputs/trace.ts';
+import { elfKindOf, loaderOf } from './elf-kind.ts';
+import { type InputRoot, isOfTheKernel, type Need } from './input-root.ts';
+
+/** About the machine, its users, its clock and its processor. A compiler does without them. */
+export const WITHHELD =
+  /^\/etc\/(passwd|group|nsswitch\.conf|localtime)$|\/glibc-hwcaps\/[\w-]+(\/([^/]+\.so[.\d]*)?)?$/;
+const FAILURES_IN_A_ROW = 3;
+const GIVEN_UP_MS = 60_000;
+
+export function needOf({ kind }: Access): Need {
+  return kind === 'd' ? 'list' : kind === 'r' || kind === 'x' ? 'read' : 'look';
+}
+
+export class ToolClosure {
+  /** `unit` is set for a project's file that only one unit has needed so far. */
+  readonly #paths = new Map<string, { needs: Set<Need>; unit: string | undefined }>();
+  /** A step that is running here to show what was missing. */
+  learning: Promise<unknown> | undefined;
+  /** Goes up when something has been learnt. */
+  version = 0;
+  /** The kernel would give a script the worker's own interpreter. */
+  runsScript = false;
+  #discovery: Promise<void> | undefined;
+  #discovered = false;
+  #failures = 0;
+  #failedAt = 0;
+
+  /** Steps of the kind keep running there in vain. One is tried again now and then. */
+  get keepsFailing(): boolean {
+    return this.#failures >= FAILURES_IN_A_ROW && Date.now() - this.#failedAt < GIVEN_UP_MS;
+  }
+
+  succeeded(): void {
+    this.#failures = 0;
+  }
+
+  failed(): void {
+    this.#failures += 1;
+    this.#failedAt = Date.now();
+  }
+
+  addTo(inputRoot: InputRoot, forUnit: string): void {
+    for (const [file, { needs, unit = forUnit }] of this.#paths) {
+      if (unit === forUnit) for (const need of needs) inputRoot.add(file, need);
+    }
+  }
+
+  /** Learns from a step that lacked something on the farm and now runs here. `given` is what it had there. */
+  learnFromLocalRun({ session }: Task, running: Promise<Executed>, given: InputRoot | undefined): Promise<Executed> {
+    this.failed();
+    const learning = running
+      .then(({ run }) => this.#learn(session, run, given))
+      .catch(() => {})
+      .finally(() => {
+        if (this.learning === learning) this.learning = undefined;
+      });
+    this.learning = learning;
+    return running;
+  }
+
+  #learn(session: Session, { accesses }: Finished, given?: InputRoot): void {
+    const written = new Set(accesses.filter(({ kind }) => kind === 'w').map(({ path }) => path));
+    for (const access of accesses) {
+      const { kind, path: file, state } = access;
+      const [need, absent] = [needOf(access), state === '-' && kind !== 'l'];
+      if (absent || kind === 'u' || written.has(file) || isOfTheKernel(file) || WITHHELD.test(file)) continue;
+      if (/\/kiln-steps-[^/]+(\/|$)/.test(file) || given?.compare(file, need).same) continue;
+      if (kind === 'x' && elfKindOf(session.engine.files, under(session.request.cwd, file)) === 'data')
+        this.runsScript = true;
+      const known = this.#paths.get(file);
+      const ofTheProject = given && !/^(\/|\0T)/.test(session.resolver.roots.text.mask(file));
+      const unit = ofTheProject && (!known || known.unit === session.unit) ? session.unit : undefined;
+      this.#paths.set(file, { needs: (known?.needs ?? new Set<Need>()).add(need), unit });
+    }
+    this.version += 1;
+  }
+
+  /** Once, for all steps of the kind. If its request is cancelled meanwhile, the next one does it. */
+  async discoverToolInputs(task: Task): Promise<void> {
+    while (this.#discovery) await settledOrAborted(this.#discovery, task.signal);
+    if (this.#discovered) return;
+    this.#discovery = this.#discoverToolInputs(task).finally(() => {
+      this.#discovery = undefined;
+    });
+    await this.#discovery;
+  }
+
+  async #discoverToolInputs(task: Task): Promise<void> {
+    const { session, step } = task;
+    const { env, argv, remoteInputs } = step;
+    const commands = (remoteInputs?.discoveryCommands ?? []).map((words) => ({ argv: words, env }));
+    for (const name of new Set([argv[0] ?? '', ...(remoteInputs?.programs ?? [])])) {
+      const program = findProgram(name, env, session.request.cwd);
+      if (!program) continue;
+      this.#paths.set(program, { needs: new Set(['read']), unit: undefined });
+      if (elfKindOf(session.engine.files, program) === 'data') this.runsScript = true;
+      // With this variable the loader opens the libraries and stops.
+      else if (loaderOf(program)) commands.push({ argv: [program], env: { ...env, LD_TRACE_LOADED_OBJECTS: '1' } });
+    }
+    const quick = { name: 'rehearsal', before: [step.name, ...(step.before ?? [])] };
+    for (const command of commands)
+      this.#learn(session, (await runLocally({ ...task, step: { ...quick, ...command } })).run);
+    this.#discovered = true;
+  }
+}
+
+export class ToolClosures {
+  readonly #closures = new Lru<string, ToolClosure>(1024);
+
+  for({ session: { request, resolver }, step: { name, argv, env, remoteInputs } }: Task): ToolClosure {
+    const locale = [env.LANG, env.LC_ALL, env.LC_CTYPE, env.LC_MESSAGES, env.LANGUAGE];
+    const where = [request.cwd, env.PATH, keyedVariables(env, resolver.roots, false), locale];
+    const key = digestOfRecord([name.split(' ')[0], argv[0], remoteInputs?.programs, where]);
+    return this.#closures.get(key) ?? this.#closures.set(key, new ToolClosure());
+  }
+}

@@ -1,0 +1,194 @@
+// A key holds what is known before a step runs. Facts hold the rest: what the step was seen to
+// depend on while it ran. A stored result is used only when all of its facts still hold.
+//
+//   file:PATH    the content of a file that was read or run
+//   stat:PATH    the content of a file that was only passed to stat, as Python does with a compiled module
+//   stamp:PATH   a file's size and modification time, which line tables and precompiled headers hold
+//   copies:PATHS which of some identical files are one file or have one time, as `#pragma once` asks
+//   device:PATH  NVIDIA's sections of an object file
+//   kind:PATH    whether a path is absent, a folder or a file
+//   link:PATH    where a symbolic link points
+//   list:PATH    the names in a folder
+//   which:NAME   the program that a search of PATH finds
+//   wrappers:    the compiler commands that the request's wrappers run (wrappers.ts)
+//   environment: every variable, when a wrapper ran and its commands cannot be found out beforehand
+//   env:NAME     a variable that a wrapper script mentions. It is not checked: it explains a change in the two above
+//   processor:   the machine's processor, when a file of options asks for `native`
+//   root:NAME    a root's own path, which reached the output
+//   given:NAME   a value that the request or the step supplies, which reached the output
+import { digestOfRecord } from '../base/digest.ts';
+import { type Environment, statOf, under } from '../base/files.ts';
+import { processorId } from '../base/machine.ts';
+import { isKiln, isProgram, searchPath } from '../base/programs.ts';
+import { Roots } from '../base/roots.ts';
+import { digestOfSections } from '../binary/object-file.ts';
+import { wholeEnvironment } from './environment.ts';
+import { ABSENT, type FileCache } from './file-cache.ts';
+import { versionOf } from './file-version.ts';
+
+export type FactKind =
+  | ('file' | 'stat' | 'stamp' | 'copies' | 'device' | 'kind' | 'link' | 'list' | 'which')
+  | ('wrappers' | 'environment' | 'env' | 'processor' | 'root' | 'given');
+export type Facts = Map<string, string>;
+export type Fact = readonly [kind: FactKind, subject: string, value: string];
+export type ConditionalInputs = Readonly<Record<string, string>>;
+
+export function* eachFact(facts: Facts): Generator<Fact> {
+  for (const [name, value] of facts) {
+    const colon = name.indexOf(':');
+    yield [name.slice(0, colon) as FactKind, name.slice(colon + 1), value];
+  }
+}
+
+/** Adds `more` to `facts`. False when they disagree: something changed between two steps. */
+export function mergeFacts(facts: Facts, more: Facts): boolean {
+  let agree = true;
+  for (const [name, value] of more) {
+    if ((facts.get(name) ?? value) !== value) agree = false;
+    facts.set(name, value);
+  }
+  return agree;
+}
+
+/** For each value, the position of the first that equals it. */
+function firstEquals<T>(values: readonly T[]): string {
+  const first = new Map<T, number>();
+  for (const [at, value] of values.entries()) if (!first.has(value)) first.set(value, at);
+  return values.map((value) => first.get(value)).join();
+}
+
+export function factsFrom(list: readonly Fact[]): Facts {
+  return new Map(list.map(([kind, subject, value]) => [`${kind}:${subject}`, value]));
+}
+
+/** What a request's wrappers run, and the facts under which they do so, the whole environment among them. */
+export interface WrapperCommands {
+  digest: string;
+  facts: readonly Fact[];
+}
+
+/** The world as one request sees it. */
+export class InputResolver {
+  /** Set by a request that can find out what its wrappers run without compiling. */
+  findWrapperCommands: (() => Promise<WrapperCommands | undefined>) | undefined;
+  /** Known once a stored result has asked for them, or the request has been planned. */
+  wrapperCommands: WrapperCommands | undefined;
+  #finding: Promise<WrapperCommands | undefined> | undefined;
+  #environment: string | undefined;
+
+  constructor(
+    readonly files: FileCache,
+    readonly cwd: string,
+    readonly env: Environment,
+    readonly roots: Roots,
+  ) {}
+
+  /** The path that a fact's subject means here. */
+  locate(subject: string): string {
+    return subject[0] === '/' ? subject : under(this.cwd, this.roots.text.expand(subject));
+  }
+
+  valueOf(kind: FactKind, subject: string, conditionalInputs: ConditionalInputs = {}): string {
+    switch (kind) {
+      case 'file':
+      case 'stat':
+        return this.files.content(this.locate(subject), this.#rootsWithin(subject));
+      case 'stamp': {
+        const stats = versionOf(this.locate(subject));
+        return stats ? `${stats.size} ${Math.floor(stats.mtimeMs / 1000)}` : ABSENT;
+      }
+      case 'copies': {
+        const stats = (JSON.parse(subject) as string[]).map((one) => versionOf(this.locate(one)));
+        const files = stats.map((one) => `${one?.dev} ${one?.ino}`);
+        const times = stats.map((one) => Math.floor((one?.mtimeMs ?? 0) / 1000));
+        return `${firstEquals(files)} ${firstEquals(times)}`;
+      }
+      case 'device': {
+        const file = this.locate(subject);
+        return this.files.derive(file, kind, () => digestOfSections(file, /^(\.|__)nv/) ?? '');
+      }
+      case 'kind':
+        return this.files.kind(this.locate(subject));
+      case 'link':
+        return this.roots.text.mask(this.files.linkTarget(this.locate(subject)));
+      case 'list':
+        return this.files.listing(this.locate(subject));
+      case 'which':
+        return this.#which(subject);
+      case 'wrappers':
+        return this.wrapperCommands?.digest ?? ABSENT;
+      case 'environment':
+        this.#environment ??= wholeEnvironment(this.env, this.roots);
+        return this.#environment;
+      case 'env': {
+        const value = this.env[subject];
+        return value === undefined ? ABSENT : digestOfRecord(this.roots.text.mask(value));
+      }
+      case 'processor':
+        return processorId();
+      case 'root':
+        return this.roots.folder(subject) ?? ABSENT;
+      case 'given':
+        return conditionalInputs[subject] ?? ABSENT;
+    }
+  }
+
+  /** Adds a fact with its present value. */
+  note(facts: Facts, kind: FactKind, subject: string, conditionalInputs?: ConditionalInputs): void {
+    facts.set(`${kind}:${subject}`, this.valueOf(kind, subject, conditionalInputs));
+  }
+
+  /** The first fact that no longer holds, leaving aside what wrappers run. */
+  firstChange(facts: readonly Fact[], conditionalInputs: ConditionalInputs): Fact | undefined {
+    this.files.newRound();
+    return facts.find(
+      ([kind, subject, value]) =>
+        kind !== 'env' && kind !== 'wrappers' && this.valueOf(kind, subject, conditionalInputs) !== value,
+    );
+  }
+
+  /** Whether all the facts hold. Wrappers are asked last, since that may start them. */
+  async holds(facts: readonly Fact[], conditionalInputs: ConditionalInputs): Promise<boolean> {
+    if (this.firstChange(facts, conditionalInputs)) return false;
+    const expected = facts.findLast(([kind]) => kind === 'wrappers')?.[2];
+    if (expected === undefined) return true;
+    if (!this.wrapperCommands) {
+      this.#finding ??= this.findWrapperCommands?.();
+      this.wrapperCommands = await this.#finding;
+    }
+    return this.wrapperCommands?.digest === expected;
+  }
+
+  /** The same facts in a form that `firstChange` checks whole: true only in this very environment. */
+  inThisEnvironment(facts: Iterable<Fact>): Fact[] {
+    return [...facts].flatMap((fact) => {
+      if (fact[0] !== 'wrappers') return [fact];
+      return this.wrapperCommands?.facts ?? [['environment', '', this.valueOf('environment', '')] as const];
+    });
+  }
+
+  #folders: string[] | undefined;
+  #toolchain: Roots | undefined;
+
+  get searchPath(): string[] {
+    this.#folders ??= searchPath(this.env);
+    return this.#folders;
+  }
+
+  /** A toolchain's files know nothing of the project, so their digests serve every checkout. */
+  #rootsWithin(subject: string): Roots | undefined {
+    if (subject[0] === '/') return undefined;
+    if (!subject.startsWith('\0T')) return this.roots;
+    this.#toolchain ??= new Roots({ T: this.roots.folder('T') });
+    return this.#toolchain;
+  }
+
+  #which(name: string): string {
+    for (const folder of this.searchPath) {
+      const file = under(this.cwd, `${folder}/${name}`);
+      if (this.files.kind(file) === ABSENT || !isProgram(statOf(file))) continue;
+      if (!this.files.linkTarget(file) || !isKiln(file)) return this.roots.text.mask(file);
+    }
+    return ABSENT;
+  }
+}

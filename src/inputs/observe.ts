@@ -1,0 +1,240 @@
+// Turns what a program was seen to do into facts. Absences, links and listings are taken from the trace,
+// as the program saw them. Contents are read afterwards, and count only if `changedSince` finds no change.
+import fs from 'node:fs';
+import path from 'node:path';
+import { isInside, under } from '../base/files.ts';
+import { isExempt, withoutProcSelf } from './exempt.ts';
+import { eachFact, type FactKind, type Facts, type InputResolver } from './facts.ts';
+import { ABSENT, digestOfListing, type FileCache, FOLDER, PRESENT, UNREADABLE } from './file-cache.ts';
+import { variablesMentioned } from './script-variables.ts';
+import { type Access, type Finished, stateOf } from './trace.ts';
+
+export interface Observed {
+  facts: Facts;
+  /** Why the result must stay out of the store, if it must. */
+  uncacheableReason: string | undefined;
+  /** Files written besides the expected ones. */
+  strays: string[];
+  /** Whether any input is no longer as the program saw it. Ask after the last read of an input. */
+  changedSince(): boolean;
+}
+
+export const INPUT_CHANGED = 'an input changed during the compile';
+
+/** Ways to read a file, or to ask about the GPUs, whose answer no fact can hold. */
+const UNREPEATABLE =
+  /^\/(dev\/(stdin|fd\/|nvidia|kfd|dri\/)|proc\/[^/]+\/(task\/\d+\/)?(fd\/\d+|cwd\/|root\/)|sys\/(class|devices\/virtual)\/kfd)/;
+/** Tools resolve the path of their temporary folder. As a fact, its random name would make every result a new one. */
+const SCRATCH = /\/kiln-steps-[^/]+$/;
+const GPU_QUERY = /^(__nvcc_device_query|rocm_agent_enumerator|rocminfo|(amdgpu|nvptx|offload)-arch)\b/;
+const SOURCE = /\/include\/|\.(h|hh|hpp|hxx|cuh|inc|inl|tcc|c|cc|cpp|cxx|cu|hip|cl|so[.\d]*)$/;
+const LIBRARY = /\.so[.\d]*$/;
+/** With these directives gcc compares the modification times of files. */
+const COMPARES_TIMES = /^[ \t]*#[ \t]*(import\b|pragma[ \t]+GCC[ \t]+dependency)/m;
+
+/** Whether a file that a tool read may have handed it `-march=native`: a response, specs or configuration file. */
+export function asksForProcessor(files: FileCache, file: string): boolean {
+  const examine = (): string => {
+    const text = fs.statSync(file).size > 1 << 23 ? '' : fs.readFileSync(file, 'latin1');
+    return !text.startsWith('\x7fELF') && /-m(arch|tune|cpu)=native/.test(text) ? 'yes' : '';
+  };
+  return !SOURCE.test(file) && files.derive(file, 'native', examine) !== '';
+}
+
+/** Whether a file is still the one that the program opened. */
+function unchanged(file: string, state: string, startedAt: number): boolean {
+  try {
+    const now = fs.statSync(file, { bigint: true });
+    const coarseAndRecent = now.ctimeNs % 1_000_000_000n === 0n && Number(now.ctimeMs) > startedAt - 2000;
+    return state === stateOf(now) && !coarseAndRecent;
+  } catch {
+    return false;
+  }
+}
+
+/** Adds the size and time of every file among the facts, but for programs, their libraries and `others`. */
+export function noteStamps(resolver: InputResolver, facts: Facts, others: readonly string[] = []): void {
+  const skipped = others.map((file) => resolver.roots.text.mask(file));
+  for (const [kind, subject, value] of [...eachFact(facts)]) {
+    const isData = (kind === 'file' || kind === 'stat') && !LIBRARY.test(subject) && !skipped.includes(subject);
+    if (isData && !(value.endsWith('x') && resolver.files.holds(resolver.locate(subject), '\x7fELF')))
+      resolver.note(facts, 'stamp', subject);
+  }
+}
+
+class Observer {
+  readonly facts: Facts = new Map();
+  uncacheableReason: string | undefined;
+  /** Each tells whether one thing that the program saw is still so. */
+  readonly checks: (() => boolean)[] = [];
+  #comparesTimes = false;
+  readonly #read: Set<string>;
+  readonly #searched: Set<string>;
+
+  constructor(
+    private readonly resolver: InputResolver,
+    accesses: readonly Access[],
+    private readonly startedAt: number,
+    private readonly stamps: boolean,
+  ) {
+    this.#read = new Set(accesses.filter(({ kind }) => kind === 'r' || kind === 'x').map((access) => access.path));
+    // A search of PATH starts at its first folder.
+    const first = accesses.filter(
+      ({ kind, path: file }) => 'xs'.includes(kind) && path.dirname(file) === resolver.searchPath[0],
+    );
+    this.#searched = new Set(first.map((access) => path.basename(access.path)));
+    for (const name of this.#searched) resolver.note(this.facts, 'which', name);
+  }
+
+  add({ kind, path: spelled, state }: Access, forExistence: boolean): void {
+    const { resolver } = this;
+    const subject = resolver.roots.text.mask(spelled);
+    const file = under(resolver.cwd, spelled);
+    if (kind === 'l') {
+      const target = state.slice(1);
+      this.checks.push(() => resolver.files.linkTarget(file) === target);
+      const plainFile = this.#read.has(spelled) || resolver.files.kind(file) === ABSENT;
+      if (target || !(plainFile || this.#leadsToRoot(file)))
+        this.#set('link', subject, resolver.roots.text.mask(target));
+    } else if (state === ABSENT) {
+      const onPath = this.#searched.has(path.basename(spelled)) && resolver.searchPath.includes(path.dirname(spelled));
+      const absent = onPath ? spelled : this.#highestAbsent(spelled);
+      this.checks.push(() => resolver.files.kind(under(resolver.cwd, absent)) === ABSENT);
+      if (!onPath) this.#set('kind', resolver.roots.text.mask(absent), ABSENT);
+    } else if (kind === 'd') {
+      this.#set('list', subject, digestOfListing(state.split('/').slice(1)));
+    } else if (state === FOLDER) {
+      this.checks.push(() => resolver.files.kind(file) === FOLDER);
+      if (!this.#leadsToRoot(file)) this.#set('kind', subject, FOLDER);
+    } else if (state === '?') {
+      if (kind === 's') resolver.note(this.facts, 'kind', subject);
+      else this.uncacheableReason = 'reads a pipe or device';
+    } else {
+      const statOnly = kind === 's' && !this.#read.has(spelled);
+      if (!(statOnly && forExistence) || this.stamps) this.checks.push(() => unchanged(file, state, this.startedAt));
+      if (kind !== 's') this.#addContent(subject, file, state, kind === 'x');
+      else if (statOnly) this.#addStat(subject, forExistence);
+    }
+  }
+
+  /** Adds the facts that concern several files at once. */
+  finish(): void {
+    const { resolver, facts } = this;
+    if (this.#comparesTimes) noteStamps(resolver, facts);
+    const byContent = new Map<string, Map<string, string>>();
+    for (const [kind, subject, value] of eachFact(facts)) {
+      if ((kind !== 'file' && kind !== 'stat') || LIBRARY.test(subject)) continue;
+      const content = value.slice(0, 64);
+      const copies = byContent.get(content) ?? new Map<string, string>();
+      byContent.set(content, copies.set(path.resolve(resolver.locate(subject)), subject));
+    }
+    // For `#pragma once`, gcc takes identical files with one time for one file, and clang those with one inode.
+    for (const copies of [...byContent.values()].filter(({ size }) => size > 1)) {
+      const [[file] = ['']] = copies;
+      if (resolver.files.derive(file, 'once', () => (saysOnce(file) ? 'yes' : '')))
+        resolver.note(facts, 'copies', JSON.stringify([...copies.values()].sort()));
+    }
+  }
+
+  /** A path that was seen in two states changed during the run. */
+  #set(kind: FactKind, subject: string, value: string): void {
+    const name = `${kind}:${subject}`;
+    if ((this.facts.get(name) ?? value) !== value) this.uncacheableReason = INPUT_CHANGED;
+    this.facts.set(name, value);
+  }
+
+  /** False when the content cannot be read. */
+  #noteContent(kind: 'file' | 'stat', subject: string): boolean {
+    const content = this.resolver.valueOf(kind, subject);
+    this.#set(kind, subject, content);
+    if (content === UNREADABLE) this.uncacheableReason = 'a file cannot be read';
+    return content.length >= 64;
+  }
+
+  #addStat(subject: string, forExistence: boolean): void {
+    if (forExistence) this.#set('kind', subject, PRESENT);
+    else this.#noteContent('stat', subject);
+    if (this.stamps) this.resolver.note(this.facts, 'stamp', subject);
+  }
+
+  #addContent(subject: string, file: string, state: string, wasRun: boolean): void {
+    const { resolver, facts } = this;
+    if (!this.#noteContent('file', subject)) return;
+    if (!wasRun && asksForProcessor(resolver.files, file)) resolver.note(facts, 'processor', '');
+    for (const name of variablesMentioned(resolver.files, file, wasRun)) resolver.note(facts, 'env', name);
+    if (Number(state.split(' ')[1]) > 1 << 20) return;
+    if (subject[0] !== '/' && !subject.startsWith('\0T')) {
+      const comparesTimes = (): string => (COMPARES_TIMES.test(fs.readFileSync(file, 'latin1')) ? 'yes' : '');
+      this.#comparesTimes ||= resolver.files.derive(file, 'compares times', comparesTimes) !== '';
+      return;
+    }
+    // Paths written in a file outside the roots stay the same in every checkout.
+    const toolchainHeader = subject[0] !== '/' && subject.includes('/include/');
+    if (toolchainHeader || /^\/usr\/(include|lib|share)|^\/lib/.test(file) || LIBRARY.test(file)) return;
+    const unmasked = resolver.roots.list.filter(([name]) => !subject.startsWith(`\0${name}`));
+    for (const [name, folder] of unmasked) if (resolver.files.holds(file, folder)) resolver.note(facts, 'root', name);
+  }
+
+  /** The folders above a checkout are not part of it. */
+  #leadsToRoot(file: string): boolean {
+    return isInside(file, this.resolver.cwd) || this.resolver.roots.list.some(([, folder]) => isInside(file, folder));
+  }
+
+  /** One absent folder stands for everything that was looked for in it. */
+  #highestAbsent(spelled: string): string {
+    const parent = path.dirname(spelled);
+    const absent = parent !== spelled && this.resolver.files.kind(under(this.resolver.cwd, parent)) === ABSENT;
+    return absent ? this.#highestAbsent(parent) : spelled;
+  }
+}
+
+function saysOnce(file: string): boolean {
+  const text = fs.statSync(file).size > 1 << 24 ? '' : fs.readFileSync(file, 'latin1');
+  return !text.startsWith('\x7fELF') && /\bonce\b/.test(text);
+}
+
+export interface ObserveOptions {
+  /** The absolute paths that the program is meant to write. */
+  outputs?: readonly string[];
+  /** The sizes and times of files that were passed to `stat` count too. */
+  stamps?: boolean;
+  /** From this access on, a `stat` only asks whether the file exists. */
+  existenceFrom?: number | undefined;
+}
+
+export function observe(resolver: InputResolver, run: Finished, options: ObserveOptions = {}): Observed {
+  const { outputs = [], stamps = false, existenceFrom = run.accesses.length } = options;
+  resolver.files.newRound();
+  const accesses = run.accesses.map((access) =>
+    access.path.startsWith('/proc/self/') ? { ...access, path: withoutProcSelf(access.path) } : access,
+  );
+  const observer = new Observer(resolver, accesses, run.startedAt, stamps);
+  const normal = (file: string): string => path.resolve(resolver.cwd, file);
+  const expected = new Set(outputs.map(normal));
+  const written = new Set(accesses.filter(({ kind }) => kind === 'w').map((access) => access.path));
+  const strays: string[] = [];
+  let uncacheableReason = run.unknowns[0];
+  const names = run.programs.flatMap(({ argv }) => argv.slice(0, 2).map((word) => path.basename(word)));
+  if (names.some((name) => GPU_QUERY.test(name))) uncacheableReason = "asks for this machine's GPUs";
+  if (names.includes('date')) uncacheableReason = 'uses the date or time';
+  for (const [at, access] of accesses.entries()) {
+    const { kind, path: file } = access;
+    if (kind === 'u') uncacheableReason = file;
+    else if (kind === 'r' && UNREPEATABLE.test(file)) uncacheableReason ??= 'reads a pipe or device';
+    else if (isExempt(access) || (kind === 'l' && SCRATCH.test(file))) continue;
+    else if (expected.size > 0 && expected.has(normal(file))) continue;
+    else if (!written.has(file)) observer.add(access, at >= existenceFrom);
+    else if (kind === 'w' && fs.existsSync(normal(file))) strays.push(file);
+  }
+  observer.finish();
+  const changedSince = (): boolean => {
+    resolver.files.newRound();
+    return !observer.checks.every((check) => check());
+  };
+  return {
+    facts: observer.facts,
+    uncacheableReason: uncacheableReason ?? observer.uncacheableReason,
+    strays,
+    changedSince,
+  };
+}

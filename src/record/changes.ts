@@ -1,0 +1,130 @@
+// Turns the facts that no longer hold into causes that a person can act on.
+import path from 'node:path';
+import { isInside } from '../base/files.ts';
+import { type ConditionalInputs, eachFact, type Fact, type Facts, type InputResolver } from '../inputs/facts.ts';
+import { ABSENT } from '../inputs/file-cache.ts';
+import type { Cause } from './format.ts';
+
+/** A stored result's facts, set against the world before anything ran. */
+export interface Comparison {
+  facts: readonly Fact[];
+  changes: [fact: Fact, now: string][];
+}
+
+const MAX_TOOLS = 3;
+const OF_WRAPPERS = /^(wrappers|environment)$/;
+const PROGRAM = /\.(so[.\d]*|bc|profile)$|\/(bin|libexec)\//;
+const HEADER = /\.(h|hh|hpp|hxx|h\+\+|cuh|inc|inl|ipp|tcc|tpp|def|pch|gch)$|\/include\//;
+const SOURCE = /\.(cu|hip|cl|c|cc|cpp|cxx)$/;
+const ROOTS: Record<string, string> = { B: 'project', W: 'build folder', T: 'toolchain' };
+const GIVENS: Record<string, Cause> = {
+  display: { kind: 'display' },
+  architectures: { kind: 'architectures' },
+  roots: { kind: 'path', subject: 'project' },
+  folder: { kind: 'path', subject: 'working folder' },
+};
+
+/** Compares with the one of these results that is nearest to holding. */
+export function compare(
+  resolver: InputResolver,
+  conditionalInputs: ConditionalInputs,
+  results: readonly (readonly Fact[])[],
+): Comparison | undefined {
+  resolver.files.newRound();
+  const compared = results.map((facts) => {
+    const values = facts.map((fact): [Fact, string] => [fact, resolver.valueOf(fact[0], fact[1], conditionalInputs)]);
+    const differing = values.filter(([fact, now]) => fact[2] !== now && !(fact[0] === 'wrappers' && now === ABSENT));
+    // The variables that a script mentions are blamed only when a wrapper's commands may have changed.
+    const blamed = differing.some(([[kind]]) => OF_WRAPPERS.test(kind));
+    return { facts, changes: differing.filter(([[kind]]) => blamed || kind !== 'env') };
+  });
+  return compared.sort((a, b) => a.changes.length - b.changes.length)[0];
+}
+
+function kindOfFile(file: string, content: string): Cause['kind'] {
+  if (HEADER.test(file)) return 'header';
+  if (SOURCE.test(file)) return 'source';
+  return content.endsWith('x') || PROGRAM.test(file) ? 'tool' : 'input';
+}
+
+function filesIn(resolver: InputResolver, facts: Iterable<Fact>): Set<string> {
+  return new Set(
+    [...facts].flatMap(([kind, subject]) => (kind === 'file' ? path.resolve(resolver.locate(subject)) : [])),
+  );
+}
+
+/** What has turned up where the compiler once looked in vain, and what the compiler no longer reads because of it. */
+function appeared(place: string, before: Set<string>, now: Set<string>): Cause[] {
+  const read = [...now].filter((file) => isInside(place, file) && !before.has(file));
+  return (read.length > 0 ? read : [place]).map((subject) => {
+    const hidden = (file: string): boolean => path.basename(file) === path.basename(subject) && !now.has(file);
+    return { kind: 'appeared', subject, from: read.length > 0 ? [...before].find(hidden) : undefined };
+  });
+}
+
+/** `fresh` are the facts of the run that followed. */
+export function causesOf(resolver: InputResolver, { facts, changes }: Comparison, fresh: Facts = new Map()): Cause[] {
+  let read: [Set<string>, Set<string>] | undefined;
+  const causes = changes.flatMap(([[kind, name, was], now]): Cause | Cause[] => {
+    const subject = path.resolve(resolver.locate(name));
+    const change = now === ABSENT ? 'removed' : was === ABSENT ? 'added' : 'changed';
+    const shown = (value: string): string | undefined => (value && value !== ABSENT ? value : undefined);
+    switch (kind) {
+      case 'file':
+      case 'stat':
+      case 'device':
+        return { kind: kindOfFile(subject, was), subject, change };
+      case 'kind':
+        if (was !== ABSENT) return { kind: kindOfFile(subject, ''), subject, change };
+        read ??= [filesIn(resolver, facts), filesIn(resolver, eachFact(fresh))];
+        return appeared(subject, ...read);
+      case 'link':
+        return { kind: 'link', subject, from: shown(was), to: shown(now) };
+      case 'list':
+        return { kind: 'listing', subject };
+      case 'stamp':
+        return { kind: 'time', subject };
+      case 'copies':
+        return { kind: 'time', subject: path.resolve(resolver.locate(JSON.parse(name)[0] ?? '')), detail: 'copies' };
+      case 'wrappers':
+      case 'environment':
+        // A changed script, or a variable that it mentions, says more.
+        return changes.every(([[other]]) => OF_WRAPPERS.test(other)) ? { kind: 'variable', detail: kind } : [];
+      case 'which':
+        return { kind: 'tool', subject: name, from: shown(was) ?? 'nothing', to: shown(now) ?? 'nothing' };
+      case 'env':
+        return { kind: 'variable', subject: name, change };
+      case 'processor':
+        return { kind: 'processor' };
+      case 'root':
+        return { kind: 'path', subject: ROOTS[name], from: shown(was), to: shown(now) };
+      default:
+        return GIVENS[name] ?? { kind: 'unit' };
+    }
+  });
+  const edited = new Set(causes.filter(({ kind }) => kind !== 'time').map(({ subject }) => subject));
+  const telling = causes.filter(({ kind, subject }) => kind !== 'time' || !edited.has(subject));
+  const tools = telling.filter(({ kind }) => kind === 'tool');
+  if (tools.length === 0) return telling;
+  // A new toolchain brings hundreds of new files. Its first programs speak for them.
+  const folders = ['/usr/include', '/usr/lib', '/lib', resolver.roots.folder('T') ?? '/lib'];
+  const isLibrary = ({ subject = '' }: Cause): number => Number(/\.(so[.\d]*|bc)$/.test(subject));
+  return [
+    ...tools.sort((a, b) => isLibrary(a) - isLibrary(b)).slice(0, MAX_TOOLS),
+    ...telling.filter(({ kind, subject = '' }) => kind !== 'tool' && !folders.some((one) => isInside(one, subject))),
+  ];
+}
+
+/** Puts this checkout's folders back in place of the placeholders, and drops repeats. */
+export function spelledOut(resolver: InputResolver, causes: readonly Cause[]): Cause[] {
+  const expand = (text: string | undefined): string | undefined => text && resolver.roots.text.expand(text);
+  const spelled = causes.map((cause) => {
+    const isFile = ['source', 'header', 'input'].includes(cause.kind) && cause.subject;
+    const subject = isFile ? path.resolve(resolver.locate(isFile)) : expand(cause.subject);
+    return { ...cause, subject, from: expand(cause.from), to: expand(cause.to) };
+  });
+  const identity = ({ kind, subject, from, to }: Cause): string =>
+    JSON.stringify(subject?.startsWith('/') && !from && !to ? [subject] : [kind, subject, from, to]);
+  const seen = new Set<string>();
+  return spelled.filter((cause) => !seen.has(identity(cause)) && seen.add(identity(cause)));
+}

@@ -1,0 +1,127 @@
+// The last few keys of each output, which a miss is compared with. They are kept apart from the
+// results, so that they outlive an eviction and can tell of it.
+import fs from 'node:fs';
+import { type Digest, digestOfRecord } from '../base/digest.ts';
+import { readIfPresent } from '../base/files.ts';
+import { Lru } from '../base/lru.ts';
+import { diskSpace } from '../store/store.ts';
+import { frame, makeFolder, trim, unframe } from './folder.ts';
+import type { KeyBreakdown } from './key-breakdown.ts';
+
+export interface EarlierStep {
+  name: string;
+  key: Digest;
+  outline: KeyBreakdown;
+  notStored?: string | undefined;
+}
+
+export interface EarlierCall {
+  key: Digest;
+  /** The blob of the stored result's facts. */
+  facts?: Digest | undefined;
+  notStored?: string | undefined;
+  outline: KeyBreakdown;
+  steps: EarlierStep[];
+  /** Absolute. */
+  output: string;
+  /** The id of the build that made it. */
+  origin: string;
+  costMs: number;
+}
+
+export interface KeyUse {
+  /** Names the output. */
+  slot: string;
+  /** Tells a result from the output's others. */
+  identity: string;
+  /** A hit keeps what is known of the compile that made its result. */
+  hit: boolean;
+  /** Called only if the sighting is news. `family` names the source, in any checkout of its project. */
+  describe(): { earlierCall: EarlierCall; family: string };
+}
+
+const GENERATIONS = 3;
+const RELATIVES = 24;
+const SHARDS = 16;
+const identityOf = ({ key, facts }: EarlierCall): string => `${key} ${facts}`;
+
+export class KeyHistory {
+  /** The identity that heads each output's file, so that a repeated hit costs nothing. */
+  readonly #latest = new Lru<string, string>(20_000);
+  #pending: KeyUse[] = [];
+  /** Contents that have yet to be written, by file. */
+  readonly #unwritten = new Map<string, unknown[]>();
+  /** Bytes written to each shard since it was trimmed. */
+  readonly #written = new Map<string, number>();
+
+  constructor(private readonly records: string) {}
+
+  note(use: KeyUse): void {
+    if (use.hit && this.#latest.get(use.slot) === use.identity) return;
+    this.#latest.set(use.slot, use.identity);
+    this.#pending.push(use);
+  }
+
+  latest(slot: string): EarlierCall | undefined {
+    this.#absorb();
+    return this.#read<EarlierCall>(['output', slot])[0];
+  }
+
+  /** The latest compile of each other output of a source. */
+  relatives(family: string): EarlierCall[] {
+    this.#absorb();
+    return this.#read<string>(['source', family]).flatMap((slot) => this.latest(slot) ?? []);
+  }
+
+  async flush(limit: number): Promise<void> {
+    this.#absorb();
+    const shards = new Set<string>();
+    for (const [name, content] of [...this.#unwritten]) {
+      const file = `${this.records}/${name}`;
+      const shard = name.slice(0, name.lastIndexOf('/'));
+      try {
+        if (!shards.has(shard)) await makeFolder(this.records, shard);
+        shards.add(shard);
+        // A half-written file fails its checksum, so no temporary is needed, and a killed server leaves none.
+        // Writing over the old file would make ext4 write the new one out at once.
+        await fs.promises.rm(file, { force: true });
+        const text = frame(content);
+        await fs.promises.writeFile(file, text);
+        this.#written.set(shard, (this.#written.get(shard) ?? Number.POSITIVE_INFINITY) + diskSpace(text.length));
+      } catch {
+        // The next miss of this output is explained less well.
+      }
+      if (this.#unwritten.get(name) === content) this.#unwritten.delete(name);
+    }
+    for (const shard of shards) {
+      // Once in a server's life, then each time that the shard may have grown by a twentieth.
+      if ((this.#written.get(shard) ?? 0) < limit / SHARDS / 20) continue;
+      this.#written.set(shard, 0);
+      await trim(`${this.records}/${shard}`, (limit / SHARDS) * 0.95);
+    }
+  }
+
+  #absorb(): void {
+    for (const { slot, identity, hit, describe } of this.#pending.splice(0)) {
+      const known = this.#read<EarlierCall>(['output', slot]);
+      const same = hit ? known.find((one) => identityOf(one) === identity) : undefined;
+      if (same && same === known[0]) continue;
+      const { earlierCall, family } = describe();
+      const older = known.filter((one) => identityOf(one) !== identity);
+      this.#unwritten.set(nameOf(['output', slot]), [same ?? earlierCall, ...older].slice(0, GENERATIONS));
+      const slots = this.#read<string>(['source', family]);
+      if (!slots.includes(slot)) this.#unwritten.set(nameOf(['source', family]), [slot, ...slots].slice(0, RELATIVES));
+    }
+  }
+
+  #read<T>(topic: string[]): T[] {
+    const name = nameOf(topic);
+    const content = this.#unwritten.get(name) ?? unframe(String(readIfPresent(`${this.records}/${name}`) ?? ''));
+    return Array.isArray(content) ? content : [];
+  }
+}
+
+function nameOf(topic: string[]): string {
+  const digest = digestOfRecord(topic);
+  return `keys/${digest[0]}/${digest.slice(1, 32)}`;
+}

@@ -1,0 +1,62 @@
+// A compile that the client runs itself needs a core and memory too, so it waits its turn like a step.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { loadSettings } from '../base/config.ts';
+import { activityOf } from '../base/machine.ts';
+import { runningProcess } from '../base/processes.ts';
+import { likelySources } from '../drivers/options.ts';
+import type { Engine } from '../engine/engine.ts';
+import type { Request } from '../engine/session.ts';
+
+/** These are no compiles, or none that the user wants Kiln to have a say in. */
+const AT_ONCE = new Set(['links', 'does not compile', 'disabled', 'unknown compiler', 'bad settings', 'interrupted']);
+const NAME = 'plain';
+const LOOK_MS = 25;
+const IDLE_MS = 1000;
+
+/** One that waits, for a pipe, a terminal or a call to Kiln, gives up its turn: what it waits for may need it. */
+async function whileAtWork(pid: number): Promise<void> {
+  const { startedAt } = runningProcess(pid) ?? {};
+  let [ticks, busyAt] = [0, Date.now()];
+  while (startedAt !== undefined && runningProcess(pid)?.startedAt === startedAt && Date.now() - busyAt < IDLE_MS) {
+    await sleep(LOOK_MS);
+    const activity = activityOf(pid);
+    if (activity.ready || activity.ticks !== ticks) [ticks, busyAt] = [activity.ticks, Date.now()];
+  }
+}
+
+/** Resolves when the client may start. Its share of the budget is held until it ends, and it is never stopped. */
+export function admitBypass(engine: Engine, { argv, env, cwd, pid, signal }: Request, reason: string): Promise<void> {
+  const [source] = likelySources(argv.slice(1));
+  if (source === undefined || AT_ONCE.has(reason)) return Promise.resolve();
+  const { history, scheduler } = engine;
+  const unit = `${cwd}/${source}`;
+  const settings = loadSettings(env, cwd);
+  let peak = 0;
+  const job = {
+    // It goes first, since it often has an error to show.
+    path: Number.MAX_SAFE_INTEGER,
+    expectedBytes: (): number => Math.max(peak, history.estimate(unit, NAME).bytes),
+    observedBytes(bytes: number): void {
+      peak = Math.max(peak, bytes);
+      history.reached(unit, NAME, bytes);
+    },
+    alone: false,
+    unstoppable: true,
+    quotas: engine.quotasOf(pid, settings),
+    // The client has its own place in make's jobserver.
+    slots: { tryTake: (): boolean => true, release: (): void => {} },
+    signal,
+  };
+  return new Promise((start) => {
+    const hold = async (_: AbortSignal, watch: (group: number) => void): Promise<void> => {
+      const startedAt = Date.now();
+      watch(pid);
+      start();
+      await whileAtWork(pid);
+      if (peak === 0) return;
+      history.record(unit, NAME, { ms: Date.now() - startedAt, bytes: peak });
+      if (!settings.readonly) void engine.tryStoring(() => history.save(unit));
+    };
+    scheduler.run(job, hold).catch(() => start());
+  });
+}
