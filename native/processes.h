@@ -32,7 +32,7 @@ static struct process process_of(pid_t pid) {
   sscanf(fields, ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %llu %llu %*s %*s %*s %*s %*s %*s %llu",
          &found.state, &user, &system, &found.started_at);
   if (found.state == 'Z' || found.state == 'X') found.state = 0;
-  found.is_server = strstr(text, "(kiln server)") != NULL;
+  found.is_server = strstr(text, "(kiln server)") || strstr(text, "(kiln worker)");
   found.cpu_ticks = user + system;
   return found;
 }

@@ -24,7 +24,7 @@ const id = createHash('sha256')
   .slice(0, 12);
 
 // Every build loads these, and finding and reading their many files is much of the time of one with nothing to do.
-const BUNDLED = ['p-limit', 'smol-toml', 'tinyglobby', 'valibot'];
+const BUNDLED = ['birpc', 'lru-cache', 'p-limit', 'smol-toml', 'tinyglobby', 'valibot'];
 
 fs.rmSync(dist, { recursive: true, force: true });
 await build({
@@ -34,7 +34,7 @@ await build({
     cli: 'src/cli/main.ts',
     prepare: 'src/cli/prepare.ts',
     server: 'src/server/main.ts',
-    scan: 'src/drivers/text/scan.ts',
+    worker: 'src/server/worker.ts',
     bzip2: 'src/miopen/bzip2-worker.ts',
   },
   outdir: dist,

@@ -1,11 +1,12 @@
 // Settings come from the environment, then the nearest kiln.toml, then the user's config.toml.
 import fs from 'node:fs';
 import path from 'node:path';
+import { LRUCache } from 'lru-cache';
 import { parse, TomlError } from 'smol-toml';
 import { InputError } from './errors.ts';
 import { ancestors, type Environment, statOf, under } from './files.ts';
 import { MAX_FILE_BYTES, MAX_NESTING, refuseDeepValue, tooDeep } from './limits.ts';
-import { Lru } from './lru.ts';
+import { memoized } from './memoize.ts';
 import { SETTINGS, type SettingName, type Settings, variableOf } from './settings.ts';
 
 type Values = Partial<Record<SettingName, unknown>>;
@@ -13,7 +14,7 @@ type Values = Partial<Record<SettingName, unknown>>;
 const NAMES = Object.keys(SETTINGS) as SettingName[];
 const VARIABLES = NAMES.map((name) => [name, variableOf(name)] as const);
 const DEFAULTS: Values = Object.fromEntries(NAMES.map((name) => [name, SETTINGS[name].fallback]));
-const parsedFiles = new Lru<string, Values>(64);
+const parsedFiles = new LRUCache<string, Values>({ max: 64 });
 
 /** The store that the environment alone names. bin/kiln.sh and native/client.c work it out the same way. */
 export function homeStore(env: Environment, cwd: string): string {
@@ -78,7 +79,7 @@ function readFile(file: string, env: Environment, trusted: boolean): Values | un
   if (!stats?.isFile()) return undefined;
   if (stats.size > MAX_FILE_BYTES) throw new InputError(`${file} is larger than 4 MiB; make it smaller`);
   const version = `${file}\0${stats.ino} ${stats.size} ${stats.ctimeMs}`;
-  return parsedFiles.get(version) ?? parsedFiles.set(version, parseFile(file, env, trusted));
+  return memoized(parsedFiles, version, () => parseFile(file, env, trusted));
 }
 
 function projectValues(env: Environment, cwd: string): Values | undefined {

@@ -3,6 +3,9 @@ export class InputError extends Error {
   override readonly name = 'InputError';
 }
 
+/** The server's main process has met more work than a quick hit, and passes the request to a worker. */
+export class NeedsWorker extends Error {}
+
 export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

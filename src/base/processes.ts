@@ -29,6 +29,12 @@ const fieldsOf = (stat: string): string[] => stat.slice(stat.lastIndexOf(') ') +
 /** The fields of /proc/PID/stat from the third, the state, on. */
 export const statFields = (pid: Pid): string[] => fieldsOf(readProc(pid, 'stat'));
 
+/** The CPU time of a process, and that of its children that have ended, and of theirs. Zero if it is gone. */
+export function cpuTimesOf(pid: Pid): { ownMs: number; childrenMs: number } {
+  const [user = 0, system = 0, childrenUser = 0, childrenSystem = 0] = statFields(pid).slice(11, 15).map(Number);
+  return { ownMs: (user + system) * 10, childrenMs: (childrenUser + childrenSystem) * 10 };
+}
+
 /** Undefined once it has ended, even if nobody has collected its status. */
 export function runningProcess(pid: number | 'self'): RunningProcess | undefined {
   const stat = readProc(pid, 'stat');

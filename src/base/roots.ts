@@ -13,16 +13,17 @@ const AWKWARD = /["'\\$#:\p{Cc}]/u;
 const BEFORE = `(?:(?<![\\w./+@~\\x80-\\uffff-])|(?<=(?:^|[\\s"'=,\\0])-[A-Za-z-]{1,20}|\\x1b\\[[\\d;]*[mK]))`;
 const AFTER = '(?![\\w.+@~\\x80-\\uffff-])';
 
-/** Text as its UTF-8 bytes, one per character: the form in which files and messages are scanned. */
-export function asBytes(text: string): string {
-  return Buffer.from(text).toString('latin1');
-}
+/** Bytes, one to a character: the form in which files and messages are scanned, since they need not be UTF-8. */
+export type ByteString = (string & { readonly isByteString: true }) | '';
 
-export function asText(bytes: string): string {
-  return Buffer.from(bytes, 'latin1').toString();
-}
+/** A path or argument whose roots are replaced by placeholders. */
+export type MaskedPath = string & { readonly isMasked: true };
 
-class Spellings {
+export const bytesIn = (buffer: Buffer): ByteString => buffer.toString('latin1') as ByteString;
+export const asBytes = (text: string): ByteString => bytesIn(Buffer.from(text));
+export const asText = (bytes: ByteString): string => Buffer.from(bytes, 'latin1').toString();
+
+class Spellings<Plain extends string, Masked extends string> {
   readonly #marks = new Map<string, string>();
   readonly #folders = new Map<string, string>();
   readonly #spellings: string[];
@@ -40,17 +41,18 @@ class Spellings {
   }
 
   /** `makefile` text always gets the placeholder that expands with escapes. */
-  mask(text: string, makefile = false): string {
-    if (!this.#spellings.some((folder) => text.includes(folder))) return text;
+  mask(text: string, makefile = false): Masked {
+    if (!this.#spellings.some((folder) => text.includes(folder))) return text as Masked;
     this.#pattern ??= new RegExp(`(?=/)${BEFORE}(?:${this.#spellings.map(escapeRegExp).join('|')})${AFTER}`, 'g');
     return text.replace(this.#pattern, (folder) => {
       const mark = this.#marks.get(folder) ?? folder;
       return makefile ? mark.toLowerCase() : mark;
-    });
+    }) as Masked;
   }
 
-  expand(text: string): string {
-    return text.includes('\0') ? text.replace(/\0([BWT])/gi, (mark, name) => this.#folders.get(name) ?? mark) : text;
+  expand(text: Masked): Plain {
+    const expand = (mark: string, name: string): string => this.#folders.get(name) ?? mark;
+    return (text.includes('\0') ? text.replace(/\0([BWT])/gi, expand) : text) as Plain;
   }
 }
 
@@ -59,9 +61,9 @@ export class Roots {
   readonly list: [RootName, string][] = [];
   readonly id: string;
   /** For paths and arguments. */
-  readonly text: Spellings;
-  /** For file contents and messages (see `asBytes`). */
-  readonly bytes: Spellings;
+  readonly text: Spellings<string, MaskedPath>;
+  /** For file contents and messages. */
+  readonly bytes: Spellings<ByteString, ByteString>;
 
   constructor(folders: RootFolders) {
     for (const name of ['B', 'W', 'T'] as const) {
@@ -88,3 +90,5 @@ export class Roots {
     return this.list.filter(([, folder]) => bytes.includes(asBytes(folder))).map(([name]) => name);
   }
 }
+
+export const NO_ROOTS = new Roots({});

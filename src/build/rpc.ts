@@ -42,3 +42,6 @@ export interface BuildRpc {
   /** These steps, the last of which made this output, and it passed its checks. */
   markUpToDate: { ask: { wanted: Wanted; actionRecords: ActionRecord[]; cpuMs: number }; answer: boolean };
 }
+
+/** How records name the client. */
+export const BUILD_TOOL = 'kiln build';

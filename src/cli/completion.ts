@@ -1,7 +1,6 @@
 import { Argument, type Command } from 'commander';
 import { SCRIPTS, treeOf } from './completion-scripts.ts';
 import { printLines } from './print.ts';
-import { createProgram } from './program.ts';
 
 const EXAMPLES = `
 Examples:
@@ -15,5 +14,5 @@ export function register(program: Command): void {
     .description('print the script that completes commands and options in a shell')
     .addArgument(new Argument('<shell>', 'the shell to write it for').choices(Object.keys(SCRIPTS)))
     .addHelpText('after', EXAMPLES)
-    .action(async (shell: keyof typeof SCRIPTS) => printLines(SCRIPTS[shell](treeOf(await createProgram()))));
+    .action((shell: keyof typeof SCRIPTS) => printLines(SCRIPTS[shell](treeOf(program))));
 }

@@ -13,7 +13,8 @@ export async function createProgram(only = ''): Promise<Command> {
     .addHelpText('after', COMPATIBILITY_HELP)
     .addHelpText('after', '\nExamples:\n  kiln nvcc -c kernel.cu -o kernel.o\n  kiln doctor')
     .exitOverride();
-  const named = COMMANDS.get(only);
+  // Completion scripts describe every command.
+  const named = only === 'completion' ? undefined : COMMANDS.get(only);
   for (const load of named ? [named] : COMMANDS.values()) (await load()).register(program);
   return program;
 }

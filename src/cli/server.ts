@@ -4,8 +4,8 @@ import { BUILD, nativeFinder } from '../base/install.ts';
 import type { Settings } from '../base/settings.ts';
 import { formatDuration, formatSize } from '../base/units.ts';
 import { ask, askAll } from '../server/client.ts';
+import type { ServerStatus } from '../server/protocol.ts';
 import { limitsAllowServer } from '../server/resource-limits.ts';
-import type { Status } from '../server/server.ts';
 import { startServer } from '../server/start.ts';
 import { locationsOf } from '../store/remote/configure.ts';
 import { type JsonOption, labelled, report } from './print.ts';
@@ -20,7 +20,7 @@ interface Checked {
 
 async function status(options: JsonOption, checked: Checked = {}): Promise<void> {
   const reply = await ask('status');
-  const running = reply && (JSON.parse(reply.stdout.toString()) as Status);
+  const running = reply && (JSON.parse(reply.stdout.toString()) as ServerStatus);
   report(options, { running: running !== undefined, ...running, ...checked }, () =>
     running
       ? labelled([

@@ -14,6 +14,7 @@ const EVENTS = [
   'results refused for their outputs',
   'steps stopped for memory',
   'steps run again alone',
+  'workers that died',
   'hits that failed verification',
   'hits that could not be verified',
 ];

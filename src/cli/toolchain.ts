@@ -4,7 +4,7 @@ import { errorMessage, InputError } from '../base/errors.ts';
 import { nativeFinder } from '../base/install.ts';
 import { findProgram } from '../base/programs.ts';
 import { type Fingerprint, fingerprintOf } from '../drivers/fingerprint.ts';
-import { Engine } from '../engine/engine.ts';
+import { standaloneEngine } from '../server/wiring.ts';
 import { USUAL_COMPILERS } from '../toolchain/compiler.ts';
 import { type JsonOption, report } from './print.ts';
 
@@ -12,11 +12,15 @@ import { type JsonOption, report } from './print.ts';
 export async function fingerprints(compiler?: string, compilerOptions: string[] = []): Promise<Fingerprint[]> {
   const { env } = process;
   const cwd = process.cwd();
-  const engine = new Engine(loadSettings(env, cwd).dir, nativeFinder(env, cwd));
+  const settings = loadSettings(env, cwd);
+  const engine = standaloneEngine(settings.dir, nativeFinder(env, cwd));
+  const { signal } = new AbortController();
+  const request = { argv: [], cwd, env, umask: 0, columns: undefined, pid: process.pid, signal };
   const toolchains: Fingerprint[] = [];
   for (const name of compiler ? [compiler] : USUAL_COMPILERS.filter((usual) => findProgram(usual, env, cwd))) {
     try {
-      toolchains.push(await fingerprintOf(engine, name, compilerOptions, env, cwd));
+      const found = await fingerprintOf({ engine, request, settings }, [name, ...compilerOptions]);
+      toolchains.push({ compiler: found.compiler, fingerprint: found.fingerprint, parts: found.parts });
     } catch (error) {
       if (compiler) throw error;
       console.error(`kiln: ${errorMessage(error)}`);

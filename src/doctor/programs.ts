@@ -3,10 +3,10 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { errorMessage } from '../base/errors.ts';
 import { nativeFinder } from '../base/install.ts';
-import { runTraced } from '../inputs/trace.ts';
+import { runTraced } from '../engine/run-traced.ts';
 import { TRACING_ADVICE } from '../report/cures.ts';
 import { ask } from '../server/client.ts';
-import type { Status } from '../server/server.ts';
+import type { ServerStatus } from '../server/protocol.ts';
 import { type DoctorFinding, type Examination, failed, ok, warning } from './check.ts';
 
 const PATIENCE_MS = 30_000;
@@ -47,6 +47,6 @@ export async function checkServer({ signal }: Examination): Promise<DoctorFindin
   const reply = await ask('status', [], { signal: AbortSignal.any([signal, patience]) });
   if (patience.aborted) return [failed('it runs but does not answer', 'end the process that runs server.js')];
   if (!reply) return [ok('none runs; the next compile starts one')];
-  const { pid, version, jobs } = JSON.parse(reply.stdout.toString()) as Status;
+  const { pid, version, jobs } = JSON.parse(reply.stdout.toString()) as ServerStatus;
   return [ok(`process ${pid}, version ${version}, up to ${jobs} steps at once`)];
 }

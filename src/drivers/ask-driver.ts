@@ -3,7 +3,7 @@
 import type { Environment } from '../base/files.ts';
 import { asText } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
-import type { PlainCost } from '../record/recorder.ts';
+import type { PlainCost } from '../engine/types.ts';
 import type { CompilerCall } from './driver.ts';
 import { type DryRun, dryRun } from './dry-run.ts';
 import { uncacheableOption } from './options.ts';

@@ -1,8 +1,9 @@
 import path from 'node:path';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
-import type { Output } from '../engine/artifact.ts';
+import type { ByteString } from '../base/roots.ts';
 import type { Session } from '../engine/session.ts';
-import type { PlainCost } from '../record/recorder.ts';
+import type { Messages, PlainCost } from '../engine/types.ts';
+import type { Built } from '../engine/whole-result.ts';
 import type { Wrappers } from './dry-run.ts';
 import type { Layout } from './layout.ts';
 
@@ -12,29 +13,6 @@ export interface CompilerCall {
   layout: Layout;
   /** The command as it would run without Kiln. */
   argv: string[];
-}
-
-export interface Messages {
-  /** Byte strings. */
-  stdout: string;
-  stderr: string;
-}
-
-export interface Built extends Messages, PlainCost {
-  status: number;
-  /** A dependency file's content is a Buffer, so that its paths can follow the checkout. */
-  outputs: Output[];
-  /** The compiler wrote the outputs itself. */
-  inPlace?: boolean;
-  /** The call ended in a host link, which is not cached. */
-  linked?: boolean;
-  /**
-   * Where else the outputs may be used, given the unit id in them: at the same place in another
-   * checkout (`place`), or only from this very call (`call`). Unset when the id cannot clash.
-   */
-  boundTo?: 'place' | 'call' | undefined;
-  /** How to make the plain compiler choose the same unit id, if it can: options, and the call that they hold for. */
-  pin?: { args: string[]; source?: string | undefined } | undefined;
 }
 
 export interface PlannedCompile {
@@ -61,5 +39,6 @@ export function joinCosts(parts: readonly PlainCost[]): PlainCost {
 }
 
 export function joinMessages(parts: readonly Messages[]): Messages {
-  return { stdout: parts.map(({ stdout }) => stdout).join(''), stderr: parts.map(({ stderr }) => stderr).join('') };
+  const join = (stream: keyof Messages): ByteString => parts.map((part) => part[stream]).join('') as ByteString;
+  return { stdout: join('stdout'), stderr: join('stderr') };
 }

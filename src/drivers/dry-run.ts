@@ -7,8 +7,10 @@ import { type Digest, digestOfRecord } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { PRELOAD } from '../engine/local.ts';
-import { type Context, Session } from '../engine/session.ts';
+import { recall, remember } from '../engine/memo.ts';
+import { Session } from '../engine/session.ts';
 import { KEY_VERSION } from '../engine/step-key.ts';
+import type { Context } from '../engine/types.ts';
 import { displayOf, keyedVariables } from '../inputs/environment.ts';
 import { eachFact, type Facts, type WrapperCommands } from '../inputs/facts.ts';
 import type { Finished, Started } from '../inputs/trace.ts';
@@ -94,15 +96,19 @@ export async function dryRun(
 const keyOf = ({ request }: Context, argv: readonly string[]): Digest =>
   digestOfRecord(['wrappers', KEY_VERSION, request.cwd, argv]);
 
-/** Makes the request's result depend on what its wrappers run, and remembers that for this environment. */
-export async function noteWrapperCommands(session: Session, argv: readonly string[], found: Wrappers): Promise<void> {
-  const { engine, resolver, settings } = session;
-  const facts = new Map(found.facts);
-  resolver.note(facts, 'environment', '');
-  resolver.wrapperCommands = { digest: found.digest, facts: [...eachFact(facts)] };
-  resolver.note(session.facts, 'wrappers', '');
-  if (!session.uncacheableReason && !settings.readonly)
-    await engine.tryStoring(() => engine.results.save(keyOf(session, argv), 'local', facts, found.digest));
+/** The fact that ties a result to what its wrappers run, if it has any. That answer is remembered for this environment. */
+export async function wrapperFacts(
+  session: Session,
+  argv: readonly string[],
+  found: Wrappers | undefined,
+): Promise<Facts> {
+  const { resolver } = session;
+  if (!found) return new Map();
+  const seen = new Map(found.facts);
+  resolver.note(seen, 'environment', '');
+  resolver.wrapperCommands = { digest: found.digest, facts: [...eachFact(seen)] };
+  if (!session.uncacheableReason) await remember(session, keyOf(session, argv), seen, found.digest);
+  return new Map([['wrappers:', found.digest]]);
 }
 
 /** The remembered answer, else that of `plan`. Undefined if there are no wrappers now, or they do more than start a compiler. */
@@ -111,15 +117,14 @@ export async function findWrapperCommands(
   argv: readonly string[],
   plan: (session: Session) => Promise<Wrappers | undefined>,
 ): Promise<WrapperCommands | undefined> {
-  const { engine, resolver } = context;
-  const known = await engine.results.find<Digest>(keyOf(context, argv), resolver, {}, () => true, 'local');
+  const known = await recall<Digest>(context, keyOf(context, argv));
   if (known) return { digest: known.result, facts: known.facts };
   const session = new Session(context);
   try {
     const found = await plan(session);
     if (!found || session.uncacheableReason) return undefined;
-    await noteWrapperCommands(session, argv, found);
-    return resolver.wrapperCommands;
+    await wrapperFacts(session, argv, found);
+    return context.resolver.wrapperCommands;
   } catch (error) {
     // The miss that follows meets the same obstacle, and reports it.
     if (error instanceof Bypass) return undefined;

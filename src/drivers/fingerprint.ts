@@ -1,19 +1,20 @@
 // A toolchain's fingerprint, for people to see and compare. It comes from tracing a tiny compile,
 // so its parts are the very facts that guard the results of real ones.
+
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { InputError } from '../base/errors.ts';
-import { type Environment, listIfPresent } from '../base/files.ts';
+import { isInside, listIfPresent } from '../base/files.ts';
+import { asText } from '../base/roots.ts';
 import { temporaryFolder } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
-import type { Engine } from '../engine/engine.ts';
 import { Session } from '../engine/session.ts';
-import { eachFact, type FactKind } from '../inputs/facts.ts';
+import type { Call } from '../engine/types.ts';
+import { eachFact, type Fact, type FactKind, type InputResolver } from '../inputs/facts.ts';
 import { ABSENT } from '../inputs/file-cache.ts';
-import { prepare } from './compile.ts';
-import { noteWrapperCommands } from './dry-run.ts';
+import { prepareCompile } from './compile.ts';
 
 export interface ToolchainPart {
   kind: 'program' | 'library' | 'bitcode' | 'script';
@@ -47,48 +48,48 @@ function kindOf(file: string, value: string): ToolchainPart['kind'] | undefined 
 /** Drivers also `stat` programs that they do not run. Python only does so with a module that it has compiled before. */
 const isPart = (fact: FactKind, file: string): boolean => fact === 'file' || (fact === 'stat' && file.endsWith('.py'));
 
+export interface Fingerprinted extends Fingerprint {
+  /** What the sample's compile depended on besides the sample, unless that cannot be relied on. */
+  facts: Fact[] | undefined;
+  resolver: InputResolver;
+}
+
 export async function fingerprintOf(
-  engine: Engine,
-  compiler: string,
-  options: string[],
-  env: Environment,
-  cwd: string,
-  examine?: (session: Session, sampleFolder: string) => void,
-): Promise<Fingerprint> {
+  { engine, request: asked, settings: given }: Pick<Call, 'engine' | 'request' | 'settings'>,
+  [compiler = '', ...options]: string[],
+): Promise<Fingerprinted> {
   const folder = temporaryFolder(os.tmpdir(), 'sample');
   const { file, text, args } = sampleFor(compiler, options);
   fs.writeFileSync(`${folder}/${file}`, text);
   const argv = [compiler, ...args, ...options, '-c', `${folder}/${file}`, '-o', `${folder}/sample.o`];
-  const plainEnv = { ...env, KILN_DISABLE: '0', KILN_RECACHE: '1', KILN_READONLY: '1' };
-  const request = {
-    argv,
-    cwd,
-    env: plainEnv,
-    umask: 0o077,
-    columns: undefined,
-    pid: process.pid,
-    signal: new AbortController().signal,
-  };
+  const request = { ...asked, argv, umask: 0o077, columns: undefined };
+  const settings = { ...given, recache: true, readonly: true };
+  // The sample's compile is neither stored nor recorded.
+  const observer = engine.observe(request, 'compile', settings);
   let session: Session | undefined;
   try {
-    const prepared = prepare(engine, request);
+    const prepared = prepareCompile({ engine, request, settings, observer, behindReply: () => {} });
     session = new Session(prepared.context);
-    const planned = await prepared.driver({ session, layout: prepared.layout, argv: prepared.argv });
-    if (planned.wrappers) await noteWrapperCommands(session, prepared.argv, planned.wrappers);
-    const built = await planned.build();
-    if (built.status !== 0) throw new Bypass('the compile failed', built.stderr);
+    const built = await prepared.build(session);
+    if (built.status !== 0) throw new Bypass('the compile failed', asText(built.stderr));
+    const { resolver } = session;
+    const facts = new Map([...session.facts, ...(built.facts ?? [])]);
     // The sample links the bitcode of one architecture; the rest of its folder belongs to the toolchain too.
-    const { resolver, facts } = session;
     const bitcode = [...eachFact(facts)].filter(([fact, subject]) => fact === 'file' && subject.endsWith('.bc'));
-    for (const folder of new Set(bitcode.map(([, subject]) => path.dirname(subject)))) {
-      resolver.note(facts, 'list', folder);
-      for (const name of listIfPresent(resolver.locate(folder))) resolver.note(facts, 'file', `${folder}/${name}`);
+    for (const library of new Set(bitcode.map(([, subject]) => path.dirname(resolver.locate(subject))))) {
+      resolver.note(facts, 'list', resolver.mask(library));
+      for (const name of listIfPresent(library)) resolver.note(facts, 'file', resolver.mask(`${library}/${name}`));
     }
-    examine?.(session, folder);
+    const lasting = resolver.inThisEnvironment(eachFact(facts)).filter(([kind, subject]) => {
+      if (kind === 'root' || kind === 'given' || kind === 'copies') return false;
+      return (
+        kind === 'env' || kind === 'environment' || kind === 'which' || !isInside(folder, resolver.locate(subject))
+      );
+    });
     const parts = new Map<string, ToolchainPart>();
-    for (const [fact, subject, value] of eachFact(session.facts)) {
+    for (const [fact, subject, value] of eachFact(facts)) {
       const kind = isPart(fact, subject) && value !== ABSENT ? kindOf(subject, value) : undefined;
-      const real = kind && fs.realpathSync(session.resolver.locate(subject));
+      const real = kind && fs.realpathSync(resolver.locate(subject));
       if (kind && real) parts.set(real, { kind, path: real, digest: value.slice(0, 64) });
     }
     const sorted = [...parts.values()].sort((a, b) => a.kind.localeCompare(b.kind) || a.path.localeCompare(b.path));
@@ -96,6 +97,8 @@ export async function fingerprintOf(
       compiler: prepared.argv[0] ?? compiler,
       fingerprint: digestOfRecord([...new Set(sorted.map(({ digest }) => digest))].sort()),
       parts: sorted,
+      facts: (built.uncacheableReason ?? session.uncacheableReason) ? undefined : lasting,
+      resolver,
     };
   } catch (error) {
     if (!(error instanceof Bypass)) throw error;

@@ -1,12 +1,14 @@
 // A plan's commands, wired into a graph by the temporary files that they name.
+
 import path from 'node:path';
 import { fileHolds, under } from '../base/files.ts';
+import { asBytes, type ByteString } from '../base/roots.ts';
 import type { Artifact, Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Session } from '../engine/session.ts';
+import type { Messages, PlainCost } from '../engine/types.ts';
 import { HERE } from '../inputs/trace.ts';
-import type { PlainCost } from '../record/recorder.ts';
-import { joinCosts, joinMessages, type Messages } from './driver.ts';
+import { joinCosts, joinMessages } from './driver.ts';
 
 /** A command, rewritten to work in its own folder under names that do not depend on the rest of the plan. */
 export interface PlannedCommand {
@@ -114,12 +116,12 @@ export class Graph<File extends Artifact> {
     const messages = results.map(({ stdout, stderr }, at) => {
       const { reads = [], makes = [] } = this.#commands[at] ?? {};
       // A message that names a temporary file names it as the driver would have.
-      const restore = (text: string): string =>
-        [...reads, ...makes].reduce(
+      const restore = (text: ByteString): ByteString =>
+        [...reads, ...makes].reduce<string>(
           (restored, [planned, name]) =>
-            restored.replaceAll(`${HERE}/${name}`, () => planned.replace(temporary, () => scratch.parent)),
+            restored.replaceAll(`${HERE}/${name}`, () => asBytes(planned.replace(temporary, () => scratch.parent))),
           text,
-        );
+        ) as ByteString;
       return { stdout: restore(stdout), stderr: restore(stderr) };
     });
     const finals = this.#commands.flatMap(({ finals, makes }) => finals.filter((final) => makes.has(final)));

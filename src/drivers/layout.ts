@@ -2,8 +2,9 @@
 // because a root that reaches the output becomes a fact. Unit ids rest only on marked roots.
 import fs from 'node:fs';
 import path from 'node:path';
+import { LRUCache } from 'lru-cache';
 import { ancestors, type Environment, isInside, readIfPresent, statOf, under } from '../base/files.ts';
-import { Lru } from '../base/lru.ts';
+import { memoized } from '../base/memoize.ts';
 import { type RootFolders, Roots } from '../base/roots.ts';
 import type { FileCache } from '../inputs/file-cache.ts';
 
@@ -17,11 +18,11 @@ export interface Layout {
   projectName(): string;
 }
 
-const knownRoots = new Lru<string, Roots>(256);
+const knownRoots = new LRUCache<string, Roots>({ max: 256 });
 
 function rootsFor(folders: RootFolders): Roots {
   const key = JSON.stringify(folders);
-  return knownRoots.get(key) ?? knownRoots.set(key, new Roots(folders));
+  return memoized(knownRoots, key, () => new Roots(folders));
 }
 
 function spelledFolder(env: Environment, cwd: string): string {

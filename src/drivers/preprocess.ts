@@ -3,7 +3,7 @@
 import fs from 'node:fs';
 import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
-import { asText } from '../base/roots.ts';
+import { asText, type ByteString } from '../base/roots.ts';
 import type { Session } from '../engine/session.ts';
 import type { RemoteInputs, StepResult } from '../engine/step.ts';
 import { eachFact, type Facts } from '../inputs/facts.ts';
@@ -11,8 +11,8 @@ import { HERE } from '../inputs/trace.ts';
 import { digestOfSources } from './clang/sources.ts';
 import { isGccFrontEnd } from './jobs.ts';
 import { valuesOf, without } from './options.ts';
-import { scanText } from './scanners.ts';
 import type { ScanOptions } from './text/scan.ts';
+import { scanText } from './text/scan.ts';
 import type { Tokens } from './text/tokens.ts';
 
 export interface Pass {
@@ -40,7 +40,7 @@ export function withoutDisplay(argv: readonly string[]): string[] {
 }
 
 /** A front-end job reads what its preprocessor did, and the device libraries. */
-export function remoteInputsOf(job: readonly string[], sources: Facts): RemoteInputs {
+export function remoteInputsOf(job: readonly string[], sources: ReadonlyMap<string, string>): RemoteInputs {
   return {
     sources,
     files: ['-mlink-builtin-bitcode', '-mlink-bitcode-file'].flatMap((option) => valuesOf(job, option)),
@@ -91,9 +91,9 @@ export function preprocessJob(
     key: { conditionalInputs: { roots: roots.id } },
     async inspectOutputs(file, { startedAt }, facts) {
       const { clang, leadingLines } = options;
-      const scanned = await scanText(session, file(TEXT), { startedAt, clang, leadingLines, digest: true });
+      const scanned = scanText(session.resolver.roots, file(TEXT), { startedAt, clang, leadingLines, digest: true });
       const { tokens, main, headers } = scanned;
-      const factOf = (name: string): string => `file:${roots.text.mask(asText(name))}`;
+      const factOf = (name: ByteString): string => `file:${roots.text.mask(asText(name))}`;
       const named = [{ file: main, system: false }, ...headers].map(
         ({ file, system }) => [factOf(file), system] as const,
       );

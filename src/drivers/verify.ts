@@ -1,12 +1,15 @@
 // KILN_VERIFY: after a hit, runs the plain compiler and compares.
+
 import fs from 'node:fs';
 import { digestOf } from '../base/digest.ts';
+import { under } from '../base/files.ts';
 import { meaningOf } from '../binary/object-file.ts';
-import { type Context, Session } from '../engine/session.ts';
-import type { Restored } from './whole-result.ts';
+import { Session } from '../engine/session.ts';
+import type { Context } from '../engine/types.ts';
+import type { WholeResult } from '../engine/whole-result.ts';
 
 /** A digest for each part of each output. */
-function fingerprint({ outputs, result }: Restored): Map<string, string> {
+function digestsOf(outputs: string[], result: WholeResult): Map<string, string> {
   const parts = new Map<string, string>();
   for (const [at, file] of outputs.entries()) {
     // Where a dependency file breaks its lines depends on how long the paths are.
@@ -29,24 +32,26 @@ function differences(a: Map<string, string>, b: Map<string, string>): string[] {
 export async function verifyHit(
   context: Context,
   argv: string[],
-  restored: Restored,
+  stored: WholeResult,
   sources: string[],
 ): Promise<string | undefined> {
   const { counters } = context.engine;
-  const { pin } = restored.result;
+  const { resolver } = context;
+  const { pin } = stored;
+  const outputs = stored.outputs.map(({ path }) => resolver.locate(path));
   const session = new Session(context);
   const plain = async (): Promise<Map<string, string> | undefined> => {
     const step = {
       name: 'verify',
       argv: [...argv, ...(pin?.args ?? [])],
       env: context.request.env,
-      writes: restored.outputs,
+      writes: outputs,
       mayFail: true,
     };
-    return (await session.run(step)).status === 0 ? fingerprint(restored) : undefined;
+    return (await session.run(step)).status === 0 ? digestsOf(outputs, stored) : undefined;
   };
   try {
-    const cached = fingerprint(restored);
+    const cached = digestsOf(outputs, stored);
     const first = await plain();
     if (!first) return 'the plain compiler fails';
     if (differences(cached, first).length === 0) return undefined;
@@ -55,7 +60,7 @@ export async function verifyHit(
     // The unit id of another checkout cannot be asked for.
     const foreignId =
       pin?.source !== undefined &&
-      !sources.some((source) => fs.realpathSync(context.resolver.locate(source)) === pin.source);
+      !sources.some((source) => fs.realpathSync(under(context.request.cwd, source)) === pin.source);
     if (different.length > 0 && !foreignId) return `they differ in ${different.slice(0, 3).join(', ')}`;
     counters.add('hits that could not be verified');
     return undefined;

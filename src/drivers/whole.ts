@@ -6,12 +6,14 @@ import { fileHolds, statOf, under } from '../base/files.ts';
 import { asText } from '../base/roots.ts';
 import { usesFarm } from '../base/settings.ts';
 import { hasCompressedSections, strongSymbols } from '../binary/object-file.ts';
-import { artifactOf, type Output } from '../engine/artifact.ts';
+import type { Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Step } from '../engine/step.ts';
-import { noteStamps } from '../inputs/observe.ts';
+import type { Built } from '../engine/whole-result.ts';
+import type { Facts } from '../inputs/facts.ts';
+import { withStamps } from '../inputs/observe.ts';
 import type { DriverReply } from './ask-driver.ts';
-import type { Built, CompilerCall } from './driver.ts';
+import type { CompilerCall } from './driver.ts';
 import type { Exposure } from './harmless-options.ts';
 import { isClangFrontEnd, isGccFrontEnd } from './jobs.ts';
 import { hidesPaths, seesPositions, valuesOf } from './options.ts';
@@ -98,10 +100,10 @@ export async function compileWhole(
   const step: Step = {
     ...{ name: 'compile', argv: call.argv, env, writes, mayFail: true, searchesHeaders: !clang, remoteInputs },
     explainsWrappers: reply.predicts,
-    inspectOutputs(_file, _run, facts) {
-      if (checksTimes) noteStamps(resolver, facts, valuesOf(args, '-include-pch'));
-      return { notes: undefined };
-    },
+    inspectOutputs: (_file, _run, facts) => ({
+      notes: undefined,
+      facts: checksTimes ? withStamps(resolver, facts, valuesOf(args, '-include-pch')) : undefined,
+    }),
   };
   const compiled = await withoutHalfOutputs(writes, () => session.run(step));
   const passes = await checks;
@@ -110,11 +112,9 @@ export async function compileWhole(
   if (status !== 0 && !blamesTheSource(status, stderr))
     throw new Bypass('the compile failed', asText(stderr).slice(0, 300));
   if (status !== 0) return { ...ended, outputs: [] };
-  if (!writes.every((file) => fs.existsSync(file))) {
-    session.uncacheableReason = 'unfamiliar plan';
-    return { ...ended, outputs: [] };
-  }
-  if (passes.some((pass) => pass.status === 'rejected')) session.uncacheableReason = 'cannot be preprocessed';
+  if (!writes.every((file) => fs.existsSync(file)))
+    return { ...ended, outputs: [], uncacheableReason: 'unfamiliar plan' };
+  const uncacheableReason = passes.some((pass) => pass.status === 'rejected') ? 'cannot be preprocessed' : undefined;
 
   // A path can be searched for in a plain object, but not in bitcode, compressed data or a fat binary.
   const packed =
@@ -125,17 +125,17 @@ export async function compileWhole(
   const named =
     passes.some((pass) => pass.status === 'fulfilled' && pass.value.notes.extra) ||
     fileHolds(object, NAMED_BY_POSITION);
+  const facts: Facts = new Map();
   for (const [name, folder] of resolver.roots.list) {
     const found = objects.some((file) => fileHolds(under(cwd, file), [folder]));
-    if (found || named || exposure === 'unknown' || (packed && positional)) resolver.note(session.facts, 'root', name);
+    if (found || named || exposure === 'unknown' || (packed && positional)) resolver.note(facts, 'root', name);
   }
   const outputs = writes.map(
-    (path, at): Output => ({ path, content: at < objects.length ? artifactOf(path) : fs.readFileSync(path) }),
+    (path, at): Output => ({ path, content: at < objects.length ? session.copyOf(path) : fs.readFileSync(path) }),
   );
   const hasUnitId = args.some((arg) => arg.startsWith('-cuid=')) && !reply.args.some((arg) => arg.startsWith('-cuid='));
   return {
-    ...ended,
-    outputs,
+    ...{ ...ended, outputs, facts, uncacheableReason },
     boundTo: hasUnitId && !cannotBeLinkedTwice(object) ? 'place' : undefined,
   };
 }

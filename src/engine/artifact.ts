@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import { type Digest, isDigest } from '../base/digest.ts';
 import { statOf, temporaryBeside } from '../base/files.ts';
 import { digestOfFile } from '../inputs/content-id.ts';
+import type { FileCache } from '../inputs/file-cache.ts';
 import type { Store } from '../store/store.ts';
 import { Bypass, Restart } from './bypass.ts';
 
@@ -25,6 +26,11 @@ export function stored({ file: _, ...artifact }: Artifact): Artifact {
 /** An artifact from elsewhere must not point at a file on this machine. */
 export function isStored(artifact: Artifact): boolean {
   return isDigest(artifact.digest) && !('file' in artifact);
+}
+
+/** It costs one `stat` for as long as the file stays as it is. */
+export function isOnDisk(files: FileCache, file: string, { digest, executable }: Artifact): boolean {
+  return files.content(file) === digest + (executable ? 'x' : '');
 }
 
 /** Writes the content to a new file. */

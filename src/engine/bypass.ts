@@ -1,4 +1,4 @@
-import { asText } from '../base/roots.ts';
+import { asText, type ByteString } from '../base/roots.ts';
 
 /** Ends a request in favour of the plain compiler. The reason is counted; the detail explains this one case. */
 export class Bypass extends Error {
@@ -12,15 +12,15 @@ export class Bypass extends Error {
   }
 }
 
-/** A tool that was killed, perhaps for a full disk, says nothing of its input. The plain tool has the last word. */
-export function bypassIfCutShort({ status, stderr }: { status: number; stderr: string }): void {
+/** The failure of a tool that was killed, perhaps for a full disk, is no error in its input, so the plain tool runs. */
+export function bypassIfCutShort({ status, stderr }: { status: number; stderr: ByteString }): void {
   if (status > 128 || (status !== 0 && /\bsignal\b|unable to execute command/.test(stderr)))
     throw new Bypass('a tool was killed', asText(stderr).slice(0, 300));
 }
 
 /**
- * Starts a request's steps again; those already stored cost nothing. `requireSameLines` asks for results
- * made from these very line numbers and paths, as is needed once a step has something to say.
+ * Starts a call's steps again; those already stored cost nothing. `requireSameLines` rejects stored results whose
+ * line numbers come from another version of the source, since a later step is about to print or embed them.
  */
 export class Restart extends Error {
   override readonly name = 'Redo';

@@ -9,10 +9,9 @@ import type { Access, Finished } from '../inputs/trace.ts';
 import { delegationOf } from '../inputs/wrappers.ts';
 import { artifactOf } from './artifact.ts';
 import { Bypass, Restart } from './bypass.ts';
-import type { Executed } from './local.ts';
-import type { Context } from './session.ts';
 import type { Inspection, Step, StepResult } from './step.ts';
 import { conditionalInputsOf } from './step-key.ts';
+import type { Context, Executed } from './types.ts';
 
 /**
  * A dry run shows what a wrapper makes of these, so they need not hold where the result is used. They
@@ -38,7 +37,7 @@ export async function examine<Notes>(
     throw new Bypass('the compile failed', `${step.name}: ${asText(stderr).slice(0, 300)}`);
   const { wrapped, compilers } = delegationOf(run);
   const compilerFrom = compilers.at(-1)?.from;
-  const { facts, strays, ...observed } = observe(resolver, run, {
+  const { strays, ...observed } = observe(resolver, run, {
     outputs: [...writes, ...(step.ignores ?? [])],
     stamps: Boolean(step.stamps),
     existenceFrom: step.statsForExistence ? compilerFrom : undefined,
@@ -49,18 +48,20 @@ export async function examine<Notes>(
 
   const file = (name: string): string => `${here}/${name}`;
   const made = status === 0 ? outputs : [];
-  const inspectOutputs = (status === 0 && (await step.inspectOutputs?.(file, run, facts))) || ({} as Inspection<Notes>);
+  const inspection =
+    (status === 0 && (await step.inspectOutputs?.(file, run, observed.facts))) || ({} as Inspection<Notes>);
+  const facts = inspection.facts ?? observed.facts;
   const hasDiagnostics = !step.quiet && stdout + stderr !== '';
-  const positional = Boolean(key?.positional || inspectOutputs.positional || (hasDiagnostics && key?.positions));
+  const positional = Boolean(key?.positional || inspection.positional || (hasDiagnostics && key?.positions));
   if (positional && key?.hasStaleLineInfo) throw new Restart(true);
 
   const visible = [...made.filter((name) => !step.marked?.includes(name)).map(file), ...writes.slice(0, 1)];
   for (const [name, folder] of resolver.roots.list) {
     const reached =
-      inspectOutputs.roots?.includes(name) || visible.some((path) => fs.existsSync(path) && fileHolds(path, [folder]));
+      inspection.roots?.includes(name) || visible.some((path) => fs.existsSync(path) && fileHolds(path, [folder]));
     if (reached) resolver.note(facts, 'root', name);
   }
-  for (const name of [...(inspectOutputs.uses ?? []), ...(hasDiagnostics ? ['display'] : [])]) {
+  for (const name of [...(inspection.uses ?? []), ...(hasDiagnostics ? ['display'] : [])]) {
     resolver.note(facts, 'given', name, conditionalInputsOf(context, step));
   }
   if (wrapped && step.explainsWrappers?.(run)) dropWrappersOwn(resolver, facts, run, compilerFrom ?? 0);
@@ -69,13 +70,13 @@ export async function examine<Notes>(
   const differsFromKey = [...(key?.covered ?? [])].some(([name, value]) => (facts.get(name) ?? value) !== value);
   const changed = differsFromKey || observed.changedSince() ? INPUT_CHANGED : undefined;
   const uncacheableReason =
-    observed.uncacheableReason ?? inspectOutputs.uncacheableReason ?? (stray ? 'writes extra files' : changed);
+    observed.uncacheableReason ?? inspection.uncacheableReason ?? (stray ? 'writes extra files' : changed);
   const artifacts = Object.fromEntries(made.map((name) => [name, artifactOf(file(name))]));
   const record = {
     outputs: artifacts,
     stdout,
     stderr,
-    notes: inspectOutputs.notes,
+    notes: inspection.notes,
     cpuMs,
     positions: key?.positions,
     positional,

@@ -1,6 +1,8 @@
 // How long each step took and how much memory it needed, for scheduling the next build.
+
+import { LRUCache } from 'lru-cache';
 import { digestOfRecord } from '../base/digest.ts';
-import { Lru } from '../base/lru.ts';
+import { memoized } from '../base/memoize.ts';
 import type { Store } from '../store/store.ts';
 
 export interface Cost {
@@ -20,7 +22,7 @@ function roleOf(step: string): string {
 }
 
 export class History {
-  readonly #units = new Lru<string, Costs>(4096);
+  readonly #units = new LRUCache<string, Costs>({ max: 4096 });
   readonly #roles = new Map<string, Cost>();
 
   constructor(private readonly store: Store) {}
@@ -52,8 +54,6 @@ export class History {
   }
 
   #costsOf(unit: string): Costs {
-    return (
-      this.#units.get(unit) ?? this.#units.set(unit, this.store.readEntry(digestOfRecord(['history', unit])) ?? {})
-    );
+    return memoized(this.#units, unit, () => this.store.readEntry(digestOfRecord(['history', unit])) ?? {});
   }
 }

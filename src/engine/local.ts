@@ -1,26 +1,10 @@
 // Runs one step on this machine: lays out its folder, waits for the scheduler, and traces it.
 import fs from 'node:fs';
 import path from 'node:path';
-import { type Finished, HERE, runTraced } from '../inputs/trace.ts';
+import { HERE } from '../inputs/trace.ts';
 import { Bypass } from './bypass.ts';
-import type { Session } from './session.ts';
-import type { Step } from './step.ts';
-
-export interface Task {
-  session: Session;
-  step: Step<unknown>;
-  /** The files of the step's inputs. */
-  inputs: (readonly [name: string, file: string])[];
-  signal: AbortSignal;
-}
-
-export interface Executed {
-  run: Finished;
-  /** The real path of `HERE`. */
-  here: string;
-  /** Set when a build farm ran the step. */
-  farm?: { worker: string; sentBytes: number; receivedBytes: number };
-}
+import { runTraced } from './run-traced.ts';
+import type { Executed, StepJob, Task } from './types.ts';
 
 /** A compiler named in a plan may itself be a link to Kiln or to another cache. */
 const NO_NESTED_CACHE = { KILN_DISABLE: '1', CCACHE_DISABLE: '1' };
@@ -35,25 +19,17 @@ export function layOut({ session, inputs }: Task): string {
   return here;
 }
 
-function attempt(task: Task, alone: boolean): Promise<Executed> {
+type Admission = Pick<StepJob, 'alone' | 'ifCoreIsSpare'>;
+
+function attempt(task: Task, admission: Admission): Promise<Executed | undefined> {
   const { session, step } = task;
-  const { engine, request, unit } = session;
+  const { engine, request, settings, unit, id } = session;
   const tracer = engine.native('trace');
   if (!tracer) throw new Bypass('no C compiler to build the tracer');
-  let observed = 0;
-  const job = {
-    path: [step.name, ...(step.before ?? [])].reduce((sum, name) => sum + engine.history.estimate(unit, name).ms, 0),
-    expectedBytes: (): number => Math.max(observed, engine.history.estimate(unit, step.name).bytes),
-    observedBytes(bytes: number): void {
-      observed = Math.max(observed, bytes);
-      engine.history.reached(unit, step.name, bytes);
-    },
-    alone,
-    quotas: engine.quotasOf(request.pid, session.settings),
-    slots: session.slots,
-    signal: task.signal,
-  };
-  return engine.scheduler.run(job, async (signal, onStart) => {
+  const { jobs, memory, jobserver } = settings;
+  const caller = { id, pid: request.pid, makeflags: (jobserver && request.env.MAKEFLAGS) || '', jobs, memory };
+  const job = { unit, name: step.name, before: step.before ?? [], caller, ...admission };
+  return engine.coordinator.schedule(job, task.signal, async (signal, onStart) => {
     const here = layOut(task);
     const folder = path.dirname(here);
     const env: Record<string, string> = { ...step.env, ...NO_NESTED_CACHE, TMPDIR: folder };
@@ -70,13 +46,23 @@ function attempt(task: Task, alone: boolean): Promise<Executed> {
   });
 }
 
-export async function runLocally(task: Task, alone = false): Promise<Executed> {
+async function run(task: Task, { alone, ifCoreIsSpare }: Admission): Promise<Executed | undefined> {
   const { session, step } = task;
-  const executed = await attempt(task, alone);
-  // The compiler is built for another C library, or the store has been removed, and the loader says so.
+  const executed = await attempt(task, { alone, ifCoreIsSpare });
+  if (!executed) return undefined;
+  // The loader refused the library: the compiler is built for another C library, or the store has been removed.
   if (step.searchesHeaders && executed.run.stderr.includes(PRELOAD))
-    return runLocally({ ...task, step: { ...step, searchesHeaders: false } }, alone);
+    return run({ ...task, step: { ...step, searchesHeaders: false } }, { alone, ifCoreIsSpare: false });
   if (alone || executed.run.status === 0 || !executed.run.killed) return executed;
   session.engine.counters.add('steps run again alone');
-  return runLocally(task, true);
+  return run(task, { alone: true, ifCoreIsSpare: false });
+}
+
+export function runLocally(task: Task): Promise<Executed> {
+  return run(task, { alone: false, ifCoreIsSpare: false }) as Promise<Executed>;
+}
+
+/** Undefined, at once, if the step would have to wait for a core. */
+export function runOnSpareCore(task: Task): Promise<Executed | undefined> {
+  return run(task, { alone: false, ifCoreIsSpare: true });
 }

@@ -1,8 +1,10 @@
 // What a key leads to: a short list of results, each with the facts under which it is right.
 // They are looked for in the store, then in the shared caches that the request's settings name.
-import { loadSettings } from '../base/config.ts';
+
+import { LRUCache } from 'lru-cache';
 import type { Digest } from '../base/digest.ts';
-import { Lru } from '../base/lru.ts';
+import type { Environment } from '../base/files.ts';
+import type { Settings } from '../base/settings.ts';
 import { type ConditionalInputs, eachFact, type Fact, type Facts, type InputResolver } from '../inputs/facts.ts';
 import { UNREADABLE } from '../inputs/file-cache.ts';
 import { addCandidate, type Candidate, digestsIn } from '../store/candidates.ts';
@@ -43,11 +45,33 @@ export interface Lookup {
 
 export const newLookup = (): Lookup => ({ rejected: [], lost: false });
 
-type Place = Pick<InputResolver, 'env' | 'cwd'>;
+export interface LookupScope {
+  settings: Settings;
+  resolver: InputResolver;
+  conditionalInputs: ConditionalInputs;
+}
+
+export interface FindOptions<T> {
+  accept?: Accept<T>;
+  reach?: Reach;
+  lookup?: Lookup;
+}
+
+/** Stores what it can. A full or read-only store must not fail a build. */
+export async function tryStoring<T>(
+  { counters }: Pick<Local, 'counters'>,
+  write: () => T,
+): Promise<Awaited<T> | undefined> {
+  try {
+    return await write();
+  } catch {
+    return void counters.add('store errors');
+  }
+}
 
 const REMEMBERED_FACTS = 100_000;
 
-/** Such a result is only good at these very paths or in this very environment, whose digest covers any secret in it. */
+/** A result with such a fact is only good at these very paths or in this very environment, whose digest covers any secret in it. */
 function staysHere([kind, subject]: Fact): boolean {
   return kind === 'environment' || (kind === 'given' && subject === 'roots');
 }
@@ -75,11 +99,14 @@ function accepts<T>(accept: Accept<T>, result: T, foreign = false): boolean {
 }
 
 export class Results {
-  readonly #parsed = new Lru<Digest, readonly Fact[]>(REMEMBERED_FACTS);
+  readonly #parsed = new LRUCache<Digest, readonly Fact[]>({ maxSize: REMEMBERED_FACTS });
   readonly #store: Store;
   #shared: SharedCaches | undefined;
 
-  constructor(private readonly local: Local) {
+  constructor(
+    private readonly local: Local,
+    private readonly usesSharedCaches = true,
+  ) {
     this.#store = local.store;
   }
 
@@ -89,17 +116,14 @@ export class Results {
 
   /** The newest result that `accept` allows and whose facts hold. */
   async find<T>(
+    { settings, resolver, conditionalInputs }: LookupScope,
     key: Digest,
-    resolver: InputResolver,
-    conditionalInputs: ConditionalInputs,
-    accept: Accept<T>,
-    reach: Reach = 'eager',
-    lookup = newLookup(),
+    { accept = (): boolean => true, reach = 'eager', lookup = newLookup() }: FindOptions<T> = {},
   ): Promise<Found<T> | undefined> {
     const holding = async (digest: Digest): Promise<readonly Fact[] | undefined> => {
       const facts = await this.factsOf(digest);
       if (facts && !(await resolver.holds(facts, conditionalInputs))) return void lookup.rejected.push(facts);
-      // Until the result turns out to be whole.
+      // This matters only if the search fails, which then means that the result's blobs are gone.
       lookup.lost = true;
       lookup.facts = digest;
       return facts;
@@ -110,7 +134,7 @@ export class Results {
       const whole = (): boolean => (blobs ?? []).every((blob) => this.#store.touch(blob));
       if (facts && accepts(accept, result, foreign) && whole()) return { result, facts };
     }
-    const asker = reach === 'local' || 'roots' in conditionalInputs ? undefined : askerAt(resolver);
+    const asker = reach === 'local' || 'roots' in conditionalInputs ? undefined : this.#asker(settings, resolver.env);
     if (!asker) return undefined;
     let facts: readonly Fact[] | undefined;
     const holds = async (digest: Digest): Promise<boolean> => {
@@ -130,33 +154,39 @@ export class Results {
 
   /**
    * The result's blobs must be in the store, each named by a `digest` field. It goes, in the background,
-   * to the shared caches of the request at `place`; a `local` one is neither shared nor exported.
+   * to the request's shared caches; a `local` one is neither shared nor exported.
    * Gives the digest of the facts.
    */
-  async save<T>(key: Digest, place: Place | 'local', facts: Facts, result: T, variant = ''): Promise<Digest> {
+  async save<T>(
+    { settings, resolver }: Omit<LookupScope, 'conditionalInputs'>,
+    key: Digest,
+    facts: Facts,
+    result: T,
+    { variant = '', local = false }: { variant?: string | undefined; local?: boolean } = {},
+  ): Promise<Digest> {
     const store = this.#store;
     const sorted = [...eachFact(facts)].sort((a, b) => (a[0] + a[1] < b[0] + b[1] ? -1 : 1));
     const unreadable = sorted.find(([, , value]) => value === UNREADABLE);
     if (unreadable) throw new Bypass('a file cannot be read', unreadable[1]);
     const candidate = { facts: await store.putBytes(Buffer.from(JSON.stringify(sorted))), variant, result };
-    if (place === 'local' || sorted.some(staysHere)) {
+    if (local || sorted.some(staysHere)) {
       addCandidate(store, key, candidate);
       return candidate.facts;
     }
     const portable = { ...candidate, blobs: [...digestsIn(result)].filter((digest) => store.touch(digest)) };
     addCandidate(store, key, portable);
-    const asker = askerAt(place);
+    const asker = this.#asker(settings, resolver.env);
     if (asker) (await this.#open()).share(asker, key, portable);
     return candidate.facts;
   }
 
-  /** Connects to the shared caches ahead of the first lookup, which is also where bad settings are reported. */
-  async connect(place: Place): Promise<void> {
+  /** Connects to the shared caches ahead of the first look-up. */
+  async connect(settings: Settings, env: Environment): Promise<void> {
     try {
-      const asker = askerAt(place);
+      const asker = this.#asker(settings, env);
       if (asker) (await this.#open()).connect(asker);
     } catch {
-      // See above.
+      // The first look-up reports it.
     }
   }
 
@@ -168,6 +198,10 @@ export class Results {
   /** Call before the process exits. */
   async disconnect(): Promise<void> {
     await this.#shared?.close();
+  }
+
+  #asker(settings: Settings, env: Environment): Asker | undefined {
+    return this.usesSharedCaches && maySetRemote(settings, env) ? { settings, env } : undefined;
   }
 
   async #open(): Promise<SharedCaches> {
@@ -182,11 +216,7 @@ export class Results {
     if (known) return this.#store.touch(digest) ? known : undefined;
     const bytes = await this.#store.readBytes(digest);
     const facts = bytes && parseFacts(bytes);
-    return facts && this.#parsed.set(digest, facts, facts.length);
+    if (facts) this.#parsed.set(digest, facts, { size: facts.length + 1 });
+    return facts;
   }
-}
-
-function askerAt({ env, cwd }: Place): Asker | undefined {
-  const settings = loadSettings(env, cwd);
-  return maySetRemote(settings, env) ? { settings, env } : undefined;
 }

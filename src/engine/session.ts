@@ -1,212 +1,191 @@
-// One request's steps: key, look up, run, store. Drivers express a graph by awaiting steps.
+// The steps of one attempt at a call: key, look up, run, store. Drivers express a graph by awaiting steps.
+import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { stopperAfter } from '../base/aborts.ts';
 import { type Digest, digestOf, digestOfRecord } from '../base/digest.ts';
-import type { Environment } from '../base/files.ts';
-import type { Settings } from '../base/settings.ts';
-import { type ConditionalInputs, type Facts, factsFrom, type InputResolver, mergeFacts } from '../inputs/facts.ts';
+import { NeedsWorker } from '../base/errors.ts';
+import type { ByteString } from '../base/roots.ts';
+import { type Facts, factsFrom, mergeFacts } from '../inputs/facts.ts';
 import { INPUT_CHANGED } from '../inputs/observe.ts';
-import type { Recorder } from '../record/recorder.ts';
-import { type Artifact, copyOut, stored } from './artifact.ts';
+import { type Artifact, artifactOf, copyOut, stored } from './artifact.ts';
 import { Bypass, Restart } from './bypass.ts';
-import type { Engine } from './engine.ts';
 import { examine } from './examine.ts';
-import { execute } from './execute.ts';
-import { jobserverPipe, Slots } from './jobserver.ts';
-import { newLookup } from './results.ts';
+import { newLookup, tryStoring } from './results.ts';
 import { Scratch } from './scratch.ts';
-import { makesOnly, type Step, type StepRecord, type StepResult } from './step.ts';
-import { conditionalInputsOf, keyOf, recordOf } from './step-key.ts';
+import { makesOnly, type Step, type StepKey, type StepRecord, type StepResult } from './step.ts';
+import { conditionalInputsOf, recordOf } from './step-key.ts';
+import type { Context, StepContext, StepLookup } from './types.ts';
 
-export interface Request {
-  argv: string[];
-  /** The real path. */
-  cwd: string;
-  env: Environment;
-  umask: number;
-  /** Set when the client's standard error is a terminal; 0 when its width is unknown. */
-  columns: number | undefined;
-  pid: number;
-  signal: AbortSignal;
-  /** Set when the call is recorded for `kiln why` and `kiln report`. */
-  recorder?: Recorder | undefined;
-}
-
-export interface Context {
-  engine: Engine;
-  request: Request;
-  settings: Settings;
-  resolver: InputResolver;
-  /** Names the work in the history of times and memory. */
-  unit: string;
-  /** The part of every key that comes from the settings. */
-  salt: unknown;
-  conditionalInputs: ConditionalInputs;
-}
-
-export class Session implements Context {
-  readonly engine: Engine;
-  readonly request: Request;
-  readonly settings: Settings;
-  readonly resolver: InputResolver;
-  readonly unit: string;
-  readonly salt: unknown;
-  readonly conditionalInputs: ConditionalInputs;
-  readonly scratch: Scratch;
-  readonly slots: Slots;
-  readonly signal: AbortSignal;
-  /** Everything that the steps so far depend on. */
-  readonly facts: Facts = new Map();
-  /** Why the request's result must not be stored as a whole: the reason of a result that it uses, or the driver's. */
-  uncacheableReason: string | undefined;
-  readonly tally = { ran: 0, reused: 0 };
+export interface Attempt {
+  /** The keys of the steps that the call has run, in this attempt or an earlier one. */
+  ranKeys: Set<Digest>;
   /** Reject stored results whose line numbers come from another version of the source. */
-  requireSameLines = false;
-  readonly #stopper: AbortController;
-  readonly #pending = new Set<Promise<unknown>>();
-  readonly #made = new Map<Digest, Promise<string>>();
+  requireSameLines: boolean;
+}
 
-  /** `ranKeys` are those of the steps that this request has run, in this attempt or an earlier one. */
+export class Session implements StepContext {
+  declare readonly engine: Context['engine'];
+  declare readonly request: Context['request'];
+  declare readonly settings: Context['settings'];
+  declare readonly observer: Context['observer'];
+  declare readonly behindReply: Context['behindReply'];
+  declare readonly resolver: Context['resolver'];
+  declare readonly unit: Context['unit'];
+  declare readonly salt: Context['salt'];
+  declare readonly conditionalInputs: Context['conditionalInputs'];
+  readonly id = randomUUID();
+  readonly scratch: Scratch;
+  readonly signal: AbortSignal;
+  stepsRun = 0;
+  stepsReused = 0;
+  readonly #facts: Facts = new Map();
+  #uncacheableReason: string | undefined;
+  readonly #stopper: AbortController;
+  /** Running steps, their stores, and copies out of the store. */
+  readonly #pending: Promise<unknown>[] = [];
+  readonly #unpacked = new Map<Digest, Promise<string>>();
+
   constructor(
     context: Context,
-    private readonly ranKeys = new Set<Digest>(),
+    private readonly attempt: Attempt = { ranKeys: new Set(), requireSameLines: false },
   ) {
-    ({ engine: this.engine, request: this.request, settings: this.settings, resolver: this.resolver } = context);
-    ({ unit: this.unit, salt: this.salt, conditionalInputs: this.conditionalInputs } = context);
-    const { env, cwd, pid, signal } = this.request;
-    this.scratch = new Scratch(env, cwd);
-    this.slots = new Slots(this.settings.jobserver ? jobserverPipe(env.MAKEFLAGS ?? '', pid) : undefined);
-    this.#stopper = stopperAfter(signal);
+    Object.assign(this, context);
+    this.scratch = new Scratch(context.request.env, context.request.cwd);
+    this.#stopper = stopperAfter(context.request.signal);
     this.signal = this.#stopper.signal;
   }
 
-  /** Runs a step, or finds its result. The request comes to depend on all that the step depends on. */
+  get facts(): ReadonlyMap<string, string> {
+    return this.#facts;
+  }
+
+  get uncacheableReason(): string | undefined {
+    return this.#uncacheableReason;
+  }
+
+  /** Finds a step's result, or runs it. The call comes to depend on all that the result depends on. */
   async run<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
-    return this.addDependency(await this.runSpeculative(step));
-  }
-
-  /** Like `run`, for a step whose result may go unused. */
-  runSpeculative<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
-    const { key } = step;
-    const make = (): Promise<StepResult<Notes>> => this.#make(step);
-    const find = async (): Promise<StepResult<Notes> | undefined> => {
-      const found = await this.find(step);
-      if (found) this.request.recorder?.steps.used(found);
-      return found;
-    };
-    const result = key ? this.engine.once(keyOf(this, step, key), this.signal, find, make) : make();
-    this.#pending.add(result);
-    return result;
-  }
-
-  addDependency<Notes>(result: StepResult<Notes>): StepResult<Notes> {
+    const result = await this.runSpeculative(step);
     const shared = new Map([...result.facts].filter(([name]) => !name.startsWith('given:')));
-    if (!mergeFacts(this.facts, shared)) this.uncacheableReason ??= INPUT_CHANGED;
-    this.uncacheableReason ??= result.uncacheableReason;
-    this.request.recorder?.steps.used(result);
+    if (!mergeFacts(this.#facts, shared)) this.#uncacheableReason ??= INPUT_CHANGED;
+    this.#uncacheableReason ??= result.uncacheableReason;
     return result;
   }
 
-  /** A step's stored result, if it has one. */
-  async find<Notes>(step: Step<Notes>): Promise<StepResult<Notes> | undefined> {
-    const { key } = step;
-    if (!key) return undefined;
-    const { engine, resolver, settings, request } = this;
-    const [record, conditionalInputs, lookup] = [
-      recordOf(this, step, key),
-      conditionalInputsOf(this, step),
-      newLookup(),
-    ];
-    const search = {
-      step,
-      key: digestOfRecord(record),
-      record,
-      resolver,
-      conditionalInputs,
-      lookup,
-      at: Date.now(),
-      lineInfoMismatch: false,
-    };
-    const usable = (result: StepRecord<Notes>, foreign: boolean): boolean => {
-      if (foreign && !makesOnly(result, step.outputs ?? [])) return false;
-      search.lineInfoMismatch = result.positions !== key.positions && (result.positional || this.requireSameLines);
-      return (
-        !search.lineInfoMismatch && Object.values(result.outputs).every(({ digest }) => engine.store.touch(digest))
-      );
-    };
-    const found =
-      !settings.recache && (await engine.results.find(search.key, resolver, conditionalInputs, usable, 'lazy', lookup));
-    if (!found) return void request.recorder?.steps.missed(search);
-    const { result } = found;
-    if (key.hasStaleLineInfo && result.positional) throw new Restart(true);
-    const earlier = !this.ranKeys.has(search.key);
-    if (earlier) this.tally.reused += 1;
-    const hasStaleLineInfo = Boolean(key.hasStaleLineInfo) || result.positions !== key.positions;
-    const facts = factsFrom(found.facts);
-    const reused = { ...result, status: 0, facts, hasStaleLineInfo, uncacheableReason: undefined, reused: earlier };
-    request.recorder?.steps.found(search, reused);
-    return reused;
-  }
-
-  /** Stores a result as that of `step`, if it may be stored. */
-  async save<Notes>(step: Step<Notes>, result: StepResult<Notes>): Promise<void> {
-    const { key } = step;
-    if (!key || result.uncacheableReason || result.status !== 0 || this.settings.readonly) return;
-    const { store, results } = this.engine;
-    const { facts, stdout, stderr, notes, cpuMs, positions, positional } = result;
-    const record: StepRecord<Notes> = { outputs: result.outputs, stdout, stderr, notes, cpuMs, positions, positional };
-    await this.engine.tryStoring(async () => {
-      for (const { digest, file } of Object.values(record.outputs)) if (file) await store.putFile(digest, file);
-      const outputs = Object.fromEntries(
-        Object.entries(record.outputs).map(([name, output]) => [name, stored(output)]),
-      );
-      const own = new Map([...facts].filter(([name]) => !key.covered?.has(name)));
-      await results.save(keyOf(this, step, key), this.resolver, own, { ...record, outputs }, record.positions);
-      this.request.recorder?.steps.saved(step);
-    });
+  /** Like `run`, for a step whose result the call may not use. */
+  runSpeculative<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
+    const result = step.key ? this.#findOrRun(step, step.key) : this.#execute(step);
+    this.#pending.push(result);
+    return result;
   }
 
   /** An artifact's content on disk, to be read and not changed. */
   fileOf(artifact: Artifact): Promise<string> {
     if (artifact.file) return Promise.resolve(artifact.file);
-    let made = this.#made.get(artifact.digest);
-    if (!made) {
+    let unpacked = this.#unpacked.get(artifact.digest);
+    if (!unpacked) {
       const file = this.scratch.fresh();
-      made = copyOut(this.engine.store, artifact, file).then(() => file);
-      this.#made.set(artifact.digest, made);
+      unpacked = copyOut(this.engine.store, artifact, file).then(() => file);
+      this.#unpacked.set(artifact.digest, unpacked);
+      this.#pending.push(unpacked);
     }
-    return made;
+    return unpacked;
   }
 
-  /** `bytes` is a byte string. */
-  artifactFrom(bytes: string): Artifact {
+  artifactFrom(bytes: ByteString): Artifact {
     const file = this.scratch.fresh();
     const content = Buffer.from(bytes, 'latin1');
     fs.writeFileSync(file, content);
     return { digest: digestOf(content), file };
   }
 
-  /** Stops what still runs, and removes the temporary files. */
-  async close(): Promise<void> {
-    this.request.recorder?.sawSteps(this.facts, this.uncacheableReason);
+  /** A private copy of one of the user's files, which the build may change as soon as it has the reply. */
+  copyOf(file: string): Artifact {
+    const copy = this.scratch.fresh();
+    fs.copyFileSync(file, copy, fs.constants.COPYFILE_FICLONE);
+    return artifactOf(copy);
+  }
+
+  /** Stops what still runs, waits for the steps' stores, runs `last`, and removes the temporary files. */
+  async close(last?: () => Promise<void>): Promise<void> {
     this.#stopper.abort(new Bypass('the request ended'));
-    await Promise.allSettled([...this.#pending, ...this.#made.values()]);
-    this.slots.close();
+    await yieldToEventLoop();
+    while (this.#pending.length > 0) await Promise.allSettled(this.#pending.splice(0));
+    await last?.();
     await this.scratch.remove();
   }
 
-  async #make<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
-    const { recorder } = this.request;
-    await recorder?.missed();
-    const executed = await execute(this, step);
-    const entry = recorder?.steps.ran(step, executed);
-    const result = await examine(this, step, executed);
-    if (step.key) {
-      this.tally.ran += 1;
-      this.ranKeys.add(keyOf(this, step, step.key));
+  /** The key stays locked until the result is stored, which the steps after this one do not wait for. */
+  async #findOrRun<Notes>(step: Step<Notes>, stepKey: StepKey): Promise<StepResult<Notes>> {
+    const record = recordOf(this, step, stepKey);
+    const search: StepLookup = {
+      ...{ step, record, key: digestOfRecord(record), resolver: this.resolver, lookup: newLookup() },
+      ...{ conditionalInputs: conditionalInputsOf(this, step), at: Date.now(), lineInfoMismatch: false },
+    };
+    const release = await this.engine.coordinator.lock(search.key, this.signal);
+    let storing: Promise<unknown> = Promise.resolve();
+    try {
+      const found = this.settings.recache ? undefined : await this.#find<Notes>(search, stepKey);
+      if (found) return found;
+      this.observer.steps.missed(search);
+      const result = (await step.shortcut?.()) ?? (await this.#execute(step));
+      this.stepsRun += 1;
+      this.attempt.ranKeys.add(search.key);
+      if (result.status === 0 && !result.uncacheableReason && !this.settings.readonly)
+        storing = tryStoring(this.engine, () => this.#store(search, stepKey, result));
+      return result;
+    } finally {
+      this.#pending.push(storing.finally(release));
     }
-    entry?.made(result, result.status === 0 ? result.uncacheableReason : 'the compile failed');
-    await this.save(step, result);
+  }
+
+  async #find<Notes>(search: StepLookup, key: StepKey): Promise<StepResult<Notes> | undefined> {
+    const { store, results } = this.engine;
+    const accept = (result: StepRecord<Notes>, foreign: boolean): boolean => {
+      if (foreign && !makesOnly(result, search.step.outputs ?? [])) return false;
+      search.lineInfoMismatch =
+        result.positions !== key.positions && (result.positional || this.attempt.requireSameLines);
+      return !search.lineInfoMismatch && Object.values(result.outputs).every(({ digest }) => store.touch(digest));
+    };
+    const { conditionalInputs, lookup } = search;
+    const where = { settings: this.settings, resolver: this.resolver, conditionalInputs };
+    const found = await results.find(where, search.key, { accept, reach: 'lazy', lookup });
+    if (!found) return undefined;
+    const { result } = found;
+    if (key.hasStaleLineInfo && result.positional) throw new Restart(true);
+    const reused = !this.attempt.ranKeys.has(search.key);
+    if (reused) this.stepsReused += 1;
+    this.observer.steps.found(search, result);
+    const hasStaleLineInfo = Boolean(key.hasStaleLineInfo) || result.positions !== key.positions;
+    return { ...result, status: 0, facts: factsFrom(found.facts), hasStaleLineInfo, reused };
+  }
+
+  async #execute<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
+    const { executor, coordinator } = this.engine;
+    if (!executor) throw new NeedsWorker();
+    const inputs = await Promise.all(
+      Object.entries(step.inputs ?? {}).map(async ([name, input]) => [name, await this.fileOf(input)] as const),
+    );
+    const executed = await executor({ session: this, step, inputs, signal: this.signal });
+    const { status, cpuMs, peakBytes } = executed.run;
+    if (status === 0) coordinator.recordCost(this.unit, step.name, { ms: cpuMs, bytes: peakBytes });
+    const examined = this.observer.steps.ran(step, executed);
+    const result = await examine(this, step, executed);
+    examined(result);
     return result;
+  }
+
+  async #store({ step, key }: StepLookup, { covered }: StepKey, result: StepResult<unknown>): Promise<void> {
+    const { store, results } = this.engine;
+    const { facts, stdout, stderr, notes, cpuMs, positions, positional } = result;
+    // Let the steps that wait for this one start first.
+    await yieldToEventLoop();
+    for (const { digest, file } of Object.values(result.outputs)) if (file) await store.putFile(digest, file);
+    const outputs = Object.fromEntries(Object.entries(result.outputs).map(([name, output]) => [name, stored(output)]));
+    const record: StepRecord<unknown> = { outputs, stdout, stderr, notes, cpuMs, positions, positional };
+    const own = new Map([...facts].filter(([name]) => !covered?.has(name)));
+    await results.save(this, key, own, record, { variant: positions });
+    this.observer.steps.saved(step);
   }
 }

@@ -1,29 +1,15 @@
 // A step's key: one ordered record, used both to hash and to explain a miss.
-import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { processorId } from '../base/machine.ts';
 import type { Settings } from '../base/settings.ts';
 import { displayOf, keyedVariables } from '../inputs/environment.ts';
 import type { ConditionalInputs, InputResolver } from '../inputs/facts.ts';
 import { UNREADABLE } from '../inputs/file-cache.ts';
 import { Bypass } from './bypass.ts';
-import type { Context } from './session.ts';
-import type { Step, StepKey } from './step.ts';
+import type { Step, StepKey, StepKeyRecord } from './step.ts';
+import type { Context } from './types.ts';
 
 /** Changes whenever a stored result could be wrong, or be read wrongly by this version. */
 export const KEY_VERSION = 2;
-
-/** Hashed as it stands, so the order of its fields is part of the store's format. */
-export interface StepKeyRecord {
-  version: number;
-  role: string | undefined;
-  args: string[];
-  variables: string[];
-  content: unknown;
-  outputs: string[] | undefined;
-  processor: string | undefined;
-  folder: string | undefined;
-  salt: unknown;
-}
 
 export function recordOf(
   { resolver: { roots }, conditionalInputs, salt }: Context,
@@ -52,10 +38,6 @@ export function extraFileContents(resolver: InputResolver, { extra_files }: Sett
     if (content === UNREADABLE) throw new Bypass('a file cannot be read', file);
     return content;
   });
-}
-
-export function keyOf(context: Context, step: Step<unknown>, key: StepKey): Digest {
-  return digestOfRecord(recordOf(context, step, key));
 }
 
 /** The values outside the key that the step's result may turn out to depend on. */

@@ -1,6 +1,6 @@
 import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
-import type { RootName } from '../base/roots.ts';
+import type { ByteString, RootName } from '../base/roots.ts';
 import type { ConditionalInputs, Facts } from '../inputs/facts.ts';
 import type { Finished } from '../inputs/trace.ts';
 import { type Artifact, isStored } from './artifact.ts';
@@ -46,21 +46,23 @@ export interface Step<Notes = undefined> {
   remoteInputs?: RemoteInputs;
   /** The names of the longest chain of steps that wait for this one. */
   before?: string[];
+  /** Tried on a miss, before the step itself. Its result is stored as the step's. */
+  shortcut?: (() => Promise<StepResult<Notes> | undefined>) | undefined;
   /** Examines a fresh result. `file` gives the path of a name in `HERE`. */
   inspectOutputs?(
     file: (name: string) => string,
     run: Finished,
-    facts: Facts,
+    facts: ReadonlyMap<string, string>,
   ): Inspection<Notes> | Promise<Inspection<Notes>>;
 }
 
 /** What a step opens besides its inputs, its program and that program's libraries. A wrong guess there costs time only. */
 export interface RemoteInputs {
   /** What a preprocessor or driver was seen to look at. Its programs and libraries are left out. */
-  sources?: Facts | undefined;
+  sources?: ReadonlyMap<string, string> | undefined;
   /** Other files that its options name. */
   files?: string[];
-  /** Names in `HERE` that its review reads, though they are not outputs. */
+  /** Names in `HERE` that `inspectOutputs` reads, though they are not outputs. */
   inspected?: string[];
   /** Other programs that it starts. */
   programs?: string[];
@@ -75,22 +77,40 @@ export interface StepKey {
   content?: unknown;
   /** With `content`: the inputs exactly, line numbers and paths included. */
   positions?: Digest;
-  /** The inputs came from a result made at other positions. */
+  /** An input's line markers come from another version of the source. */
   hasStaleLineInfo?: boolean;
   /** Positions are known to reach the output. */
   positional?: boolean;
   /** Facts that `content` already vouches for. */
   covered?: Facts;
-  /** Values outside the key, which count only if the review says that they were used. */
+  /** Values outside the key, which count only if `inspectOutputs` says that they were used. */
   conditionalInputs?: ConditionalInputs;
+}
+
+/** Hashed as it stands, so the order of its fields is part of the store's format. */
+export interface StepKeyRecord {
+  version: number;
+  role: string | undefined;
+  args: string[];
+  variables: string[];
+  content: unknown;
+  outputs: string[] | undefined;
+  processor: string | undefined;
+  folder: string | undefined;
+  salt: unknown;
 }
 
 export interface Inspection<Notes> {
   /** Kept with the result. */
   notes: Notes;
+  /** Line numbers reached the output. */
   positional?: boolean;
+  /** Roots that may have reached the output in a form that no search finds. */
   roots?: RootName[];
+  /** The names of the conditional inputs that it used. */
   uses?: string[];
+  /** Replaces the facts that the trace gave. */
+  facts?: Facts | undefined;
   /** Why this result must not be stored, if it must not. */
   uncacheableReason?: string | undefined;
 }
@@ -98,9 +118,8 @@ export interface Inspection<Notes> {
 /** A step's result as it is stored. */
 export interface StepRecord<Notes> {
   outputs: Record<string, Artifact>;
-  /** Byte strings. */
-  stdout: string;
-  stderr: string;
+  stdout: ByteString;
+  stderr: ByteString;
   notes: Notes;
   cpuMs: number;
   positions?: Digest | undefined;
@@ -110,7 +129,7 @@ export interface StepRecord<Notes> {
 export interface StepResult<Notes = undefined> extends StepRecord<Notes> {
   status: number;
   facts: Facts;
-  /** Made at other positions: right as code, but not for line numbers in later messages. */
+  /** Its line markers come from another version of the source: the code is right, but later messages would not be. */
   hasStaleLineInfo: boolean;
   /** Why neither this result nor one that is keyed on its notes may be stored. */
   uncacheableReason?: string | undefined;

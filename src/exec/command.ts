@@ -1,10 +1,13 @@
 // Runs the user's command as a child of the caller. It is no step of the engine: it holds no
 // scheduler slot and sees the caller's settings, so the compilers that it starts are cached too.
+
 import { type StdioOptions, spawn } from 'node:child_process';
 import os from 'node:os';
 import type { Readable } from 'node:stream';
 import { errorCode } from '../base/errors.ts';
+import { type ByteString, bytesIn } from '../base/roots.ts';
 import { jobserverPipe } from '../engine/jobserver.ts';
+import type { Messages } from '../engine/types.ts';
 
 export interface Streams {
   stdout: NodeJS.WritableStream;
@@ -14,8 +17,8 @@ export interface Streams {
 export interface Ran {
   /** As a shell gives it. */
   status: number;
-  /** Byte strings. Undefined when there was too much to keep. */
-  messages: { stdout: string; stderr: string } | undefined;
+  /** Undefined when there was too much to keep. */
+  messages: Messages | undefined;
 }
 
 const MAX_MESSAGE_BYTES = 32 << 20;
@@ -66,7 +69,7 @@ export function runCommand(argv: readonly string[], cwd: string, streams: Stream
       resolve({ status: absent ? 127 : 126, messages: undefined });
     });
     child.on('close', (code, killedBy) => {
-      const text = (chunks: Buffer[]): string => Buffer.concat(chunks).toString('latin1');
+      const text = (chunks: Buffer[]): ByteString => bytesIn(Buffer.concat(chunks));
       resolve({
         status: code ?? 128 + (killedBy ? os.constants.signals[killedBy] : 0),
         messages: total > MAX_MESSAGE_BYTES ? undefined : { stdout: text(stdout), stderr: text(stderr) },

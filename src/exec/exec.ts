@@ -1,4 +1,5 @@
 // Caches a whole command: a generator, a script or a build step.
+
 import fs from 'node:fs';
 import os from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
@@ -6,20 +7,20 @@ import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { errorMessage, InputError } from '../base/errors.ts';
 import { under } from '../base/files.ts';
 import { acquireLock, processSpace } from '../base/lock.ts';
-import { Roots } from '../base/roots.ts';
+import { NO_ROOTS } from '../base/roots.ts';
 import { temporaryFolder } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { extraFileContents } from '../engine/step-key.ts';
 import { InputResolver } from '../inputs/facts.ts';
 import { askForAnswer } from '../server/client.ts';
+import type { Reply as ServerReply } from '../server/protocol.ts';
 import { type Ran, runCommand } from './command.ts';
 import { FileChanges } from './file-changes.ts';
 import { listInputs } from './inputs.ts';
 import { describeJob, type ExecJob, type ExecOptions } from './job.ts';
 import { contentsOf, execKey, execKeyBreakdown, localProgram, rootsOf } from './key.ts';
-import type { Ended } from './record.ts';
-import type { Draft, Question } from './serve.ts';
-import { outermost, readTree, type Tree } from './tree.ts';
+import type { Draft, Ended, ExecCall, Question } from './rpc.ts';
+import { readTree, type Tree } from './tree.ts';
 
 export type { ExecOptions };
 
@@ -41,11 +42,11 @@ interface Keyed {
 
 const NO_SERVER = 'the server is not available';
 
-async function ask({ cwd, options, about }: ExecJob, question: Question | Ended) {
-  const reply = await askForAnswer('exec', [JSON.stringify({ ...question, about })], { cwd, signal: options.signal });
+async function ask({ cwd, options }: ExecJob, question: Question): Promise<ServerReply> {
+  const reply = await askForAnswer('exec', [JSON.stringify(question)], { cwd, signal: options.signal });
   options.signal?.throwIfAborted();
   if (!reply) throw new Bypass(NO_SERVER);
-  if (reply.status !== 0 && question.ask !== 'restore') throw new Bypass(reply.stderr.toString());
+  if (reply.status !== 0 && question.ask === 'tool') throw new Bypass(reply.stderr.toString());
   return reply;
 }
 
@@ -57,7 +58,7 @@ async function keyFor(job: ExecJob): Promise<Keyed> {
   const { options, cwd, files, outputs, settings } = job;
   const inputs = await inputsOf(job);
   const changes = new FileChanges(cwd, inputs, outputs);
-  const compute = async (): Promise<Digest> => {
+  const compute = async (): Promise<NonNullable<ExecCall['keyed']>> => {
     const tools = await Promise.all(job.tools.map((argv) => ask(job, { ask: 'tool', argv })));
     const parts = {
       command: options.command,
@@ -66,17 +67,14 @@ async function keyFor(job: ExecJob): Promise<Keyed> {
       tools: tools.map(({ stdout }) => stdout.toString()),
       variables: (options.variables ?? []).map((name) => [name, process.env[name]] as const),
       texts: options.keys ?? [],
-      extraFiles: extraFileContents(new InputResolver(files, cwd, process.env, new Roots({})), settings),
+      extraFiles: extraFileContents(new InputResolver(files, cwd, process.env, NO_ROOTS), settings),
     };
-    job.about.outline = execKeyBreakdown(
-      parts,
-      rootsOf(job.spellings),
-      job.tools.map(([name = '']) => name),
-    );
-    return execKey(parts, rootsOf(job.spellings));
+    const [roots, toolNames] = [rootsOf(job.spellings), job.tools.map(([name = '']) => name)];
+    return { key: execKey(parts, roots), breakdown: execKeyBreakdown(parts, roots, toolNames) };
   };
-  const key = await compute();
-  return { key, changes, holds: async () => (await compute()) === key };
+  const keyed = await compute();
+  job.call.keyed = keyed;
+  return { key: keyed.key, changes, holds: async () => (await compute()).key === keyed.key };
 }
 
 async function run(job: ExecJob): Promise<Ran> {
@@ -86,19 +84,25 @@ async function run(job: ExecJob): Promise<Ran> {
   return ran;
 }
 
-async function store(job: ExecJob, { key, changes, holds }: Keyed, { messages }: Ran): Promise<void> {
+async function draftOf(job: ExecJob, { changes, holds }: Keyed, { messages }: Ran): Promise<Draft> {
   if (!messages) throw new Bypass('the command wrote more than 32 MiB of messages');
   const draft: Draft = { ...changes.collectOutputs(job.spellings), ...messages };
   // A pattern that has stopped matching is reported by the name of a file that it matched.
   changes.checkInputs(await inputsOf(job).catch(() => []));
   if (!(await holds())) throw new Bypass('an input or a tool changed during the run');
-  // It may be larger than a request can be.
-  const folder = temporaryFolder(under(job.cwd, os.tmpdir()), 'exec');
+  return draft;
+}
+
+/** Tells the server how the command ended. Throws if the draft could not be stored. */
+async function report(job: ExecJob, ended: Omit<Ended, 'draftFile'>, draft: Draft | undefined): Promise<void> {
+  const folder = draft && temporaryFolder(under(job.cwd, os.tmpdir()), 'exec');
+  const draftFile = folder && `${folder}/draft`;
   try {
-    fs.writeFileSync(`${folder}/draft`, JSON.stringify(draft));
-    await ask(job, { ask: 'save', key, outputs: outermost(job.outputs), draftFile: `${folder}/draft` });
+    if (draftFile) fs.writeFileSync(draftFile, JSON.stringify(draft));
+    const { stdout: failure } = await ask(job, { ask: 'ran', call: job.call, ended: { ...ended, draftFile } });
+    if (failure.length > 0) throw new Bypass(failure.toString());
   } finally {
-    fs.rmSync(folder, { recursive: true, force: true });
+    if (folder) fs.rmSync(folder, { recursive: true, force: true });
   }
 }
 
@@ -135,7 +139,8 @@ export async function exec(options: ExecOptions): Promise<ExecResult> {
     await reasonFrom(job, async () => void (await inputsOf(job)));
     return { status: (await run(job)).status, hit: false };
   }
-  const state: { keyed?: Keyed; release?: () => void; restored?: { stdout: Buffer; stderr: Buffer } } = {};
+  const state: { keyed?: Keyed; draft?: Draft; release?: () => void; restored?: { stdout: Buffer; stderr: Buffer } } =
+    {};
   try {
     let notStored = await reasonFrom(job, async () => {
       const first = await keyFor(job);
@@ -145,7 +150,7 @@ export async function exec(options: ExecOptions): Promise<ExecResult> {
       state.release = lock.release;
       // Inputs may have been edited during a long wait.
       state.keyed = lock.waited ? await keyFor(job) : first;
-      const reply = await ask(job, { ask: 'restore', key: state.keyed.key, outputs: outermost(job.outputs) });
+      const reply = await ask(job, { ask: 'restore', call: job.call });
       if (reply.status === 0) state.restored = reply;
       else state.keyed.changes.noteOutputs();
     });
@@ -159,11 +164,18 @@ export async function exec(options: ExecOptions): Promise<ExecResult> {
     const at = Date.now();
     const ran = await run(job);
     const ms = Date.now() - at;
-    if (settings.readonly) return { status: ran.status, hit: false };
-    if (keyed && ran.status === 0) notStored ??= await reasonFrom(job, () => store(job, keyed, ran));
+    const stores = keyed && ran.status === 0 && !settings.readonly && notStored === undefined;
+    if (stores) {
+      notStored = await reasonFrom(job, async () => {
+        state.draft = await draftOf(job, keyed, ran);
+      });
+    }
     // Waiting again for a server that does not start would be slow.
-    if (notStored !== NO_SERVER)
-      await reasonFrom(job, async () => void (await ask(job, { ask: 'ran', at, ms, status: ran.status, notStored })));
+    if (notStored !== NO_SERVER) {
+      const failure = await reasonFrom(job, () => report(job, { at, ms, status: ran.status, notStored }, state.draft));
+      notStored ??= failure;
+    }
+    if (settings.readonly) return { status: ran.status, hit: false };
     if (ran.status !== 0) return { status: ran.status, hit: false };
     return { status: 0, hit: false, ...(notStored === undefined ? {} : { notStored }) };
   } finally {

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { fileHolds, isInside, statOf, under } from '../base/files.ts';
 import { stampOf } from '../base/stamp.ts';
 import { Bypass } from '../engine/bypass.ts';
-import type { Draft } from './serve.ts';
+import type { Draft } from './rpc.ts';
 import { outermost, readTree, walk } from './tree.ts';
 
 /** Made before the inputs are read for the key. */

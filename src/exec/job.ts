@@ -12,7 +12,8 @@ import { Store } from '../store/store.ts';
 import type { Streams } from './command.ts';
 import { nameOutputs } from './inputs.ts';
 import { spellingsOf } from './key.ts';
-import type { About } from './record.ts';
+import type { ExecCall } from './rpc.ts';
+import { outermost } from './tree.ts';
 
 export interface ExecOptions {
   /** The program and its arguments. No shell is involved. */
@@ -44,7 +45,7 @@ export interface ExecJob extends Streams {
   tools: string[][];
   spellings: string[];
   files: FileCache;
-  about: About;
+  call: ExecCall;
 }
 
 function toolWords(tool: string, cwd: string): string[] {
@@ -64,14 +65,15 @@ export function describeJob(options: ExecOptions): ExecJob {
   const cwd = fs.realpathSync(folder);
   const settings = loadSettings(process.env, cwd);
   const spellings = spellingsOf(cwd, process.env);
+  const outputs = nameOutputs(options.outputs, spellings);
   return {
     options,
     cwd,
     settings,
     spellings,
-    outputs: nameOutputs(options.outputs, spellings),
+    outputs,
     tools: (options.tools ?? []).map((tool) => toolWords(tool, cwd)),
-    about: { id: randomUUID(), command: options.command, outputs: options.outputs },
+    call: { id: randomUUID(), command: options.command, names: options.outputs, outputs: outermost(outputs) },
     files: new FileCache(new Store(settings.dir)),
     stdout: options.stdout ?? process.stdout,
     stderr: options.stderr ?? process.stderr,

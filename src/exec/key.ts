@@ -3,8 +3,9 @@ import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { type Environment, isInside, statOf, under } from '../base/files.ts';
 import { Roots } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
+import type { KeyBreakdown } from '../engine/types.ts';
 import { ABSENT, type FileCache } from '../inputs/file-cache.ts';
-import { breakdownOf, type KeyBreakdown, type Names } from '../record/key-breakdown.ts';
+import { breakdownOf, type Names } from '../record/key-breakdown.ts';
 import { Redactor } from '../record/redactor.ts';
 
 /** Changes whenever a stored result could be read wrongly by this version. */

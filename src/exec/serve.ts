@@ -1,35 +1,21 @@
-// The server's part in `kiln exec`: everything that touches the store. The caller runs the command.
+// The server's part in `kiln exec`. The caller runs the command, between the two halves of a cached call.
 import fs from 'node:fs';
+import { LRUCache } from 'lru-cache';
 import { loadSettings } from '../base/config.ts';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { errorMessage } from '../base/errors.ts';
 import { under } from '../base/files.ts';
-import { asBytes, Roots } from '../base/roots.ts';
-import type { Compiled } from '../drivers/compile.ts';
+import { asBytes, type ByteString, bytesIn, NO_ROOTS } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
-import type { Engine } from '../engine/engine.ts';
-import type { Request } from '../engine/session.ts';
-import { type Facts, InputResolver } from '../inputs/facts.ts';
+import { complete, lookUp, openContext, type Restored, type Served, serveCall } from '../engine/call.ts';
+import type { Call, CallKey, Context, Engine, Reply, Request } from '../engine/types.ts';
+import type { Facts } from '../inputs/facts.ts';
 import { Redactor } from '../record/redactor.ts';
 import { rootsOf, spellingsOf } from './key.ts';
 import { restoreOutputs, wouldRemoveFiles } from './restore.ts';
+import type { Draft, Ended, ExecCall, Question } from './rpc.ts';
 import { identifyTool } from './tools.ts';
 import { staysInside, type Tree } from './tree.ts';
-
-/** What a run left, as the caller hands it over. */
-export interface Draft {
-  /** One for each output. */
-  trees: Tree[];
-  /** Byte strings. */
-  stdout: string;
-  stderr: string;
-  /** Files in the outputs that were there before and were not written again. */
-  leftovers: string[];
-  /** The folders outside the working folder that relative inputs and outputs lead to. */
-  outside: string[];
-  /** The path of one of those, or of the working folder, is in an output. */
-  namesFolder: boolean;
-}
 
 interface Message {
   digest: Digest;
@@ -44,96 +30,140 @@ interface StoredRun {
   stderr: Message;
 }
 
-/** Sent as JSON. Status 0 means done; with any other, standard error says why not. */
-export type Question =
-  | { ask: 'tool'; argv: string[] }
-  | { ask: 'restore'; key: Digest; outputs: string[] }
-  | { ask: 'save'; key: Digest; outputs: string[]; draftFile: string };
+const MISS: Reply = { status: 1, stdout: '', stderr: '' };
 
-const answer = (status: number, stdout = '', stderr = ''): Compiled => ({ status, stdout, stderr });
+/** The calls whose command is running, by id. A caller that is killed never comes back, so the oldest are dropped. */
+const running = new LRUCache<string, (ended: Ended) => Promise<Served<Reply>>>({ max: 256 });
 
-export function surroundings(engine: Engine, { cwd, env }: Request) {
-  const spellings = spellingsOf(cwd, env);
-  return {
-    spellings,
-    // Without roots, so that a leftover counts by its exact content.
-    resolver: new InputResolver(engine.files, cwd, env, new Roots({})),
-    conditionalInputs: { folder: digestOfRecord(spellings) },
+async function restore(context: Context, key: Digest, outputs: string[]): Promise<Restored | undefined> {
+  const { engine, request, observer } = context;
+  const accept = ({ trees }: StoredRun): boolean => trees.length === outputs.length && trees.every(staysInside);
+  const found = await engine.results.find(context, key, { accept, lookup: observer.lookup });
+  if (!found) return undefined;
+  const [folder = ''] = spellingsOf(request.cwd, request.env);
+  const textOf = async ({ digest, masked }: Message): Promise<ByteString | undefined> => {
+    const bytes = await engine.store.readBytes(digest);
+    return bytes && (masked ? (bytesIn(bytes).replace(/\0./g, () => asBytes(folder)) as ByteString) : bytesIn(bytes));
   };
-}
-
-async function restore(engine: Engine, request: Request, key: Digest, outputs: string[]): Promise<Compiled> {
-  const { resolver, conditionalInputs, spellings } = surroundings(engine, request);
-  const fits = ({ trees }: StoredRun): boolean => trees.length === outputs.length && trees.every(staysInside);
-  const found = await engine.results.find(key, resolver, conditionalInputs, fits, 'eager', request.recorder?.lookup);
-  if (!found) return answer(1);
-  const { trees, stdout, stderr } = found.result;
-  const texts = await Promise.all([stdout, stderr].map(({ digest }) => engine.store.readBytes(digest)));
-  if (texts.includes(undefined)) return answer(1);
-  const placements = trees.map((tree, at) => ({ target: under(request.cwd, outputs[at] ?? ''), tree }));
+  const [stdout, stderr] = await Promise.all([found.result.stdout, found.result.stderr].map(textOf));
+  if (stdout === undefined || stderr === undefined) return undefined;
+  const placements = found.result.trees.map((tree, at) => ({ target: under(request.cwd, outputs[at] ?? ''), tree }));
   // A command that left files alone when it ran would leave newer ones alone too, so they are not Kiln's to remove.
   const hadLeftovers = found.facts.some(([kind]) => kind === 'file');
-  if (hadLeftovers && placements.some(wouldRemoveFiles)) {
-    request.recorder?.refused('restoring it would remove files that the command may leave alone');
-    return answer(1);
-  }
+  if (hadLeftovers && placements.some(wouldRemoveFiles))
+    return void observer.refused('restoring it would remove files that the command may leave alone');
   await restoreOutputs(engine.store, placements, request.signal);
-  engine.counters.add('hits');
-  const [out, err] = [stdout, stderr].map(({ masked }, at) => {
-    const text = texts[at]?.toString('latin1') ?? '';
-    return masked ? text.replace(/\0./g, () => asBytes(spellings[0] ?? '')) : text;
-  });
-  return answer(0, out, err);
+  return { status: 0, stdout, stderr, outputs: [], facts: found.facts, cpuMs: undefined };
 }
 
-async function save(engine: Engine, request: Request, key: Digest, outputs: string[], draft: Draft): Promise<void> {
-  const { store } = engine;
-  const { resolver, conditionalInputs, spellings } = surroundings(engine, request);
+async function save(context: Context, key: Digest, outputs: string[], draft: Draft): Promise<Digest> {
+  const { engine, request, resolver, conditionalInputs } = context;
+  const spellings = spellingsOf(request.cwd, request.env);
   const facts: Facts = new Map();
   const bindToFolder = (): void => resolver.note(facts, 'given', 'folder', conditionalInputs);
-  const keep = async (text: string): Promise<Message> => {
+  const keep = async (text: ByteString): Promise<Message> => {
     // Text that has NULs of its own cannot hold placeholders.
     const masked = !text.includes('\0');
     const kept = masked ? rootsOf(spellings).bytes.mask(text) : text;
     if ([...spellings, ...draft.outside].some((folder) => kept.includes(asBytes(folder)))) bindToFolder();
-    return { digest: await store.putBytes(Buffer.from(kept, 'latin1')), masked };
+    return { digest: await engine.store.putBytes(Buffer.from(kept, 'latin1')), masked };
   };
   if (draft.namesFolder) bindToFolder();
   // The command may have skipped a leftover as up to date, or may know nothing of it. Either way
   // the result is right only where the same file is waiting.
   engine.files.newRound();
-  for (const name of draft.leftovers) for (const kind of ['file', 'link'] as const) resolver.note(facts, kind, name);
+  for (const name of draft.leftovers)
+    for (const kind of ['file', 'link'] as const) resolver.note(facts, kind, resolver.mask(name));
   for (const [at, tree] of draft.trees.entries()) {
     const root = under(request.cwd, outputs[at] ?? '');
-    for (const entry of tree) if (entry.kind === 'file') await store.putFile(entry.digest, root + entry.name);
+    for (const entry of tree) if (entry.kind === 'file') await engine.store.putFile(entry.digest, root + entry.name);
   }
   const run: StoredRun = { trees: draft.trees, stdout: await keep(draft.stdout), stderr: await keep(draft.stderr) };
-  const factsBlob = await engine.results.save(key, resolver, facts, run);
-  request.recorder?.stored(factsBlob);
+  return engine.results.save(context, key, facts, run);
 }
 
-export async function serveExec(engine: Engine, request: Request): Promise<Compiled> {
-  try {
-    const question = JSON.parse(request.argv[0] ?? '') as Question;
-    const settings = loadSettings(request.env, request.cwd);
-    if (question.ask === 'tool') return answer(0, await identifyTool(engine, request, settings, question.argv));
-    const { key, outputs } = question;
-    if (question.ask === 'save') {
-      await save(engine, request, key, outputs, JSON.parse(fs.readFileSync(question.draftFile, 'utf8')));
-      return answer(0);
-    }
-    let restored = answer(1);
+/** It has no roots, so that a leftover counts by its exact content. */
+function contextOf(call: Call): Context {
+  const folder = digestOfRecord(spellingsOf(call.request.cwd, call.request.env));
+  return openContext(call, { roots: NO_ROOTS, unit: call.request.cwd, conditionalInputs: { folder } });
+}
+
+function keyOf({ request }: Context, { keyed, names }: ExecCall): CallKey | undefined {
+  return (
+    keyed && { key: keyed.key, breakdown: () => keyed.breakdown, family: () => JSON.stringify([request.cwd, names]) }
+  );
+}
+
+/** The outputs are the user's own files, so they are stored before the reply. */
+async function finish(context: Context, { keyed, outputs }: ExecCall, ended: Ended): Promise<Reply> {
+  const { at, ms, status, notStored, draftFile } = ended;
+  context.observer.steps.other('command', at, ms);
+  if (!keyed && status === 0 && notStored) throw new Bypass(notStored);
+  let failure = '';
+  const store = async (): Promise<Digest | undefined> => {
+    if (!keyed || !draftFile) return undefined;
     try {
-      if (!settings.recache) restored = await restore(engine, request, key, outputs);
+      return await save(context, keyed.key, outputs, JSON.parse(fs.readFileSync(draftFile, 'utf8')));
     } catch (error) {
-      request.recorder?.refused(error instanceof Bypass ? error.reason : errorMessage(error));
+      failure = errorMessage(error);
       throw error;
-    } finally {
-      if (restored.status !== 0) engine.counters.add('misses');
     }
-    return restored;
-  } catch (error) {
-    engine.log(new Redactor(request.env).call(['exec', ...request.argv], errorMessage(error)));
-    return answer(1, '', asBytes(errorMessage(error)));
+  };
+  const made = { status, outputs: [], cpuMs: 0, reused: false, uncacheableReason: notStored, store };
+  await complete(context, { ...MISS, ...made }).store();
+  return { status, stdout: asBytes(failure), stderr: '' };
+}
+
+export async function serveExec(engine: Engine, request: Request): Promise<Served<Reply>> {
+  const question = JSON.parse(request.argv[0] ?? '') as Question;
+  if (question.ask === 'tool') {
+    try {
+      const digest = await identifyTool(
+        { engine, request, settings: loadSettings(request.env, request.cwd) },
+        question.argv,
+      );
+      return { answer: { status: 0, stdout: asBytes(digest), stderr: '' } };
+    } catch (error) {
+      engine.log(new Redactor(request.env).call(['exec', '--tool', ...question.argv], errorMessage(error)));
+      return { answer: { ...MISS, stderr: asBytes(errorMessage(error)) } };
+    }
   }
+  const exec = question.call;
+  const serve = (work: (context: Context, key: CallKey | undefined) => Promise<Reply>): Promise<Served<Reply>> =>
+    serveCall(engine, { ...request, argv: [...exec.command] }, { kind: 'exec', outputs: exec.names }, (call) => {
+      const context = contextOf(call);
+      return work(context, keyOf(context, exec));
+    });
+  if (question.ask === 'ran') {
+    const resume = running.get(exec.id);
+    running.delete(exec.id);
+    if (resume) return resume(question.ended);
+    // The server that saw the miss has exited during a long command.
+    return serve((context, key) => {
+      if (key) context.observer.keyed(context, key);
+      return finish(context, exec, question.ended);
+    });
+  }
+  return new Promise((reply, reject) => {
+    const served = serve(async (context, key) => {
+      const { observer } = context;
+      const hit = await (
+        key && lookUp(context, { ...key, restore: () => restore(context, key.key, exec.outputs) })
+      )?.catch((error) => {
+        observer.failed(error);
+        observer.refused(error instanceof Bypass ? error.reason : errorMessage(error));
+      });
+      if (hit) return hit;
+      await observer.missed();
+      const ended = await new Promise<Ended>((resume) => {
+        running.set(exec.id, (how) => {
+          resume(how);
+          return served;
+        });
+        reply({ answer: MISS });
+      });
+      return finish(context, exec, ended);
+    });
+    served.then(reply, reject);
+  });
 }

@@ -1,6 +1,7 @@
 // Sends each blob once, however many steps need it at the same time.
+
+import { LRUCache } from 'lru-cache';
 import { settledOrAborted } from '../base/aborts.ts';
-import { Lru } from '../base/lru.ts';
 import type { Blob } from '../store/remote/reapi/cas.ts';
 
 /** Sends those of the blobs that the server lacks. */
@@ -10,7 +11,7 @@ export type Send = (blobs: Blob[]) => Promise<void>;
 const TRUSTED_MS = 600_000;
 
 export class BlobUploads {
-  readonly #arrivedAt = new Lru<string, number>(100_000);
+  readonly #arrivedAt = new LRUCache<string, number>({ maxSize: 100_000, sizeCalculation: () => 1 });
   readonly #underWay = new Map<string, Promise<void>>();
 
   arrived(hash: string): void {

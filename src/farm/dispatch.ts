@@ -1,11 +1,11 @@
-// Decides where a portable step runs. Whatever goes wrong on the farm, it runs on this machine.
+// Decides where a step with `remoteInputs` runs. Whatever goes wrong on the farm, it runs on this machine.
 import { settledOrAborted } from '../base/aborts.ts';
 import { digestOfRecord } from '../base/digest.ts';
 import { errorMessage } from '../base/errors.ts';
 import { throttledLog } from '../base/throttled-log.ts';
 import { publish } from '../engine/artifact.ts';
-import type { Engine } from '../engine/engine.ts';
-import { type Executed, runLocally, type Task } from '../engine/local.ts';
+import { runLocally, runOnSpareCore } from '../engine/local.ts';
+import type { Engine, Executed, Task } from '../engine/types.ts';
 import { keyedVariables } from '../inputs/environment.ts';
 import { Fault } from '../store/remote/backend.ts';
 import { executeRemotely, OtherTools, type RemotelyExecuted } from './execute.ts';
@@ -23,6 +23,7 @@ const PATIENCE = { timeouts: 6, estimates: 4 };
 interface RemoteTask extends Task {
   farm: Farm;
   closure: ToolClosure;
+  expectedMs: number;
 }
 
 export class Dispatcher {
@@ -30,7 +31,7 @@ export class Dispatcher {
   readonly #closures = new ToolClosures();
   readonly #log = throttledLog((text) => this.engine.log(text.replaceAll('\0', '')));
 
-  constructor(private readonly engine: Engine) {}
+  constructor(private readonly engine: Pick<Engine, 'store' | 'counters' | 'coordinator' | 'log'>) {}
 
   async run(plain: Task): Promise<Executed> {
     const { session, step } = plain;
@@ -39,24 +40,27 @@ export class Dispatcher {
     const name = digestOfRecord(executor);
     const farm = this.#farms.get(name) ?? new Farm(executor);
     this.#farms.set(name, farm);
-    const task = { ...plain, farm, closure: this.#closures.for(plain) };
-    // Nothing is awaited between finding a core free and taking it.
+    const { ms: expectedMs } = await this.engine.coordinator.expectedCost(session.unit, step.name);
+    const task = { ...plain, farm, closure: this.#closures.for(plain), expectedMs };
     const reason = this.#reasonToRunHere(task);
     if (reason) return this.#runHere(task, new MustRunLocally(reason));
+    const local = session.settings.executor_mode === 'remote-first' ? undefined : await runOnSpareCore(task);
+    if (local) {
+      this.engine.counters.add('kept local: a core was free');
+      return local;
+    }
     await task.closure.discoverToolInputs(task);
     if (task.closure.runsScript) return this.#runHere(task, new MustRunLocally('its tool is a script', step.argv[0]));
     return this.#send(task, true);
   }
 
-  #reasonToRunHere({ session, step, farm, closure }: RemoteTask): string | undefined {
-    const { settings, unit } = session;
-    if (this.engine.history.estimate(unit, step.name).ms < settings.executor_min_time) return 'too short to gain';
+  #reasonToRunHere({ session, step, farm, closure, expectedMs }: RemoteTask): string | undefined {
+    if (expectedMs < session.settings.executor_min_time) return 'too short to gain';
     const words = [...step.argv, ...keyedVariables(step.env, session.resolver.roots, true)];
     const native = session.facts.has('processor:') || words.some((word) => word.includes('=native'));
     if (session.uncacheableReason || native) return 'it depends on this machine';
     if (closure.keepsFailing) return 'steps of its kind keep needing this machine';
-    if (farm.breaker.open) return 'the farm is set aside after faults';
-    return this.engine.prefersFarm(settings) ? undefined : 'a core was free';
+    return farm.breaker.open ? 'the farm is set aside after faults' : undefined;
   }
 
   #runHere(task: Task, { reason, message }: MustRunLocally): Promise<Executed> {
@@ -80,7 +84,7 @@ export class Dispatcher {
         error instanceof MustRunLocally ? error : new MustRunLocally('it could not be sent', errorMessage(error));
       if (why.reason === CANNOT_MOVE) closure.failed();
       if (why.reason !== LACKED_A_FILE) return this.#runHere(task, why);
-      // One step runs here to show what its kind needs. The others wait for that, and go again.
+      // One step runs here, so that its trace shows the missing files. The others of its kind wait, and are sent again.
       if (!mayGoAgain || !(closure.learning || closure.version !== version))
         return closure.learnFromLocalRun(task, this.#runHere(task, why), inputRoot);
       await settledOrAborted(closure.learning ?? Promise.resolve(), session.signal);
@@ -113,13 +117,12 @@ export class Dispatcher {
     task: RemoteTask,
     inputRoot: InputRoot,
   ): Promise<{ remote: RemotelyExecuted } | { local: Promise<Executed> }> {
-    const { session, step, farm } = task;
+    const { session, step, farm, expectedMs } = task;
     const { executor } = farm;
-    const { counters, history, scheduler } = this.engine;
+    const { counters, coordinator } = this.engine;
     const about = { mnemonic: step.name, target: session.unit.replace(/\0.\/?/, '') };
     const remoteRun: RemoteRun = { about, queued: false, sentBytes: 0, receivedBytes: 0 };
     const startedAt = Date.now();
-    const expectedMs = history.estimate(session.unit, step.name).ms;
     const overdue = (): boolean =>
       Date.now() - startedAt > PATIENCE.timeouts * executor.timeoutMs + PATIENCE.estimates * expectedMs;
     const waitedEnough = (): boolean =>
@@ -128,8 +131,8 @@ export class Dispatcher {
     const outcome = await race({
       remote: (signal) => executeRemotely({ ...task, signal }, farm, inputRoot, remoteRun),
       local: (signal) => runLocally({ ...task, signal }),
-      startsLocal: () =>
-        scheduler.hasCoreToSpare(session.settings.jobs) && (farm.breaker.open || waitedEnough() || overdue()),
+      startsLocal: async () =>
+        (farm.breaker.open || waitedEnough() || overdue()) && coordinator.hasCoreToSpare(session.settings.jobs),
       onRemoteFailure: (error) => error instanceof Fault && this.#report(task, error),
       signal: session.signal,
     }).finally(() => {

@@ -1,7 +1,9 @@
 // One step's run on a farm, from its parcel to a folder like the one that a local run leaves.
 import fs from 'node:fs';
+import { bytesIn } from '../base/roots.ts';
 import { artifactOf, type Output } from '../engine/artifact.ts';
-import { type Executed, layOut, type Task } from '../engine/local.ts';
+import { layOut } from '../engine/local.ts';
+import type { Executed, Task } from '../engine/types.ts';
 import { parseReport } from '../inputs/trace.ts';
 import { Fault } from '../store/remote/backend.ts';
 import type { Farm, RemoteRun } from './farm.ts';
@@ -31,7 +33,7 @@ export async function executeRemotely(
   const startedAt = Date.now();
   const remoteAction = await pack(task, inputRoot, relocate, farm.executor.workerTools);
   const returned = await farm.run(remoteAction, remoteRun, signal, () => session.scratch.fresh());
-  const [stdout, stderr] = [returned.stdout.toString('latin1'), returned.stderr.toString('latin1')];
+  const [stdout, stderr] = [bytesIn(returned.stdout), bytesIn(returned.stderr)];
   const said = returned.stderr.toString().trim().replace(/\s+/g, ' ').slice(-300);
   if (returned.exitCode === OTHER_TOOLS) throw new OtherTools('failed', said);
   const reported = returned.exitCode === 0 && parseReport(returned.report);

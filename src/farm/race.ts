@@ -8,7 +8,7 @@ export interface Race<Remote, Local> {
   remote(signal: AbortSignal): Promise<Remote>;
   local(signal: AbortSignal): Promise<Local>;
   /** Asked now and then, until it says yes. */
-  startsLocal(): boolean;
+  startsLocal(): Promise<boolean>;
   /** `remote` has failed after `local` started, which goes on. */
   onRemoteFailure(error: unknown): void;
   signal: AbortSignal;
@@ -29,8 +29,8 @@ export async function race<Remote, Local>(
         else if (!stopper.signal.aborted) entrants.onRemoteFailure(error);
       };
       remote.then((value) => resolve({ remote: value }), failed);
-      timer = setInterval(() => {
-        if (local || !entrants.startsLocal()) return;
+      timer = setInterval(async () => {
+        if (local || !(await entrants.startsLocal()) || local || stopper.signal.aborted) return;
         const started = entrants.local(stopper.signal);
         const ended = (): void => resolve({ local: started });
         local = started;

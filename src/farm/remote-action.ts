@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Task } from '../engine/local.ts';
+import type { Task } from '../engine/types.ts';
 import { digestOfFile } from '../inputs/content-id.ts';
 import { travellingVariables } from '../inputs/environment.ts';
 import { eachFact } from '../inputs/facts.ts';

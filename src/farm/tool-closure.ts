@@ -1,12 +1,14 @@
 // The files that a kind of step opens besides its inputs and sources: its programs, their libraries,
 // and the like. They are learnt only from runs on this machine, so a worker cannot ask for a file.
+
+import { LRUCache } from 'lru-cache';
 import { settledOrAborted } from '../base/aborts.ts';
 import { digestOfRecord } from '../base/digest.ts';
 import { under } from '../base/files.ts';
-import { Lru } from '../base/lru.ts';
+import { memoized } from '../base/memoize.ts';
 import { findProgram } from '../base/programs.ts';
-import { type Executed, runLocally, type Task } from '../engine/local.ts';
-import type { Session } from '../engine/session.ts';
+import { runLocally } from '../engine/local.ts';
+import type { Executed, StepContext, Task } from '../engine/types.ts';
 import { keyedVariables } from '../inputs/environment.ts';
 import type { Access, Finished } from '../inputs/trace.ts';
 import { elfKindOf, loaderOf } from './elf-kind.ts';
@@ -69,7 +71,7 @@ export class ToolClosure {
     return running;
   }
 
-  #learn(session: Session, { accesses }: Finished, given?: InputRoot): void {
+  #learn(session: StepContext, { accesses }: Finished, given?: InputRoot): void {
     const written = new Set(accesses.filter(({ kind }) => kind === 'w').map(({ path }) => path));
     for (const access of accesses) {
       const { kind, path: file, state } = access;
@@ -116,12 +118,12 @@ export class ToolClosure {
 }
 
 export class ToolClosures {
-  readonly #closures = new Lru<string, ToolClosure>(1024);
+  readonly #closures = new LRUCache<string, ToolClosure>({ max: 1024 });
 
   for({ session: { request, resolver }, step: { name, argv, env, remoteInputs } }: Task): ToolClosure {
     const locale = [env.LANG, env.LC_ALL, env.LC_CTYPE, env.LC_MESSAGES, env.LANGUAGE];
     const where = [request.cwd, env.PATH, keyedVariables(env, resolver.roots, false), locale];
     const key = digestOfRecord([name.split(' ')[0], argv[0], remoteInputs?.programs, where]);
-    return this.#closures.get(key) ?? this.#closures.set(key, new ToolClosure());
+    return memoized(this.#closures, key, () => new ToolClosure());
   }
 }

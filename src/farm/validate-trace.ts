@@ -2,8 +2,8 @@
 // that the tools looked at was there as it is here: a compiler knows nothing else of its machine.
 import path from 'node:path';
 import { listIfPresent } from '../base/files.ts';
-import type { Session } from '../engine/session.ts';
 import type { Step } from '../engine/step.ts';
+import type { StepContext } from '../engine/types.ts';
 import { isExempt } from '../inputs/exempt.ts';
 import { ABSENT } from '../inputs/file-cache.ts';
 import { asksForProcessor } from '../inputs/observe.ts';
@@ -36,7 +36,7 @@ function stateHere(kind: Access['kind'], end: Entry | undefined): string {
 
 /** Gives the trace as it would read had the step run here. */
 export function validateRemoteTrace(
-  { request, engine }: Session,
+  { request, engine }: StepContext,
   step: Step<unknown>,
   inputRoot: InputRoot,
   trace: Trace,

@@ -20,23 +20,25 @@ import { digestOfRecord } from '../base/digest.ts';
 import { type Environment, statOf, under } from '../base/files.ts';
 import { processorId } from '../base/machine.ts';
 import { isKiln, isProgram, searchPath } from '../base/programs.ts';
-import { Roots } from '../base/roots.ts';
+import { type MaskedPath, Roots } from '../base/roots.ts';
 import { digestOfSections } from '../binary/object-file.ts';
 import { wholeEnvironment } from './environment.ts';
 import { ABSENT, type FileCache } from './file-cache.ts';
 import { versionOf } from './file-version.ts';
 
-export type FactKind =
-  | ('file' | 'stat' | 'stamp' | 'copies' | 'device' | 'kind' | 'link' | 'list' | 'which')
-  | ('wrappers' | 'environment' | 'env' | 'processor' | 'root' | 'given');
+type PathKind = 'file' | 'stat' | 'stamp' | 'device' | 'kind' | 'link' | 'list';
+type NameKind = 'copies' | 'which' | 'wrappers' | 'environment' | 'env' | 'processor' | 'root' | 'given';
+export type FactKind = PathKind | NameKind;
+type SubjectOf<Kind> = [Kind] extends [NameKind] ? string : MaskedPath;
+/** Values by `KIND:SUBJECT`. */
 export type Facts = Map<string, string>;
-export type Fact = readonly [kind: FactKind, subject: string, value: string];
+export type Fact = readonly [kind: FactKind, subject: MaskedPath, value: string];
 export type ConditionalInputs = Readonly<Record<string, string>>;
 
-export function* eachFact(facts: Facts): Generator<Fact> {
+export function* eachFact(facts: ReadonlyMap<string, string>): Generator<Fact> {
   for (const [name, value] of facts) {
     const colon = name.indexOf(':');
-    yield [name.slice(0, colon) as FactKind, name.slice(colon + 1), value];
+    yield [name.slice(0, colon) as FactKind, name.slice(colon + 1) as MaskedPath, value];
   }
 }
 
@@ -67,7 +69,7 @@ export interface WrapperCommands {
   facts: readonly Fact[];
 }
 
-/** The world as one request sees it. */
+/** Gives the present value of any fact, in one request's folder, environment and roots. */
 export class InputResolver {
   /** Set by a request that can find out what its wrappers run without compiling. */
   findWrapperCommands: (() => Promise<WrapperCommands | undefined>) | undefined;
@@ -83,13 +85,18 @@ export class InputResolver {
     readonly roots: Roots,
   ) {}
 
+  mask(path: string): MaskedPath {
+    return this.roots.text.mask(path);
+  }
+
   /** The path that a fact's subject means here. */
-  locate(subject: string): string {
+  locate(subject: MaskedPath): string {
     return subject[0] === '/' ? subject : under(this.cwd, this.roots.text.expand(subject));
   }
 
-  valueOf(kind: FactKind, subject: string, conditionalInputs: ConditionalInputs = {}): string {
-    switch (kind) {
+  valueOf<Kind extends FactKind>(kind: Kind, name: SubjectOf<Kind>, conditionalInputs: ConditionalInputs = {}): string {
+    const subject = name as MaskedPath;
+    switch (kind as FactKind) {
       case 'file':
       case 'stat':
         return this.files.content(this.locate(subject), this.#rootsWithin(subject));
@@ -98,7 +105,7 @@ export class InputResolver {
         return stats ? `${stats.size} ${Math.floor(stats.mtimeMs / 1000)}` : ABSENT;
       }
       case 'copies': {
-        const stats = (JSON.parse(subject) as string[]).map((one) => versionOf(this.locate(one)));
+        const stats = (JSON.parse(subject) as MaskedPath[]).map((one) => versionOf(this.locate(one)));
         const files = stats.map((one) => `${one?.dev} ${one?.ino}`);
         const times = stats.map((one) => Math.floor((one?.mtimeMs ?? 0) / 1000));
         return `${firstEquals(files)} ${firstEquals(times)}`;
@@ -134,7 +141,12 @@ export class InputResolver {
   }
 
   /** Adds a fact with its present value. */
-  note(facts: Facts, kind: FactKind, subject: string, conditionalInputs?: ConditionalInputs): void {
+  note<Kind extends FactKind>(
+    facts: Facts,
+    kind: Kind,
+    subject: SubjectOf<Kind>,
+    conditionalInputs?: ConditionalInputs,
+  ): void {
     facts.set(`${kind}:${subject}`, this.valueOf(kind, subject, conditionalInputs));
   }
 
@@ -163,7 +175,7 @@ export class InputResolver {
   inThisEnvironment(facts: Iterable<Fact>): Fact[] {
     return [...facts].flatMap((fact) => {
       if (fact[0] !== 'wrappers') return [fact];
-      return this.wrapperCommands?.facts ?? [['environment', '', this.valueOf('environment', '')] as const];
+      return this.wrapperCommands?.facts ?? [['environment', this.mask(''), this.valueOf('environment', '')] as const];
     });
   }
 

@@ -6,6 +6,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { digestOfRecord } from '../base/digest.ts';
+import { NeedsWorker } from '../base/errors.ts';
 import { fileHolds, listIfPresent, statOf } from '../base/files.ts';
 import type { Roots } from '../base/roots.ts';
 import type { Store } from '../store/store.ts';
@@ -53,11 +54,18 @@ export class FileCache {
   readonly #folders = new Map<string, Folder>();
   #round = 0;
 
-  constructor(private readonly store: Store) {}
+  #bytesRead = 0;
+
+  /** Reading more than `bytesPerRound` throws `NeedsWorker`. What was read until then is remembered. */
+  constructor(
+    private readonly store: Store,
+    private readonly bytesPerRound = Number.POSITIVE_INFINITY,
+  ) {}
 
   /** Folders are looked at once per round. Start one before each batch of questions. */
   newRound(): void {
     this.#round += 1;
+    this.#bytesRead = 0;
     if (this.#entries.size < MAX_ENTRIES) return;
     this.#entries.clear();
     this.#folders.clear();
@@ -86,7 +94,8 @@ export class FileCache {
     return this.#derive(file, stats, roots?.id ?? '', () => {
       try {
         return this.#contentId(file, stats, roots) + (stats.mode & 0o100 ? 'x' : '');
-      } catch {
+      } catch (error) {
+        if (error instanceof NeedsWorker) throw error;
         return UNREADABLE;
       }
     });
@@ -99,7 +108,13 @@ export class FileCache {
   /** Remembers `compute` for as long as the file stays as it is. Empty when it is not a file. */
   derive(file: string, topic: string, compute: () => string): string {
     const stats = versionOf(file);
-    return stats && isFile(stats) ? this.#derive(file, stats, topic, compute) : '';
+    return stats && isFile(stats) ? this.#derive(file, stats, topic, () => this.#read(stats, compute)) : '';
+  }
+
+  #read({ size }: Version, compute: () => string): string {
+    this.#bytesRead += size;
+    if (this.#bytesRead > this.bytesPerRound) throw new NeedsWorker();
+    return compute();
   }
 
   #derive(file: string, stats: Version, topic: string, compute: () => string): string {
@@ -117,12 +132,13 @@ export class FileCache {
   }
 
   #contentId(file: string, stats: Version, roots: Roots | undefined): string {
+    const read = (): string => this.#read(stats, () => contentId(file, stats.size, roots));
     const version = stats.size > WORTH_KEEPING && settled(stats);
-    if (!version) return contentId(file, stats.size, roots);
+    if (!version) return read();
     const key = digestOfRecord(['content', CONTENT_ID_VERSION, file, version, roots?.id]);
     const known = this.store.readEntry<string>(key);
     if (known) return known;
-    const id = contentId(file, stats.size, roots);
+    const id = read();
     try {
       if (same(versionOf(file), version)) this.store.writeEntry(key, id);
     } catch {

@@ -3,8 +3,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { isInside, under } from '../base/files.ts';
+import type { MaskedPath } from '../base/roots.ts';
 import { isExempt, withoutProcSelf } from './exempt.ts';
-import { eachFact, type FactKind, type Facts, type InputResolver } from './facts.ts';
+import { eachFact, type FactKind, type Facts, type InputResolver, mergeFacts } from './facts.ts';
 import { ABSENT, digestOfListing, type FileCache, FOLDER, PRESENT, UNREADABLE } from './file-cache.ts';
 import { variablesMentioned } from './script-variables.ts';
 import { type Access, type Finished, stateOf } from './trace.ts';
@@ -52,14 +53,20 @@ function unchanged(file: string, state: string, startedAt: number): boolean {
   }
 }
 
-/** Adds the size and time of every file among the facts, but for programs, their libraries and `others`. */
-export function noteStamps(resolver: InputResolver, facts: Facts, others: readonly string[] = []): void {
-  const skipped = others.map((file) => resolver.roots.text.mask(file));
-  for (const [kind, subject, value] of [...eachFact(facts)]) {
+/** The facts, and the size and time of every file among them but for programs, their libraries and `others`. */
+export function withStamps(
+  resolver: InputResolver,
+  facts: ReadonlyMap<string, string>,
+  others: readonly string[] = [],
+): Facts {
+  const skipped = others.map((file) => resolver.mask(file));
+  const stamped = new Map(facts);
+  for (const [kind, subject, value] of eachFact(facts)) {
     const isData = (kind === 'file' || kind === 'stat') && !LIBRARY.test(subject) && !skipped.includes(subject);
     if (isData && !(value.endsWith('x') && resolver.files.holds(resolver.locate(subject), '\x7fELF')))
-      resolver.note(facts, 'stamp', subject);
+      resolver.note(stamped, 'stamp', subject);
   }
+  return stamped;
 }
 
 class Observer {
@@ -120,7 +127,7 @@ class Observer {
   /** Adds the facts that concern several files at once. */
   finish(): void {
     const { resolver, facts } = this;
-    if (this.#comparesTimes) noteStamps(resolver, facts);
+    if (this.#comparesTimes) mergeFacts(facts, withStamps(resolver, facts));
     const byContent = new Map<string, Map<string, string>>();
     for (const [kind, subject, value] of eachFact(facts)) {
       if ((kind !== 'file' && kind !== 'stat') || LIBRARY.test(subject)) continue;
@@ -137,27 +144,27 @@ class Observer {
   }
 
   /** A path that was seen in two states changed during the run. */
-  #set(kind: FactKind, subject: string, value: string): void {
+  #set(kind: FactKind, subject: MaskedPath, value: string): void {
     const name = `${kind}:${subject}`;
     if ((this.facts.get(name) ?? value) !== value) this.uncacheableReason = INPUT_CHANGED;
     this.facts.set(name, value);
   }
 
   /** False when the content cannot be read. */
-  #noteContent(kind: 'file' | 'stat', subject: string): boolean {
+  #noteContent(kind: 'file' | 'stat', subject: MaskedPath): boolean {
     const content = this.resolver.valueOf(kind, subject);
     this.#set(kind, subject, content);
     if (content === UNREADABLE) this.uncacheableReason = 'a file cannot be read';
     return content.length >= 64;
   }
 
-  #addStat(subject: string, forExistence: boolean): void {
+  #addStat(subject: MaskedPath, forExistence: boolean): void {
     if (forExistence) this.#set('kind', subject, PRESENT);
     else this.#noteContent('stat', subject);
     if (this.stamps) this.resolver.note(this.facts, 'stamp', subject);
   }
 
-  #addContent(subject: string, file: string, state: string, wasRun: boolean): void {
+  #addContent(subject: MaskedPath, file: string, state: string, wasRun: boolean): void {
     const { resolver, facts } = this;
     if (!this.#noteContent('file', subject)) return;
     if (!wasRun && asksForProcessor(resolver.files, file)) resolver.note(facts, 'processor', '');

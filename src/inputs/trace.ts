@@ -1,9 +1,7 @@
-// Runs a program under native/trace.c and reads its report.
+// The tracer's report (native/tracer.h): which programs ran, and which paths they used.
 import { isUtf8 } from 'node:buffer';
-import { spawn } from 'node:child_process';
 import type { BigIntStats } from 'node:fs';
-import type { Environment } from '../base/files.ts';
-import { Bypass } from '../engine/bypass.ts';
+import type { ByteString } from '../base/roots.ts';
 
 /** Every step's private folder goes by this one name, so that temporary paths never vary. */
 export const HERE = '/proc/self/fd/200/tmpxft_kiln';
@@ -54,29 +52,11 @@ export interface Trace {
 }
 
 export interface Finished extends Trace {
-  /** Byte strings. */
-  stdout: string;
-  stderr: string;
+  stdout: ByteString;
+  stderr: ByteString;
   startedAt: number;
   ms: number;
 }
-
-export interface Launch {
-  tracer: string;
-  argv: string[];
-  cwd: string;
-  env: Environment;
-  umask: number;
-  /** The width of the terminal that standard error is to be, if it is to be one. */
-  columns: number | undefined;
-  folder: string;
-  /** The process whose priorities, affinity and resource limits the program gets. By default, this one. */
-  caller?: number;
-  signal: AbortSignal;
-  onStart(group: number): void;
-}
-
-const MAX_OUTPUT_BYTES = 32 << 20;
 
 /** A process from its creation or an exec to its next exec. Until its first exec it has no program of its own. */
 interface Image {
@@ -182,61 +162,4 @@ export function parseEnvironment(assignments: string[]): Record<string, string> 
     if (equals > 0) env[assignment.slice(0, equals)] ??= assignment.slice(equals + 1);
   }
   return env;
-}
-
-function stop(group: number): void {
-  try {
-    process.kill(-group, 'SIGKILL');
-  } catch {
-    // It has already ended.
-  }
-}
-
-export function runTraced(launch: Launch): Promise<Finished> {
-  const { tracer, argv, cwd, env, umask, columns, folder, signal } = launch;
-  signal.throwIfAborted();
-  const startedAt = Date.now();
-  const child = spawn(tracer, [folder, String(umask), String(columns ?? -1), String(launch.caller ?? 0), ...argv], {
-    cwd,
-    env,
-    detached: true,
-    stdio: ['ignore', 'pipe', 'pipe', 'pipe'],
-  });
-  return new Promise((resolve, reject) => {
-    child.on('error', reject);
-    const group = child.pid;
-    if (group === undefined) return;
-    const abort = (): void => stop(group);
-    signal.addEventListener('abort', abort);
-    launch.onStart(group);
-    let total = 0;
-    const streams = [1, 2, 3].map((descriptor) => {
-      const chunks: Buffer[] = [];
-      child.stdio[descriptor]?.on('data', (chunk: Buffer) => {
-        total += chunk.length;
-        if (total > MAX_OUTPUT_BYTES) abort();
-        else chunks.push(chunk);
-      });
-      return chunks;
-    });
-    child.on('close', (_, killedBy) => {
-      signal.removeEventListener('abort', abort);
-      const [stdout, stderr, report] = streams.map((chunks) => Buffer.concat(chunks)) as [Buffer, Buffer, Buffer];
-      const died: Trace = {
-        accesses: [],
-        programs: [],
-        unknowns: [],
-        status: 137,
-        killed: true,
-        cpuMs: 0,
-        peakBytes: 0,
-      };
-      const trace = parseReport(report) ?? (killedBy ? died : undefined);
-      if (signal.aborted) return reject(signal.reason);
-      if (total > MAX_OUTPUT_BYTES) return reject(new Bypass('too much output'));
-      if (!trace) return reject(new Bypass('tracing is not allowed here', stderr.toString().trim()));
-      const ms = Date.now() - startedAt;
-      resolve({ ...trace, stdout: stdout.toString('latin1'), stderr: stderr.toString('latin1'), startedAt, ms });
-    });
-  });
 }

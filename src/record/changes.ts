@@ -1,6 +1,8 @@
 // Turns the facts that no longer hold into causes that a person can act on.
+
 import path from 'node:path';
 import { isInside } from '../base/files.ts';
+import type { MaskedPath } from '../base/roots.ts';
 import { type ConditionalInputs, eachFact, type Fact, type Facts, type InputResolver } from '../inputs/facts.ts';
 import { ABSENT } from '../inputs/file-cache.ts';
 import type { Cause } from './format.ts';
@@ -17,7 +19,7 @@ const PROGRAM = /\.(so[.\d]*|bc|profile)$|\/(bin|libexec)\//;
 const HEADER = /\.(h|hh|hpp|hxx|h\+\+|cuh|inc|inl|ipp|tcc|tpp|def|pch|gch)$|\/include\//;
 const SOURCE = /\.(cu|hip|cl|c|cc|cpp|cxx)$/;
 const ROOTS: Record<string, string> = { B: 'project', W: 'build folder', T: 'toolchain' };
-const GIVENS: Record<string, Cause> = {
+const OF_CONDITIONAL_INPUTS: Record<string, Cause> = {
   display: { kind: 'display' },
   architectures: { kind: 'architectures' },
   roots: { kind: 'path', subject: 'project' },
@@ -99,7 +101,7 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
       case 'root':
         return { kind: 'path', subject: ROOTS[name], from: shown(was), to: shown(now) };
       default:
-        return GIVENS[name] ?? { kind: 'unit' };
+        return OF_CONDITIONAL_INPUTS[name] ?? { kind: 'unit' };
     }
   });
   const edited = new Set(causes.filter(({ kind }) => kind !== 'time').map(({ subject }) => subject));
@@ -117,10 +119,11 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
 
 /** Puts this checkout's folders back in place of the placeholders, and drops repeats. */
 export function spelledOut(resolver: InputResolver, causes: readonly Cause[]): Cause[] {
-  const expand = (text: string | undefined): string | undefined => text && resolver.roots.text.expand(text);
+  const expand = (text: string | undefined): string | undefined =>
+    text && resolver.roots.text.expand(text as MaskedPath);
   const spelled = causes.map((cause) => {
     const isFile = ['source', 'header', 'input'].includes(cause.kind) && cause.subject;
-    const subject = isFile ? path.resolve(resolver.locate(isFile)) : expand(cause.subject);
+    const subject = isFile ? path.resolve(resolver.locate(isFile as MaskedPath)) : expand(cause.subject);
     return { ...cause, subject, from: expand(cause.from), to: expand(cause.to) };
   });
   const identity = ({ kind, subject, from, to }: Cause): string =>

@@ -5,14 +5,13 @@ import fs from 'node:fs';
 import { frame, makeFolder, recordsFolder, trim } from './folder.ts';
 import type { RecordedCall } from './format.ts';
 import { KeyHistory } from './key-history.ts';
-import { Overhead } from './overhead.ts';
 import { Exits, Origins } from './processes.ts';
 
 const BATCH_MS = 1000;
 const BATCH_BYTES = 128 << 10;
 /** Past this, the disk is not keeping up. */
 const MAX_PENDING_BYTES = 8 << 20;
-/** The rest of KILN_RECORDS_SIZE is for precedents. */
+/** The rest of KILN_RECORDS_SIZE is for the key history. */
 const JOURNAL_SHARE = 0.25;
 const SEGMENTS = 16;
 
@@ -20,7 +19,6 @@ export class Journal {
   readonly keyHistory: KeyHistory;
   readonly origins = new Origins();
   readonly exits = new Exits();
-  readonly overhead = new Overhead();
   readonly #folder: string;
   readonly #server = randomUUID().slice(0, 8);
   #calls = 0;

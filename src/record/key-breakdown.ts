@@ -1,21 +1,14 @@
 // A key's record, cut down to what a later miss needs in order to say which part of it changed.
 import { digestOfRecord } from '../base/digest.ts';
-import type { Context } from '../engine/session.ts';
+import type { KeyBreakdown, KeyPartKind } from '../engine/types.ts';
 import type { Cause } from './format.ts';
 import type { Redactor } from './redactor.ts';
 
 /** One named thing in a key, with its value. */
-export type Part<Value = unknown> = [kind: Cause['kind'], subject: string, value: Value];
+export type KeyPart = [kind: KeyPartKind, subject: string, value: unknown];
 
 /** Splits fields of a key's record into parts, where only the key's maker knows their names. */
-export type Names<Key> = { [Field in keyof Key]?: (value: Key[Field]) => Part[] };
-
-export interface KeyBreakdown {
-  /** The arguments, less any secrets. */
-  words: string[];
-  /** Values are short digests. */
-  parts: Part<string>[];
-}
+export type Names<Key> = { [Field in keyof Key]?: (value: Key[Field]) => KeyPart[] };
 
 const MAX_PARTS = 2000;
 const MAX_WORDS = 2000;
@@ -28,20 +21,12 @@ const TAKES_VALUE =
 const brief = (value: unknown): string => digestOfRecord([value]).slice(0, 12);
 
 /** Each is `NAME=VALUE` or a pair. */
-export function variableParts(variables: readonly unknown[]): Part[] {
+function variableParts(variables: readonly unknown[]): KeyPart[] {
   return variables.map((one) => ['variable', String(Array.isArray(one) ? one[0] : one).split('=')[0] ?? '', one]);
 }
 
-/** `contents` are those of the files in KILN_EXTRA_FILES, in order. */
-export function extraFileParts(
-  { settings, resolver }: Pick<Context, 'settings' | 'resolver'>,
-  contents: readonly unknown[],
-): Part[] {
-  return settings.extra_files.map((file, at) => ['input', resolver.roots.text.mask(file), contents[at]]);
-}
-
 /** A field that nothing names still counts, under its own name, so that no change goes unexplained. */
-function partsOf(field: string, value: unknown): Part[] {
+function partsOf(field: string, value: unknown): KeyPart[] {
   if (field === 'variables') return variableParts(value as unknown[]);
   if (field === 'folder' || field === 'processor') return [[field, '', value]];
   if (COMMAND.test(field)) return [['options', '', value]];

@@ -1,12 +1,12 @@
-// The last few keys of each output, which a miss is compared with. They are kept apart from the
-// results, so that they outlive an eviction and can tell of it.
+// The last few keys of each output, which a miss is compared with. They are kept apart from the results,
+// so that after an eviction they can still tell that there was one.
 import fs from 'node:fs';
+import { LRUCache } from 'lru-cache';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { readIfPresent } from '../base/files.ts';
-import { Lru } from '../base/lru.ts';
+import type { KeyBreakdown } from '../engine/types.ts';
 import { diskSpace } from '../store/store.ts';
 import { frame, makeFolder, trim, unframe } from './folder.ts';
-import type { KeyBreakdown } from './key-breakdown.ts';
 
 export interface EarlierStep {
   name: string;
@@ -36,7 +36,7 @@ export interface KeyUse {
   identity: string;
   /** A hit keeps what is known of the compile that made its result. */
   hit: boolean;
-  /** Called only if the sighting is news. `family` names the source, in any checkout of its project. */
+  /** Called only if the output's history changes. `family` names the source, in any checkout of its project. */
   describe(): { earlierCall: EarlierCall; family: string };
 }
 
@@ -46,8 +46,8 @@ const SHARDS = 16;
 const identityOf = ({ key, facts }: EarlierCall): string => `${key} ${facts}`;
 
 export class KeyHistory {
-  /** The identity that heads each output's file, so that a repeated hit costs nothing. */
-  readonly #latest = new Lru<string, string>(20_000);
+  /** The identity of each output's latest result, so that a repeated hit costs nothing. */
+  readonly #latest = new LRUCache<string, string>({ maxSize: 20_000, sizeCalculation: () => 1 });
   #pending: KeyUse[] = [];
   /** Contents that have yet to be written, by file. */
   readonly #unwritten = new Map<string, unknown[]>();

@@ -1,25 +1,20 @@
-// Why a call found no whole result. The evidence is taken before anything runs, and judged afterwards.
-import type { Digest } from '../base/digest.ts';
-import type { Lookup } from '../engine/results.ts';
-import type { Context } from '../engine/session.ts';
+// Why a call found no whole result. Files are compared before anything runs, and the causes are chosen afterwards.
+import type { Lookup, Results } from '../engine/results.ts';
+import type { CallKey, Context, KeyBreakdown } from '../engine/types.ts';
 import type { Facts } from '../inputs/facts.ts';
 import { type Comparison, causesOf, compare } from './changes.ts';
 import type { Cause } from './format.ts';
-import { changedParts, type KeyBreakdown } from './key-breakdown.ts';
+import { changedParts } from './key-breakdown.ts';
 import type { EarlierCall } from './key-history.ts';
+import type { Records } from './records.ts';
 
-/** A call's key, and what the call is compared by. */
-export interface Keyed {
-  context: Pick<Context, 'resolver' | 'conditionalInputs' | 'settings'>;
-  key: Digest;
-  outline(): KeyBreakdown;
-  /** Names the source, alike in every checkout of its project. */
-  family(): string;
+export interface Keyed extends CallKey {
+  context: Context;
 }
 
 export interface Evidence {
   earlierCall?: EarlierCall | undefined;
-  /** The precedent is that of another output. */
+  /** The earlier call made another output of the same source. */
   borrowed: boolean;
   keyChanges: Cause[];
   comparison?: Comparison | undefined;
@@ -36,19 +31,23 @@ function nearest(relatives: EarlierCall[], outline: KeyBreakdown): EarlierCall |
 }
 
 export async function gather(
-  { journal, results }: Context['engine'],
+  { records, results }: { records: Records; results: Results },
   keyed: Keyed,
   slot: string,
   origin: string | undefined,
   { rejected, lost }: Lookup,
 ): Promise<Evidence> {
   const { resolver, conditionalInputs } = keyed.context;
-  const own = journal.keyHistory.latest(slot);
-  const outline = keyed.outline();
+  const own = await records.latest(slot);
+  const outline = keyed.breakdown();
   // Variants of one source that a build makes side by side are not earlier versions of each other.
-  const relatives = (): EarlierCall[] =>
-    journal.keyHistory.relatives(keyed.family()).filter((one) => one.origin !== origin);
-  const earlierCall = own ?? (rejected.length > 0 || lost ? undefined : nearest(relatives(), outline));
+  const relatives = own || rejected.length > 0 || lost ? [] : await records.relatives(keyed.family());
+  const earlierCall =
+    own ??
+    nearest(
+      relatives.filter((one) => one.origin !== origin),
+      outline,
+    );
   const facts = earlierCall?.facts && (await results.factsOf(earlierCall.facts));
   return {
     earlierCall,

@@ -1,18 +1,12 @@
-// The CPU time that Kiln spends besides its steps, handed out to calls so that each millisecond is charged once.
-import { readIfPresent } from '../base/files.ts';
-import { statFields } from '../base/processes.ts';
-
-const TICK_MS = 10;
-
-/** The CPU time of this process's children that have ended, and of theirs. */
-function childrenMs(): number {
-  const [user, system] = statFields('self').slice(13);
-  return (Number(user) + Number(system)) * TICK_MS;
-}
+// The CPU time that one of Kiln's processes spends besides its steps, handed out so that each millisecond is charged once.
+import { cpuTimesOf } from '../base/processes.ts';
 
 export class Overhead {
   #chargedMs = 0;
   #chargedChildrenMs = 0;
+
+  /** The main process's children are workers, which charge their own time. */
+  constructor(private readonly withChildren: boolean) {}
 
   /** A step has ended on this machine, and its call is charged for it. */
   exclude(stepMs: number): void {
@@ -20,17 +14,16 @@ export class Overhead {
   }
 
   /**
-   * What the server has spent since the last call ended: its start, and children such as stopped steps and the
+   * What this process has spent since the last call ended: its start, and children such as stopped steps and the
    * compile of the tracer, are included. With calls side by side some of that was spent for the others, but the
-   * sum over a build is right. `client` is the pid of a client that exists only for this call.
+   * sum over a build is right.
    */
-  take(client?: number): number {
+  take(): number {
     const { user, system } = process.cpuUsage();
-    const server = (user + system) / 1000 - this.#chargedMs;
-    const children = Math.max(0, childrenMs() - this.#chargedChildrenMs);
-    this.#chargedMs += server;
+    const own = (user + system) / 1000 - this.#chargedMs;
+    const children = this.withChildren ? Math.max(0, cpuTimesOf('self').childrenMs - this.#chargedChildrenMs) : 0;
+    this.#chargedMs += own;
     this.#chargedChildrenMs += children;
-    const clientNs = client && Number.parseInt(String(readIfPresent(`/proc/${client}/schedstat`)), 10);
-    return server + children + (clientNs || 0) / 1e6;
+    return own + children;
   }
 }

@@ -2,7 +2,8 @@
 
 import fs from 'node:fs';
 import path from 'node:path';
-import { Lru } from '../base/lru.ts';
+import { LRUCache } from 'lru-cache';
+import { memoized } from '../base/memoize.ts';
 import { type RunningProcess, runningProcess } from '../base/processes.ts';
 import type { Origin } from './format.ts';
 
@@ -91,7 +92,7 @@ const NO_LINEAGE: Lineage = { ancestors: [], callers: 0 };
 const keyOf = ({ id, name }: Process): string => `${id} ${name}`;
 
 export class Origins {
-  readonly #known = new Lru<string, Lineage>(512);
+  readonly #known = new LRUCache<string, Lineage>({ max: 512 });
 
   /** `tool` names a client that is a build tool itself. */
   of(pid: number, tool?: string): Origin & Ancestry & CacheInFront {
@@ -118,12 +119,15 @@ export class Origins {
     const above = this.#lineageOf(parent);
     if (above.build) return above;
     const own = below(above, client.id, true);
-    return tool ? this.#known.set(keyOf(client), { ...own, build: { id: client.id, tool } }) : own;
+    if (!tool) return own;
+    const lineage = { ...own, build: { id: client.id, tool } };
+    this.#known.set(keyOf(client), lineage);
+    return lineage;
   }
 
   #lineageOf(process: Process | undefined): Lineage {
     if (!process) return NO_LINEAGE;
-    return this.#known.get(keyOf(process)) ?? this.#known.set(keyOf(process), this.#readLineage(process));
+    return memoized(this.#known, keyOf(process), () => this.#readLineage(process));
   }
 
   #readLineage(process: Process): Lineage {

@@ -1,34 +1,43 @@
-// Follows one call through the engine, and hands its record to the journal. It never throws.
-
+// Follows one call through the engine, and hands its record to the journal.
 import path from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
-import { loadSettings } from '../base/config.ts';
 import type { Digest } from '../base/digest.ts';
 import { errorMessage } from '../base/errors.ts';
 import { statOf } from '../base/files.ts';
+import { readProc } from '../base/processes.ts';
 import { asText } from '../base/roots.ts';
-import { SETTINGS } from '../base/settings.ts';
+import { SETTINGS, type Settings } from '../base/settings.ts';
 import { Bypass } from '../engine/bypass.ts';
-import type { Engine } from '../engine/engine.ts';
 import { type Lookup, newLookup } from '../engine/results.ts';
-import type { Request } from '../engine/session.ts';
+import type {
+  CallKey,
+  CallKind,
+  CallNames,
+  CallObserver,
+  Context,
+  Declined,
+  Engine,
+  PlainCost,
+  Reply,
+  Request,
+  Whereabouts,
+} from '../engine/types.ts';
 import type { Facts } from '../inputs/facts.ts';
 import { spelledOut } from './changes.ts';
-import type { Cause, Origin, RecordedCall, RecordedStep } from './format.ts';
+import type { Cause, Origin, RecordedStep } from './format.ts';
+import type { KeyUse } from './key-history.ts';
 import { type Evidence, gather, judge, type Keyed } from './miss.ts';
+import type { Overhead } from './overhead.ts';
+import type { FinishedCall, Records } from './records.ts';
 import { Redactor } from './redactor.ts';
 import { REFUSED, Steps } from './steps.ts';
 
-/** `messages` is text, `stderr` a byte string. A `reason` means that the plain tool is to run. */
-export type Ending = { status: number; messages?: string; stderr?: string } | { reason: string };
-
-/** The part of a call's work that the plain tool does too. */
-export interface PlainCost {
-  /** Its CPU time, when it ran. */
-  cpuMs: number;
-  /** Some of it was not run again. */
-  reused: boolean;
+export interface RecorderServices extends Pick<Engine, 'store' | 'results' | 'log'> {
+  records: Records;
+  overhead: Overhead;
 }
+
+type Described = Omit<FinishedCall['call'], 'savedMs'>;
 
 const MAX_CAUSES = 20;
 const MAX_TEXT = 2000;
@@ -36,245 +45,203 @@ const MAX_TEXT = 2000;
 const MAX_SCANNED = 4 * MAX_TEXT;
 const MAX_OUTPUTS = 20;
 const OF_FILES = /^(source|header|input|appeared|link|listing|tool)$/;
+/** A call is said to be at the first of these where any of its steps was. */
+const PLACES = ['farm', 'local', 'shared', 'store'] as const;
 
 const cut = (text: string): string => (text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}…` : text);
 
-export class Recorder {
-  readonly steps = new Steps();
-  /** For the look-up of the whole result. */
+/** Without valid settings, the two that concern records are taken from the environment: the mistake is worth recording. */
+function limitOf({ env }: Request, settings: Settings | undefined): number {
+  const { readonly, records_size } = SETTINGS;
+  if (settings?.readonly ?? readonly.kind.parse(env.KILN_READONLY ?? '', String)) return 0;
+  return (
+    settings?.records_size ?? records_size.kind.parse(env.KILN_RECORDS_SIZE ?? '', String) ?? records_size.fallback
+  );
+}
+
+export class Recorder implements CallObserver {
+  readonly steps: Steps;
   readonly lookup = newLookup();
-  /** Relative to the request's folder, or absolute. */
-  source: string | undefined;
-  outputs: readonly string[] = [];
-  parts: string[] | undefined;
-  /** The arguments with response files expanded, whose secrets messages may repeat. */
-  args: readonly string[] = [];
-  keyed: Keyed | undefined;
-  /** Names what the call makes, from one build to the next. By default, its first output does. */
-  slot: string | undefined;
-  notStored: string | undefined;
-  at = Date.now();
-  readonly #origin: Origin;
-  #hit: { savedMs: number } | undefined;
-  #built: PlainCost | undefined;
+  readonly #at = Date.now();
+  readonly #origin: Promise<Origin>;
+  readonly #limit: number;
+  /** The pid of a client that exists only for this call, and becomes the plain compiler if it is declined. */
+  readonly #launcher: number | undefined;
+  readonly #launcherMs: number;
+  #names: CallNames = {};
+  #slot = '';
+  #keyed: Keyed | undefined;
+  #hit: { savedMs: number | undefined } | undefined;
+  #ran: { cost: PlainCost; facts: Facts; notStored: string | undefined } | undefined;
   #stored: { facts: Digest | undefined } | undefined;
   #evidence: Promise<Evidence | undefined> | undefined;
   #detail = '';
   #refusal: Cause | undefined;
-  #facts: Facts | undefined;
 
-  /** `tool` names a client that is a build tool itself. Any other client becomes the plain compiler if it is declined. */
   constructor(
-    private readonly engine: Engine,
+    private readonly services: RecorderServices,
     private readonly request: Request,
-    private readonly kind: RecordedCall['kind'],
-    private readonly tool?: string,
+    private readonly kind: CallKind,
+    settings: Settings | undefined,
+    tool: string | undefined,
   ) {
-    this.#origin = engine.journal.origins.of(request.pid, tool);
+    this.steps = new Steps(services.overhead);
+    this.#origin = services.records.originOf(request.pid, tool);
+    this.#limit = limitOf(request, settings);
+    this.#launcher = kind === 'compile' && !tool ? request.pid : undefined;
+    this.#launcherMs = (this.#launcher && Number.parseInt(readProc(this.#launcher, 'schedstat'), 10) / 1e6) || 0;
   }
 
-  /** Call once the key, the source and the likely outputs are known. */
-  identify(keyed: Keyed): void {
-    this.keyed = keyed;
-    this.slot ??= JSON.stringify([this.request.cwd, this.outputs[0] ?? this.source]);
+  name(names: CallNames): void {
+    this.#names = { ...this.#names, ...names, ...(names.outputs?.length === 0 && { outputs: this.#names.outputs }) };
   }
 
-  hit(savedMs: number, outputs = this.outputs): void {
+  keyed(context: Context, { key, breakdown, family }: CallKey): void {
+    const { slot, outputs, source } = this.#names;
+    this.#keyed = { context, key, breakdown, family };
+    this.#slot = slot ?? JSON.stringify([this.request.cwd, outputs?.[0] ?? source]);
+  }
+
+  hit(savedMs: number | undefined): void {
     this.#hit = { savedMs };
-    this.outputs = outputs;
   }
 
-  /** For a call that has steps of Kiln's own. By default every step counts as one of the plain tool's. */
-  built({ cpuMs, reused }: PlainCost): void {
-    this.#built = { cpuMs, reused };
-  }
-
-  made(outputs: readonly string[], notStored: string | undefined): void {
-    if (outputs.length > 0) this.outputs = outputs;
-    this.notStored = notStored;
-  }
-
-  /** `facts` are what the steps depended on. */
-  sawSteps(facts: Facts, uncacheableReason: string | undefined): void {
-    this.#facts = facts;
-    this.notStored ??= uncacheableReason;
-  }
-
-  /** Keeps what lay behind the reason for a bypass. */
-  declined(error: unknown): void {
-    this.#detail = error instanceof Bypass ? error.detail : errorMessage(error);
-  }
-
-  /** A result holds, but is not to be used here. */
   refused(detail: string): void {
     this.#refusal = { kind: 'refused', detail };
   }
 
-  stored(facts?: Digest): void {
-    this.#stored = { facts };
-  }
-
-  /** For a result that does not hold its own cost. */
-  lastCostMs(): number {
-    const last = this.engine.journal.keyHistory.latest(this.slot ?? '');
-    return last && last.key === this.keyed?.key ? last.costMs : 0;
-  }
-
-  /** Call before anything runs: afterwards the files may have changed again. */
-  missed(): Promise<Evidence | undefined> {
-    const { engine, keyed, lookup } = this;
-    if (!keyed || this.#hit || !this.#limit()) return Promise.resolve(undefined);
-    const origin = this.#origin.tool && this.#origin.id;
-    this.#evidence ??= gather(engine, keyed, this.slot ?? '', origin, lookup).catch(() => undefined);
+  async missed(): Promise<Evidence | undefined> {
+    if (!this.#keyed || this.#hit || !this.#limit) return undefined;
+    const { id, tool } = await this.#origin;
+    this.#evidence ??= gather(this.services, this.#keyed, this.#slot, tool && id, this.lookup).catch(() => undefined);
     return this.#evidence;
   }
 
-  /** Gives the steps, whether or not they were recorded. */
-  async finish(ending: Ending): Promise<RecordedStep[]> {
+  ran({ cpuMs, reused }: PlainCost, facts: Facts, notStored: string | undefined): void {
+    this.#ran = { cost: { cpuMs, reused }, facts, notStored };
+  }
+
+  stored(facts: Digest | undefined): void {
+    this.#stored = { facts };
+  }
+
+  failed(error: unknown): void {
+    const { argv, env } = this.request;
+    this.#detail = error instanceof Bypass ? error.detail : errorMessage(error);
+    const logged = error instanceof Bypass ? error.message : String((error as Error).stack);
+    this.services.log(new Redactor(env, this.#names.args).call(argv, logged));
+  }
+
+  async finish(ending: Reply | Declined, stored?: Promise<unknown>): Promise<Whereabouts> {
+    const { records, overhead, log } = this.services;
+    const ms = Math.max(0, Date.now() - this.#at);
+    const limit = this.request.signal.aborted ? 0 : this.#limit;
+    let steps: RecordedStep[] = [];
     try {
-      const limit = this.request.signal.aborted ? 0 : this.#limit();
-      const call = { ...(await this.#describe(ending)), savedMs: this.#netSaving(ending) };
-      this.engine.counters.add('saved ms', call.savedMs);
-      if (limit > 0) {
-        this.#remember(call);
-        this.engine.journal.add(call, limit);
-        if ('reason' in ending && this.kind === 'compile' && !this.tool) this.#timePlainRun(call, limit);
-      }
-      return call.steps;
+      // A declined call is recorded at once, so that its plain compiler is timed from the start.
+      if ('status' in ending) await stored;
+      const call = await this.#describe(ending, ms);
+      ({ steps } = call);
+      // After a bypass the plain tool spends its time all the same, so whatever Kiln spent is lost.
+      const plainMs = 'reason' in ending ? 0 : (this.#ran?.cost.cpuMs ?? steps[0]?.savedMs ?? 0);
+      const savedMs = Math.round(plainMs - this.steps.spentMs - this.#launcherMs - overhead.take());
+      const plainRunBy = 'reason' in ending ? this.#launcher : undefined;
+      records.add({ call: { ...call, savedMs }, limit, keyUse: this.#keyUse(call), plainRunBy });
     } catch (error) {
-      this.engine.log(`a call was not recorded\n  ${(error as Error).stack}`);
-      return [];
+      log(`a call was not recorded\n  ${(error as Error).stack}`);
     }
+    return {
+      where: PLACES.find((place) => steps.some(({ where }) => where === place)),
+      sentBytes: steps.reduce((sum, { sentBytes = 0 }) => sum + sentBytes, 0),
+      receivedBytes: steps.reduce((sum, { receivedBytes = 0 }) => sum + receivedBytes, 0),
+    };
   }
 
-  /** After a bypass the plain tool spends its time all the same, so whatever Kiln spent is lost. */
-  #netSaving(ending: Ending): number {
-    const { engine, request, steps } = this;
-    const ofSteps = (): number =>
-      steps.entries.reduce((sum, { record }) => sum + (record.savedMs ?? record.cpuMs ?? 0), 0);
-    const plainMs = 'reason' in ending ? 0 : (this.#hit?.savedMs ?? this.#built?.cpuMs ?? ofSteps());
-    const client = this.kind === 'compile' && !this.tool ? request.pid : undefined;
-    return Math.round(plainMs - steps.spentMs - engine.journal.overhead.take(client));
-  }
-
-  #limit(): number {
-    const { env, cwd } = this.request;
-    try {
-      const { readonly, records_size } = this.keyed?.context.settings ?? loadSettings(env, cwd);
-      return readonly ? 0 : records_size;
-    } catch {
-      // The wrong setting is itself worth recording.
-      const off = SETTINGS.readonly.kind.parse(env.KILN_READONLY ?? '', String);
-      return off
-        ? 0
-        : (SETTINGS.records_size.kind.parse(env.KILN_RECORDS_SIZE ?? '', String) ?? SETTINGS.records_size.fallback);
-    }
-  }
-
-  async #describe(ending: Ending): Promise<RecordedCall> {
-    const { engine, request, kind, at, source, parts } = this;
+  async #describe(ending: Reply | Declined, ms: number): Promise<Described> {
+    const { request, kind } = this;
     const { cwd } = request;
-    const ms = Math.max(0, Date.now() - at);
-    const outputs = this.outputs.slice(0, MAX_OUTPUTS).map((file) => path.resolve(cwd, file));
-    const names = { source: source && path.resolve(cwd, source), outputs, parts };
-    const call = { id: engine.journal.nextId(), kind, origin: this.#origin, at, ms, cwd, ...names };
+    const { source, parts, args } = this.#names;
+    const outputs = (this.#names.outputs ?? []).slice(0, MAX_OUTPUTS).map((file) => path.resolve(cwd, file));
+    const [origin, at] = [await this.#origin, this.#at];
+    const call = { kind, origin, at, ms, cwd, source: source && path.resolve(cwd, source), outputs, parts };
     const succeeded = 'status' in ending && ending.status === 0;
     if (this.#hit && succeeded) {
       const where = this.lookup.fetched ? 'shared' : 'store';
-      const step = { name: 'whole', where, at, ms, ...this.#hit, receivedBytes: this.#received(this.lookup) } as const;
+      const savedMs = this.#hit.savedMs ?? (await this.#lastCostMs());
+      const step = { name: 'whole', where, at, ms, savedMs, receivedBytes: this.#received(this.lookup) } as const;
       return { ...call, outcome: 'hit', causes: [], steps: [step, ...this.steps.entries.map(({ record }) => record)] };
     }
     const evidence = await this.missed();
     const forced = this.#forcedBy();
-    const comparable = evidence?.earlierCall?.steps ?? (evidence?.comparison || kind === 'kernel' ? [] : undefined);
-    this.steps.explain(comparable, forced);
-    const steps = this.steps.entries.map(({ record, search }) => {
-      return record.where === 'shared' ? { ...record, receivedBytes: this.#received(search?.lookup) } : record;
-    });
-    const redactor = new Redactor(request.env, this.args);
+    this.steps.explain(evidence?.earlierCall?.steps ?? (evidence?.comparison ? [] : undefined), forced);
+    const steps = this.steps.entries.map(({ record, search }) =>
+      record.where === 'shared' ? { ...record, receivedBytes: this.#received(search?.lookup) } : record,
+    );
+    const redactor = new Redactor(request.env, args);
     const safe = (text = ''): string | undefined =>
       cut(redactor.text(stripVTControlCharacters(text).slice(0, MAX_SCANNED))) || undefined;
     const command = cut(redactor.words(request.argv.slice(0, MAX_TEXT)).join(' '));
     const detail = safe(this.#detail);
-    if ('reason' in ending && ending.reason !== 'the compile failed')
-      return {
-        ...call,
-        outcome: 'bypass',
-        command,
-        causes: [{ kind: 'bypass', subject: ending.reason, detail }],
-        steps,
-      };
-    const messages = 'status' in ending ? safe(ending.messages ?? asText(ending.stderr ?? '')) : detail;
+    if ('reason' in ending && ending.reason !== 'the compile failed') {
+      const cause: Cause = { kind: 'bypass', subject: safe(ending.reason), detail };
+      return { ...call, outcome: 'bypass', command, causes: [cause], steps };
+    }
+    const messages = 'status' in ending ? safe(asText(ending.stderr)) : detail;
     if (!succeeded) return { ...call, outcome: 'failed', command, messages, causes: [{ kind: 'failed' }], steps };
-    const reused = this.#built?.reused ?? steps.some(({ where }) => where === 'store' || where === 'shared');
-    const outcome = !reused ? 'miss' : kind === 'kernel' ? 'hit' : 'partial';
-    if (outcome === 'hit') return { ...call, outcome, causes: [], steps };
     const causes = [forced ?? this.#refusal ?? this.#causes(evidence, steps)].flat();
     return {
       ...call,
-      ...{ outcome, command, messages, causes: causes.slice(0, MAX_CAUSES) },
+      ...{ outcome: this.#ran?.cost.reused ? 'partial' : 'miss', command, messages, steps },
+      causes: causes.slice(0, MAX_CAUSES),
       moreCauses: causes.length > MAX_CAUSES ? causes.length - MAX_CAUSES : undefined,
       comparedWith: evidence?.borrowed ? evidence.earlierCall?.output : undefined,
-      notStored: this.#whyNotStored(),
-      steps,
+      notStored: this.#keyed && !this.#stored ? (safe(this.#ran?.notStored) ?? REFUSED) : undefined,
     };
+  }
+
+  /** For a result that does not hold its own cost. */
+  async #lastCostMs(): Promise<number> {
+    const last = await this.services.records.latest(this.#slot);
+    return last && last.key === this.#keyed?.key ? last.costMs : 0;
   }
 
   /** The setting that keeps every stored result from being used, if one does. */
   #forcedBy(): Cause | undefined {
-    const { recache, verify } = this.keyed?.context.settings ?? {};
+    const { recache, verify } = this.#keyed?.context.settings ?? {};
     const links = this.kind === 'link' || this.kind === 'archive';
     const subject = recache ? 'KILN_RECACHE' : verify && links ? 'KILN_VERIFY' : undefined;
     return subject && { kind: 'setting', subject, detail: 'is on' };
   }
 
   #causes(evidence: Evidence | undefined, steps: RecordedStep[]): Cause[] {
-    const { keyed } = this;
+    const keyed = this.#keyed;
     if (!keyed) return [{ kind: 'always' }];
     if (!evidence) return [{ kind: 'key' }];
-    // A kernel's one step is its whole result, so all that stopped the step stopped the call.
-    const counts = ({ kind }: Cause): boolean => OF_FILES.test(kind) || (this.kind === 'kernel' && kind === 'path');
-    const ofSteps = evidence.earlierCall || this.kind === 'kernel' ? steps.flatMap(({ causes }) => causes ?? []) : [];
-    return spelledOut(keyed.context.resolver, judge(keyed, evidence, this.#facts, ofSteps.filter(counts)));
-  }
-
-  #whyNotStored(): string | undefined {
-    const [first] = this.steps.entries;
-    if (!this.keyed || this.#stored) return undefined;
-    const reason =
-      this.notStored && cut(new Redactor(this.request.env, [...this.request.argv, ...this.args]).text(this.notStored));
-    return reason ?? (this.kind === 'kernel' ? first?.notStored : REFUSED);
+    const ofSteps = evidence.earlierCall ? steps.flatMap(({ causes }) => causes ?? []) : [];
+    const changedFiles = ofSteps.filter(({ kind }) => OF_FILES.test(kind));
+    return spelledOut(keyed.context.resolver, judge(keyed, evidence, this.#ran?.facts, changedFiles));
   }
 
   /** Blobs are fetched only when something reads them, so they are counted at the end. */
   #received(lookup: Lookup | undefined): number | undefined {
-    const { store } = this.engine;
+    const { store } = this.services;
     return lookup?.fetched?.reduce((sum, digest) => sum + (statOf(store.fileOf('blobs', digest))?.size ?? 0), 0);
   }
 
-  #remember({ outcome, outputs, source, origin, notStored, steps }: RecordedCall): void {
-    const { keyed } = this;
-    if (!keyed || outcome === 'failed' || outcome === 'bypass') return;
+  #keyUse({ outcome, outputs, source, origin, notStored, steps }: Described): KeyUse | undefined {
+    const keyed = this.#keyed;
+    if (!keyed || outcome === 'failed' || outcome === 'bypass') return undefined;
     const { key } = keyed;
     const hit = outcome === 'hit';
     const facts = hit ? this.lookup.facts : this.#stored?.facts;
     const costMs = steps.reduce((sum, step) => sum + (step.savedMs ?? (step.cpuMs || step.ms)), 0);
     const known = { key, facts, notStored, output: outputs[0] ?? source ?? '', origin: origin.id, costMs };
-    const made = this.steps.keyHistory();
-    this.engine.journal.keyHistory.note({
-      slot: this.slot ?? '',
+    const made = this.steps.forKeyHistory();
+    return {
+      slot: this.#slot,
       identity: `${key} ${facts}`,
       hit,
-      describe: () => ({ earlierCall: { ...known, outline: keyed.outline(), steps: made }, family: keyed.family() }),
-    });
-  }
-
-  #timePlainRun(call: RecordedCall, limit: number): void {
-    const { journal } = this.engine;
-    journal.exits.watch(this.request.pid, (at) => {
-      const ms = Math.max(0, Date.now() - at);
-      const plain = { name: 'plain', where: 'local', at, ms, causes: call.causes } as const;
-      journal.add({ ...call, ms: Math.max(call.ms, at + ms - call.at), steps: [...call.steps, plain] }, limit);
-    });
+      describe: () => ({ earlierCall: { ...known, outline: keyed.breakdown(), steps: made }, family: keyed.family() }),
+    };
   }
 }

@@ -1,36 +1,19 @@
 // The steps of one call: which were found and which ran, where, and why.
-import type { Digest } from '../base/digest.ts';
 import type { Artifact } from '../engine/artifact.ts';
-import type { Executed } from '../engine/local.ts';
-import type { Lookup } from '../engine/results.ts';
 import type { Step, StepRecord, StepResult } from '../engine/step.ts';
-import type { StepKeyRecord } from '../engine/step-key.ts';
-import type { ConditionalInputs, Facts, InputResolver } from '../inputs/facts.ts';
+import type { Executed, KeyBreakdown, StepLookup, StepObserver } from '../engine/types.ts';
+import type { Facts } from '../inputs/facts.ts';
 import { causesOf, compare, spelledOut } from './changes.ts';
 import type { Cause, RecordedStep } from './format.ts';
-import { breakdownOf, changedParts, type KeyBreakdown, type Part } from './key-breakdown.ts';
+import { breakdownOf, changedParts, type KeyPart } from './key-breakdown.ts';
 import type { EarlierStep } from './key-history.ts';
-
-/** One look for a step's result. */
-export interface StepLookup {
-  step: Step<unknown>;
-  key: Digest;
-  record: StepKeyRecord;
-  resolver: InputResolver;
-  conditionalInputs: ConditionalInputs;
-  lookup: Lookup;
-  at: number;
-  /** A result was passed over for its line numbers. */
-  lineInfoMismatch: boolean;
-}
+import type { Overhead } from './overhead.ts';
 
 interface Entry {
   step: Step<unknown>;
   record: RecordedStep;
   search: StepLookup | undefined;
   outputs: Record<string, Artifact>;
-  /** Found on the chance that it would do, and not used so far. */
-  unused?: StepRecord<unknown> | undefined;
   facts?: Facts;
   notStored?: string | undefined;
 }
@@ -46,7 +29,7 @@ function breakdownOfStep({ record }: StepLookup): KeyBreakdown {
   const isPair = (item: unknown): item is [string, unknown] =>
     Array.isArray(item) && item.length === 2 && typeof item[0] === 'string';
   return breakdownOf(record, {
-    content: (content): Part[] =>
+    content: (content): KeyPart[] =>
       Array.isArray(content) && content.every(isPair)
         ? content.map(([name, digest]) => ['upstream', name, digest])
         : [['upstream', '', content]],
@@ -55,46 +38,40 @@ function breakdownOfStep({ record }: StepLookup): KeyBreakdown {
   });
 }
 
-export class Steps {
-  entries: Entry[] = [];
+export class Steps implements StepObserver {
+  readonly entries: Entry[] = [];
   /** The CPU time of every step that ran, whether or not its result was used, and of its tracer. */
   spentMs = 0;
   readonly #misses: StepLookup[] = [];
+
+  constructor(private readonly overhead: Overhead) {}
 
   missed(search: StepLookup): void {
     this.#misses.push(search);
   }
 
   found(search: StepLookup, result: StepRecord<unknown>): void {
-    // A request that starts again finds what it has just made.
+    // After a restart, a call finds the results that it made in its first attempt.
     if (this.entries.some((entry) => entry.search?.key === search.key)) return;
     const { step, at, lookup } = search;
     const where = lookup.fetched ? 'shared' : 'store';
     const record = { name: step.name, where, at, ms: Date.now() - at, savedMs: step.extra ? 0 : result.cpuMs } as const;
-    this.#add({ step, record, search, outputs: result.outputs, unused: result });
+    this.#add({ step, record, search, outputs: result.outputs });
   }
 
-  used(result: StepRecord<unknown>): void {
-    for (const entry of this.entries) if (entry.unused === result) entry.unused = undefined;
-  }
-
-  /** The caller adds the result when it has one, and the reason if it is not to be stored. */
-  ran(
-    step: Step<unknown>,
-    { run, farm }: Executed,
-  ): { made(result: StepResult<unknown>, uncacheableReason?: string): void } {
+  ran(step: Step<unknown>, { run, farm }: Executed): (result: StepResult<unknown>) => void {
     const { name } = step;
-    // A driver may look for a step, then run it in another way under the same name.
+    // A step's shortcut runs under the step's name.
     const search =
       this.#misses.findLast((miss) => miss.step === step) ?? this.#misses.findLast((miss) => miss.step.name === name);
-    this.entries = this.entries.filter(({ unused, step: other }) => !(unused && other.name === name));
     const { startedAt: at, ms, cpuMs, tracerMs = 0, peakBytes } = run;
     this.spentMs += cpuMs + tracerMs;
+    if (!farm) this.overhead.exclude(cpuMs + tracerMs);
     const record: RecordedStep = { name, where: farm ? 'farm' : 'local', at, ms, cpuMs, peakBytes, ...farm };
     const entry = this.#add({ step, record, search, outputs: {}, notStored: REFUSED });
-    return {
-      made: ({ outputs, facts }, uncacheableReason) =>
-        Object.assign(entry, { outputs, facts, notStored: uncacheableReason || REFUSED }),
+    return ({ status, outputs, facts, uncacheableReason }) => {
+      const notStored = status === 0 ? (uncacheableReason ?? REFUSED) : 'the compile failed';
+      Object.assign(entry, { outputs, facts, notStored });
     };
   }
 
@@ -102,9 +79,9 @@ export class Steps {
     for (const entry of this.entries) if (entry.search?.step === step) entry.notStored = undefined;
   }
 
-  /** Work that is not a step of the engine. */
-  other(record: RecordedStep): void {
-    this.#add({ step: { name: record.name, argv: [], env: {} }, record, search: undefined, outputs: {} });
+  other(name: string, at: number, ms: number): void {
+    const record: RecordedStep = { name, where: 'local', at, ms, causes: [] };
+    this.#add({ step: { name, argv: [], env: {} }, record, search: undefined, outputs: {} });
   }
 
   /** `forced` is the cause of every miss, if one is. */
@@ -122,7 +99,7 @@ export class Steps {
     }
   }
 
-  keyHistory(): EarlierStep[] {
+  forKeyHistory(): EarlierStep[] {
     return this.entries.flatMap(({ step, search, notStored }) =>
       search ? { name: step.name, key: search.key, outline: breakdownOfStep(search), notStored } : [],
     );

@@ -1,11 +1,11 @@
-// A compile that the client runs itself needs a core and memory too, so it waits its turn like a step.
+// A compile that the client runs itself needs a core and memory too, so it waits for the scheduler like a step.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { loadSettings } from '../base/config.ts';
 import { activityOf } from '../base/machine.ts';
 import { runningProcess } from '../base/processes.ts';
 import { likelySources } from '../drivers/options.ts';
-import type { Engine } from '../engine/engine.ts';
-import type { Request } from '../engine/session.ts';
+import type { MainCoordinator } from '../engine/coordinator.ts';
+import type { Request } from '../engine/types.ts';
 
 /** These are no compiles, or none that the user wants Kiln to have a say in. */
 const AT_ONCE = new Set(['links', 'does not compile', 'disabled', 'unknown compiler', 'bad settings', 'interrupted']);
@@ -13,7 +13,7 @@ const NAME = 'plain';
 const LOOK_MS = 25;
 const IDLE_MS = 1000;
 
-/** One that waits, for a pipe, a terminal or a call to Kiln, gives up its turn: what it waits for may need it. */
+/** A compiler that waits, for a pipe, a terminal or a call to Kiln, gives up its core: what it waits for may need one. */
 async function whileAtWork(pid: number): Promise<void> {
   const { startedAt } = runningProcess(pid) ?? {};
   let [ticks, busyAt] = [0, Date.now()];
@@ -25,24 +25,23 @@ async function whileAtWork(pid: number): Promise<void> {
 }
 
 /** Resolves when the client may start. Its share of the budget is held until it ends, and it is never stopped. */
-export function admitBypass(engine: Engine, { argv, env, cwd, pid, signal }: Request, reason: string): Promise<void> {
+export function admitBypass(
+  coordinator: MainCoordinator,
+  { argv, env, cwd, pid, signal }: Request,
+  reason: string,
+): Promise<void> {
   const [source] = likelySources(argv.slice(1));
   if (source === undefined || AT_ONCE.has(reason)) return Promise.resolve();
-  const { history, scheduler } = engine;
   const unit = `${cwd}/${source}`;
   const settings = loadSettings(env, cwd);
-  let peak = 0;
+  const memory = coordinator.memoryOf(unit, NAME);
   const job = {
     // It goes first, since it often has an error to show.
     path: Number.MAX_SAFE_INTEGER,
-    expectedBytes: (): number => Math.max(peak, history.estimate(unit, NAME).bytes),
-    observedBytes(bytes: number): void {
-      peak = Math.max(peak, bytes);
-      history.reached(unit, NAME, bytes);
-    },
+    ...memory,
     alone: false,
     unstoppable: true,
-    quotas: engine.quotasOf(pid, settings),
+    quotas: coordinator.quotasOf(pid, settings),
     // The client has its own place in make's jobserver.
     slots: { tryTake: (): boolean => true, release: (): void => {} },
     signal,
@@ -53,10 +52,10 @@ export function admitBypass(engine: Engine, { argv, env, cwd, pid, signal }: Req
       watch(pid);
       start();
       await whileAtWork(pid);
-      if (peak === 0) return;
-      history.record(unit, NAME, { ms: Date.now() - startedAt, bytes: peak });
-      if (!settings.readonly) void engine.tryStoring(() => history.save(unit));
+      if (memory.peakBytes() === 0) return;
+      coordinator.recordCost(unit, NAME, { ms: Date.now() - startedAt, bytes: memory.peakBytes() });
+      if (!settings.readonly) coordinator.saveCosts(unit);
     };
-    scheduler.run(job, hold).catch(() => start());
+    coordinator.scheduler.run(job, hold).catch(() => start());
   });
 }

@@ -9,7 +9,8 @@ import type { Readable } from 'node:stream';
 import { parseEnvironment } from '../inputs/trace.ts';
 
 /** Requests that the engine answers. */
-export type Work = 'compile' | 'build' | 'exec' | 'kernel';
+export const WORK = ['compile', 'build', 'exec', 'kernel'] as const;
+export type Work = (typeof WORK)[number];
 export type Command = Work | 'status' | 'stop' | 'flush' | 'zero';
 
 export interface Message {
@@ -21,6 +22,26 @@ export interface Message {
   cwd: string;
   argv: string[];
   env: Record<string, string | undefined>;
+}
+
+/** The reply to `status`, as JSON. */
+export interface ServerStatus {
+  pid: number;
+  version: string;
+  store: string;
+  uptimeMs: number;
+  requests: number;
+  active: number;
+  /** This and the memory are those of the main process and its workers together. */
+  cpuMs: number;
+  /** Of the compilers that it has run. */
+  childCpuMs: number;
+  memoryBytes: number;
+  peakMemoryBytes: number;
+  /** This and the next are the budget of a build started where the status was asked for. */
+  jobs: number;
+  memoryBudgetBytes: number;
+  pendingUploads: number;
 }
 
 export const FRAME = {

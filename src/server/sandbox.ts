@@ -4,6 +4,7 @@ import { listIfPresent } from '../base/files.ts';
 import { firstMountId, namespacesOf, readProc, runningProcess } from '../base/processes.ts';
 
 export const SERVER_TITLE = 'kiln server';
+export const WORKER_TITLE = 'kiln worker';
 
 /** A sandbox's first process, such as bubblewrap's, may adopt the server and then wait for it to exit. */
 function waitsOnlyForServers(pid: number): boolean {
@@ -14,7 +15,7 @@ function waitsOnlyForServers(pid: number): boolean {
 
 function couldCall(pid: number): boolean {
   const name = runningProcess(pid)?.name;
-  if (name === undefined || name === SERVER_TITLE) return false;
+  if (name === undefined || name === SERVER_TITLE || name === WORKER_TITLE) return false;
   // Another user's namespaces cannot be read, but anyone may read the files below.
   const theirs = namespacesOf(pid);
   return (

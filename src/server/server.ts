@@ -1,50 +1,36 @@
-// The server's life: listen, answer, look after the store, and exit when idle or replaced.
+// The server's main process: it listens, serves quick hits, passes all else to workers, looks after the store,
+// and exits when idle or replaced.
 import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { homeStore, loadSettings } from '../base/config.ts';
+import { NeedsWorker } from '../base/errors.ts';
 import { statOf, temporaryBeside } from '../base/files.ts';
 import { BUILD, nativeFinder } from '../base/install.ts';
-import { statFields } from '../base/processes.ts';
 import { asBytes } from '../base/roots.ts';
 import type { Settings } from '../base/settings.ts';
 import { temporaryIn } from '../base/temporary.ts';
-import { answerBuild } from '../build/in-server/answer.ts';
-import { type Compiled, compile, type Declined } from '../drivers/compile.ts';
-import { Engine } from '../engine/engine.ts';
-import type { Request } from '../engine/session.ts';
-import { serveRecordedExec } from '../exec/record.ts';
-import { compileKernel } from '../miopen/kernel-step.ts';
+import { BUILD_TOOL } from '../build/rpc.ts';
+import { serveCompile } from '../drivers/compile.ts';
+import { tryStoring } from '../engine/results.ts';
+import type { Declined, Engine, Reply, Request } from '../engine/types.ts';
 import { cleanIfDue } from '../store/upkeep.ts';
 import { admitBypass } from './admit-bypass.ts';
-import { type Command, decodeRequest, FRAME, frame, type Message, readRequest, type Work } from './protocol.ts';
+import {
+  type Command,
+  decodeRequest,
+  FRAME,
+  frame,
+  type Message,
+  readRequest,
+  type ServerStatus,
+  WORK,
+  type Work,
+} from './protocol.ts';
 import { forgetLastSandbox, hasNoPossibleCaller } from './sandbox.ts';
 import { sweep } from './sweep.ts';
-
-export interface Status {
-  pid: number;
-  version: string;
-  store: string;
-  uptimeMs: number;
-  requests: number;
-  active: number;
-  cpuMs: number;
-  /** Of the compilers that it has run. */
-  childCpuMs: number;
-  memoryBytes: number;
-  peakMemoryBytes: number;
-  /** This and the next are the budget of a build started where the status was asked for. */
-  jobs: number;
-  memoryBudgetBytes: number;
-  pendingUploads: number;
-}
-
-const WORK: Record<Work, (engine: Engine, request: Request) => Promise<Compiled | Declined>> = {
-  compile,
-  build: answerBuild,
-  exec: serveRecordedExec,
-  kernel: compileKernel,
-};
+import { createEngine, type MainServices, mainServices } from './wiring.ts';
+import { Workers } from './workers.ts';
 
 const CLIENT_GONE = new Error('the client has gone');
 const TICK_MS = 1000;
@@ -59,7 +45,9 @@ function settingsOrDefaults(env: Message['env'], cwd: string): ReturnType<typeof
 }
 
 export class Server {
+  readonly #services: MainServices;
   readonly #engine: Engine;
+  readonly #workers: Workers;
   readonly #listener = net.createServer((socket) => void this.#serve(socket));
   readonly #active = new Set<Promise<unknown>>();
   /** The latest client's, since the store's limits may be given to any call. */
@@ -82,7 +70,10 @@ export class Server {
   ) {
     const settings = settingsOrDefaults(env, cwd);
     // A store that is read-only or mounted without execution cannot hold the compiled programs.
-    this.#engine = new Engine(settings.dir, nativeFinder(env, cwd, path.dirname(socket)));
+    const spare = path.dirname(socket);
+    this.#services = mainServices(settings.dir);
+    this.#engine = createEngine(this.#services, nativeFinder(env, cwd, spare), 'looks up');
+    this.#workers = new Workers(this.#services, [settings.dir, cwd, spare]);
     this.#settings = settings;
     this.#latest = { env, cwd };
     this.#homeStore = homeStore(env, cwd);
@@ -102,7 +93,7 @@ export class Server {
     fs.renameSync(second, this.socket);
     void this.#sweep();
     setInterval(() => this.#tick(), TICK_MS);
-    void this.#engine.results.connect(this.#latest);
+    this.#workers.connect(this.#settings, this.#latest.env);
   }
 
   /** Takes no more requests, finishes those it has and their uploads, and exits. Gives the number of uploads lost. */
@@ -111,9 +102,8 @@ export class Server {
       if (this.#ownsSocket()) fs.rmSync(this.socket, { force: true });
       this.#listener.close();
       while (this.#active.size > 0) await Promise.allSettled(this.#active);
-      await this.#lookAfterStore();
       const lost = await this.#finishUploads();
-      await this.#engine.results.disconnect();
+      await this.#workers.stop();
       // The connection that asked for this closes with the process, which is what its client waits for.
       setImmediate(() => process.exit(0));
       return lost;
@@ -122,7 +112,8 @@ export class Server {
   }
 
   async #finishUploads(): Promise<number> {
-    const lost = await this.#engine.results.finishUploads(this.#settings.remote_drain_timeout);
+    await this.#flush();
+    const lost = await this.#workers.finishUploads(this.#settings.remote_drain_timeout);
     await this.#lookAfterStore();
     return lost;
   }
@@ -138,31 +129,36 @@ export class Server {
     this.#sweeping = false;
   }
 
-  #tick(): void {
-    void this.#sweep();
-    const idle =
-      this.#active.size === 0 &&
-      (Date.now() - this.#lastRequestAt > this.#settings.idle_timeout || hasNoPossibleCaller());
-    // It keeps listening while it uploads, so that `kiln server stop` can still wait for that.
-    if (idle && this.#engine.results.pendingUploads > 0) void this.#finishUploads();
-    else if (idle || !this.#ownsSocket()) void this.end();
-    else if (Date.now() - this.#lastRequestAt < 3 * TICK_MS) void this.#lookAfterStore();
+  #isIdle(): boolean {
+    const quietMs = Date.now() - this.#lastRequestAt;
+    return this.#active.size === 0 && (quietMs > this.#settings.idle_timeout || hasNoPossibleCaller());
   }
 
-  async #saveRecords(): Promise<void> {
-    await this.#engine.journal.flush();
-    this.#engine.counters.flush();
+  #tick(): void {
+    void this.#sweep();
+    if (!this.#ownsSocket()) void this.end();
+    // It keeps listening while it uploads, so that `kiln server stop` can still wait for that.
+    else if (this.#isIdle()) void this.#finishUploads().then(() => void (this.#isIdle() && this.end()));
+    else if (Date.now() - this.#lastRequestAt < 3 * TICK_MS || this.#services.store.added > 0)
+      void this.#lookAfterStore();
+  }
+
+  /** Puts on disk the results, records and counts of every call that has had its reply. */
+  async #flush(): Promise<void> {
+    await this.#workers.stored();
+    await this.#lookAfterStore();
   }
 
   #lookAfterStore(): Promise<void> {
-    const engine = this.#engine;
+    const { store, journal, counters } = this.#services;
     this.#upkeep = this.#upkeep.then(() =>
-      engine.tryStoring(async () => {
-        await this.#saveRecords();
+      tryStoring(this.#services, async () => {
+        await journal.flush();
+        counters.flush();
         this.#settings = loadSettings(this.#latest.env, this.#latest.cwd);
         // The user's config.toml now names another store. The next compile starts a server for it.
-        if (!this.#ending && path.resolve(this.#settings.dir ?? '') !== path.resolve(engine.store.dir)) void this.end();
-        await cleanIfDue(engine.store, this.#settings);
+        if (!this.#ending && path.resolve(this.#settings.dir ?? '') !== path.resolve(store.dir)) void this.end();
+        await cleanIfDue(store, this.#settings);
       }),
     );
     return this.#upkeep;
@@ -204,16 +200,18 @@ export class Server {
   }
 
   async #answer(message: Message, command: Exclude<Command, 'stop'>, signal: AbortSignal): Promise<Buffer> {
-    const { counters } = this.#engine;
+    const { counters, coordinator } = this.#services;
     const done = (stdout = ''): Buffer =>
       Buffer.concat([frame(FRAME.stdout, asBytes(stdout)), frame(FRAME.exit, '\0')]);
     switch (command) {
       case 'status':
-        return done(JSON.stringify(this.#status(message)));
+        await this.#workers.stored();
+        return done(JSON.stringify(await this.#status(message)));
       case 'flush':
-        await this.#lookAfterStore();
+        await this.#flush();
         return done();
       case 'zero':
+        await this.#workers.stored();
         counters.zero();
         return done();
     }
@@ -221,15 +219,15 @@ export class Server {
       queueMicrotask(() => void this.end());
       return frame(FRAME.retry);
     }
-    if (!Object.hasOwn(WORK, command)) return this.#decline('an unknown request');
+    if (!WORK.includes(command)) return this.#decline('an unknown request');
     this.#requests += 1;
     this.#latest = message;
     this.#lastRequestAt = Date.now();
     const request = { ...message, signal };
-    const outcome = await WORK[command](this.#engine, request);
-    // A server in a PID namespace made for one compile is killed before its first tick.
-    if (this.#requests === 1) await this.#engine.tryStoring(() => this.#saveRecords());
-    if ('reason' in outcome && command === 'compile') await admitBypass(this.#engine, request, outcome.reason);
+    const outcome = await this.#work(command, request);
+    // A server in a PID namespace made for one compile is killed as soon as its client has the reply.
+    if (this.#requests === 1) await this.#flush();
+    if ('reason' in outcome && command === 'compile') await admitBypass(coordinator, request, outcome.reason);
     if ('reason' in outcome)
       return Buffer.concat([frame(FRAME.stderr, asBytes(outcome.warning ?? '')), frame(FRAME.plain)]);
     const { stdout, stderr, status } = outcome;
@@ -240,24 +238,32 @@ export class Server {
     ]);
   }
 
-  #status({ env, cwd, pid }: Message): Status {
-    const { userCPUTime, systemCPUTime, maxRSS } = process.resourceUsage();
-    const childTicks = statFields('self').slice(13, 15);
-    const { cores, memory } = this.#engine.quotasOf(pid, settingsOrDefaults(env, cwd));
+  async #work(work: Work, request: Request): Promise<Reply | Declined> {
+    const { coordinator, journal } = this.#services;
+    try {
+      if (work === 'compile') return (await serveCompile(this.#engine, request)).answer;
+    } catch (error) {
+      if (!(error instanceof NeedsWorker)) throw error;
+    }
+    // One process may build many times, as with `--watch`, and each build starts with this question.
+    if (work === 'build' && request.argv[0] === 'checkUpToDate') journal.origins.restart(request.pid, BUILD_TOOL);
+    return this.#workers.serve(work, request, this.#settings.jobs ?? coordinator.scheduler.budget.jobs);
+  }
+
+  async #status({ env, cwd, pid }: Message): Promise<ServerStatus> {
+    const { coordinator, store } = this.#services;
+    const { cores, memory } = coordinator.quotasOf(pid, settingsOrDefaults(env, cwd));
     return {
       pid: process.pid,
       version: BUILD.version,
-      store: this.#engine.store.dir,
+      store: store.dir,
       uptimeMs: Math.round(process.uptime() * 1000),
       requests: this.#requests,
       active: this.#active.size,
-      cpuMs: Math.round((userCPUTime + systemCPUTime) / 1000),
-      childCpuMs: childTicks.reduce((sum, ticks) => sum + Number(ticks) * 10, 0),
-      memoryBytes: process.memoryUsage.rss(),
-      peakMemoryBytes: maxRSS * 1024,
+      ...this.#workers.usage(),
       jobs: cores.size,
-      memoryBudgetBytes: Math.round(memory?.size ?? this.#engine.scheduler.budget.memory),
-      pendingUploads: this.#engine.results.pendingUploads,
+      memoryBudgetBytes: Math.round(memory?.size ?? coordinator.scheduler.budget.memory),
+      pendingUploads: await this.#workers.pendingUploads(),
     };
   }
 }

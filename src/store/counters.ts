@@ -17,6 +17,8 @@ function addFile(counts: Counts, file: string): void {
   }
 }
 
+export type Counter = Pick<Counters, 'add'>;
+
 export class Counters {
   readonly #folder: string;
   #pending: Counts = new Map();

@@ -3,8 +3,7 @@
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import type { Digest } from '../base/digest.ts';
 import { type Candidate, digestsIn, isPortable } from './candidates.ts';
-import type { Store } from './store.ts';
-import type { StoredFile } from './upkeep.ts';
+import type { Store, StoredFile } from './store.ts';
 
 /** Blobs without an entry that were used this lately count as one result: a read-only hit, or an interrupted save. */
 const RECENT_MS = 600_000;

@@ -7,15 +7,22 @@
 // modification time is its last use. Damage reads as absence, and the damaged file is removed.
 import fs from 'node:fs';
 import path from 'node:path';
+import { LRUCache } from 'lru-cache';
 import { type Digest, digestOf, isDigest } from '../base/digest.ts';
 import { makeFolder, piecesOf, readIfPresent, statOf, writeAtomically } from '../base/files.ts';
-import { Lru } from '../base/lru.ts';
 import { temporaryIn } from '../base/temporary.ts';
 import { PIECE_BYTES, readBlob, writeBlob } from './blob-format.ts';
 import { type Fill, receiveBlob } from './receive.ts';
 import { Writes } from './writes.ts';
 
 export type Area = 'blobs' | 'entries';
+
+export interface StoredFile {
+  area: Area;
+  name: string;
+  bytes: number;
+  usedAt: number;
+}
 
 export const TOUCH_AFTER_MS = 60_000;
 const MAX_LAZY_BLOBS = 50_000;
@@ -49,9 +56,12 @@ export class Store {
   /** Every file used since then has a later time. 0 when there is no mark. */
   markedAt: number;
   /** Blobs in a shared cache that count as present, and how to fetch each. */
-  #lazyBlobs = new Lru<Digest, () => Promise<boolean>>(MAX_LAZY_BLOBS);
+  readonly #lazyBlobs = new LRUCache<Digest, () => Promise<boolean>>({
+    maxSize: MAX_LAZY_BLOBS,
+    sizeCalculation: () => 1,
+  });
   /** Content that was unpacked to check it, and is about to be read. */
-  readonly #justReceived = new Lru<Digest, Uint8Array[]>(JUST_RECEIVED_BYTES);
+  readonly #justReceived = new LRUCache<Digest, Uint8Array[]>({ maxSize: JUST_RECEIVED_BYTES });
   readonly writes = new Writes();
 
   constructor(readonly dir: string) {
@@ -99,7 +109,7 @@ export class Store {
     this.added += diskSpace(text.length + 65);
   }
 
-  /** Marks a blob as used. False when it is neither there nor promised. */
+  /** Marks a blob as used. False when it is neither there nor registered as lazy. */
   touch(digest: Digest): boolean {
     return this.holds(digest) || this.#lazyBlobs.get(digest) !== undefined;
   }
@@ -119,7 +129,7 @@ export class Store {
 
   /** By default, all of them. */
   forgetLazyBlobs(digests?: readonly Digest[]): void {
-    if (!digests) this.#lazyBlobs = new Lru(MAX_LAZY_BLOBS);
+    if (!digests) this.#lazyBlobs.clear();
     for (const digest of digests ?? []) this.#lazyBlobs.delete(digest);
   }
 
@@ -144,7 +154,8 @@ export class Store {
       fs.renameSync(temporary, file);
       this.added += diskSpace(received.bytes);
       this.#lazyBlobs.delete(digest);
-      if (received.content) this.#justReceived.set(digest, received.content, diskSpace(received.contentBytes + 1));
+      if (received.content)
+        this.#justReceived.set(digest, received.content, { size: diskSpace(received.contentBytes + 1) });
       return 'stored';
     } catch (error) {
       discard(temporary);

@@ -6,7 +6,7 @@ import { listIfPresent, readIfPresent, statOf, writeAtomically } from '../base/f
 import { noteEviction } from './evictions.ts';
 import { discardUnredactedLog } from './log.ts';
 import { bytesOf, findOversize } from './oversize.ts';
-import { type Area, diskSpace, type Store } from './store.ts';
+import { diskSpace, type Store, type StoredFile } from './store.ts';
 
 export interface Limits {
   max_size: number;
@@ -16,13 +16,6 @@ export interface Limits {
 export interface Usage {
   files: number;
   bytes: number;
-}
-
-export interface StoredFile {
-  area: Area;
-  name: string;
-  bytes: number;
-  usedAt: number;
 }
 
 const HOUR_MS = 3_600_000;

@@ -1,14 +1,16 @@
 // Every reader of outside text is linear in it, and what the keys leave out is only what they claim to.
+
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Roots } from '../../src/base/roots.ts';
-import { expansionOf, leadingIncludes } from '../../src/drivers/clang/pch.ts';
+import { leadingIncludes } from '../../src/drivers/clang/pch.ts';
 import { withoutComments } from '../../src/drivers/clang/sources.ts';
 import { exposureOf } from '../../src/drivers/harmless-options.ts';
 import { parseJobs } from '../../src/drivers/jobs.ts';
 import { splitOptions } from '../../src/drivers/nvcc/cicc.ts';
 import { parseNvccPlan } from '../../src/drivers/nvcc/plan.ts';
 import { extensionsIn } from '../../src/drivers/text/harmless.ts';
+import { expansionOf } from '../../src/drivers/text/scan.ts';
 import { headersOf, tokensOf } from '../../src/drivers/text/tokens.ts';
 import { computesWithNames } from '../../src/drivers/text/unnamed-types.ts';
 import { quotedWords, shellWords } from '../../src/drivers/words.ts';

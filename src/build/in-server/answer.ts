@@ -1,12 +1,11 @@
 // The server's end of a build.
 import { loadSettings } from '../../base/config.ts';
 import { asBytes } from '../../base/roots.ts';
-import type { Compiled, Declined } from '../../drivers/compile.ts';
-import { decline } from '../../drivers/decline.ts';
-import type { Engine } from '../../engine/engine.ts';
-import type { Request } from '../../engine/session.ts';
+import type { Served } from '../../engine/call.ts';
+import type { Declined, Engine, Reply, Request } from '../../engine/types.ts';
 import type { BuildRpc } from '../rpc.ts';
-import { recordedCheck, recordedMark, recordedStep } from './record.ts';
+import { runAction } from './steps.ts';
+import { checkUpToDate, markUpToDate } from './up-to-date.ts';
 
 type Answerers = {
   [Topic in keyof BuildRpc]: (
@@ -16,19 +15,20 @@ type Answerers = {
   ) => Promise<BuildRpc[Topic]['answer'] | Declined>;
 };
 
-const ANSWERERS: Answerers = { checkUpToDate: recordedCheck, step: recordedStep, markUpToDate: recordedMark };
+const ANSWERERS: Answerers = {
+  step: runAction,
+  checkUpToDate: (engine, request, question) =>
+    checkUpToDate({ engine, request, settings: loadSettings(request.env, request.cwd) }, question),
+  markUpToDate: (engine, request, question) =>
+    markUpToDate({ engine, request, settings: loadSettings(request.env, request.cwd) }, question),
+};
 
-/** Never fails: a build that is declined runs the plain tool. */
-export async function answerBuild(engine: Engine, request: Request): Promise<Compiled | Declined> {
+/** A build that is declined runs the plain tool. */
+export async function serveBuild(engine: Engine, request: Request): Promise<Served<Reply>> {
   const [topic, question = ''] = request.argv;
-  try {
-    if (loadSettings(request.env, request.cwd).disable) return { reason: 'disabled' };
-    // Messages are parsed and shown later, so they must have no colours.
-    const plain = { ...request, columns: undefined };
-    const answer = await ANSWERERS[topic as keyof BuildRpc](engine, plain, JSON.parse(question));
-    if (typeof answer === 'object' && 'reason' in answer) return answer;
-    return { status: 0, stdout: asBytes(JSON.stringify(answer)), stderr: '' };
-  } catch (error) {
-    return decline(engine, request, error);
-  }
+  // Messages are parsed and shown later, so they must have no colours.
+  const plain = { ...request, columns: undefined };
+  const answer = await ANSWERERS[topic as keyof BuildRpc](engine, plain, JSON.parse(question));
+  if (typeof answer === 'object' && 'reason' in answer) return { answer };
+  return { answer: { status: 0, stdout: asBytes(JSON.stringify(answer)), stderr: '' } };
 }

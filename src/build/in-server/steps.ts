@@ -1,153 +1,147 @@
-// Runs one step of a build on the engine, and hands back a receipt for it.
-
+// One action of a build as a cached call: a compile, a link or an embedded file.
 import fs from 'node:fs';
-import { loadSettings } from '../../base/config.ts';
+import path from 'node:path';
 import { digestOfRecord } from '../../base/digest.ts';
 import { statOf, under } from '../../base/files.ts';
-import { asText } from '../../base/roots.ts';
-import { compile, type Declined, prepare } from '../../drivers/compile.ts';
-import type { Messages } from '../../drivers/driver.ts';
+import { asText, type ByteString, NO_ROOTS } from '../../base/roots.ts';
+import { callKey } from '../../drivers/call-key.ts';
+import { driverFor } from '../../drivers/choose.ts';
+import { prepareCompile } from '../../drivers/compile.ts';
+import { type DryRun, dryRun, findWrapperCommands, wrapperFacts } from '../../drivers/dry-run.ts';
 import { findLayout } from '../../drivers/layout.ts';
-import { restoreWhole, saveWhole, type WholeResult, wholeKey } from '../../drivers/whole-result.ts';
-import { type Artifact, artifactOf, stored } from '../../engine/artifact.ts';
+import { type Artifact, artifactOf, isOnDisk } from '../../engine/artifact.ts';
 import { bypassIfCutShort } from '../../engine/bypass.ts';
-import type { Engine } from '../../engine/engine.ts';
-import { type Context, type Request, Session } from '../../engine/session.ts';
-import { extraFileContents } from '../../engine/step-key.ts';
+import { type Cacheable, type Made, openContext, runCached, serveCall } from '../../engine/call.ts';
+import { recall, remember } from '../../engine/memo.ts';
+import type { Session } from '../../engine/session.ts';
+import type { Call, Context, Declined, Engine, Request } from '../../engine/types.ts';
+import { deliverWhole, restoreWhole } from '../../engine/whole-result.ts';
 import { displayOf } from '../../inputs/environment.ts';
-import { eachFact, type Facts, InputResolver } from '../../inputs/facts.ts';
+import { eachFact, type Facts } from '../../inputs/facts.ts';
+import { INPUT_CHANGED } from '../../inputs/observe.ts';
 import { findCompiler } from '../../toolchain/compiler.ts';
 import { writeEmbedded } from '../embed.ts';
 import type { Action } from '../model.ts';
-import type { Stepped } from '../rpc.ts';
-import { isOnDisk, recordAction, rootlessResolver } from './action-records.ts';
-import { explainWrappers, findWrappersByDryRun } from './link-wrappers.ts';
+import { BUILD_TOOL, type Stepped } from '../rpc.ts';
+import { recordAction } from './action-records.ts';
+
+type Prepared = Cacheable & { context: Context };
 
 /** Linking a larger file again is quicker than unpacking it, and it would evict much else. */
 const LARGEST_STORED = 1 << 30;
 
-const textOf = ({ stdout, stderr }: Messages): string => asText(stdout + stderr);
-
-/** Whether a stored result holds now, and if its output is the file on disk, the answer that says so. */
-async function lookUp(context: Context, key: string, output: string): Promise<{ stored: boolean; current?: Stepped }> {
-  const { engine, resolver, conditionalInputs, settings } = context;
-  const found = await engine.results.find<WholeResult>(
-    key,
-    resolver,
-    conditionalInputs,
-    () => true,
-    'eager',
-    context.request.recorder?.lookup,
-  );
-  const [made, another] = found?.result.outputs ?? [];
-  if (!found || !made || another || !isOnDisk(engine, output, made.artifact)) return { stored: Boolean(found) };
-  const actionRecord = settings.readonly
-    ? undefined
-    : await recordAction(engine, resolver, found.facts, { output, digest: made.artifact.digest, key });
-  return { stored: true, current: { status: 0, messages: '', cached: true, cpuMs: found.result.cpuMs, actionRecord } };
+/** Shows what the link's wrappers run. Undefined for a program that has no plan to give, such as `ar`. */
+async function planLink(session: Session): Promise<DryRun | undefined> {
+  const { argv, env } = session.request;
+  const [program = ''] = argv;
+  if (!driverFor(program)) return undefined;
+  return dryRun(session, argv, env, [path.basename(program).includes('nvcc') ? '--dryrun' : '-###'], false);
 }
 
-async function compileStep(engine: Engine, request: Request, output: string): Promise<Stepped | Declined> {
-  const look = async (): ReturnType<typeof lookUp> => {
-    const { context, key } = prepare(engine, request);
-    return lookUp(context, key, output);
-  };
-  const { recache, verify } = loadSettings(request.env, request.cwd);
-  const before = recache ? undefined : await look();
-  if (before?.current && !verify) return before.current;
-  const outcome = await compile(engine, request);
-  if ('reason' in outcome) return outcome;
-  const after = outcome.status === 0 ? await look() : undefined;
-  return { ...after?.current, status: outcome.status, messages: textOf(outcome), cached: Boolean(before?.stored) };
-}
-
-function linkContext(engine: Engine, request: Request, output: string): Context {
+function prepareLink(call: Call, inputs: string[], output: string): Prepared {
+  const { engine, request, settings } = call;
   const { cwd, env, argv } = request;
-  const settings = loadSettings(env, cwd);
   const toolchain = findCompiler(argv[0] ?? '', env, cwd)?.root;
   const { roots } = findLayout(engine.files, { cwd, env, source: undefined, baseDir: settings.base_dir, toolchain });
-  const resolver = new InputResolver(engine.files, cwd, env, roots);
-  const salt = ['link', extraFileContents(resolver, settings)];
   const conditionalInputs = { folder: digestOfRecord(roots.text.mask(cwd)), display: displayOf(env, request.columns) };
-  const context = { engine, request, settings, resolver, unit: roots.text.mask(output), salt, conditionalInputs };
-  findWrappersByDryRun(context);
-  return context;
-}
-
-async function linkAfresh(session: Session, key: string, output: string): Promise<Stepped> {
-  const { engine, request, settings, resolver, facts } = session;
-  // ar would add to an archive that is there.
-  fs.rmSync(output, { force: true });
-  const linked = await session.run({
-    ...(await explainWrappers(session)),
-    name: 'link',
-    argv: request.argv,
-    env: request.env,
-    writes: [output],
-    mayFail: true,
-  });
-  bypassIfCutShort(linked);
-  request.recorder?.built(linked);
-  const stepped = { status: linked.status, messages: textOf(linked), cached: false };
-  if (linked.status === 0 && session.uncacheableReason) engine.counters.add(`not stored: ${session.uncacheableReason}`);
-  if (linked.status !== 0 || session.uncacheableReason || settings.readonly) return stepped;
-  const content = artifactOf(output);
-  await engine.tryStoring(async () => {
-    const built = { ...linked, outputs: [{ path: output, content }] };
-    if (fs.statSync(output).size <= LARGEST_STORED) await saveWhole(session, key, built);
-    engine.history.save(session.unit);
-  });
+  const context = openContext(call, { roots, unit: output, salt: ['link'], conditionalInputs });
+  context.resolver.findWrapperCommands = () =>
+    findWrapperCommands(context, argv, async (session) => (await planLink(session))?.wrappers);
+  const keyed = callKey(context, { argv, args: argv, sources: inputs });
+  const allowedOutputs = (): ((file: string) => boolean) => (file) => file === output;
   return {
-    ...stepped,
-    actionRecord: await recordAction(engine, resolver, eachFact(facts), { output, digest: content.digest, key }),
+    ...{ ...keyed, context },
+    // Verifying a link would cost as much as linking.
+    restore: async () => (settings.verify ? undefined : restoreWhole(context, keyed.key, { allowedOutputs })),
+    async run(session) {
+      const planned = await planLink(session);
+      const facts = await wrapperFacts(session, argv, planned?.wrappers);
+      // ar would add to an archive that is there.
+      fs.rmSync(output, { force: true });
+      const explainsWrappers = planned?.wrappers && planned.predicts;
+      const linked = await session.run({ name: 'link', argv, env, writes: [output], mayFail: true, explainsWrappers });
+      bypassIfCutShort(linked);
+      const { status, stdout, stderr, cpuMs } = linked;
+      // The build waits until the result is stored, so the output needs no private copy.
+      const outputs = status === 0 ? [{ path: output, content: artifactOf(output) }] : [];
+      const built = { status, stdout, stderr, cpuMs, reused: false, inPlace: true, outputs, facts };
+      const made = await deliverWhole(session, keyed.key, built);
+      return (statOf(output)?.size ?? 0) > LARGEST_STORED ? { ...made, store: undefined } : made;
+    },
   };
-}
-
-async function linkStep(engine: Engine, request: Request, inputs: string[], output: string): Promise<Stepped> {
-  const context = linkContext(engine, request, output);
-  const key = wholeKey(context, request.argv, request.argv, inputs);
-  if (!context.settings.recache && !context.settings.verify) {
-    const restored = await restoreWhole(context, key, [output]);
-    const { current } = restored ? await lookUp(context, key, output) : {};
-    if (restored && current) return { ...current, messages: textOf(restored) };
-  }
-  const session = new Session(context);
-  try {
-    return await linkAfresh(session, key, output);
-  } finally {
-    await session.close();
-  }
 }
 
 /** Only the object's digest is stored: writing it again costs no more than a copy. */
-async function embedStep(engine: Engine, request: Request, input: string, output: string): Promise<Stepped> {
-  const resolver = rootlessResolver(engine, request);
-  const { recache, readonly } = loadSettings(request.env, request.cwd);
-  const facts: Facts = new Map();
+function prepareEmbed(call: Call, input: string, output: string): Prepared {
+  const context = openContext(call, { roots: NO_ROOTS, unit: input, salt: ['embed', process.arch] });
+  const { engine, resolver, request } = context;
   const before = statOf(input);
-  resolver.note(facts, 'file', input);
-  const key = digestOfRecord(['embed', 1, process.arch, ...facts]);
-  let artifact = recache ? undefined : engine.store.readEntry<Artifact>(key);
-  const cached = artifact !== undefined && isOnDisk(engine, output, artifact);
-  const stepped = { status: 0, messages: '', cached };
-  if (!artifact || !cached) {
-    await writeEmbedded(input, output, request.signal);
-    const steady = statOf(input)?.ctimeMs === before?.ctimeMs && !resolver.firstChange([...eachFact(facts)], {});
-    if (!steady || readonly) return stepped;
-    artifact = stored({ digest: engine.files.content(output) });
-    await engine.tryStoring(() => engine.store.writeEntry(key, artifact));
-  }
-  if (readonly) return stepped;
+  const facts: Facts = new Map();
+  resolver.note(facts, 'file', resolver.mask(input));
+  const keyed = callKey(context, { argv: [], args: [], sources: [input] });
+  const outcome = ({ digest }: Artifact): Omit<Made, 'reused'> => ({
+    status: 0,
+    stdout: '',
+    stderr: '',
+    cpuMs: 0,
+    outputs: [{ path: output, digest }],
+  });
   return {
-    ...stepped,
-    actionRecord: await recordAction(engine, resolver, eachFact(facts), { output, digest: artifact.digest }),
+    ...{ ...keyed, context },
+    async restore() {
+      const found = await recall<Artifact>(context, keyed.key);
+      const current = found && isOnDisk(engine.files, output, found.result);
+      return current ? { ...outcome(found.result), facts: found.facts } : undefined;
+    },
+    async run({ observer }) {
+      const startedAt = Date.now();
+      await writeEmbedded(input, output, request.signal);
+      observer.steps.other('embed', startedAt, Date.now() - startedAt);
+      const steady = statOf(input)?.ctimeMs === before?.ctimeMs && !resolver.firstChange([...eachFact(facts)], {});
+      const artifact = { digest: engine.files.content(output) };
+      return {
+        ...{ ...outcome(artifact), reused: false, facts },
+        uncacheableReason: steady ? undefined : INPUT_CHANGED,
+        store: async () => void (await remember(context, keyed.key, facts, artifact)),
+      };
+    },
   };
 }
 
-export function step(engine: Engine, asked: Request, action: Action): Promise<Stepped | Declined> {
-  const request = { ...asked, argv: action.argv };
-  const output = under(request.cwd, action.output);
-  if (action.kind === 'compile') return compileStep(engine, request, output);
-  if (action.kind === 'embed') return embedStep(engine, request, under(request.cwd, action.inputs[0] ?? ''), output);
-  return linkStep(engine, request, action.inputs, output);
+export async function runAction(engine: Engine, asked: Request, action: Action): Promise<Stepped | Declined> {
+  const { argv, label, inputs } = action;
+  const kind = action.kind === 'cmake' ? 'compile' : action.kind;
+  const output = under(asked.cwd, action.output);
+  const names = {
+    outputs: [output],
+    source: kind === 'compile' || kind === 'embed' ? inputs[0] : label,
+    // The name of an intermediate file changes with its command.
+    ...(kind !== 'compile' && { slot: JSON.stringify([asked.cwd, kind, label]) }),
+  };
+  const { answer, done } = await serveCall(
+    engine,
+    { ...asked, argv },
+    { kind, tool: BUILD_TOOL, ...names },
+    async (call) => {
+      const prepared =
+        kind === 'compile'
+          ? prepareCompile(call, true)
+          : kind === 'embed'
+            ? prepareEmbed(call, under(asked.cwd, inputs[0] ?? ''), output)
+            : prepareLink(call, inputs, output);
+      const result = await runCached(prepared.context, prepared);
+      return { ...result, actionRecord: await recordAction(prepared.context, prepared.key, result) };
+    },
+  );
+  const whereabouts = await done;
+  if ('reason' in answer) return answer;
+  const { status, stdout, stderr, hit, cpuMs, actionRecord } = answer;
+  return {
+    status,
+    messages: asText((stdout + stderr) as ByteString),
+    cached: hit,
+    cpuMs,
+    actionRecord,
+    ...whereabouts,
+  };
 }

@@ -1,22 +1,25 @@
-// A seal ties a checked output to the facts of all its steps, less those about the files that passed
-// between them. While they hold, the output needs no step: it is right as it is, or comes straight
-// from the store. A header that a thousand sources include is one fact, and so one `stat`.
+// An up-to-date record ties a checked output to the facts of all its actions, less those about the files that
+// passed between them. While they hold, the output needs no action: it is right as it is, or comes straight from
+// the store. A header that a thousand sources include is then one `stat`, where a look-up of each compile needs a thousand.
 import fs from 'node:fs';
 import path from 'node:path';
-import { loadSettings } from '../../base/config.ts';
 import { type Digest, digestOfRecord } from '../../base/digest.ts';
 import { BUILD } from '../../base/install.ts';
 import { processorId } from '../../base/machine.ts';
-import { type RootFolders, Roots } from '../../base/roots.ts';
-import { type Artifact, publish } from '../../engine/artifact.ts';
-import type { Engine } from '../../engine/engine.ts';
-import type { Request } from '../../engine/session.ts';
+import { NO_ROOTS, type RootFolders, Roots } from '../../base/roots.ts';
+import { optimisationsIn } from '../../drivers/call-key.ts';
+import { type Artifact, isOnDisk, publish } from '../../engine/artifact.ts';
+import { recall, remember } from '../../engine/memo.ts';
+import type { LookupScope } from '../../engine/results.ts';
 import { extraFileContents } from '../../engine/step-key.ts';
+import type { Call, Reply } from '../../engine/types.ts';
 import { keyedVariables } from '../../inputs/environment.ts';
 import { eachFact, type Fact, type Facts, InputResolver } from '../../inputs/facts.ts';
-import type { ActionRecord, BuildRpc, Freshness, Wanted } from '../rpc.ts';
-import { commonAndOwn, isOnDisk, NO_ROOTS } from './action-records.ts';
+import { type ActionRecord, BUILD_TOOL, type BuildRpc, type Freshness, type Wanted } from '../rpc.ts';
+import { commonAndOwn } from './action-records.ts';
 import { listUses, markUsed } from './uses.ts';
+
+type Caller = Pick<Call, 'engine' | 'request' | 'settings'>;
 
 /** The key of a stored result that has nothing but facts. */
 interface Part {
@@ -33,63 +36,73 @@ interface UpToDateRecord {
 }
 
 const MAX_RECORDS = 6;
-/** Whoever turns a kind of reuse off must not be left with an output that it made. */
-const OPTIMISATIONS = ['token_keys', 'arch_reuse', 'detach_host', 'cut_off', 'snapshots', 'device_link'] as const;
+const MAX_PARTS = 20_000;
+const DONE: Reply = { status: 0, stdout: '', stderr: '' };
 
-/** Holds all that a step's key has besides its command. The version of Kiln stands for the release rules' code. */
-function keyMaker(engine: Engine, { cwd, env }: Request): (wanted: Wanted) => Digest {
-  const settings = loadSettings(env, cwd);
-  const extra = extraFileContents(new InputResolver(engine.files, cwd, env, NO_ROOTS), settings);
-  const levers = OPTIMISATIONS.map((name) => settings[name]);
+function scopeOf(caller: Caller, roots: Roots): Caller & LookupScope {
+  const { engine, request } = caller;
+  return {
+    ...caller,
+    resolver: new InputResolver(engine.files, request.cwd, request.env, roots),
+    conditionalInputs: {},
+  };
+}
+
+/** The key holds all that an action's has besides its command. Kiln's own version is in it for the release rules' code. */
+function keyMaker(caller: Caller): (wanted: Wanted) => Digest {
+  const { request, settings } = caller;
+  const variables = keyedVariables(request.env, NO_ROOTS, true);
+  const extra = extraFileContents(scopeOf(caller, NO_ROOTS).resolver, settings);
   const place = digestOfRecord([
     'seal',
     BUILD.id,
-    cwd,
-    keyedVariables(env, NO_ROOTS, true),
+    request.cwd,
+    variables,
     processorId(),
     extra,
-    levers,
+    optimisationsIn(settings),
   ]);
   return ({ plan, output }) => digestOfRecord([place, plan, output]);
 }
 
 export async function checkUpToDate(
-  engine: Engine,
-  request: Request,
+  caller: Caller,
   { wanted, restore }: BuildRpc['checkUpToDate']['ask'],
-  settled: (output: string, savedMs: number) => void,
 ): Promise<Freshness[]> {
-  const { recache, verify } = loadSettings(request.env, request.cwd);
-  if (recache || verify) return wanted.map(() => 'stale');
-  const keyOf = keyMaker(engine, request);
+  const { engine, request, settings } = caller;
+  if (settings.recache || settings.verify || settings.disable) return wanted.map(() => 'stale');
+  const keyOf = keyMaker(caller);
   const verdicts = new Map<Digest, boolean>();
+  const recordHit = async (output: string, savedMs: number): Promise<void> => {
+    const observer = engine.observe(request, 'output', settings, BUILD_TOOL);
+    observer.name({ outputs: [output] });
+    observer.hit(savedMs);
+    if (restore) await observer.finish(DONE);
+  };
   const holds = async ({ parts }: UpToDateRecord): Promise<boolean> => {
     for (const { roots, key } of parts) {
-      if (!verdicts.has(key)) {
-        const resolver = new InputResolver(engine.files, request.cwd, request.env, new Roots(roots));
-        verdicts.set(key, (await engine.results.find(key, resolver, {}, () => true, 'local')) !== undefined);
-      }
+      if (!verdicts.has(key)) verdicts.set(key, (await recall(scopeOf(caller, new Roots(roots)), key)) !== undefined);
       if (!verdicts.get(key)) return false;
     }
     return true;
   };
   const judge = async (one: Wanted): Promise<Freshness> => {
-    for (const markUpToDate of engine.store.readEntry<UpToDateRecord[]>(keyOf(one)) ?? []) {
-      if (!(await holds(markUpToDate))) continue;
-      await markUsed(engine.store, markUpToDate.uses);
-      const isStored = engine.store.touch(markUpToDate.artifact.digest);
-      if (isOnDisk(engine, one.output, markUpToDate.artifact)) {
-        settled(one.output, 0);
+    for (const record of engine.store.readEntry<UpToDateRecord[]>(keyOf(one)) ?? []) {
+      if (!(await holds(record))) continue;
+      await markUsed(engine.store, record.uses);
+      const isStored = engine.store.touch(record.artifact.digest);
+      if (isOnDisk(engine.files, one.output, record.artifact)) {
+        await recordHit(one.output, 0);
         return 'unchanged';
       }
       if (!restore || !isStored) continue;
       request.signal.throwIfAborted();
       fs.mkdirSync(path.dirname(one.output), { recursive: true });
-      await publish(engine.store, [{ path: one.output, content: markUpToDate.artifact }], request.umask);
+      await publish(engine.store, [{ path: one.output, content: record.artifact }], request.umask);
       // Any verdict so far may have been about the file that was there.
       verdicts.clear();
       engine.counters.add('hits');
-      settled(one.output, markUpToDate.cpuMs);
+      await recordHit(one.output, record.cpuMs);
       return 'restored';
     }
     return 'stale';
@@ -104,21 +117,17 @@ export async function checkUpToDate(
 }
 
 /** Undefined when the steps did not all see the same files. */
-async function gather(
-  engine: Engine,
-  request: Request,
-  actionRecords: ActionRecord[],
-): Promise<Map<Roots, Facts> | undefined> {
+async function gather(caller: Caller, actionRecords: ActionRecord[]): Promise<Map<Roots, Facts> | undefined> {
   const passed = new Map(actionRecords.map(({ output, digest }) => [output, digest]));
   const groups = new Map<string, { resolver: InputResolver; facts: Facts; blobs: Set<Digest> }>();
   for (const actionRecord of actionRecords) {
     const roots = new Roots(actionRecord.roots);
-    const resolver = new InputResolver(engine.files, request.cwd, request.env, roots);
+    const { resolver } = scopeOf(caller, roots);
     const group = groups.get(roots.id) ?? { resolver, facts: new Map(), blobs: new Set() };
     groups.set(roots.id, group);
     for (const blob of actionRecord.facts.filter((digest) => !group.blobs.has(digest))) {
       group.blobs.add(blob);
-      const bytes = await engine.store.readBytes(blob);
+      const bytes = await caller.engine.store.readBytes(blob);
       if (!bytes) return undefined;
       for (const [kind, subject, value] of JSON.parse(bytes.toString()) as Fact[]) {
         const made = passed.get(path.resolve(resolver.locate(subject)));
@@ -133,13 +142,17 @@ async function gather(
 }
 
 export async function markUpToDate(
-  engine: Engine,
-  request: Request,
+  caller: Caller,
   { wanted, actionRecords, cpuMs }: BuildRpc['markUpToDate']['ask'],
 ): Promise<boolean> {
+  const { engine, request, settings } = caller;
+  // This record lets `kiln why` get from a product to its actions.
+  const observer = engine.observe(request, 'product', settings, BUILD_TOOL);
+  observer.name({ outputs: [wanted.output], parts: actionRecords.slice(-MAX_PARTS).map(({ output }) => output) });
+  await observer.finish(DONE);
   const published = engine.files.content(wanted.output);
   const digest = actionRecords.at(-1)?.digest;
-  const groups = digest && published.startsWith(digest) ? await gather(engine, request, actionRecords) : undefined;
+  const groups = digest && published.startsWith(digest) ? await gather(caller, actionRecords) : undefined;
   if (!digest || !groups) return false;
   const parts: Part[] = [];
   for (const [{ list }, facts] of groups) {
@@ -147,11 +160,11 @@ export async function markUpToDate(
     for (const some of commonAndOwn(eachFact(facts)).reverse()) {
       const named = some.map(([kind, subject, value]) => [`${kind}:${subject}`, value] as const);
       const key = digestOfRecord(['seal part', list, named.sort(([a], [b]) => (a < b ? -1 : 1))]);
-      await engine.results.save(key, 'local', new Map(named), true);
+      await remember(scopeOf(caller, NO_ROOTS), key, new Map(named), true);
       parts.push({ roots: Object.fromEntries(list), key });
     }
   }
-  const key = keyMaker(engine, request)(wanted);
+  const key = keyMaker(caller)(wanted);
   const uses = await listUses(engine.store, actionRecords);
   const fresh: UpToDateRecord = { parts, cpuMs, uses, artifact: { digest, executable: published.endsWith('x') } };
   const others = (engine.store.readEntry<UpToDateRecord[]>(key) ?? []).filter(

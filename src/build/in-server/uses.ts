@@ -1,4 +1,4 @@
-// A seal spares a build from looking its steps up, but their results must still count as used:
+// An up-to-date record spares a build from looking its steps up, but their results must still count as used:
 // `kiln cache export` writes what was used, and eviction removes what was not.
 import type { Digest } from '../../base/digest.ts';
 import { statOf } from '../../base/files.ts';

@@ -1,5 +1,6 @@
 // HIP with clang: a pass and lld for each architecture, the bundler, then the host. Under clang 22's new offload
 // driver the passes end at bitcode, and one linker wrapper makes the code of all architectures from a package of it.
+
 import fs from 'node:fs';
 import path from 'node:path';
 import { fileHolds, under } from '../../base/files.ts';
@@ -7,10 +8,12 @@ import { escapeRegExp } from '../../base/patterns.ts';
 import { asBytes } from '../../base/roots.ts';
 import { spliceSection } from '../../binary/splice.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
+import { LINKS } from '../../engine/call.ts';
 import { outputOf } from '../../engine/step.ts';
+import type { Built } from '../../engine/whole-result.ts';
 import { HERE } from '../../inputs/trace.ts';
 import type { DriverReply } from '../ask-driver.ts';
-import { type Built, type CompilerCall, joinCosts, joinMessages, unitIdentity } from '../driver.ts';
+import { type CompilerCall, joinCosts, joinMessages, unitIdentity } from '../driver.ts';
 import { type Done, Graph, type PlannedCommand, type Wiring, wire } from '../graph.ts';
 import type { Exposure } from '../harmless-options.ts';
 import { isClangFrontEnd, isHostLink, type Jobs } from '../jobs.ts';
@@ -19,7 +22,7 @@ import { DEPFILE } from '../preprocess.ts';
 import { cannotBeLinkedTwice } from '../whole.ts';
 import { HipPass } from './pass.ts';
 
-const PLACEHOLDER = 'The device code is inserted here.';
+const PLACEHOLDER = asBytes('The device code is inserted here.');
 const toolOf = (job: readonly string[]): string => path.basename(job[0] ?? '').replace(/-\d+$/, '');
 const isPass = (job: readonly string[]): boolean => isClangFrontEnd(job) && job.at(-2) === 'hip';
 
@@ -177,7 +180,7 @@ export async function compileHip(
     ...messages,
     ...joinCosts([reply, built]),
     status: 0,
-    linked,
+    uncacheableReason: linked ? LINKS : undefined,
     boundTo: shares ? undefined : 'place',
     pin: { args: [...unitIds] },
   };

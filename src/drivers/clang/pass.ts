@@ -1,7 +1,9 @@
 // One pass of a HIP compile, for the host or for one architecture: preprocess, front end, back end.
+
 import { isDeepStrictEqual } from 'node:util';
 import { digestOfRecord } from '../../base/digest.ts';
 import { type Environment, fileHolds, under } from '../../base/files.ts';
+import { usesFarm } from '../../base/settings.ts';
 import { bitcodePatterns, metadataKindPatterns } from '../../binary/bitcode.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import type { Session } from '../../engine/session.ts';
@@ -159,12 +161,8 @@ export class HipPass {
       positional,
       covered: coveredBy(pass),
     };
-    const stored = await session.find(step);
-    return session.addDependency(
-      stored ??
-        (positional || role !== 'front' ? undefined : await this.#fromPch(step, job, pass)) ??
-        (await session.runSpeculative(step)),
-    );
+    if (!positional && role === 'front') step.shortcut = () => this.#fromPch(step, job, pass);
+    return session.run(step);
   }
 
   async #fromPch(
@@ -176,7 +174,7 @@ export class HipPass {
     const leading = this.#leading;
     if (!session.settings.snapshots || !leading || pass.stderr || job.includes('-include-pch')) return undefined;
     // Unpacking and sending a snapshot would cost this machine more than it saves a farm.
-    if (session.engine.prefersFarm(session.settings)) return undefined;
+    if (usesFarm(session.settings)) return undefined;
     const plain = without(job, undefined, /^-fcuda-include-gpubinary$/);
     const pch = await pchFor({
       session,
@@ -194,7 +192,7 @@ export class HipPass {
       session.resolver.firstChange([...eachFact(pass.facts)], { roots: session.resolver.roots.id })
     )
       return undefined;
-    const { key: _key, remoteInputs: _portable, ...unkeyed } = step;
+    const { key: _key, remoteInputs: _remoteInputs, shortcut: _shortcut, ...unkeyed } = step;
     const result = await session.runSpeculative({
       ...unkeyed,
       argv: pch.apply(step.argv),
@@ -204,10 +202,7 @@ export class HipPass {
     // Messages are left to a run without the snapshot, which words them as the plain compiler does.
     if (result.status !== 0 || result.stdout + result.stderr !== '' || result.positional || result.uncacheableReason)
       return undefined;
-    const keyed = { ...result, notes: architecture !== 'host', positions: step.key?.positions };
-    session.tally.ran += 1;
     session.engine.counters.add('header snapshots used');
-    await session.save(step, keyed);
-    return keyed;
+    return { ...result, notes: architecture !== 'host', positions: step.key?.positions };
   }
 }

@@ -1,22 +1,26 @@
 // Precompiles the headers that a source file starts with, once they have been seen twice.
 // A precompiled header forgets some of the compiler's state, so this can give wrong code and is off by default.
 // One snapshot serves every file with the same leading headers, options and target.
+
 import fs from 'node:fs';
 import path from 'node:path';
-import { digestOf, digestOfRecord } from '../../base/digest.ts';
+import { digestOfRecord } from '../../base/digest.ts';
 import { type Environment, under } from '../../base/files.ts';
+import { type ByteString, bytesIn } from '../../base/roots.ts';
 import type { Artifact } from '../../engine/artifact.ts';
+import { recall, remember } from '../../engine/memo.ts';
 import type { Session } from '../../engine/session.ts';
 import { outputOf, type Step } from '../../engine/step.ts';
+import { KEY_VERSION } from '../../engine/step-key.ts';
 import { HERE } from '../../inputs/trace.ts';
 import { without } from '../options.ts';
 import { withoutDisplay } from '../preprocess.ts';
 
 export interface Leading {
   /** The `#include` lines. */
-  includes: string;
+  includes: ByteString;
   /** The source with those lines blanked, every other character where it was. */
-  rest: string;
+  rest: ByteString;
   /** The number of the last of those lines, or 0. */
   lastLine: number;
 }
@@ -27,10 +31,10 @@ const INCLUDE = /#[ \t]*include[ \t]*(<[^>\n\\]+>|"[^"\n\\]+")(?=[ \t]*(?:\/\/[^
 
 /**
  * The leading run of `<…>` includes, which are seldom edited and often shared; failing that, a
- * first `"…"` include, which is how projects name their common header. `source` is a byte string.
+ * first `"…"` include, which is how projects name their common header.
  */
-export function leadingIncludes(source: string): Leading {
-  const leading = { includes: '', rest: '', lastLine: 0 };
+export function leadingIncludes(source: ByteString): Leading {
+  const leading = { includes: '', rest: '' };
   let at = 0;
   for (let from = source.startsWith('\xef\xbb\xbf') ? 3 : 0; ; from = at) {
     GAP.lastIndex = from;
@@ -43,17 +47,9 @@ export function leadingIncludes(source: string): Leading {
     at = INCLUDE.lastIndex;
     if (name?.startsWith('"')) break;
   }
-  return { ...leading, rest: leading.rest + source.slice(at), lastLine: at && source.slice(0, at).split('\n').length };
-}
-
-/** Identifies what the leading headers expand to, whichever file includes them. */
-export function expansionOf(preprocessed: string, lastLine: number): string {
-  const main = /^# \d+ (".*")/.exec(preprocessed)?.[1];
-  const returns = [...preprocessed.matchAll(/^# (\d+) (".*") 2$/gm)].filter(
-    ([, line, file]) => file === main && Number(line) <= lastLine + 1,
-  );
-  const head = preprocessed.slice(0, returns.at(-1)?.index ?? 0);
-  return digestOf(head.replace(/^(?:# \d+ .*|\s*)\n/gm, ''));
+  const [includes, rest] = [leading.includes, leading.rest + source.slice(at)] as [ByteString, ByteString];
+  return { includes, rest, lastLine: at && source.slice(0, at).split('
+').length };
 }
 
 const [HEADER, PCH, REST] = ['leading.h', 'snapshot.pch', 'rest'];
@@ -112,15 +108,12 @@ function pchStep({ session, env, job, architecture, leading }: PchRequest): Step
 /** Undefined the first time that these headers are seen, so that a file built once pays nothing. */
 export async function pchFor(request: PchRequest): Promise<Pch | undefined> {
   const { session, job, leading, expansion } = request;
-  const { engine, settings } = session;
   const step = pchStep(request);
-  const sighting = digestOfRecord(['leading headers', step.argv, expansion]);
-  if (!engine.store.readEntry(sighting)) {
-    if (!settings.readonly) await engine.tryStoring(() => engine.store.writeEntry(sighting, true));
-    return undefined;
-  }
-  const result = await (settings.readonly ? session.find(step) : session.runSpeculative(step));
-  if (result?.status !== 0 || !result.notes || result.uncacheableReason) return undefined;
+  const seen = digestOfRecord(['leading headers', KEY_VERSION, step.argv, expansion]);
+  if (!(await recall(session, seen))) return void (await remember(session, seen, new Map(), true));
+  if (session.settings.readonly) return undefined;
+  const result = await session.runSpeculative(step);
+  if (result.status !== 0 || !result.notes || result.uncacheableReason) return undefined;
   const source = job.at(-1) ?? '';
   const remaps = step.argv
     .filter((arg) => arg.endsWith(`;${HERE}/${HEADER}`))
@@ -144,5 +137,5 @@ const LARGEST_SOURCE = 8 << 20;
 
 export function readLeading(file: string): Leading | undefined {
   if (file.includes(';') || fs.statSync(file).size > LARGEST_SOURCE) return undefined;
-  return leadingIncludes(fs.readFileSync(file, 'latin1'));
+  return leadingIncludes(bytesIn(fs.readFileSync(file)));
 }

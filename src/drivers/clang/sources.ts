@@ -1,10 +1,12 @@
 // What clang's front end reads besides the tokens that `clang -E` prints. It expands macros in pragmas, and its
 // warnings depend on tabs and on which tokens came from macros. So its key holds the source text itself, less
 // only the comments that end a line and the lines that are then blank (docs/reuse.md has the argument).
+
 import fs from 'node:fs';
 import { type Digest, digestOf, digestOfRecord } from '../../base/digest.ts';
 import { escapeRegExp } from '../../base/patterns.ts';
-import type { Facts, InputResolver } from '../../inputs/facts.ts';
+import { type ByteString, bytesIn, type MaskedPath } from '../../base/roots.ts';
+import type { InputResolver } from '../../inputs/facts.ts';
 
 /** The start of a raw string or block comment; a literal, which a line's end closes too; or a line comment. */
 const LEXEME =
@@ -13,8 +15,8 @@ const REST_OF_LINE = /[ \t]*(?:\n|$)/y;
 /** Trigraphs, old line ends and line splices with spaces, or inside a comment's delimiter, are not worth lexing. */
 const UNUSUAL = /\?\?\/|\r|\\[ \t]+\n|[/*]\\\n/;
 
-/** `source` is a byte string. Every line with code on it keeps its bytes up to its last token. */
-export function withoutComments(source: string): string {
+/** Every line with code on it keeps its bytes up to its last token. */
+export function withoutComments(source: ByteString): string {
   const text = source.replaceAll('\r\n', '\n');
   if (UNUSUAL.test(text)) return source;
   const kept: string[] = [];
@@ -56,7 +58,7 @@ export function macroOptions(job: readonly string[]): string[] {
 export function digestOfSources(
   resolver: InputResolver,
   job: readonly string[],
-  facts: Facts,
+  facts: ReadonlyMap<string, string>,
   sources: ReadonlyMap<string, boolean>,
 ): Digest {
   const { files, roots } = resolver;
@@ -67,8 +69,8 @@ export function digestOfSources(
   const mentionsIn = (text: string): string => [...new Set(text.match(pattern))].join(' ');
   const mentioned = new Set(mentionsIn(options.map((option) => option.replace(/^-[DU]\w*/, '')).join(' ')).split(' '));
   const texts = [...sources].map(([name, system]) => {
-    const file = resolver.locate(name.slice('file:'.length));
-    const read = (): string => fs.readFileSync(file, 'latin1');
+    const file = resolver.locate(name.slice('file:'.length) as MaskedPath);
+    const read = (): ByteString => bytesIn(fs.readFileSync(file));
     if (optional.length > 0) {
       const found = files.derive(file, `mentions ${optional}`, () => mentionsIn(read().replace(/\\\r?\n/g, '')));
       for (const macro of found.split(' ')) mentioned.add(macro);

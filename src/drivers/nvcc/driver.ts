@@ -2,10 +2,12 @@ import { digestOfRecord } from '../../base/digest.ts';
 import { fileHolds, under } from '../../base/files.ts';
 import { asBytes } from '../../base/roots.ts';
 import { Bypass } from '../../engine/bypass.ts';
+import { LINKS } from '../../engine/call.ts';
 import type { Step } from '../../engine/step.ts';
-import { eachFact } from '../../inputs/facts.ts';
+import type { Built } from '../../engine/whole-result.ts';
+import { eachFact, type Facts } from '../../inputs/facts.ts';
 import { askDriver, type DriverReply } from '../ask-driver.ts';
-import { type Built, type CompilerCall, joinCosts, joinMessages, type PlannedCompile } from '../driver.ts';
+import { type CompilerCall, joinCosts, joinMessages, type PlannedCompile } from '../driver.ts';
 import { type DryRun, dryRun, type Wrappers } from '../dry-run.ts';
 import { type Done, Graph } from '../graph.ts';
 import { type Exposure, exposureOf, widest } from '../harmless-options.ts';
@@ -22,13 +24,14 @@ function deviceLink({ session: { resolver }, exposure }: NvccCompile, step: Step
   return {
     ...step,
     key: {},
-    inspectOutputs(_file, _run, facts) {
-      for (const [kind, subject] of [...eachFact(facts)]) {
+    inspectOutputs(_file, _run, traced) {
+      const facts = new Map(traced);
+      for (const [kind, subject] of eachFact(traced)) {
         if (kind !== 'file' || !resolver.valueOf('device', subject)) continue;
         facts.delete(`file:${subject}`);
         resolver.note(facts, 'device', subject);
       }
-      return { notes: undefined };
+      return { notes: undefined, facts };
     },
   };
 }
@@ -166,7 +169,8 @@ async function runPlan(
   const { commands } = plan;
   // cicc has libdevice built in and opens the file only in some modes; it is part of the toolchain in all.
   const libdevice = `${plan.env.NVVMIR_LIBRARY_DIR}/libdevice.10.bc`;
-  session.resolver.note(session.facts, 'file', session.resolver.roots.text.mask(libdevice));
+  const facts: Facts = new Map();
+  session.resolver.note(facts, 'file', session.resolver.mask(libdevice));
 
   const graph = new Graph<NvccFile>(session);
   const output = optionValue(options, ['-o', '--output-file']) ?? commands.at(-1)?.finals[0] ?? '';
@@ -205,7 +209,8 @@ async function runPlan(
     ...joinMessages([{ stdout: asBytes(reply.stdout), stderr: asBytes(plan.notices) }, built]),
     ...joinCosts([reply, built]),
     status: 0,
-    linked: commands.some(({ role }) => role === 'link'),
+    facts,
+    uncacheableReason: commands.some(({ role }) => role === 'link') ? LINKS : undefined,
     boundTo: await boundTo(build, built, userSeed),
     pin: { args: id?.pin ?? [], source: id?.source },
   };

@@ -13,7 +13,7 @@ import type { DryRun } from '../dry-run.ts';
 import type { Done, Graph } from '../graph.ts';
 import type { Exposure } from '../harmless-options.ts';
 import { valuesOf } from '../options.ts';
-import { scanText } from '../scanners.ts';
+import { scanText } from '../text/scan.ts';
 import type { Header, Tokens } from '../text/tokens.ts';
 import type { NvccCommand } from './plan.ts';
 
@@ -84,7 +84,7 @@ export async function preprocess(
     before: ['cudafe', 'cicc', 'ptxas'].slice(command.name === 'preprocess' ? 0 : 1),
     async inspectOutputs(file, { startedAt }) {
       const clang = commands.some(({ argv }) => argv.includes('--clang'));
-      const { tokens, headers, computesWithNames } = await scanText(session, file(name), { startedAt, clang });
+      const { tokens, headers, computesWithNames } = scanText(session.resolver.roots, file(name), { startedAt, clang });
       if (computesWithNames) Object.assign(tokens, { positional: true, roots: session.resolver.roots.names });
       const notes = { tokens, headers };
       return { notes, roots: tokens.roots, uncacheableReason: tokens.clock ? 'uses the date or time' : undefined };
@@ -166,7 +166,8 @@ export function frontStep(build: NvccCompile, command: NvccCommand, inputs: Reco
       const pin = number && seeded ? [`-frandom-seed=${number}`] : [];
       const moduleId = seed && { text, seeded: Boolean(seeded), pin, source };
       const tokens: FrontNotes['tokens'] = {};
-      for (const name of marked) tokens[name] = (await scanText(session, file(name), { dropSwitchedOff: true })).tokens;
+      for (const name of marked)
+        tokens[name] = scanText(session.resolver.roots, file(name), { dropSwitchedOff: true }).tokens;
       return {
         notes: { tokens, moduleId },
         uses: moduleId?.seeded ? ['unit'] : [],

@@ -1,8 +1,7 @@
-// All that Kiln learns from one preprocessed text. This is also the file that the scanning threads load.
+// All that Kiln learns from one preprocessed text.
 import fs from 'node:fs';
 import { type Digest, digestOf } from '../../base/digest.ts';
-import { type RootFolders, Roots } from '../../base/roots.ts';
-import { expansionOf } from '../clang/pch.ts';
+import { type ByteString, bytesIn, type Roots } from '../../base/roots.ts';
 import { type Header, headersOf, type TokenOptions, type Tokens, tokensOf } from './tokens.ts';
 import { computesWithNames } from './unnamed-types.ts';
 
@@ -17,24 +16,30 @@ export interface ScanOptions extends TokenOptions {
 
 export interface Scanned {
   tokens: Tokens;
-  /** The main file, as a byte string, and its headers. Only for a text that is fresh from the preprocessor. */
-  main: string;
+  /** The main file and its headers. Only for a text that is fresh from the preprocessor. */
+  main: ByteString;
   headers: Header[];
   computesWithNames: boolean;
   expansion: string;
   digest: Digest;
 }
 
-export default function scan({
-  file,
-  folders,
-  ...options
-}: ScanOptions & { file: string; folders: RootFolders }): Scanned {
+/** Identifies what the leading headers expand to, whichever file includes them. */
+export function expansionOf(preprocessed: string, lastLine: number): string {
+  const main = /^# \d+ (".*")/.exec(preprocessed)?.[1];
+  const returns = [...preprocessed.matchAll(/^# (\d+) (".*") 2$/gm)].filter(
+    ([, line, file]) => file === main && Number(line) <= lastLine + 1,
+  );
+  const head = preprocessed.slice(0, returns.at(-1)?.index ?? 0);
+  return digestOf(head.replace(/^(?:# \d+ .*|\s*)\n/gm, ''));
+}
+
+export function scanText(roots: Roots, file: string, options: ScanOptions): Scanned {
   const bytes = fs.readFileSync(file);
-  const text = bytes.toString('latin1');
+  const text = bytesIn(bytes);
   return {
-    tokens: tokensOf(text, new Roots(folders), options),
-    main: /^# \d+ "(.*)"/.exec(bytes.toString('latin1', 0, 1 << 16))?.[1] ?? '',
+    tokens: tokensOf(text, roots, options),
+    main: (/^# \d+ "(.*)"/.exec(bytes.toString('latin1', 0, 1 << 16))?.[1] ?? '') as ByteString,
     headers: options.startedAt === undefined ? [] : [...headersOf(text)],
     computesWithNames: Boolean(options.clang) && computesWithNames(text),
     expansion: options.leadingLines === undefined ? '' : expansionOf(text, options.leadingLines),

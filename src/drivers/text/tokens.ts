@@ -1,7 +1,7 @@
 // What preprocessed text says once its line numbers and blank lines are taken away. Every scan here is linear.
 import { createHash } from 'node:crypto';
 import type { Digest } from '../../base/digest.ts';
-import type { RootName, Roots } from '../../base/roots.ts';
+import { type ByteString, bytesIn, type RootName, type Roots } from '../../base/roots.ts';
 import { extensionsIn } from './harmless.ts';
 
 export interface Tokens {
@@ -20,8 +20,7 @@ export interface Tokens {
 }
 
 export interface Header {
-  /** A byte string. */
-  file: string;
+  file: ByteString;
   system: boolean;
 }
 
@@ -198,8 +197,7 @@ export interface TokenOptions {
   dropSwitchedOff?: boolean;
 }
 
-/** `text` is a byte string. */
-export function tokensOf(text: string, roots: Roots, options: TokenOptions = {}): Tokens {
+export function tokensOf(text: ByteString, roots: Roots, options: TokenOptions = {}): Tokens {
   const hash = createHash('sha256');
   const found = new Set<RootName>();
   const remover = new LineRemover();
@@ -229,7 +227,7 @@ export function tokensOf(text: string, roots: Roots, options: TokenOptions = {})
 }
 
 /** The files that were included, in order. */
-export function* headersOf(text: string): Generator<Header> {
+export function* headersOf(text: ByteString): Generator<Header> {
   const seen = new Set<string>();
   for (const [, quoted = '', flags = ''] of text.matchAll(ENTERED)) {
     if (seen.has(quoted + flags)) continue;
@@ -239,7 +237,7 @@ export function* headersOf(text: string): Generator<Header> {
       (_, octal, plain) => plain ?? String.fromCharCode(Number.parseInt(octal, 8)),
     );
     // A copy, because a slice would keep the whole text in memory.
-    const own = Buffer.from(file, 'latin1').toString('latin1');
+    const own = bytesIn(Buffer.from(file, 'latin1'));
     if (!/^<(built-in|command[ -]line)>$/.test(file)) yield { file: own, system: flags.includes('3') };
   }
 }

@@ -5,7 +5,7 @@ import { hasRun, type ReportStep } from '../model.ts';
 export const FAMILIES: [colour: string, label: string, phases: RegExp][] = [
   ['prepare', 'plan, preprocess', /^(plan|preprocess)$/],
   ['front', 'front end', /^(cudafe|front|snapshot|probe)$/],
-  ['compile', 'compile', /^(cicc|compile|kernel|command)$/],
+  ['compile', 'compile', /^(cicc|nvvm|compile|kernel|command)$/],
   ['back', 'back end', /^(ptxas|back)$/],
   ['host', 'host', /^host$/],
   ['plain', 'plain compiler', /^plain$/],

@@ -1,12 +1,12 @@
 // One shared cache, in terms of entries and blobs. Reading never throws: a fault is counted, and is a miss.
 import fs from 'node:fs';
+import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import type { Digest } from '../../base/digest.ts';
 import type { Environment } from '../../base/files.ts';
-import { Lru } from '../../base/lru.ts';
 import { throttledLog } from '../../base/throttled-log.ts';
 import type { Portable } from '../candidates.ts';
-import type { Counters } from '../counters.ts';
+import type { Counter } from '../counters.ts';
 import { isSigned, verifyEntry } from '../signature.ts';
 import type { Store } from '../store.ts';
 import { type Backend, Fault, type Payload, payloadOf, type Watch } from './backend.ts';
@@ -25,7 +25,7 @@ import { type Upload, Uploads } from './uploads.ts';
 
 export interface Local {
   store: Store;
-  counters: Counters;
+  counters: Counter;
   log(text: string): void;
 }
 
@@ -53,7 +53,7 @@ export class Tier {
   readonly link: Link;
   readonly uploads: Uploads;
   /** Blobs that this cache lacks or holds wrong, which an upload must send whatever the cache says; and since when. */
-  readonly #bad = new Lru<Digest, number>(10_000);
+  readonly #bad = new LRUCache<Digest, number>({ maxSize: 10_000, sizeCalculation: () => 1 });
   readonly #downloads = new Map<Digest, Promise<boolean>>();
   readonly #log = throttledLog((text) => this.local.log(text));
   #failedAt = Number.NEGATIVE_INFINITY;

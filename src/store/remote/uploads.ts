@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Digest } from '../../base/digest.ts';
 import type { Portable } from '../candidates.ts';
-import type { Counters } from '../counters.ts';
+import type { Counter } from '../counters.ts';
 import { Fault } from './backend.ts';
 import { type Link, PATIENCE } from './link.ts';
 
@@ -31,7 +31,7 @@ export class Uploads {
   /** `send` resolves to false when there is no use in trying again. */
   constructor(
     private readonly link: Link,
-    private readonly counters: Counters,
+    private readonly counters: Counter,
     private readonly send: (upload: Upload) => Promise<boolean>,
   ) {
     link.onRecovery = (): void => this.#advance();

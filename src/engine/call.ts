@@ -1,0 +1,220 @@
+// The life of every cached call: look up, verify, run once, retry, store, count, record.
+import { loadSettings } from '../base/config.ts';
+import type { Digest } from '../base/digest.ts';
+import { errorMessage, InputError, NeedsWorker } from '../base/errors.ts';
+import { asBytes, type Roots } from '../base/roots.ts';
+import type { Settings } from '../base/settings.ts';
+import { type ConditionalInputs, eachFact, type Fact, type Facts, InputResolver } from '../inputs/facts.ts';
+import { Bypass, Restart } from './bypass.ts';
+import { tryStoring } from './results.ts';
+import { Session } from './session.ts';
+import { extraFileContents } from './step-key.ts';
+import type {
+  Call,
+  CallKey,
+  CallKind,
+  CallNames,
+  Context,
+  Declined,
+  Engine,
+  PlainCost,
+  Reply,
+  Request,
+  Whereabouts,
+} from './types.ts';
+
+interface Outcome extends Reply {
+  /** The files that are now in place. Paths are absolute. */
+  outputs: { path: string; digest?: Digest | undefined }[];
+}
+
+export interface Restored extends Outcome {
+  /** What the plain tool spent on it, if that was stored. */
+  cpuMs: number | undefined;
+  facts: readonly Fact[];
+  /** For KILN_VERIFY: runs the plain tool, and says how its result differs, if it does. */
+  verify?(): Promise<string | undefined>;
+}
+
+export interface Made extends Outcome, PlainCost {
+  /** What it depends on, besides all that its steps do. */
+  facts?: Facts;
+  /** Why it must not be stored, besides any reason of its steps. */
+  uncacheableReason?: string | undefined;
+  /** Runs behind the reply, so it may read only private copies. Gives the digest of the stored facts. */
+  store?: ((facts: Facts) => Promise<Digest | undefined>) | undefined;
+}
+
+/** A compile, a link, an embedded file, a MIOpen kernel or the command of `kiln exec`. */
+export interface Cacheable extends CallKey {
+  /** Puts a stored result's outputs in place. Undefined on a miss. */
+  restore(): Promise<Restored | undefined>;
+  /** Makes the outputs and puts them in place. It is called again after a `Restart`. */
+  run(session: Session): Promise<Made>;
+}
+
+export interface CallResult extends Outcome {
+  hit: boolean;
+  cpuMs: number | undefined;
+  /** Undefined when the result is not one that may be stored. */
+  facts: readonly Fact[] | undefined;
+}
+
+export interface Served<Answer> {
+  answer: Answer | Declined;
+  /** Resolves when the call's results are stored and it is recorded. */
+  done?: Promise<Whereabouts>;
+}
+
+const MAX_ATTEMPTS = 4;
+/** The reason of a compile that ends in a host link. Its steps are stored, and that is no fault to count. */
+export const LINKS = 'links';
+
+/** A reason from `kiln exec` may go on to name a file, which the counters leave out. */
+const withoutDetail = (reason: string): string => reason.split(': ')[0] ?? reason;
+
+function decline({ engine, request, observer }: Omit<Call, 'settings' | 'behindReply'>, error: unknown): Declined {
+  if (request.signal.aborted) return { reason: 'interrupted' };
+  const reason =
+    error instanceof Bypass ? error.reason : error instanceof InputError ? 'bad settings' : 'an error in Kiln';
+  observer.failed(error);
+  engine.counters.add(reason === 'the compile failed' ? 'failures' : `bypass: ${withoutDetail(reason)}`);
+  return error instanceof InputError
+    ? { reason, warning: `kiln: ${errorMessage(error)}. Compiling without the cache.\n` }
+    : { reason };
+}
+
+/** Reads the request's settings, runs `work` and records the call. Any error but `NeedsWorker` declines it. */
+export async function serveCall<Answer extends Reply>(
+  engine: Engine,
+  request: Request,
+  { kind, tool, ...names }: { kind: CallKind; tool?: string } & CallNames,
+  work: (call: Call) => Promise<Answer>,
+): Promise<Served<Answer>> {
+  let settings: Settings;
+  try {
+    settings = loadSettings(request.env, request.cwd);
+  } catch (error) {
+    const observer = engine.observe(request, kind, undefined, tool);
+    observer.name(names);
+    const answer = decline({ engine, request, observer }, error);
+    return { answer, done: observer.finish(answer) };
+  }
+  const pending: Promise<unknown>[] = [];
+  const observer = engine.observe(request, kind, settings, tool);
+  observer.name(names);
+  const call: Call = { engine, request, settings, observer, behindReply: (promise) => void pending.push(promise) };
+  let answer: Answer | Declined;
+  try {
+    if (settings.disable) throw new Bypass('disabled');
+    answer = await work(call);
+  } catch (error) {
+    if (error instanceof NeedsWorker) throw error;
+    answer = decline(call, error);
+  }
+  return { answer, done: observer.finish(answer, Promise.allSettled(pending)) };
+}
+
+export interface Scope {
+  roots: Roots;
+  /** The path that names the work in the history of times and memory. */
+  unit: string;
+  /** Added to every key. */
+  salt?: unknown[];
+  conditionalInputs?: ConditionalInputs;
+}
+
+export function openContext(call: Call, { roots, unit, salt = [], conditionalInputs = {} }: Scope): Context {
+  const resolver = new InputResolver(call.engine.files, call.request.cwd, call.request.env, roots);
+  return {
+    ...call,
+    resolver,
+    unit: resolver.mask(unit),
+    conditionalInputs,
+    salt: [extraFileContents(resolver, call.settings), ...salt],
+  };
+}
+
+/** The first half of a call. */
+export async function lookUp(context: Context, call: Omit<Cacheable, 'run'>): Promise<CallResult | undefined> {
+  const { engine, settings, observer } = context;
+  observer.keyed(context, call);
+  const restored = settings.recache ? undefined : await call.restore();
+  if (!restored) return undefined;
+  const { verify, ...result } = restored;
+  observer.name({ outputs: result.outputs.map(({ path }) => path) });
+  observer.hit(result.cpuMs);
+  const difference = settings.verify ? await verify?.() : undefined;
+  engine.counters.add(difference ? 'hits that failed verification' : 'hits');
+  if (!difference) return { ...result, hit: true };
+  const cure = 'compile with KILN_RECACHE=1 to replace it, and please report this';
+  const stderr = asBytes(`kiln: the cached result is not the plain compiler's: ${difference}; ${cure}\n`);
+  return { ...result, hit: true, status: 1, stdout: '', stderr, facts: undefined };
+}
+
+/** The second half: counts a fresh result, and gives the function that stores it if it may be stored. */
+export function complete(context: Context, made: Made): { result: CallResult; store(): Promise<void> } {
+  const { engine, settings, observer } = context;
+  const { store, facts = new Map(), uncacheableReason, reused, ...outcome } = made;
+  const succeeded = made.status === 0;
+  observer.name({ outputs: made.outputs.map(({ path }) => path) });
+  observer.ran(made, facts, uncacheableReason);
+  engine.counters.add(!succeeded ? 'failures' : reused ? 'partial hits' : 'misses');
+  if (succeeded && uncacheableReason && uncacheableReason !== LINKS)
+    engine.counters.add(`not stored: ${withoutDetail(uncacheableReason)}`);
+  const cacheable = succeeded && !uncacheableReason;
+  return {
+    result: { ...outcome, hit: false, facts: cacheable ? [...eachFact(facts)] : undefined },
+    async store(): Promise<void> {
+      if (cacheable && store && !settings.readonly)
+        await tryStoring(engine, async () => observer.stored(await store(facts)));
+    },
+  };
+}
+
+/** Gives the session too, since its temporary files must last until the result is stored. */
+async function runWithRestarts(context: Context, call: Cacheable): Promise<[Made, Session]> {
+  const ranKeys = new Set<Digest>();
+  for (let attempt = 1, requireSameLines = false; ; attempt++) {
+    const session = new Session(context, { ranKeys, requireSameLines });
+    try {
+      const made = await call.run(session);
+      const facts = new Map([...session.facts, ...(made.facts ?? [])]);
+      return [{ ...made, facts, uncacheableReason: made.uncacheableReason ?? session.uncacheableReason }, session];
+    } catch (error) {
+      await session.close();
+      if (!(error instanceof Restart) || attempt === MAX_ATTEMPTS) throw error;
+      requireSameLines ||= error.requireSameLines;
+    }
+  }
+}
+
+/** Of identical calls the first runs, and the others wait until its result is stored. */
+export async function runCached(context: Context, call: Cacheable): Promise<CallResult> {
+  const { engine, request, settings, observer, unit } = context;
+  const { coordinator, counters } = engine;
+  if (!engine.executor) {
+    await coordinator.released(call.key, request.signal);
+    const hit = !settings.verify && (await lookUp(context, call));
+    if (hit) return hit;
+    throw new NeedsWorker();
+  }
+  const release = await coordinator.lock(call.key, request.signal);
+  let storing = Promise.resolve();
+  try {
+    const hit = await lookUp(context, call);
+    if (hit) return hit;
+    await observer.missed();
+    const [made, session] = await runWithRestarts(context, call);
+    const { result, store } = complete(context, made);
+    if (made.status === 0) {
+      counters.add('steps run', session.stepsRun);
+      counters.add('steps reused', session.stepsReused);
+      if (!settings.readonly) coordinator.saveCosts(unit);
+    }
+    storing = session.close(store);
+    return result;
+  } finally {
+    context.behindReply(storing.finally(release));
+  }
+}

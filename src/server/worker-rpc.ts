@@ -1,0 +1,59 @@
+// The messages between the server's main process and a worker. Numbers name requests, locks and steps.
+import type { ChildProcess } from 'node:child_process';
+import { type BirpcReturn, createBirpc } from 'birpc';
+import type { Digest } from '../base/digest.ts';
+import type { Environment } from '../base/files.ts';
+import type { Settings } from '../base/settings.ts';
+import type { Coordinator, Declined, Reply, Request, StepJob } from '../engine/types.ts';
+import type { KeyUse } from '../record/key-history.ts';
+import type { FinishedCall, Records } from '../record/records.ts';
+import type { Work } from './protocol.ts';
+
+export interface ToWorker {
+  /** `markedAt` is the store's, which `kiln stats --zero` moves. */
+  serve(id: number, work: Work, request: Omit<Request, 'signal'>, markedAt: number): Promise<Reply | Declined>;
+  /** The client has gone. */
+  abort(id: number): void;
+  /** The scheduler has admitted the step. Resolves when its processes have ended. */
+  runStep(id: number): Promise<void>;
+  /** The scheduler needs the step's memory, and will admit it again. */
+  stopStep(id: number): void;
+  connect(settings: Settings, env: Environment): void;
+  pendingUploads(): number;
+  /** Gives the number of uploads that were given up. */
+  finishUploads(withinMs: number): Promise<number>;
+}
+
+export interface ToMain
+  extends Pick<Coordinator, 'hasCoreToSpare' | 'expectedCost' | 'recordCost' | 'saveCosts'>,
+    Omit<Records, 'add'> {
+  /** Resolves when the key is locked, until `release`. */
+  lock(id: number, key: Digest): Promise<void>;
+  /** Resolves after the last `runStep`, or at once if the step is not admitted. */
+  schedule(id: number, job: StepJob): Promise<void>;
+  stepStarted(id: number, group: number): void;
+  /** Ends a lock, or a wait for a lock or for the scheduler. */
+  release(id: number): void;
+  count(name: string, amount?: number): void;
+  record(
+    finished: Omit<FinishedCall, 'keyUse'>,
+    keyUse?: Omit<KeyUse, 'describe'> & ReturnType<KeyUse['describe']>,
+  ): void;
+  /** The request's results are stored and it is recorded. `addedBytes` is the growth of the store since the last one. */
+  done(id: number, addedBytes: number): void;
+}
+
+/** `events` are the other side's functions that have no answer. */
+export function connectTo<Remote extends object, Local extends object>(
+  channel: ChildProcess | NodeJS.Process,
+  functions: Local,
+  events: (keyof Remote)[],
+): BirpcReturn<Remote, Local> {
+  return createBirpc<Remote, Local>(functions, {
+    // A channel that has closed is noticed by the other side's exit.
+    post: (message) => void (channel as ChildProcess).send(message, () => {}),
+    on: (receive) => void channel.on('message', receive),
+    eventNames: events,
+    timeout: -1,
+  });
+}

@@ -1,0 +1,129 @@
+// A worker process. It serves every request that is more than a quick hit: it runs steps, asks shared caches, and stores.
+import { stopperAfter } from '../base/aborts.ts';
+import { nativeFinder } from '../base/install.ts';
+import { serveBuild } from '../build/in-server/answer.ts';
+import { serveCompile } from '../drivers/compile.ts';
+import type { Served } from '../engine/call.ts';
+import type { JobWork } from '../engine/scheduler.ts';
+import type { Coordinator, Engine, Reply, Request, StepJob } from '../engine/types.ts';
+import { serveExec } from '../exec/serve.ts';
+import { serveKernel } from '../miopen/kernel-step.ts';
+import { Overhead } from '../record/overhead.ts';
+import type { Records } from '../record/records.ts';
+import { Store } from '../store/store.ts';
+import type { Work } from './protocol.ts';
+import { WORKER_TITLE } from './sandbox.ts';
+import { createEngine } from './wiring.ts';
+import { connectTo, type ToMain, type ToWorker } from './worker-rpc.ts';
+
+const SERVERS: Record<Work, (engine: Engine, request: Request) => Promise<Served<Reply>>> = {
+  compile: serveCompile,
+  build: serveBuild,
+  exec: serveExec,
+  kernel: serveKernel,
+};
+const CLIENT_GONE = new Error('the client has gone');
+const MADE_ROOM = new Error('stopped to make room');
+
+const [dir = '', serverCwd = '/', spareFolder] = process.argv.slice(2);
+process.title = WORKER_TITLE;
+const store = new Store(dir);
+const requests = new Map<number, AbortController>();
+const steps = new Map<number, { run(): Promise<void>; stop(): void }>();
+let lastId = 0;
+
+const served: ToWorker = {
+  async serve(id, work, message, markedAt) {
+    const stopper = new AbortController();
+    requests.set(id, stopper);
+    store.markedAt = markedAt;
+    let done: Promise<unknown> | undefined;
+    try {
+      const outcome = await SERVERS[work](engine, { ...message, signal: stopper.signal });
+      ({ done } = outcome);
+      const { answer } = outcome;
+      return 'reason' in answer ? answer : { status: answer.status, stdout: answer.stdout, stderr: answer.stderr };
+    } finally {
+      requests.delete(id);
+      void Promise.resolve(done).then(() => {
+        main.done(id, store.added);
+        store.added = 0;
+      });
+    }
+  },
+  abort: (id) => requests.get(id)?.abort(CLIENT_GONE),
+  runStep: async (id) => steps.get(id)?.run(),
+  stopStep: (id) => steps.get(id)?.stop(),
+  connect: (settings, env) => void engine.results.connect(settings, env),
+  pendingUploads: () => engine.results.pendingUploads,
+  finishUploads: (withinMs) => engine.results.finishUploads(withinMs),
+};
+const main = connectTo<ToMain, ToWorker>(process, served, [
+  ...(['stepStarted', 'release', 'recordCost', 'saveCosts'] as const),
+  ...(['count', 'record', 'done'] as const),
+]);
+
+/** Gives `wait` a fresh number, and withdraws it from the main process if `signal` fires meanwhile. */
+async function waiting<T>(signal: AbortSignal, wait: (id: number) => Promise<T>): Promise<T> {
+  signal.throwIfAborted();
+  const id = ++lastId;
+  const withdraw = (): void => void main.release(id);
+  signal.addEventListener('abort', withdraw);
+  try {
+    const value = await wait(id);
+    signal.throwIfAborted();
+    return value;
+  } finally {
+    signal.removeEventListener('abort', withdraw);
+  }
+}
+
+function schedule<T>(job: StepJob, signal: AbortSignal, work: JobWork<T>): Promise<T | undefined> {
+  return waiting(signal, (id) =>
+    new Promise<T | undefined>((resolve, reject) => {
+      let stopper: AbortController | undefined;
+      const run = async (): Promise<void> => {
+        stopper = stopperAfter(signal);
+        const attempt = work(stopper.signal, (group) => void main.stepStarted(id, group));
+        await attempt.then(resolve, (error) => error === MADE_ROOM || reject(error));
+        stopper.abort();
+      };
+      steps.set(id, { run, stop: () => stopper?.abort(MADE_ROOM) });
+      void main.schedule(id, job).then(() => resolve(undefined));
+    }).finally(() => steps.delete(id)),
+  );
+}
+
+const coordinator: Coordinator = {
+  lock: (key, signal) => waiting(signal, (id) => main.lock(id, key).then(() => () => void main.release(id))),
+  released: async (key, signal) => (await coordinator.lock(key, signal))(),
+  schedule,
+  hasCoreToSpare: main.hasCoreToSpare,
+  expectedCost: main.expectedCost,
+  recordCost: main.recordCost,
+  saveCosts: main.saveCosts,
+};
+
+const records: Records = {
+  originOf: main.originOf,
+  latest: main.latest,
+  relatives: main.relatives,
+  add({ keyUse, ...finished }) {
+    main.record(
+      finished,
+      keyUse && { slot: keyUse.slot, identity: keyUse.identity, hit: keyUse.hit, ...keyUse.describe() },
+    );
+  },
+};
+
+const engine = createEngine(
+  { store, coordinator, records, counters: { add: main.count }, overhead: new Overhead(true) },
+  nativeFinder(process.env, serverCwd, spareFolder),
+  'runs steps',
+);
+
+// The main process has stopped this worker, or has died. The tracers, and so the compilers, die with this process.
+process.on('disconnect', () => {
+  if (requests.size > 0) process.exit(0);
+  void engine.results.disconnect().finally(() => process.exit(0));
+});

@@ -1,0 +1,103 @@
+// The server's worker processes. They start on demand and last as long as the server.
+import type { Environment } from '../base/files.ts';
+import { cpuTimesOf, readProc } from '../base/processes.ts';
+import type { Settings } from '../base/settings.ts';
+import type { Declined, Reply, Request } from '../engine/types.ts';
+import { maySetRemote } from '../store/remote/variables.ts';
+import type { Work } from './protocol.ts';
+import type { MainServices } from './wiring.ts';
+import { WorkerDied, WorkerProcess } from './worker-process.ts';
+
+/** A compile keeps its worker busy for less than a tenth of its time, and each worker costs some 100 MB. */
+const REQUESTS_PER_WORKER = 6;
+const ATTEMPTS = 2;
+
+export interface Usage {
+  cpuMs: number;
+  childCpuMs: number;
+  memoryBytes: number;
+  peakMemoryBytes: number;
+}
+
+export class Workers {
+  readonly #all: WorkerProcess[] = [];
+  /** Requests whose results are being stored behind their reply. */
+  readonly #storing = new Set<Promise<void>>();
+
+  constructor(
+    private readonly services: MainServices,
+    private readonly args: string[],
+  ) {}
+
+  /** `jobs` is how many steps may run at once. A worker that dies costs a retry on another. */
+  async serve(work: Work, request: Request, jobs: number): Promise<Reply | Declined> {
+    for (let attempt = 1; ; attempt++) {
+      request.signal.throwIfAborted();
+      const { answer, done } = this.#choose(work, jobs).serve(work, request);
+      // Eviction must not take a result's first blobs for garbage while its entry is still to come.
+      void this.services.store.writes.track(() => done);
+      try {
+        return await answer;
+      } catch (error) {
+        if (!(error instanceof WorkerDied) || attempt === ATTEMPTS) throw error;
+        this.services.counters.add('workers that died');
+      } finally {
+        this.#storing.add(done);
+        void done.then(() => this.#storing.delete(done));
+      }
+    }
+  }
+
+  /** Waits until every request that has had its reply is stored and recorded. */
+  async stored(): Promise<void> {
+    await Promise.all(this.#storing);
+  }
+
+  /** Connects to the shared caches, if there are any, so that the first compile does not wait for that. */
+  connect(settings: Settings, env: Environment): void {
+    if (maySetRemote(settings, env)) void this.#choose('exec', 1).rpc.connect(settings, env);
+  }
+
+  pendingUploads(): Promise<number> {
+    return this.#sum(({ rpc }) => rpc.pendingUploads());
+  }
+
+  /** Gives the number of uploads that were given up. */
+  finishUploads(withinMs: number): Promise<number> {
+    return this.#sum(({ rpc }) => rpc.finishUploads(withinMs));
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all(this.#all.map((worker) => worker.stop()));
+  }
+
+  /** Of this process and its workers together. A worker that has exited counts among the children. */
+  usage(): Usage {
+    const usage = { cpuMs: 0, childCpuMs: 0, memoryBytes: 0, peakMemoryBytes: 0 };
+    for (const pid of [process.pid, ...this.#all.map((worker) => worker.pid)]) {
+      const status = readProc(pid, 'status');
+      const bytes = (field: string): number =>
+        Number(new RegExp(`^${field}:\\s*(\\d+)`, 'm').exec(status)?.[1] ?? 0) * 1024;
+      const { ownMs, childrenMs } = cpuTimesOf(pid);
+      usage.cpuMs += ownMs;
+      usage.childCpuMs += childrenMs;
+      usage.memoryBytes += bytes('VmRSS');
+      usage.peakMemoryBytes += bytes('VmHWM');
+    }
+    return usage;
+  }
+
+  #choose(work: Work, jobs: number): WorkerProcess {
+    // Both questions of a `kiln exec` must reach the same worker.
+    const [least] = work === 'exec' ? this.#all : this.#all.toSorted((a, b) => a.load - b.load);
+    if (least && (work === 'exec' || least.load < REQUESTS_PER_WORKER || this.#all.length >= jobs / 2)) return least;
+    const worker = new WorkerProcess(this.services, this.args, () => this.#all.splice(this.#all.indexOf(worker), 1));
+    this.#all.push(worker);
+    return worker;
+  }
+
+  async #sum(ask: (worker: WorkerProcess) => Promise<number>): Promise<number> {
+    const answers = await Promise.all(this.#all.map((worker) => ask(worker).catch(() => 0)));
+    return answers.reduce((sum, answer) => sum + answer, 0);
+  }
+}
