@@ -31,6 +31,8 @@ export interface DryRun extends Delegation {
   driver: Started | undefined;
   /** Set if there are wrappers, and they do nothing but start the compiler. */
   wrappers: Wrappers | undefined;
+  /** The text that their digest is of. */
+  description: string;
   /** Whether the wrappers did in a real run what they did in this one. */
   predicts(real: Finished): boolean;
 }
@@ -75,15 +77,14 @@ export async function dryRun(
   const printed = roots.bytes.mask(
     `${run.stdout}\0${run.stderr}`.replace(/^( |#\$ |COLLECT_|COMPILER_PATH|LIBRARY_PATH).*/gm, ''),
   );
+  const description = JSON.stringify([commands, printed, run.status]);
   return {
     ...delegation,
+    description,
     run,
     temporary,
     driver: run.programs.findLast((started) => started.argv.includes(flags[0] ?? '')),
-    wrappers:
-      delegation.wrapped && delegation.onlyStarts
-        ? { digest: digestOfRecord([commands, printed, run.status]), facts }
-        : undefined,
+    wrappers: delegation.wrapped && delegation.onlyStarts ? { digest: digestOfRecord(description), facts } : undefined,
     predicts(real) {
       const actual = delegationOf(real);
       return delegation.onlyStarts && actual.onlyStarts && !actual.nested && commandsOf(actual) === commands;

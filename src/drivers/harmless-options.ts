@@ -36,7 +36,7 @@ const CODE_GENERATION = String.raw`
   allow-half-arguments-and-returns native-half-(type|arguments-and-returns) include-default-header`;
 
 const OF_GCC_AND_CLANG = String.raw`
-  -[cSEws] -[DUILlBOox].* -M(M?D|P|[FTQ].*) -W(?![alp],).* -Wl,.* -Wp,-[DU][^,]* -Wp,-MM?D,[^,]* -Wa,(--noexecstack|-m[^,]*)
+  -[cSEws] -[DUILlBOox].* -M(M?D|P|[FTQ].*) -W(?![alp],).* -Wl,.* -Wp,-[DU][^,]* -Wp,-MM?D,[^,]* -Wa,(--noexecstack|-m[^,]*|--?defsym[,=][^,]*|-I[^,]*)
   -i(system|quote|dirafter|sysroot|macros|nclude(?!-pch)).* --(include|sysroot|target|param|gcc-toolchain|gcc-install-dir|driver-mode)(=.*)?
   --?std=.* -ansi -pedantic(-errors)? -pipe -pthread -nostd\S+ --?(stdlib|rtlib|unwindlib)=.* -shared -static\S* -rdynamic -(no-)?pie
   -no-canonical-prefixes -Qunused-arguments --(start|end)-no-unused-arguments -g0 -gno-.* -emit-llvm -m(?!odule).* -cl-.*

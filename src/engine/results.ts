@@ -6,7 +6,7 @@ import { Lru } from '../base/lru.ts';
 import { addCandidate, type Candidate, digestsIn } from '../store/candidates.ts';
 import type { Asker, SharedCaches } from '../store/remote/shared.ts';
 import type { Local } from '../store/remote/tier.ts';
-import { maySetRemote } from '../store/remote/variables.ts';
+import { CREDENTIAL_VARIABLE, maySetRemote, SECRET_NAME } from '../store/remote/variables.ts';
 import type { Store } from '../store/store.ts';
 import { Bypass } from './bypass.ts';
 import { eachFact, type Fact, type Facts, type Givens, type World } from './facts.ts';
@@ -47,8 +47,9 @@ type Place = Pick<World, 'env' | 'cwd'>;
 
 const REMEMBERED_FACTS = 100_000;
 
-/** Such a result is only good at these very paths or in this very environment, whose digest covers any secret in it. */
+/** A result with such a fact is only good at these very paths, or holds the digest of a secret. */
 function staysHere([kind, subject]: Fact): boolean {
+  if (kind === 'env') return CREDENTIAL_VARIABLE.test(subject) || SECRET_NAME.test(subject);
   return kind === 'environment' || (kind === 'given' && subject === 'roots');
 }
 

@@ -1,7 +1,6 @@
 // The variables that a wrapper script mentions, so that `kiln why` can name the one that changed.
 // No result rests on this guess: see wrappers.ts.
 import fs from 'node:fs';
-import { CREDENTIAL_VARIABLE, SECRET_NAME } from '../store/remote/variables.ts';
 import type { FileCache } from './file-cache.ts';
 
 const SCRIPT = /\.(sh|bash|pl|pm|py)$|\/nix-support\//;
@@ -17,9 +16,8 @@ function namesIn(file: string, sourced: boolean): string {
   if (text.includes('\0') || !(sourced || text.startsWith('#!') || SCRIPT.test(file))) return '';
   const perl = /\.p[lm]$/.test(file) || /^#!.*perl/.test(text);
   const matches = [...text.matchAll(VARIABLE)].filter(([whole]) => !perl || whole.startsWith('$ENV'));
-  // The digests of these values go to shared caches, so secrets are left out.
   return [...new Set(matches.map((match) => match[1] ?? match[2] ?? ''))]
-    .filter((name) => !NOT_AN_INPUT.has(name) && !SECRET_NAME.test(name) && !CREDENTIAL_VARIABLE.test(name))
+    .filter((name) => !NOT_AN_INPUT.has(name))
     .join(' ');
 }
 

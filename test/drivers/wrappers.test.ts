@@ -44,6 +44,13 @@ test.each([
   expect((await p.served(command, site(1, { JOB_ID: '7' }))).how).toBe('hit');
 });
 
+test('a wrapped host compile survives a dropped architecture', async () => {
+  const p = await project();
+  const command = 'nvcc -ccbin ./mpicxx -c k.cu -gencode=arch=compute_90,code=sm_90';
+  await p.kiln(`${command} -gencode=arch=compute_80,code=sm_80`, site(1));
+  expect((await p.same(command, site(1))).ran).toBe(0);
+});
+
 test("a Python wrapper's module, of which Python reads only the compiled form", async () => {
   const wrapper =
     '#!/usr/bin/python3\nimport os, sys, site_flags\nos.execvp("g++", ["g++", site_flags.FLAG, *sys.argv[1:]])\n';

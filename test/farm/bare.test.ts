@@ -28,8 +28,8 @@ test('nvcc: every heavy step runs there, no blob goes twice, and the results are
   const p = new Client(CUDA, front.url);
   const command = 'nvcc -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90 -MD -c k.cu';
   const farm = await p.farmed(command);
-  // cudafe++, the host compile, and cicc and ptxas for each architecture.
-  expect(allOf(farm)).toEqual({ steps: 6, ...WHOLLY });
+  // cudafe++, the host compile, and cicc, NVVM and ptxas for each architecture.
+  expect(allOf(farm)).toEqual({ steps: 8, ...WHOLLY });
   expect(front.uploads).toEqual([...new Set(front.uploads)]);
   const sizes = front.uploads.map((hash) => fs.statSync(front.pathOf(hash)).size);
   expect(farm.bytesUploaded).toBe(sizes.reduce((sum, size) => sum + size));
@@ -37,7 +37,7 @@ test('nvcc: every heavy step runs there, no blob goes twice, and the results are
 
   const { steps, totals } = await p.json('report');
   const phases = steps.filter(({ where }) => where === 'farm').map(({ name }) => name.split(' ')[0]);
-  expect(phases.sort()).toEqual(['cicc', 'cicc', 'cudafe', 'host', 'ptxas', 'ptxas']);
+  expect(phases.sort()).toEqual(['cicc', 'cicc', 'cudafe', 'host', 'nvvm', 'nvvm', 'ptxas', 'ptxas']);
   expect([totals.sentBytes, totals.receivedBytes]).toEqual([farm.bytesUploaded, farm.bytesDownloaded]);
 
   const alone = { env: { KILN_EXECUTOR: 'none' } };

@@ -50,7 +50,7 @@ test('names the tool, a variable of its script, and an eviction', async () => {
   const command = GCC.replace('gcc', './my-gcc');
   await p.kiln(command);
   p.edit('my-gcc', 'exec', '# new\nexec');
-  expect(await p.why(command)).toEqual(['partial', 'tool my-gcc changed']);
+  expect(await p.why(command)).toEqual(['miss', 'tool my-gcc changed']);
   const env = { MORE: '-O1' };
   expect(await p.why(command, { env })).toEqual(['miss', 'variable MORE was set']);
   await p.kiln('cache clean', { env: { KILN_MAX_SIZE: '1' } });
@@ -101,7 +101,7 @@ test('says which steps of nvcc hit, and whose output changed for the rest', asyn
   p.write({ 'k.h': '#define K 2\n' });
   const call = await p.explain(command);
   expect(call).toMatchObject({ outcome: 'partial', causes: [{ text: 'header k.h changed' }] });
-  expect(causesOf(call, 'ptxas sm_80')).toEqual(['the output of cicc compute_80 changed']);
+  expect(causesOf(call, 'ptxas sm_80')).toEqual(['the output of nvvm compute_80 changed']);
   expect(call.steps.filter(({ where }) => where === 'store').map(({ name }) => name)).toEqual(['host']);
   const report = await p.json('report');
   expect(report.architectures.map(({ name }) => name).sort()).toEqual(['host', 'other', 'sm_80']);

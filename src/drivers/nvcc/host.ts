@@ -20,7 +20,7 @@ import { type Build, type NvccFile, preprocess, tokenKey } from './front.ts';
 import type { NvccCommand } from './plan.ts';
 
 const ARCHITECTURE_MACRO = /^(-D__CUDA_ARCH\w*|-D__CUDA_ARCH_LIST__)=.*/;
-const PLAIN_ARCHITECTURE = /^(-D__CUDA_ARCH(?:_LIST)?__)=.*/;
+const PLAIN_ARCHITECTURE = /(?<=^|")(-D__CUDA_ARCH(?:_LIST)?__)=[\d,]*/g;
 
 /** The binary itself is written beside the C text, under the same name less `.c`. */
 const binaryBeside = (text: string): string => text.replace(/\.c$/, '');
@@ -60,7 +60,7 @@ function wrapped(
   command: NvccCommand,
 ): Pick<Step, 'explainsWrappers'> & { runs?: string | undefined } {
   const planned = hostRuns.get(command);
-  return { explainsWrappers: planned?.predicts, runs: planned?.wrappers?.digest };
+  return { explainsWrappers: planned?.predicts, runs: planned?.wrappers && planned.description };
 }
 
 /** Whether a path could be in the objects where a search does not find it. */
@@ -83,11 +83,12 @@ function compile(build: Build, command: NvccCommand, inputs: Record<string, Nvcc
   const key = tokenKey(build, inputs);
   // The text is already preprocessed, so the architectures count only if it or a header asks for them.
   const architectures = command.argv.filter((arg) => ARCHITECTURE_MACRO.test(arg)).join(' ');
-  const args = key.positional ? command.argv : command.argv.map((arg) => arg.replace(PLAIN_ARCHITECTURE, '$1'));
+  const words = runs ? [...command.argv, runs] : command.argv;
+  const args = key.positional ? words : words.map((arg) => arg.replace(PLAIN_ARCHITECTURE, '$1'));
   return session.run({
     ...step,
     explainsWrappers,
-    key: { ...key, args: runs ? [...args, runs] : args, givens: { architectures } },
+    key: { ...key, args, givens: { architectures } },
     review(file, { accesses }) {
       const headers = accesses.filter(
         (access) => access.kind === 'r' && !isExempt(access) && !/\.so[.\d]*$/.test(access.path),
