@@ -10,7 +10,7 @@ import { UNREADABLE } from '../inputs/file-cache.ts';
 import { addCandidate, type Candidate, digestsIn } from '../store/candidates.ts';
 import type { Asker, SharedCaches } from '../store/remote/shared.ts';
 import type { Local } from '../store/remote/tier.ts';
-import { maySetRemote } from '../store/remote/variables.ts';
+import { CREDENTIAL_VARIABLE, maySetRemote, SECRET_NAME } from '../store/remote/variables.ts';
 import type { Store } from '../store/store.ts';
 import { Bypass } from './bypass.ts';
 
@@ -71,8 +71,9 @@ export async function tryStoring<T>(
 
 const REMEMBERED_FACTS = 100_000;
 
-/** A result with such a fact is only good at these very paths or in this very environment, whose digest covers any secret in it. */
-function staysHere([kind, subject]: Fact): boolean {
+/** A result with such a fact is only good at these very paths, or holds the digest of a secret. */
+function isLocalOnly([kind, subject]: Fact): boolean {
+  if (kind === 'env') return CREDENTIAL_VARIABLE.test(subject) || SECRET_NAME.test(subject);
   return kind === 'environment' || (kind === 'given' && subject === 'roots');
 }
 
@@ -169,7 +170,7 @@ export class Results {
     const unreadable = sorted.find(([, , value]) => value === UNREADABLE);
     if (unreadable) throw new Bypass('a file cannot be read', unreadable[1]);
     const candidate = { facts: await store.putBytes(Buffer.from(JSON.stringify(sorted))), variant, result };
-    if (local || sorted.some(staysHere)) {
+    if (local || sorted.some(isLocalOnly)) {
       addCandidate(store, key, candidate);
       return candidate.facts;
     }

@@ -48,8 +48,7 @@ export function leadingIncludes(source: ByteString): Leading {
     if (name?.startsWith('"')) break;
   }
   const [includes, rest] = [leading.includes, leading.rest + source.slice(at)] as [ByteString, ByteString];
-  return { includes, rest, lastLine: at && source.slice(0, at).split('
-').length };
+  return { includes, rest, lastLine: at && source.slice(0, at).split('\n').length };
 }
 
 const [HEADER, PCH, REST] = ['leading.h', 'snapshot.pch', 'rest'];
