@@ -8,7 +8,7 @@
 #include <sys/un.h>
 
 static char store[2 * PATH_MAX], socket_folder[32];
-// `own` is where a server started by this process listens. `normal` is where one of normal priority does.
+// `own` is the address of a server started by this process; `normal` is that of a server with normal priority.
 static struct sockaddr_un own = {AF_UNIX, ""}, normal = {AF_UNIX, ""};
 static uint64_t own_hash;
 
@@ -106,7 +106,7 @@ static int find_addresses(const char *cwd) {
   return 1;
 }
 
-// Every call on the socket gives up with EAGAIN after this long, so that the client can look at the server.
+// Socket calls fail with EAGAIN after this long, so that the client can check whether the server hangs.
 enum { SOCKET_TIMEOUT_MS = 100 };
 
 static int connect_to(const struct sockaddr_un *address) {

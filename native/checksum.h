@@ -1,5 +1,5 @@
-// Tells whether a worker's copy of a tool is the user's, at the speed of memory: it runs before every
-// step. It guards against the wrong version, not against a worker that lies, which no digest could.
+// A checksum that shows whether a worker's copy of a tool is the user's. It runs before every step, so it must be fast.
+// It guards against the wrong version, not against a malicious worker, which no digest could.
 #include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -8,7 +8,8 @@
 
 enum { CHECKSUM_ROOM = 96, LANES = 4 };
 
-// For a fixed word this maps states one to one, and for a fixed state words: one changed word always shows.
+// A bijection of `state` for a fixed `word`, and of `word` for a fixed `state`, so one changed word
+// always changes the sum.
 static inline uint64_t stir(uint64_t state, uint64_t word) {
   state = (state ^ word) * 0x9e3779b97f4a7c15u;
   state = (state ^ state >> 32) * 0xd1342543de82ef95u;

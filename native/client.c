@@ -146,7 +146,7 @@ int main(int argc, char **argv) {
   if (disabled() || !getcwd(cwd, sizeof cwd) || !find_addresses(cwd)) run_plain(argv + 2);
   struct connection server;
   int ending = 0, started = 0;
-  // A server that dies is replaced even after the last attempt, for the next one clears up after it.
+  // A server that dies is restarted even after the last attempt, because the new one removes its temporary files.
   for (int attempt = 0;; attempt++) {
     server = (struct connection){.socket = connect_to_server()};
     if (server.socket < 0) started |= (server.socket = start_server(argv[1], argv + 2)) >= 0;

@@ -48,7 +48,7 @@ static char *resolve(const char *path) {
     if (errno != EINVAL) return NULL;
     return asprintf(&joined, "%s%s", folder->real[1] ? folder->real : "", name) < 0 ? NULL : joined;
   }
-  // Links, relative paths and dots are left to the C library, under the name that is not replaced here.
+  // Links, relative paths and dots are left to the C library, through an entry point that is not interposed here.
   return canonicalize_file_name(path);
 }
 

@@ -36,7 +36,7 @@
 enum { FIRST_LOADER_FD = FOLDER_FD + 1, RED_ZONE = 128 };
 struct row { char *kind, *path, *source, *mode, *mtime, *checksum; };
 
-// A call's arguments are put back when it returns, as the C library counts on.
+// Saved registers. The C library expects a system call to preserve its arguments, so they are restored on return.
 static struct saved { pid_t pid; struct user_regs_struct registers; struct saved *next; } *saved_calls;
 static char start_folder[PATH_MAX];
 static long files_in_root;
@@ -53,7 +53,7 @@ static struct saved *saved_of(pid_t pid) {
 static void poke(pid_t pid, unsigned long address, const void *bytes, size_t size) {
   struct iovec local = {(void *)bytes, size}, remote = {(void *)address, size};
   if (process_vm_writev(pid, &local, 1, &remote, 1, 0) == (ssize_t)size) return;
-  // Only this way makes the stack grow.
+  // process_vm_writev does not grow the stack; a write to /proc/PID/mem does.
   char name[32];
   sprintf(name, "/proc/%d/mem", pid);
   int memory = open(name, O_WRONLY | O_CLOEXEC);
@@ -79,7 +79,7 @@ static long answer_readlink(pid_t pid, int base, const char *name, unsigned long
   ssize_t length = strcmp(name, "/proc/self") ? readlink(link, target, sizeof target - 1) : sprintf(target, "%d", pid);
   if (length < 0) return -errno;
   target[length] = 0;
-  // A link that leaves the root is a library, which on the user's machine is a file.
+  // A link that leaves the root stands for a library (row kind `b`), which on the user's machine is a regular file.
   if (!as_seen(target) && *target == '/' && !starts(name, "/proc/") && !starts(name, "/dev/")) return -EINVAL;
   size_t size = strlen(target) < room ? strlen(target) : room;
   poke(pid, into, target, size);
@@ -125,7 +125,7 @@ static void restore(pid_t pid) {
   ptrace(PTRACE_SETREGS, pid, 0, &now);
 }
 
-// The kernel opens a program's loader itself, so the copy names an open descriptor instead.
+// The kernel opens a program's loader itself, unseen by the tracer, so patch PT_INTERP to an open descriptor of ours.
 static void use_own_loader(int program) {
   static int next_descriptor = FIRST_LOADER_FD;
   Elf64_Ehdr header = {0};
@@ -155,7 +155,7 @@ static int set_time(int file, long long ns) {
   return !futimens(file, times) && !fstat(file, &now) && now.st_mtim.tv_sec == time.tv_sec;
 }
 
-// Buildbarn's virtual build folders accept a time and forget it.
+// Creates the root in the first folder that keeps file times. Buildbarn's virtual folders accept a time and forget it.
 static void make_root(void) {
   const char *parents[] = {"out", getenv("TMPDIR"), "/tmp"};
   for (int i = 0; i < 3; i++) {
@@ -201,7 +201,7 @@ static void lay_out(const struct row *row) {
   files_in_root++;
 }
 
-// Some workers cannot remove a name that is not ASCII.
+// Removes one file of the root. This is not left to the worker: some cannot remove a name that is not ASCII.
 static int clear_away(const char *path, const struct stat *stats, int type, struct FTW *walk) {
   (void)stats, (void)walk;
   if (type != FTW_DP) files_in_root--;
@@ -263,7 +263,7 @@ int main(int argc, char **argv) {
   before_call = steer;
   after_call = restore;
   int status = follow(command, atoi(rows->mtime), &usage);
-  // A worker may stop listening as soon as this process ends.
+  // Let the terminal's copier finish: a worker may stop reading standard error as soon as this process ends.
   if (copier) waitpid(copier, NULL, 0);
   collect(rows, count);
   return finish(status, &usage);

@@ -12,7 +12,7 @@ static int same_start(pid_t pid, const char *name) {
 static int shares_namespaces(pid_t pid, const char *ours) {
   char theirs[NAMESPACES_SIZE];
   if (*namespaces_of(pid, theirs)) return !strcmp(ours, theirs);
-  // Anyone may read these. A mount's id, which comes first, belongs to one namespace.
+  // Fall back on files that anyone may read. mountinfo starts with a mount id, which belongs to one namespace.
   return same_start(pid, "mountinfo") && same_start(pid, "uid_map");
 }
 
@@ -50,8 +50,8 @@ static int is_single_use_sandbox(void) {
   clock_gettime(CLOCK_BOOTTIME, &now);
   unsigned long long early = now.tv_sec * 100ULL + now.tv_nsec / 10000000 - LASTING_TICKS, oldest = oldest_neighbour(early);
   if (!oldest || oldest <= early) return !oldest;
-  // New namespaces with a shell or a build tool in them could be either. They are taken for a container, unless
-  // other new ones have just made a single call. The kernel reuses namespace numbers, hence the start time.
+  // New namespaces with a shell or a build tool in them may be a sandbox or a container. Assume a container, unless
+  // other new namespaces have just made a single call. The kernel reuses namespace numbers, hence the start time.
   char file[sizeof store + 16], last[48], this[48];
   struct stat written;
   sprintf(file, "%s/last-sandbox", store);

@@ -1,11 +1,12 @@
 // Starts a server, or waits for the one that another client is starting.
 //
-// A starting server holds a lock on its address's byte of `start.lock`, as descriptor 3, and closes that once it listens.
-// The lock spares a parallel build from starting Node many times, names the process to watch, and ends with it.
+// A starting server locks one byte of `start.lock`, chosen by its address, as descriptor 3, and closes that once it
+// listens. The lock keeps a parallel build from starting Node many times, tells waiting clients which process to watch,
+// and is released if that process dies.
 #include <signal.h>
 #include <sys/wait.h>
 
-// A healthy start never sleeps, and takes a fraction of this CPU time.
+// Limits for detecting a hung start. A healthy one never sleeps, and takes a fraction of START_CPU_TICKS.
 enum { START_POLL_MS = 10, START_ASLEEP_MS = 600, START_CPU_TICKS = 150, START_TIMEOUT_MS = 60000 };
 
 static struct flock start_lock(void) {
@@ -54,7 +55,8 @@ static _Noreturn void exec_server(const char *kiln, int lock, int until_exec) {
   _exit(127);
 }
 
-// Returns once the new process has the lock or has given up. It is no child of the client, which may become the compiler.
+// Returns once the new process has the lock or has given up. Forks twice, since the client may exec the compiler, which
+// must not inherit a child.
 static void spawn_server(const char *kiln, int lock) {
   int until_exec[2];
   char nothing;

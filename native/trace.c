@@ -20,7 +20,7 @@ static void set_limits(void) {
   }
 }
 
-// Some sandboxes lack these calls, for caller and step alike. What can be read and differs must be set.
+// Some sandboxes lack these system calls, so a failed read is ignored. A value that is read and differs must be set.
 static void copy_scheduling(pid_t caller) {
   unsigned long cores[MAX_CORES / LONG_BIT] = {0};
   struct sched_param realtime = {0};

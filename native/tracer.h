@@ -84,7 +84,7 @@ enum { CALL_COUNT = sizeof CALLS / sizeof *CALLS };
 
 static FILE *report;
 static const char *folder;
-// The folder that the program takes for /, if it is not / itself.
+// The folder that the traced program sees as /. Empty when paths are not redirected.
 static char root[PATH_MAX];
 // May change a call after it has been reported. If it returns 1, `after_call` runs when the call returns.
 static int (*before_call)(pid_t, const struct call *, struct user_regs_struct *);
@@ -104,14 +104,14 @@ static void give_up(const char *what) {
   _exit(125);
 }
 
-// Where a path that the program names really is. `into` has room for three paths.
+// Maps a path as the program names it to the real path under `root`. `into` has room for three paths.
 static const char *on_disk(const char *path, char *into) {
   int of_the_kernel = starts(path, "/proc/") || starts(path, "/sys/") || starts(path, "/dev/");
   if (!*root || *path != '/' || (of_the_kernel && !starts(path, "/dev/shm"))) return path;
   return strcat(strcpy(into, root), path);
 }
 
-// The reverse, in place. Returns whether the path was under the root.
+// The inverse of `on_disk`, in place. Returns whether the path was under the root.
 static int as_seen(char *path) {
   size_t length = strlen(root);
   if (!length || !starts(path, root)) return 0;
@@ -120,7 +120,7 @@ static int as_seen(char *path) {
   return 1;
 }
 
-// These write the most, in small pieces, and do report a failure.
+// Preprocessors and cudafe++ make many small writes and do report a failed one, so their writes are not traced.
 static int checks_its_writes(char **argv) {
   for (char **word = argv; *word; word++) if (!strcmp(*word, "-E")) return 1;
   return strstr(argv[0], "cudafe++") != NULL;
@@ -315,7 +315,7 @@ static void on_fork(pid_t pid) {
   if (!ptrace(PTRACE_GETEVENTMSG, pid, 0, &child)) { field("F"); number(pid); number(child); }
 }
 
-// Returns the terminal's program side. A child copies the other side to standard error.
+// Opens a pseudo-terminal and returns its slave side. A child copies the master side to standard error.
 static int open_terminal(int columns) {
   int master = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC), number = 0;
   char name[32], buffer[4096];

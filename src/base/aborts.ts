@@ -14,7 +14,7 @@ export function settledOrAborted(promise: Promise<unknown>, signal: AbortSignal)
   });
 }
 
-/** Fires when any of the sources does. Abort it when the work ends, so that they forget it. */
+/** A controller that aborts when any source does. Abort it when the work ends, to remove its listeners from them. */
 export function stopperAfter(...sources: AbortSignal[]): AbortController {
   const stopper = new AbortController();
   setMaxListeners(0, stopper.signal);

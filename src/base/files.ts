@@ -49,7 +49,9 @@ export function* ancestors(folder: string): Generator<string> {
   }
 }
 
-/** With the folders above it. Node's own `recursive` never returns where a folder is there but takes nothing, as in /proc. */
+/**
+ * Like `mkdir -p`. Node's `recursive` option loops for ever under a folder that accepts no new entries, such as /proc.
+ */
 export function makeFolder(folder: string): void {
   if (statOf(folder)) return;
   if (folder !== path.dirname(folder)) makeFolder(path.dirname(folder));
@@ -76,7 +78,7 @@ export function writeAtomically(file: string, data: string | Uint8Array, tempora
   }
 }
 
-/** Reads a file in pieces, so that memory stays flat. Each piece is valid until the next is read. */
+/** Reads a file in pieces, to bound memory use. Each piece is valid until the next is read. */
 export function* piecesOf(file: string, size: number): Generator<Buffer> {
   const descriptor = fs.openSync(file, 'r');
   try {

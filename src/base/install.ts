@@ -74,7 +74,10 @@ export type NativeFinder = (name: NativeProgram) => string | undefined;
 
 const RETRY_MS = 600_000;
 const ROOM_TO_COMPILE = 2 << 20;
-/** Times, in seconds, by which bin/kiln.sh sees that a program was not written to, nor re-dated along with its digest. */
+/**
+ * Fixed modification times, in seconds, of a program and its digest file. bin/kiln.sh compares them to see, without
+ * hashing, that the program was neither modified nor touched together with its digest.
+ */
 const FIXED_TIMES = { '': 0, '.sha256': 1_000_000_000 };
 const checked = new Map<string, string>();
 
@@ -99,14 +102,14 @@ function isIntact(program: string): boolean {
   return false;
 }
 
-/** Only the client is run unchecked. Its times are lost when the store is copied. */
+/** Sets `FIXED_TIMES`, which copying the store loses. Only the client needs them: it runs without a digest check. */
 function fixTimes(program: string): void {
   try {
     for (const [ending, time] of Object.entries(FIXED_TIMES)) {
       if (statOf(program + ending)?.mtimeMs !== time * 1000) fs.utimesSync(program + ending, time, time);
     }
   } catch {
-    // The store is read-only, and the Node client serves.
+    // The store is read-only, so bin/kiln.sh falls back to the Node client.
   }
 }
 
@@ -136,7 +139,7 @@ function ensureNative(name: NativeProgram, target: string, env: Environment): bo
     if (name === 'client') fixTimes(target);
     return true;
   }
-  // Two users with one LOGNAME would otherwise take the place from each other at every call.
+  // Leave another user's recent program alone, or two users with one LOGNAME would replace it at every call.
   const present = statOf(target);
   const others = present?.uid === process.getuid?.() ? undefined : present?.ctimeMs;
   const recent = (time = 0): boolean => Math.abs(Date.now() - time) < RETRY_MS;
@@ -144,7 +147,7 @@ function ensureNative(name: NativeProgram, target: string, env: Environment): bo
   try {
     return install(name, target, env);
   } catch {
-    // A store that cannot be written has no place for it.
+    // The store is not writable.
     return false;
   }
 }

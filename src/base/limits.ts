@@ -9,7 +9,7 @@ export function tooDeep(place: string): InputError {
   return new InputError(`${place}: tables and lists nest more than ${MAX_NESTING} deep; flatten them`);
 }
 
-/** Gives the value back if it is within the limit. One that holds itself is not. */
+/** Returns the value, or throws if it nests deeper than `MAX_NESTING`, as a cyclic value does. */
 export function refuseDeepValue<T>(name: string, value: T): T {
   const visit = (inner: unknown, keys: string[]): void => {
     if (typeof inner !== 'object' || inner === null) return;
@@ -20,7 +20,7 @@ export function refuseDeepValue<T>(name: string, value: T): T {
   return value;
 }
 
-/** Works on the text, which need not be valid. */
+/** Checks the nesting before parsing. The text need not be valid JSON. */
 export function refuseDeepJson(name: string, text: string): void {
   let [depth, line, quoted] = [0, 1, false];
   for (let at = 0; at < text.length; at++) {

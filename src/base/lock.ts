@@ -1,7 +1,7 @@
-// Processes take turns by name: builds in one folder, and identical calls of `kiln exec`.
+// Named locks between processes: for builds in one folder, and identical calls of `kiln exec`.
 //
-// The turn is an abstract socket. The kernel frees it when its holder ends in any way, and it
-// outlasts a server that goes idle or is replaced during a command that runs for an hour.
+// A lock is a listening abstract socket. The kernel frees it when its holder ends in any way, and it outlasts a server
+// that goes idle or is replaced during a command that runs for an hour.
 import net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorCode } from './errors.ts';
@@ -9,7 +9,7 @@ import { readIfPresent, statOf } from './files.ts';
 
 const RETRY_MS = 10;
 
-/** Process ids mean something only within one of these. */
+/** Identifies this process's PID namespace. Process ids are comparable only within one. */
 export function processSpace(): string {
   return String(statOf('/proc/self/ns/pid')?.ino);
 }
@@ -24,7 +24,7 @@ function isAncestor(holder: string): boolean {
   return false;
 }
 
-/** Resolves to the way to give the turn up, or to undefined while another call has it. */
+/** Resolves to the function that releases the lock, or to undefined while another call holds it. */
 function tryToTake(address: string): Promise<(() => void) | undefined> {
   const waiting = new Set<net.Socket>();
   const listener = net.createServer((socket) => {
@@ -36,13 +36,13 @@ function tryToTake(address: string): Promise<(() => void) | undefined> {
     for (const socket of waiting) socket.destroy();
   };
   return new Promise((resolve) => {
-    // Where such sockets are forbidden, the work goes ahead unguarded.
+    // Where abstract sockets are forbidden, the work goes ahead without the lock.
     listener.on('error', (error) => resolve(errorCode(error) === 'EADDRINUSE' ? undefined : release));
     listener.listen({ path: address, exclusive: true }, () => resolve(release));
   });
 }
 
-/** False when waiting would never end, because the holder is waiting for this very process. */
+/** Waits for the lock's release. False if that would deadlock, because the holder is an ancestor of this process. */
 function waitForHolder(address: string, signal: AbortSignal | undefined): Promise<boolean> {
   return new Promise((resolve) => {
     const socket = net.connect({ path: address, signal });

@@ -39,7 +39,7 @@ export function allowedMemory(read = readText, installed = os.totalmem()): numbe
   return bytes;
 }
 
-/** The cores that a process may run on. For one that has ended, this process's. */
+/** The cores that a process may run on. If it has ended, gives this process's core count. */
 export function affinityOf(pid: number): { mask: string; count: number } {
   const mask = /^Cpus_allowed:\s*(\S+)/m.exec(readProc(pid, 'status'))?.[1];
   if (!mask) return { mask: '', count: os.availableParallelism() };
@@ -53,8 +53,8 @@ export function affinityOf(pid: number): { mask: string; count: number } {
   return { mask, count: count || os.availableParallelism() };
 }
 
-/** The leader and what it started. Kernels that do not list children are searched by process group. */
-function family(leader: number): string[] {
+/** The leader and its descendants. On kernels that do not list children, the members of its process group. */
+function processTree(leader: number): string[] {
   if (readText(`/proc/self/task/${process.pid}/children`) === undefined) {
     return listIfPresent('/proc').filter((pid) => /^\d+$/.test(pid) && Number(statFields(pid)[2]) === leader);
   }
@@ -65,12 +65,12 @@ function family(leader: number): string[] {
 
 /** The resident memory of a process group. */
 export function residentBytes(leader: number): number {
-  return family(leader).reduce((sum, pid) => sum + (Number(statFields(pid)[21]) || 0) * pageBytes(), 0);
+  return processTree(leader).reduce((sum, pid) => sum + (Number(statFields(pid)[21]) || 0) * pageBytes(), 0);
 }
 
-/** The CPU time of a process and what it started, and whether any of them could use more now. */
+/** The CPU time of a process and its descendants, and whether any of them is runnable or waiting for a disk. */
 export function activityOf(leader: number): { ticks: number; ready: boolean } {
-  const stats = family(leader).map(statFields);
+  const stats = processTree(leader).map(statFields);
   const ticks = stats.flatMap((fields) => fields.slice(11, 15)).reduce((sum, field) => sum + Number(field), 0);
   return { ticks, ready: stats.some(([state]) => state === 'R' || state === 'D') };
 }

@@ -1,4 +1,4 @@
-// What /proc says of a process, when numbers are used again and a container's first process reaps nothing.
+// Reads process state from /proc, allowing for reused process ids and for zombies that a container never reaps.
 import fs from 'node:fs';
 
 type Pid = number | string;
@@ -11,7 +11,7 @@ export interface RunningProcess {
   /** In clock ticks since the machine started. */
   startedAt: number;
   cpuMs: number;
-  /** By a signal or a debugger. */
+  /** Stopped by a signal or a debugger. */
   isSuspended: boolean;
 }
 
@@ -29,7 +29,7 @@ const fieldsOf = (stat: string): string[] => stat.slice(stat.lastIndexOf(') ') +
 /** The fields of /proc/PID/stat from the third, the state, on. */
 export const statFields = (pid: Pid): string[] => fieldsOf(readProc(pid, 'stat'));
 
-/** Undefined once it has ended, even if nobody has collected its status. */
+/** Undefined once the process has ended, even if it is still a zombie. */
 export function runningProcess(pid: number | 'self'): RunningProcess | undefined {
   const stat = readProc(pid, 'stat');
   const fields = fieldsOf(stat);
@@ -88,5 +88,5 @@ export function namespacesOf(pid: Pid, kinds = ['mnt', 'pid', 'user', 'net']): s
 /** Differs between mount namespaces, and between chroots, since a process sees only the mounts below its root folder. */
 export const firstMountId = (pid: Pid): number => Number.parseInt(readProc(pid, 'mountinfo'), 10) || 0;
 
-/** Paths and process numbers mean the same only to processes for which this is the same. */
+/** Identifies the mount and PID namespaces. Paths and process ids are comparable only where these are equal. */
 export const namespaces = (): string => namespacesOf('self', ['mnt', 'pid']);

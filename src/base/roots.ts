@@ -7,7 +7,7 @@ import { escapeRegExp } from './patterns.ts';
 export type RootName = 'B' | 'W' | 'T';
 export type RootFolders = Partial<Record<RootName, string>>;
 
-/** Compilers quote these differently in each kind of output, so a folder that has one is not shared. */
+/** Compilers quote these characters differently in each kind of output, so a folder with one is not used as a root. */
 const AWKWARD = /["'\\$#:\p{Cc}]/u;
 /** A root starts a path, perhaps straight after an option (`-I/src`) or a colour code, and ends at a whole name. */
 const BEFORE = `(?:(?<![\\w./+@~\\x80-\\uffff-])|(?<=(?:^|[\\s"'=,\\0])-[A-Za-z-]{1,20}|\\x1b\\[[\\d;]*[mK]))`;
@@ -39,7 +39,7 @@ class Spellings {
     this.#spellings = [...this.#marks.keys()];
   }
 
-  /** `makefile` text always gets the placeholder that expands with escapes. */
+  /** Replaces each root with its placeholder. With `makefile`, uses the one that expands with escaped spaces. */
   mask(text: string, makefile = false): string {
     if (!this.#spellings.some((folder) => text.includes(folder))) return text;
     this.#pattern ??= new RegExp(`(?=/)${BEFORE}(?:${this.#spellings.map(escapeRegExp).join('|')})${AFTER}`, 'g');

@@ -38,7 +38,7 @@ const VERSIONS: Kind<readonly string[]> = {
   parse: (text) => (/^\d+\.\d+([,: ]+\d+\.\d+)*$/.test(text) ? text.split(/[,: ]+/) : undefined),
   expects: 'versions such as "12.9,13.0"',
 };
-/** Any text will do here: a refusal would repeat it, credentials included. */
+/** Accepts any text, because a validation error would print the value, credentials included. */
 const SECRET: Kind<string> = { parse: (text) => text, expects: 'text', separator: ' ' };
 const TIMEOUT: Kind<number> = {
   parse: (text) => parseDuration(text) || undefined,

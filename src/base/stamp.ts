@@ -1,6 +1,6 @@
 import type fs from 'node:fs';
 
-/** Differs after any write to a file, even one that puts back the old content and date. */
+/** A file's version. It differs after any write, even one that puts back the old content and date. */
 export function stampOf(stats: fs.Stats | undefined): string {
   return stats ? `${stats.dev} ${stats.ino} ${stats.size} ${stats.ctimeMs}` : '';
 }

@@ -9,14 +9,14 @@ import fs from 'node:fs';
 import { namespaces, runningProcess } from './processes.ts';
 
 export const LIST_NAME = /^temporary1-(\w+)-(\d+)-(\d+)-/;
-/** Paths that are gone leave the list after this many more have come. */
+/** After this many new paths, the list is rewritten without the older paths that no longer exist. */
 const GENERATION = 1024;
 
 let list: string | undefined;
 let older: string[] = [];
 let newer: string[] = [];
 
-/** Only its user can enter it, which is what keeps everyone else away from the sockets and lists. */
+/** The user's folder for sockets and lists. Its mode, 0700, is their only access control. */
 export function privateFolder(): string {
   const folder = `/tmp/kiln-${process.geteuid?.()}`;
   fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
@@ -65,7 +65,7 @@ function note(file: string): void {
   fs.appendFileSync(list, `${added.join('\0')}\0`, { mode: 0o600 });
 }
 
-/** A name that nothing uses. For a place that may stop answering, where no process can wait to clear up. */
+/** A unique name that is not added to the list: for a mount that may hang, where clean-up at exit would block. */
 export const temporaryName = (): string => `.kiln-${randomUUID()}.tmp`;
 
 /** A path in `folder` for a temporary file or folder, to be made at once. A `name` must be new and start with `kiln-`. */
@@ -74,7 +74,7 @@ export function temporaryIn(folder: string, name = temporaryName()): string {
   try {
     note(file);
   } catch {
-    // Without a list the work can still be done.
+    // The file is still usable. It only will not be removed if this process is killed.
   }
   return file;
 }

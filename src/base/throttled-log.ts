@@ -1,6 +1,6 @@
 const EVERY_MS = 60_000;
 
-/** Passes on one line a minute for each topic, so that a fault which repeats does not fill the log. */
+/** Logs at most one line a minute for each topic, so that a repeating fault does not fill the log. */
 export function throttledLog(log: (text: string) => void): (topic: string, text: string) => void {
   const loggedAt = new Map<string, number>();
   return (topic, text) => {

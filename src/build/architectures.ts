@@ -30,7 +30,7 @@ export function architecturesOf(variant: Variant): string[] {
   const { archs = [], xnack } = variant.target;
   const names = archs.map((given, index) => {
     const keys = keysOf(variant, 'archs', index);
-    // A leading ! vouches for an architecture that is newer than this list.
+    // A leading ! skips validation, for an architecture that is newer than this list.
     if (/^!(gfx|sm_|compute_)[\w:+-]+$/.test(given)) return given.slice(1);
     const name = given.replace(/(:xnack[+-])(:sramecc[+-])$/, '$2$1');
     if (!KNOWN.has(name)) throw new Mistake(keys, `unknown architecture "${given}"`, [given, [...KNOWN]]);

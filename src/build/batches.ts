@@ -1,4 +1,4 @@
-// Shares files among merged units so that the units take about equally long and rarely change.
+// Distributes files among merged units (unity builds), so that the units take about equally long and rarely change.
 
 export interface Weighed {
   file: string;
@@ -6,8 +6,8 @@ export interface Weighed {
 }
 
 /**
- * A file stays in the batch that it had. New files, the heaviest first, each join the lightest batch.
- * Everything is dealt afresh only when most files are new, since most batches would be rebuilt anyway.
+ * A file stays in its previous batch. New files, the heaviest first, each join the lightest batch. All files are
+ * reassigned only when most are new, since most batches would be rebuilt anyway.
  */
 export function assignBatches(files: readonly Weighed[], count: number, previous: readonly string[][]): string[][] {
   const weights = new Map(files.map(({ file, weight }) => [file, weight]));

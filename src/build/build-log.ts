@@ -1,4 +1,4 @@
-// What a project remembers between builds. Losing it costs time and nothing else.
+// Compile times and merge batches, kept between builds. Losing this file only costs time.
 import * as v from 'valibot';
 import { readIfPresent, writeAtomically } from '../base/files.ts';
 

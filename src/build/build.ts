@@ -30,7 +30,7 @@ async function checkUpToDate(
   return new Map(plan.products.map((product) => [product, known.get(product) ?? 'stale']));
 }
 
-function foretell(found: Map<Product, Freshness>): Pick<BuildResult, 'outputs' | 'steps'> {
+function dryRunResult(found: Map<Product, Freshness>): Pick<BuildResult, 'outputs' | 'steps'> {
   const steps = new Map<string, BuildStep>();
   const outputs = [...found].map(([product, freshness]) => {
     if (freshness !== 'stale') return outputOf(product, freshness);
@@ -51,7 +51,7 @@ async function produceAll(
   const { runner, emit } = context;
   const stale = [...found].flatMap(([product, freshness]) => (freshness === 'stale' ? [product] : []));
   for (const action of stale.flatMap(actionsOf)) runner.expect(action);
-  // The slowest start first, so that the build does not end with one of them running alone.
+  // Start the slowest compiles first, so that the build does not end with one of them running alone.
   const units = stale.flatMap((product) =>
     product.units.map((unit) => ({ ...unit, product, ms: runner.recordedMs(unit.action) })),
   );
@@ -74,7 +74,10 @@ async function produceAll(
   return Promise.all(outputs);
 }
 
-/** Returns the function that deletes them. One that is written meanwhile may not be what was embedded, so it stays. */
+/**
+ * Returns a function that deletes the files of `delete_embedded` targets. A file that changed during the build is kept,
+ * since it may differ from what was embedded.
+ */
 function embeddedToDelete({ root, products }: Plan): () => void {
   const files = products
     .flatMap(({ variant: { target } }) => (target.delete_embedded ? (target.embed ?? []) : []))
@@ -109,7 +112,9 @@ export async function buildProject(project: Project, options: BuildOptions): Pro
     if (!dryRun) prepareFolder(plan);
     const deleteEmbedded = embeddedToDelete(plan);
     const found = await checkUpToDate(context, plan, !dryRun);
-    const done = dryRun ? foretell(found) : { outputs: await produceAll(context, found, stop), steps: runner.steps };
+    const done = dryRun
+      ? dryRunResult(found)
+      : { outputs: await produceAll(context, found, stop), steps: runner.steps };
     const { failures } = runner;
     const ok = failures.length === 0;
     if (!dryRun) buildLog.save();

@@ -1,4 +1,4 @@
-// Removes what builds made. The cache and the project's notes stay, so the next build only restores.
+// Removes what builds made. The cache and the build log stay, so the next build only restores.
 import fs from 'node:fs';
 import { statOf } from '../base/files.ts';
 import { lockFolder } from './folder.ts';

@@ -28,7 +28,7 @@ function variablesOf({ toolchains }: Planning, variant: Variant, archs: string[]
   return { ...variables, ...defines };
 }
 
-/** CMake refuses a build folder that was moved or copied, as it is along with its checkout. */
+/** Removes a build folder that was moved or copied with its checkout, since CMake would refuse it. */
 export function discardIfMoved(cacheFile: string): void {
   const folder = path.dirname(cacheFile);
   const madeIn = /^CMAKE_CACHEFILE_DIR:INTERNAL=(.*)$/m.exec(String(readIfPresent(cacheFile)))?.[1];

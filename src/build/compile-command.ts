@@ -83,8 +83,8 @@ export function recipeFor(planning: Planning, variant: Variant, language: Langua
 }
 
 /**
- * An object is named after its source and options, so equal compiles are one action. The name is part
- * of a unit's id, so the architectures join it only when `identity` needs them: adding one then reuses the rest.
+ * An object is named after its source and options, so equal compiles are one action. The name affects the unit id, so
+ * `identity` includes the architectures only when it must: otherwise, adding an architecture reuses the others.
  */
 export function compileAction(planning: Planning, recipe: Recipe, file: string, identity: unknown): Action {
   const source = planning.spell(file);

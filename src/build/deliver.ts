@@ -1,4 +1,4 @@
-// Checks a finished file, and only then lets it appear as the output.
+// Checks a finished file against the release rules, and only then publishes it as the output.
 import fs from 'node:fs';
 import path from 'node:path';
 import { statOf, temporaryBeside } from '../base/files.ts';
@@ -41,7 +41,7 @@ async function check(
 export async function deliver(made: string, product: Product, signal: AbortSignal): Promise<Delivery> {
   const { output } = product;
   if (isSame(made, output)) return { changed: false, ...(await check(output, product)) };
-  // It is checked in the output's folder, where $ORIGIN means what it will mean.
+  // Check the copy in the output's folder, so that $ORIGIN resolves as it will for the output.
   const temporary = temporaryBeside(output);
   fs.mkdirSync(path.dirname(output), { recursive: true });
   try {

@@ -22,7 +22,9 @@ function locate(text: string): Located | undefined {
   return { file: path.normalize(file), line: Number(line), ...(column ? { column: Number(column) } : {}), message };
 }
 
-/** Each error once, though every architecture's pass repeats it; and the messages without the repeats or the excess. */
+/**
+ * Returns each error once, though every architecture's pass repeats it, and the messages deduplicated and truncated.
+ */
 export function readErrors(messages: string): { errors: Located[]; text: string } {
   const errors: Located[] = [];
   const seen = new Set<string>();
@@ -47,7 +49,7 @@ export function readErrors(messages: string): { errors: Located[]; text: string 
   return { errors, text: kept.join('\n') };
 }
 
-/** Excerpts that touch are shown as one. */
+/** The source lines around each marked line. Overlapping or adjacent ranges are merged. */
 export function excerpt(lines: readonly string[], marked: readonly number[]): string[] {
   const numbers = new Set<number>();
   for (const line of marked.toSorted((a, b) => a - b)) {

@@ -3,19 +3,19 @@
 import { type KeyPath, Mistake } from './mistake.ts';
 
 const UNSAFE = {
-  /** A source, an object or an output: in double quotes, as it is. */
+  /** A source, an object or an output: put in double quotes, unescaped. */
   'nvcc file': /`|\$[\w({@*#?!$-]/,
-  /** A source's real path, which only a message would show: a variable in it does no harm. */
+  /** A source's real path. It only reaches messages, so an expanded shell variable does no harm. */
   'nvcc real path': /`|\$[({]/,
   /** After -I or -L: split at commas, and in double quotes with only `$` escaped. */
   'nvcc folder': /[`",\\]|\$[({]/,
   /** After -l: without quotes. */
   'nvcc library': /[\s`"',\\;&|<>()*?]/,
-  /** hipcc unpacks it by its absolute path, without quotes. */
+  /** hipcc unpacks an archive by its absolute path, without quotes. */
   'hipcc archive': /[`;&|<>]|\$[({]/,
 };
 
-/** Returns the path, if the driver's shell will leave it as it is. */
+/** Returns the path, or throws a `Mistake` if the driver's shell would alter it. */
 export function shellSafe(use: keyof typeof UNSAFE, file: string, keys: KeyPath): string {
   const [found] = UNSAFE[use].exec(file) ?? [];
   if (found === undefined) return file;
@@ -27,7 +27,7 @@ export function nvccValue(text: string): string {
   return text.replaceAll('\\', '\\\\\\\\').replace(/[$`]/g, '\\\\$&').replaceAll(',', '\\,');
 }
 
-/** These reach nvcc's shell without quotes. */
+/** Passes options to the host compiler. nvcc gives `-Xcompiler` values to its shell unquoted. */
 export function throughNvcc(args: readonly string[]): string[] {
   return args.map((arg) => `-Xcompiler=${nvccValue(arg).replace(/[ ()<>&|;'*?#]/g, '\\\\$&')}`);
 }

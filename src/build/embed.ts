@@ -4,7 +4,7 @@ import path from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { asBytes } from '../base/roots.ts';
 
-/** What CUDA promises of device memory, and more than any host type needs. */
+/** The alignment that CUDA guarantees for device memory, which is more than any host type needs. */
 const ALIGNMENT = 256;
 const ON_X64 = process.arch === 'x64';
 /** The linker puts large sections last, so that code still reaches all the other data. */
@@ -12,7 +12,7 @@ const SECTION = ON_X64
   ? { name: '.lrodata', flags: 0x1000_0002, letters: 'al' }
   : { name: '.rodata', flags: 2, letters: 'a' };
 
-/** As `ld -b binary` names it when run beside the file. */
+/** The symbol prefix that `ld -b binary` would use when run in the file's folder. */
 export function symbolOf(file: string): string {
   return `_binary_${asBytes(path.basename(file)).replace(/[^A-Za-z0-9]/g, '_')}`;
 }

@@ -1,4 +1,4 @@
-// The command that joins a variant's objects.
+// The command that links or archives a variant's objects.
 import path from 'node:path';
 import { architectureArgs, architecturesOf, platformOf } from './architectures.ts';
 import { hostCompilerArgs, sanitizerArgs, sanitizesDevice } from './compile-command.ts';
@@ -6,7 +6,7 @@ import { shellSafe, throughNvcc } from './driver-shell.ts';
 import type { Action, Planning } from './model.ts';
 import { keysOf, type Variant } from './variants.ts';
 
-/** What a variant links, and what those bring along unless they are shared, each before what it needs. */
+/** The variants that this one links, transitively except through shared libraries, each before its dependencies. */
 export function linkedBy(variant: Variant): Variant[] {
   const order = new Set<Variant>();
   const visit = (linked: Variant): void => {
@@ -20,7 +20,7 @@ export function linkedBy(variant: Variant): Variant[] {
 
 const isShared = ({ target }: Variant): boolean => target.kind === 'shared';
 
-/** Unless it is set, a program finds the shared targets that it links from wherever it is put with them. */
+/** By default, the RUNPATH holds the folder of each linked shared target, relative to $ORIGIN. */
 function runpathOf({ root }: Planning, variant: Variant): string {
   const folderOf = ({ target }: Variant): string => path.dirname(path.resolve(root, target.output ?? ''));
   const folders = linkedBy(variant)
@@ -64,7 +64,7 @@ function checkForShell({ root, toolchains }: Planning, parts: Variant[], args: s
   }
 }
 
-/** The program, its first arguments and its last. */
+/** The link driver with its leading arguments, and the arguments that follow the libraries. */
 function driverOf(planning: Planning, parts: Variant[], linker: string[]): { first: string[]; last: string[] } {
   const { toolchains } = planning;
   const [variant] = parts as [Variant];
@@ -97,7 +97,7 @@ export function combinerFor(planning: Planning, variant: Variant): (objects: str
   const label = spell(published);
   const output = planning.intermediate(path.basename(label), label, '.out');
   if (kind === 'static') {
-    // D leaves out dates and owners.
+    // D makes the archive deterministic: no dates or owners.
     const start = [toolchains.tool(variant, 'ar'), 'qcsD', output];
     return (inputs) => ({ kind: 'archive', label, argv: [...start, ...inputs], inputs, output });
   }
@@ -111,7 +111,7 @@ export function combinerFor(planning: Planning, variant: Variant): (objects: str
   const linker = ['-znoexecstack'];
   if (kind === 'shared') linker.push(`-soname=${path.basename(label)}`);
   if (runpath) linker.push('--enable-new-dtags', `-rpath=${runpath}`);
-  // Relaxing turns a reference through the GOT into one that reaches only 2 GB.
+  // Linker relaxation would turn a reference through the GOT into one that reaches only 2 GB.
   if (parts.some(({ target }) => target.embed?.length)) linker.push('--no-relax');
   const { first, last } = driverOf(planning, parts, linker);
   const start = [...first, ...(kind === 'shared' ? ['-shared'] : []), '-o', output];

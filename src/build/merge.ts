@@ -1,4 +1,4 @@
-// Merges compiles into units that include several sources, which then share the cost of their headers.
+// Unity builds: merges compiles into units that include several sources and so share the cost of their headers.
 import path from 'node:path';
 import { digestOfRecord } from '../base/digest.ts';
 import { statOf } from '../base/files.ts';
@@ -11,14 +11,14 @@ import type { Variant } from './variants.ts';
 export interface Compile {
   action: Action;
   language: Language;
-  /** The same compile, of another file. */
+  /** The same compile command for another source file. */
   of(file: string): Action;
 }
 
 const ENDINGS: Record<Language, string> = { cuda: '.cu', hip: '.hip', opencl: '.cl', c: '.c', 'c++': '.cpp' };
 
 export class Merger {
-  /** The targets that use each compile. */
+  /** For each object, the outputs of the targets that use it. */
   readonly #users = new Map<string, Set<string>>();
 
   constructor(
@@ -27,14 +27,14 @@ export class Merger {
     private readonly cores: number,
   ) {}
 
-  /** Every variant's compiles are announced before any are merged. */
+  /** Records which target uses the compiles. Call it for every variant before any call of `unitsOf`. */
   announce({ target }: Variant, compiles: readonly Compile[]): void {
     for (const { action } of compiles) {
       this.#users.set(action.output, (this.#users.get(action.output) ?? new Set<string>()).add(target.output ?? ''));
     }
   }
 
-  /** Only files with the same users are merged, so a source used twice still compiles once. */
+  /** Only files used by the same set of targets are merged, so a source used twice still compiles once. */
   unitsOf({ target }: Variant, compiles: readonly Compile[]): Unit[] {
     const units: Unit[] = [];
     const groups = new Map<string, Map<string, Compile>>();
@@ -49,7 +49,7 @@ export class Merger {
     }
     for (const [key, group] of groups) {
       const files = [...group.keys()];
-      for (const [index, batch] of (target.merge === 'cores' ? this.#deal(key, files) : [files]).entries()) {
+      for (const [index, batch] of (target.merge === 'cores' ? this.#batchesOf(key, files) : [files]).entries()) {
         units.push(
           this.#unitOf(
             batch.map((file) => group.get(file) as Compile),
@@ -61,7 +61,7 @@ export class Merger {
     return units;
   }
 
-  #deal(key: string, files: string[]): string[][] {
+  #batchesOf(key: string, files: string[]): string[][] {
     const { batches } = this.buildLog.notes;
     batches[key] = assignBatches(this.#weigh(files), this.cores, batches[key] ?? []);
     return batches[key];

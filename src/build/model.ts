@@ -15,19 +15,19 @@ export interface Action {
 
 export interface Unit {
   action: Action;
-  /** For a merged unit: the compiles of its files, should it fail. */
+  /** For a merged unit: the compiles of its single files, which run if it fails. */
   separately?: Action[];
 }
 
-/** One output, and the way to it. */
+/** One output, and the actions that make it. */
 export interface Product {
   variant: Variant;
   /** Absolute. */
   output: string;
   units: Unit[];
-  /** Joins the units' outputs. Without it, the one unit makes the product. */
+  /** The link or archive action for the units' outputs. Without it, the single unit makes the product. */
   combine?: ((objects: string[]) => Action) | undefined;
-  /** Published before `combine` runs. */
+  /** The products that must be published before `combine` runs. */
   needs: Product[];
   rules: ReleaseRules;
   /** Its GPU sources may hold no kernel, since a library that it links does. */
@@ -39,16 +39,16 @@ export interface Plan {
   /** Absolute: the folder of intermediate files. */
   folder: string;
   products: Product[];
-  /** Small files to write before anything runs, by their spelled paths. */
+  /** Small files to write before anything runs, keyed by path as `Planning.spell` gives it. */
   generated: Map<string, string>;
 }
 
 /** What every part of planning needs. */
 export interface Planning extends Omit<Plan, 'products'> {
   toolchains: Toolchains;
-  /** A path as commands give it. */
+  /** A path as it appears in commands: relative to the root if it is inside, unless the plan uses absolute paths. */
   spell(file: string): string;
-  /** The spelled path of an intermediate file, named after `identity`. */
+  /** The path, in that form, of an intermediate file whose name includes a digest of `identity`. */
   intermediate(name: string, identity: unknown, ending?: string): string;
 }
 

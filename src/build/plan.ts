@@ -26,9 +26,9 @@ export interface PlanOptions {
   env: Environment;
   /** Without it, no sources are merged. */
   merging?: { buildLog: BuildLog; cores: number };
-  /** For build files that are run from elsewhere. */
+  /** Use absolute paths, for exported build files that run from another folder. */
   absolute?: boolean;
-  /** Embedded files may have been deleted by the build that is to be cleaned. */
+  /** Planning for a clean: embedded files need not exist, since the build may have deleted them. */
   cleaning?: boolean;
   launcher?: string | undefined;
 }
@@ -53,7 +53,7 @@ function compilesOf(planning: Planning, variant: Variant, sources: Source[], arc
     let of = makers.get(language);
     if (!of) {
       const recipe = recipeFor(planning, variant, language, archs);
-      // Where the toolchain is installed must not rename objects, or machines would share less.
+      // Object names must not depend on where the toolchain is installed, or machines would share fewer results.
       const options = recipe.argv.slice(1).filter((arg) => !arg.startsWith('--rocm-'));
       const { compiler, device_libs } = variant.target;
       const identity = digestOfRecord([options, compiler, device_libs, variant.target.host_compiler]);

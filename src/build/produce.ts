@@ -12,13 +12,16 @@ import type { Tools } from './tools.ts';
 
 export type State = BuildOutput['state'];
 
-/** In order, as they run when no merged unit fails. */
+/** A product's actions in order, assuming that no merged unit fails. */
 export function actionsOf({ units, combine }: Product): Action[] {
   const actions = units.map(({ action }) => action);
   return combine ? [...actions, combine(actions.map(({ output }) => output))] : actions;
 }
 
-/** CMake keeps its own account of what changed, and `self_contained` depends on files that no step reads. */
+/**
+ * Whether an up-to-date record may skip the product's steps. CMake tracks changes itself, and `self_contained` depends
+ * on files that no step reads.
+ */
 export function canBeUpToDate({ variant, rules }: Product): boolean {
   return variant.target.kind !== 'cmake' && !rules.selfContained;
 }
@@ -78,7 +81,7 @@ async function publish(context: BuildContext, product: Product, made: Made[]): P
   return delivery.changed ? 'built' : 'unchanged';
 }
 
-/** Its sources compile while what it links is still being built. */
+/** Compiles start at once. Only the link waits for `needs`. */
 export async function produce(context: BuildContext, product: Product, needs: Promise<State>[]): Promise<State> {
   const timeout = timeoutOf(context, product);
   const outcomes = (await Promise.all(product.units.map((unit) => compileUnit(context, unit, timeout)))).flat();

@@ -1,4 +1,4 @@
-// What building, cleaning, watching and exporting all start from.
+// The loaded manifest and options that building, cleaning, watching and exporting all start from.
 import path from 'node:path';
 import { loadSettings } from '../base/config.ts';
 import { InputError } from '../base/errors.ts';
@@ -12,9 +12,9 @@ import type { PlanOptions } from './plan.ts';
 
 export interface Project extends Pick<PlanOptions, 'targets' | 'folder'> {
   loaded: Loaded;
-  /** For the tools. */
+  /** The environment of the tools. */
   env: Environment;
-  /** Steps that run on this machine at once, and steps that are under way at once: more with a build farm. */
+  /** `jobs` limits the steps that run locally at once. `underWay` limits all steps, and is larger with a build farm. */
   jobs: number;
   underWay: number;
   cache: boolean;

@@ -1,4 +1,4 @@
-// A build's result as it is reported: with the secrets in its commands hidden, also where messages repeat them.
+// Redacts the secrets in a build result's commands, and wherever its messages repeat them.
 import { Redactor } from '../record/redactor.ts';
 import type { BuildResult } from './api.ts';
 

@@ -4,15 +4,15 @@ import type { RootFolders } from '../base/roots.ts';
 import type { BuildStep } from './api.ts';
 import type { Action } from './model.ts';
 
-/** Proof that a step made `digest` at `output`, and of all that it depended on. */
+/** Records that a step wrote content `digest` to `output`, and which inputs it depended on. */
 export interface ActionRecord {
   roots: RootFolders;
-  /** Blobs, each a list of facts. */
+  /** The digests of blobs that each list observed inputs. */
   facts: Digest[];
   /** Absolute. */
   output: string;
   digest: Digest;
-  /** Of the step's stored result, if it may have one. */
+  /** The key of the step's stored result, if it is cacheable. */
   key?: Digest | undefined;
 }
 
@@ -36,9 +36,9 @@ export interface Stepped extends Pick<BuildStep, 'where' | 'sentBytes' | 'receiv
 }
 
 export interface BuildRpc {
-  /** Which outputs need no step at all? */
+  /** For each output: is it up to date, restorable from the store, or in need of its steps? */
   checkUpToDate: { ask: { wanted: Wanted[]; restore: boolean }; answer: Freshness[] };
   step: { ask: Action; answer: Stepped };
-  /** These steps, the last of which made this output, and it passed its checks. */
+  /** Records that these steps made the output (the last one wrote it), and that it passed its checks. */
   markUpToDate: { ask: { wanted: Wanted; actionRecords: ActionRecord[]; cpuMs: number }; answer: boolean };
 }

@@ -1,4 +1,4 @@
-// Runs each step of one build once, a limited number at a time, and keeps the record.
+// Runs each step of one build once, a limited number at a time, and collects the steps and failures to report.
 import path from 'node:path';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { statOf } from '../base/files.ts';
@@ -40,7 +40,7 @@ export class Runner {
   readonly #outcomes = new Map<string, Promise<Outcome>>();
   readonly #expected = new Set<string>();
   readonly #stoppers = new Set<AbortController>();
-  /** For the estimate: milliseconds of the steps to come that have a recorded time, and how many have none. */
+  /** For the time estimate: the recorded milliseconds of each unfinished step, or 0 if it has none. */
   readonly #ahead = new Map<string, number>();
   readonly #ran = { count: 0, ms: 0 };
 
@@ -65,7 +65,7 @@ export class Runner {
     return kind === 'compile' ? Math.max(0, ...inputs.map((file) => times[file] ?? 0)) : 0;
   }
 
-  /** With `mayFail`, a failure is only noted, since there is another way. */
+  /** With `mayFail`, a failure does not fail the build: the caller compiles the merged unit's files separately. */
   run(action: Action, timeoutMs: number | undefined, mayFail = false): Promise<Outcome> {
     const id = idOf(action);
     let outcome = this.#outcomes.get(id);
@@ -110,7 +110,7 @@ export class Runner {
     return 'failed';
   }
 
-  /** Undefined when it was stopped. */
+  /** Undefined if the step timed out or was aborted. */
   async #perform(action: Action, timeoutMs: number | undefined): Promise<Stepped | undefined> {
     const stopper = new AbortController();
     const timer = timeoutMs ? setTimeout(() => stopper.abort(), Math.min(timeoutMs, LONGEST_TIMER_MS)) : undefined;
@@ -145,7 +145,7 @@ export class Runner {
   }
 }
 
-/** One CMake build makes several outputs. */
+/** An action's identity: its output, or for CMake its command, since one CMake build makes several outputs. */
 export function idOf({ kind, argv, output }: Action): string {
   return kind === 'cmake' ? JSON.stringify(argv) : output;
 }

@@ -1,4 +1,4 @@
-// Gets a step done: by the server if it will, else by running the plain tool here.
+// Runs a build step through the server or, if the server declines, with the plain tool in a child process.
 import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -26,7 +26,7 @@ export class Tools {
     this.#useServer = cache;
   }
 
-  /** Undefined when the server declines or cannot be had. */
+  /** Undefined when the server declines or cannot be reached. */
   async ask<Topic extends keyof BuildRpc>(
     topic: Topic,
     question: BuildRpc[Topic]['ask'],
@@ -61,7 +61,7 @@ export class Tools {
 
   #run([program = '', ...args]: string[], signal: AbortSignal): Promise<Stepped> {
     signal.throwIfAborted();
-    // In a group of its own, so that stopping it stops all that it started.
+    // In its own process group, so that killing it kills its descendants too.
     const child = spawn(program, args, {
       cwd: this.root,
       env: this.env,

@@ -1,4 +1,4 @@
-// Multiplies targets by their matrices, and orders the variants by what they link.
+// Expands each target's matrix into variants, and sorts the variants by their link dependencies.
 import path from 'node:path';
 import { type KeyPath, Mistake } from './mistake.ts';
 import type { BuildManifest, BuildTarget } from './schema.ts';
@@ -8,7 +8,7 @@ type MatrixValues = Record<string, string | number | boolean>;
 export interface Variant {
   name: string;
   values: MatrixValues;
-  /** With the values filled in. */
+  /** The target with the matrix values substituted. */
   target: BuildTarget;
   links: Variant[];
 }
@@ -55,7 +55,7 @@ function multiply(name: string, { matrix = {}, ...target }: BuildTarget, room: n
   return combinations.map((values) => ({ name, values, target: fill(target, values, keysOf({ name })), links: [] }));
 }
 
-/** Of a target with a matrix, a variant links the one that agrees with it. */
+/** If the linked target has a matrix, chooses its one variant whose values agree with this variant's. */
 function resolveLink(variant: Variant, name: string, index: number, byName: Map<string, Variant[]>): Variant {
   const keys = keysOf(variant, 'link', index);
   const candidates = byName.get(name);
@@ -89,7 +89,7 @@ export function inBuildOrder(roots: readonly Variant[]): Variant[] {
   return [...done];
 }
 
-/** Remembers who makes each file, and refuses a second maker. */
+/** Records which variant makes each file, and rejects a second one. */
 export class Claims {
   readonly #makers = new Map<string, Variant>();
 

@@ -52,7 +52,7 @@ function finish(flags: Flags, progress: Progress, result: BuildResult): void {
   const shown = flags.dryRun ? made.filter(({ state }) => state === 'planned') : made;
   printResult(
     flags,
-    // A dry run's commands are there to be run.
+    // A dry run's commands are not redacted, so that they can be run.
     flags.json && !flags.dryRun ? redacted(result) : result,
     shown.map((output) => output.path),
   );
@@ -91,7 +91,7 @@ async function perform(targets: string[], flags: Flags, progress: Progress, sign
 
 export async function runBuild(targets: string[], flags: Flags): Promise<void> {
   const { env } = process;
-  // bin/kiln.sh set it aside.
+  // bin/kiln.sh moved NODE_EXTRA_CA_CERTS here so that this Node starts faster. Restore it for child processes.
   if (env.KILN_DEFERRED_CA_CERTS) env.NODE_EXTRA_CA_CERTS = env.KILN_DEFERRED_CA_CERTS;
   delete env.KILN_DEFERRED_CA_CERTS;
   const progress = new Progress();

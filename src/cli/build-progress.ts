@@ -46,10 +46,11 @@ export class Progress {
     this.#running.splice(this.#running.indexOf(label), 1);
     this.#remainingMs = remainingMs;
     const worked = step.state === 'ran' || step.state === 'cached';
-    // CMake narrates all that it does; only its warnings are news.
-    const news = worked && (step.kind !== 'cmake' || /\bwarning\b/i.test(step.messages)) ? step.messages.trimEnd() : '';
-    if (this.#terminal && !news && step.state !== 'split') return;
-    this.print(`[${done}/${total}] ${label}${REMARKS[step.state] ?? ''}${news && `\n${news}`}`);
+    // CMake prints all its progress, so its output is shown only if it has a warning.
+    const toShow =
+      worked && (step.kind !== 'cmake' || /\bwarning\b/i.test(step.messages)) ? step.messages.trimEnd() : '';
+    if (this.#terminal && !toShow && step.state !== 'split') return;
+    this.print(`[${done}/${total}] ${label}${REMARKS[step.state] ?? ''}${toShow && `\n${toShow}`}`);
   }
 }
 

@@ -12,12 +12,12 @@ const COMMANDS = new Map([
   ['--zero-stats', ['stats', '--zero']],
   ['-z', ['stats', '--zero']],
 ]);
-/** Composable Kernel's wrapper takes the first; the others only ask ccache for more detail. */
+/** Composable Kernel's wrapper takes `--no-hipcc`; `-v` and `--verbose` only ask ccache for more detail. */
 const IGNORED = /^(--no-hipcc|-v|--verbose)$/;
 
 export const COMPATIBILITY_HELP = `\nFlags of sccache and ccache:\n  ${[...COMMANDS.keys()].join(', ')}`;
 
-/** The commands to run in turn. Undefined when the arguments are not of this kind. */
+/** The Kiln commands to run, in order. Undefined when the arguments are not sccache's or ccache's flags. */
 export function translate(args: readonly string[]): string[][] | undefined {
   const flags = args.flatMap((arg) =>
     /^-[szv]{2,}$/.test(arg) ? [...arg.slice(1)].map((one) => `-${one}`) : arg.split('='),
@@ -35,7 +35,7 @@ export function translate(args: readonly string[]): string[][] | undefined {
       throw new InputError(`${flag} cannot be combined with the flags of sccache and ccache; see kiln --help`);
     }
   }
-  // The check must come before the start.
+  // `--enforce_redis` starts the server itself after checking the shared cache, so drop any plain start.
   const checked = flags.includes('--enforce_redis') ? commands.filter((command) => command !== START) : commands;
   return checked.map((command) => (json ? [...command, '--json'] : command));
 }

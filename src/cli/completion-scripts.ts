@@ -43,7 +43,7 @@ export function treeOf(command: Command, path = command.name()): Branch[] {
 
 const array = (items: readonly string[]): string => `(${items.map(shellWord).join(' ')})`;
 
-/** bash and zsh read this alike. It sets `offers`, which stays empty where a file is wanted. */
+/** Shell code common to bash and zsh. It sets `offers`, which stays empty where a file name is expected. */
 function offering(tree: Branch[], typed: string, spell: (word: Word) => string): string[] {
   const valueCases = tree.flatMap(({ path, flags }) =>
     flags
@@ -92,7 +92,7 @@ function zsh(tree: Branch[]): string[] {
     ...offering(tree, `"\${(@)words[2,CURRENT-1]}"`, ({ text, description }) => `${text}:${description}`),
     '  _describe kiln offers || _files',
     '}',
-    // On $fpath the file is itself the function's first call.
+    // When autoloaded from $fpath, the file runs as the function's first call, and must complete at once.
     'if [[ $funcstack[1] == _kiln ]]; then _kiln "$@"; else compdef _kiln kiln; fi',
   ];
 }

@@ -49,7 +49,7 @@ async function diff(inputs: string[], flags: Flags): Promise<void> {
   const before = await inspectBinaries(inputs.slice(0, 1), { kernels: true });
   const after = await inspectBinaries(inputs.slice(1), { kernels: true });
   const errors = [...before.errors, ...after.errors];
-  // What could not be read would show as removed or added.
+  // Skip the comparison after a read error: the unreadable parts would show as removed or added.
   const difference = errors.length > 0 ? diffFiles([], []) : diffFiles(before.files, after.files);
   report(flags, { ...difference, errors }, () => (errors.length === 0 ? differenceLines(difference) : []));
   reportUnreadable(errors);

@@ -29,7 +29,7 @@ async function tryServer(argv: string[]): Promise<Reply | undefined> {
 /** Returns the compiler's exit status. */
 export async function launch(argv: string[]): Promise<number> {
   const { env } = process;
-  // bin/kiln.sh hid these from this Node.
+  // bin/kiln.sh moved NODE_OPTIONS here so that they would not affect this Node. Restore them for the compiler.
   if (env.KILN_DEFERRED_NODE_OPTIONS) env.NODE_OPTIONS = env.KILN_DEFERRED_NODE_OPTIONS;
   delete env.KILN_DEFERRED_NODE_OPTIONS;
   const reply = await tryServer(argv);

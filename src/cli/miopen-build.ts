@@ -17,7 +17,7 @@ function summary({ file, stored, kept, skipped, failed }: Filled): string {
 
 async function build(list: string, options: BuildOptions & JsonOption, signal: AbortSignal): Promise<void> {
   const { buildDatabases } = await import('../miopen/build.ts');
-  // Nothing of a row outlives it, so a larger young generation would only add memory on a long list.
+  // Each row's objects die young, so a larger young generation would only add memory on a long list.
   v8.setFlagsFromString('--semi-space-growth-factor=1');
   const showProgress = (text: string): void =>
     void (isTerminal(process.stderr) && process.stderr.write(`\r\x1b[K${text}`));

@@ -17,7 +17,7 @@ function conclude(options: JsonOption, data: unknown, problems: Problem[], lines
 
 async function list(file: string, kernels: string[], options: JsonOption): Promise<void> {
   const rows = (await contents()).listRows(file, kernels);
-  // The quotes show the spaces, on which a match depends.
+  // Quote the options to show their spaces: MIOpen matches them exactly.
   report(options, { file, rows }, () => [
     ...rows.map(({ name, args, size }) => `${formatSize(size).padStart(9)}  ${name}  ${JSON.stringify(args)}`),
     `${file}: ${rows.length} rows`,

@@ -14,12 +14,12 @@ import { chosenSpan, recordedCalls, type SpanOptions, withSpanOptions } from './
 
 interface Options extends JsonOption, SpanOptions {
   output?: string;
-  /** A file may follow these two, as it does `kiln build --trace`. */
+  /** `--trace` and `--markdown` take an optional file, like `kiln build --trace FILE`. */
   trace?: string | true;
   markdown?: string | true;
 }
 
-/** The text, and where it goes unless `--output` says. */
+/** The rendered report, and its default destination when there is no `--output`. */
 function rendered(report: Report, { json, trace, markdown }: Options): [text: string, file: string] {
   if (json) return [`${JSON.stringify(report, null, 2)}\n`, '-'];
   if (markdown) return [markdownOf(report), markdown === true ? '-' : markdown];

@@ -12,7 +12,7 @@ export interface ConfiguredBuild {
   /** Undefined for the environment. */
   folder: string | undefined;
   tool: 'CMake' | 'Meson' | undefined;
-  /** Each different call, once. */
+  /** Without duplicates. */
   calls: ConfiguredCall[];
   /** Why the folder could not be read. */
   unreadable?: string;
@@ -21,7 +21,7 @@ export interface ConfiguredBuild {
 const MAX_BYTES = 256 << 20;
 const MARKERS = ['CMakeCache.txt', 'build.ninja', 'compile_commands.json'];
 const CMAKE_LANGUAGES: Record<string, SourceLanguage> = { C: 'C++', CXX: 'C++', CUDA: 'CUDA', HIP: 'HIP' };
-/** With the language that each means, where the compiler's name does not say. */
+/** The variables that name a compiler, each with the language it implies. Undefined: infer it from the command. */
 const VARIABLES: Record<string, SourceLanguage | undefined> = {
   CC: undefined,
   CXX: undefined,

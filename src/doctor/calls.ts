@@ -14,9 +14,9 @@ export interface ConfiguredCall {
 }
 
 export interface Chain {
-  /** The caches on the way to the compiler, in order. Kiln is `kiln`. */
+  /** The compiler caches that a call passes through, in order. Kiln is `kiln`. */
   caches: string[];
-  /** The first program of the compiler's name that is no link to a cache. */
+  /** The real compiler: the first program of that name that is not a link to a cache. */
   compiler: string | undefined;
 }
 
@@ -51,7 +51,7 @@ function cachesInScript(file: string): string[] {
   return text.startsWith('#!') ? [...text.matchAll(STARTS_A_CACHE)].map(([, cache = '']) => cache) : [];
 }
 
-/** A cache behind a link named like a compiler goes on to the next program of that name on PATH. */
+/** Resolves a program name. A cache behind a link named like a compiler runs the next program of that name on PATH. */
 function follow(name: string, env: Environment, cwd: string): Chain {
   if (CACHE.test(path.basename(name))) return { caches: [path.basename(name)], compiler: undefined };
   const onPath = searchPath(env).map((folder) => `${folder}/${path.basename(name)}`);

@@ -1,4 +1,4 @@
-// What a check is given, and what it gives.
+// The input and result types of `kiln doctor`'s checks.
 import type { Environment } from '../base/files.ts';
 import type { Settings } from '../base/settings.ts';
 import type { Counts } from '../store/counters.ts';
@@ -17,7 +17,7 @@ export interface DoctorFinding {
 export interface Examination {
   env: Environment;
   cwd: string;
-  /** Without those that are wrong. */
+  /** Invalid settings are left out. */
   settings: Settings & { dir: string };
   counts: Counts;
   /** The environment, then each build folder. */

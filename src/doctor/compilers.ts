@@ -9,7 +9,7 @@ import { type ConfiguredCall, chainOf, languageOf, type SourceLanguage } from '.
 export interface CompilerCandidate {
   file: string;
   language: SourceLanguage;
-  /** Only a project's files name it, and it lies in that project, so running it would run the project's code. */
+  /** Named only by a project's files and located inside that project, so running it would run the project's code. */
   untrusted: boolean;
 }
 
@@ -20,7 +20,7 @@ function installed(env: Environment, isFound: (language: SourceLanguage) => bool
   return [...(cuda ? [`${cuda}/bin/nvcc`] : []), ...(rocm ? [`${rocm}/bin/hipcc`] : [])];
 }
 
-/** A host compiler's C and C++ drivers are one toolchain. */
+/** C drivers are skipped: a host compiler's C and C++ drivers are one toolchain. */
 const isForC = (file: string): boolean => /(^|-)(g?cc|clang)(-[\d.]+)?$/.test(path.basename(file));
 
 export function findCompilers(

@@ -9,7 +9,7 @@ import { ask } from '../server/client.ts';
 import type { Status } from '../server/server.ts';
 import { type DoctorFinding, type Examination, failed, ok, warning } from './check.ts';
 
-const PATIENCE_MS = 30_000;
+const TIMEOUT_MS = 30_000;
 
 export function checkClient({ env, cwd }: Examination): DoctorFinding[] {
   const client = nativeFinder(env, cwd)('client');
@@ -18,8 +18,8 @@ export function checkClient({ env, cwd }: Examination): DoctorFinding[] {
     const cure = 'install gcc or clang, and set KILN_DIR to a folder where you can write and run programs';
     return [warning(`the C client could not be built, ${slower}`, cure)];
   }
-  // This is its answer to a call without arguments.
-  if (spawnSync(client, { stdio: 'ignore', timeout: PATIENCE_MS }).status === 125) return [ok(client)];
+  // A working client exits with 125 when called without arguments.
+  if (spawnSync(client, { stdio: 'ignore', timeout: TIMEOUT_MS }).status === 125) return [ok(client)];
   return [failed(`${client} does not run`, 'remove it, and Kiln builds it again')];
 }
 
@@ -41,11 +41,11 @@ export async function checkTracer({ env, cwd, scratch, signal }: Examination): P
   return [failed(`the tracer does not work (${problem}), ${uncached}`, cure)];
 }
 
-/** None is started: it would keep this process's limits and priority for the builds that follow. */
+/** Does not start a server, which would keep this process's limits and priority for the builds that follow. */
 export async function checkServer({ signal }: Examination): Promise<DoctorFinding[]> {
-  const patience = AbortSignal.timeout(PATIENCE_MS);
-  const reply = await ask('status', [], { signal: AbortSignal.any([signal, patience]) });
-  if (patience.aborted) return [failed('it runs but does not answer', 'end the process that runs server.js')];
+  const deadline = AbortSignal.timeout(TIMEOUT_MS);
+  const reply = await ask('status', [], { signal: AbortSignal.any([signal, deadline]) });
+  if (deadline.aborted) return [failed('it runs but does not answer', 'end the process that runs server.js')];
   if (!reply) return [ok('none runs; the next compile starts one')];
   const { pid, version, jobs } = JSON.parse(reply.stdout.toString()) as Status;
   return [ok(`process ${pid}, version ${version}, up to ${jobs} steps at once`)];

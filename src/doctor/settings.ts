@@ -20,7 +20,9 @@ function loaded(env: Environment, cwd: string): Examination['settings'] | undefi
   }
 }
 
-/** A wrong setting must not hide what the other checks would find, so wrong variables are left out, then the files. */
+/**
+ * Loads the settings without invalid variables and, if need be, without the files, so that the other checks still run.
+ */
 export function usableSettings(env: Environment, cwd: string): Examination['settings'] {
   const noFile = { XDG_CONFIG_HOME: '/dev/null' };
   const isValid = ([name, value]: [string, string | undefined]): boolean =>

@@ -1,4 +1,4 @@
-// What the store and its counters tell of past builds.
+// Checks the store's size and health, and what its counters show of past builds.
 import fs from 'node:fs';
 import { errorCode } from '../base/errors.ts';
 import { makeFolder, temporaryBeside } from '../base/files.ts';
@@ -10,12 +10,12 @@ import { type DoctorFinding, type Examination, failed, ok, warning } from './che
 
 const GIB = 2 ** 30;
 const WEEK_MS = 7 * 86_400_000;
-/** These are no compiles, or are not meant to be cached. */
+/** These calls are not compiles, or are not meant to be cached. */
 const EXPECTED_BYPASS = /^(does not compile|links|runs the program|disabled)$/;
 const TOLERATED_SHARE = 0.1;
 
-/** The system's reason, if the store takes no writes. */
-function refusal(store: Store): string | undefined {
+/** The error code of a test write to the store, or undefined if it succeeds. */
+function writeError(store: Store): string | undefined {
   const probe = temporaryBeside(`${store.root}/tmp/probe`);
   try {
     makeFolder(`${store.root}/tmp`);
@@ -32,7 +32,7 @@ function refusal(store: Store): string | undefined {
 
 function tooSmall(store: Store, limit: number): DoctorFinding[] {
   const evicted = readEvictions(store);
-  // Raising the limit answers the warning, until that one proves too low as well.
+  // Raising the limit clears the warning, until the new limit also evicts files in use.
   if (!evicted || limit === 0 || limit > evicted.maxBytes || Date.now() - evicted.at > WEEK_MS) return [];
   const enough = Math.ceil((2 * (evicted.maxBytes + evicted.bytes)) / GIB);
   return [
@@ -54,7 +54,7 @@ function shortOfDisk(store: Store, room: number): DoctorFinding[] {
 export async function checkStore({ settings, counts }: Examination): Promise<DoctorFinding[]> {
   const { dir, max_size: limit, readonly } = settings;
   const store = new Store(dir);
-  const refused = readonly ? undefined : refusal(store);
+  const refused = readonly ? undefined : writeError(store);
   if (refused) return [failed(`${dir} cannot be written (${refused})`, 'set KILN_DIR to a folder that you can write')];
   const { bytes } = await measure(store);
   const usage = ok(`${formatSize(bytes)}${limit ? ` of ${formatSize(limit)}` : ''} in ${dir}`);

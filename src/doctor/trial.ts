@@ -1,5 +1,5 @@
-// A real miss and hit with each compiler, through the shipped command. They have a store and a server of
-// their own and no shared cache, so they leave no trace in the user's.
+// Runs a real miss and hit with each compiler, through the shipped command. The trials use a temporary store and server
+// and no shared cache, so they leave the user's untouched.
 import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -48,10 +48,10 @@ function isolated({ env, cwd, scratch }: Examination): Environment {
   const store = `${scratch}/store`;
   fs.rmSync(store, { recursive: true, force: true });
   fs.mkdirSync(store);
-  // With the user's own client and tracer, where they exist.
+  // Reuse the user's compiled client and tracer, if they exist.
   const client = nativeFinder(env, cwd)('client');
   if (client) fs.symlinkSync(path.dirname(path.dirname(client)), `${store}/native`);
-  // This ends the search for a project's settings.
+  // An empty kiln.toml stops the upward search for a project's settings.
   fs.writeFileSync(`${scratch}/kiln.toml`, '');
   return {
     ...Object.fromEntries(
@@ -67,7 +67,7 @@ function isolated({ env, cwd, scratch }: Examination): Environment {
 }
 
 function sampleOf({ file, language }: CompilerCandidate): ReturnType<typeof sampleFor> {
-  // A build gives plain clang the place of its ROCm or CUDA, so the sample needs neither.
+  // Only a build tells plain clang where ROCm or CUDA is, so the sample must compile without either.
   if (language === 'C++' || /nvcc|hipcc/.test(path.basename(file))) return sampleFor(file, []);
   const sample = sampleFor(file, ['--offload-arch']);
   const target =
@@ -75,7 +75,7 @@ function sampleOf({ file, language }: CompilerCandidate): ReturnType<typeof samp
   return { ...sample, args: [...sample.args, '-nogpulib', ...target] };
 }
 
-/** Gives the command that compiles it to `sample.o`. */
+/** Writes the sample source, and returns the command that compiles it to `sample.o`. */
 export function writeSample(compiler: CompilerCandidate, scratch: string): string[] {
   const { file, text, args } = sampleOf(compiler);
   fs.writeFileSync(`${scratch}/${file}`, text);
@@ -94,7 +94,7 @@ async function tryCompiler(compiler: CompilerCandidate, run: Run, scratch: strin
     return { ...ran, output: readIfPresent(object) };
   };
   const report = 'please report this, with the output of kiln toolchain';
-  // Another name for a compiler that was just tried must not hit.
+  // Force a miss: this may be another name for a compiler that was just tried.
   const miss = await compile([KILN], { KILN_RECACHE: '1' });
   if (miss.problem) {
     const plain = await compile([], { KILN_DISABLE: '1' });
@@ -131,7 +131,7 @@ export async function* trials(
   const { scratch, signal } = examination;
   const env = isolated(examination);
   try {
-    // Started apart, so that the first miss is not charged for it.
+    // Start the server first, so that its start-up is not timed as part of the first miss.
     const { problem } = await runIn([KILN, 'server', 'start'], scratch, env);
     if (problem) throw new Error(`no compiler was tried: ${problem}`);
     const run: Run = (argv, extra) => runIn(argv, scratch, { ...env, ...extra }, signal);

@@ -24,7 +24,9 @@ function cureFor({ tool }: ConfiguredBuild, calls: Traced[]): string {
   return `run cmake again with ${cmakeLaunchers([...new Set(calls.filter(isDevice).map(({ language }) => language))])}`;
 }
 
-/** In the environment another cache counts even alone: it joins the chain as soon as Kiln is added. */
+/**
+ * Warns of other caches chained with Kiln. In the environment, also of one without Kiln: adding Kiln would chain them.
+ */
 function otherCaches(build: ConfiguredBuild, calls: Traced[]): DoctorFinding[] {
   const { folder, tool } = build;
   const chained = calls.filter((call) => usesKiln(call) && call.caches.length > 1);
@@ -55,7 +57,7 @@ function addedByPyTorch(env: Environment, cwd: string): DoctorFinding[] {
   return [warning(message, 'export TORCH_NO_COMPILER_WRAPPER=1')];
 }
 
-/** Many ways to wrap a compiler leave no trace here, so only a half-done job counts against it. */
+/** Many ways to wrap a compiler do not show in the environment, so warn only if just the host compiler is wrapped. */
 function inEnvironment(calls: Traced[], hasGpuCompiler: boolean): DoctorFinding[] {
   const wrapped = calls.filter(usesKiln);
   const [first] = wrapped;

@@ -12,7 +12,7 @@ export interface Streams {
 }
 
 export interface Ran {
-  /** As a shell gives it. */
+  /** The exit status as a shell reports it: 128 + N after signal N. */
   status: number;
   /** Byte strings. Undefined when there was too much to keep. */
   messages: { stdout: string; stderr: string } | undefined;
@@ -48,7 +48,7 @@ export function runCommand(argv: readonly string[], cwd: string, streams: Stream
     return chunks;
   };
   const [stdout, stderr] = [record(child.stdout, streams.stdout), record(child.stderr, streams.stderr)];
-  // What the command started may outlive it and keep the pipes open.
+  // The command's descendants may outlive it and keep the pipes open.
   const letGo = (): void => {
     for (const stream of [child.stdout, child.stderr]) stream?.destroy();
   };

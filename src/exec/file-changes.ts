@@ -1,4 +1,4 @@
-// Compares the files around a run with how they were before it, to decide what may be stored.
+// Compares a command's inputs and outputs with their state before the run, to decide what may be stored.
 import fs from 'node:fs';
 import path from 'node:path';
 import { fileHolds, isInside, statOf, under } from '../base/files.ts';
@@ -7,7 +7,7 @@ import { Bypass } from '../engine/bypass.ts';
 import type { Draft } from './serve.ts';
 import { outermost, readTree, walk } from './tree.ts';
 
-/** Made before the inputs are read for the key. */
+/** Construct this before the inputs are hashed for the key, so that any later change is detected. */
 export class FileChanges {
   readonly #inputs = new Map<string, string>();
   readonly #oldOutputs = new Map<string, string>();
@@ -27,7 +27,10 @@ export class FileChanges {
     }
   }
 
-  /** `now` is what the patterns match by now. A pattern may come to match new outputs, which is no change. */
+  /**
+   * Throws `Bypass` if an input changed. `now` is what the input patterns match after the run, which
+   * may include new outputs.
+   */
   checkInputs(now: readonly string[]): void {
     const { cwd } = this;
     const isOutput = (name: string): boolean =>
@@ -40,7 +43,7 @@ export class FileChanges {
     throw new Bypass('an input changed during the run', changed + cure);
   }
 
-  /** `spellings` are those of the working folder. */
+  /** `spellings` are the paths by which the working folder may appear in outputs. */
   collectOutputs(spellings: readonly string[]): Omit<Draft, 'stdout' | 'stderr'> {
     const outside = this.#foldersOutside(spellings);
     const places = [...spellings, ...outside];
@@ -70,7 +73,10 @@ export class FileChanges {
     return { trees, leftovers, namesFolder, outside };
   }
 
-  /** Where relative names lead by `..` or by links. These paths differ between checkouts, and are not in the key. */
+  /**
+   * The folders outside `cwd` that relative names reach by `..` or links. They differ between
+   * checkouts, and are not in the key.
+   */
   #foldersOutside(spellings: readonly string[]): string[] {
     const folders = new Set<string>();
     for (const name of [...this.#inputs.keys(), ...this.outputs].filter((given) => !given.startsWith('/'))) {

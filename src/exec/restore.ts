@@ -14,7 +14,7 @@ interface Placement {
   tree: Tree;
 }
 
-/** Takes back one change. */
+/** Rolls back one change. */
 type Undo = () => void;
 
 function makeParents(target: string, journal: Undo[]): void {
@@ -36,7 +36,7 @@ async function stage(store: Store, tree: Tree, root: string, signal: AbortSignal
   for (const entry of tree.toReversed()) if (entry.kind !== 'link') fs.chmodSync(root + entry.name, entry.mode & 0o777);
 }
 
-/** A folder that is right already is left in place, so that whoever is reading it is not disturbed. */
+/** A folder that already has the stored content is left in place, so that its readers are not disturbed. */
 function isInPlace({ target, tree }: Placement): boolean {
   return tree[0]?.kind === 'folder' && isDeepStrictEqual(readTree(target), tree);
 }
@@ -51,7 +51,7 @@ function swap(staged: string, target: string, journal: Undo[]): string | undefin
   const old = statOf(target, false);
   const aside = old && temporaryBeside(target);
   if (aside) {
-    // A second name lets one rename replace a file, which is then never absent.
+    // Keep the old file as a hard link, so that one rename replaces it and the target is never absent.
     if (!old.isFile() || !tryLink(target, aside)) fs.renameSync(target, aside);
     journal.push(() => {
       fs.renameSync(aside, target);
@@ -77,18 +77,18 @@ function tryEach(actions: Undo[]): void {
     try {
       action();
     } catch {
-      // The others are still worth doing.
+      // Best effort: go on with the remaining actions.
     }
   }
 }
 
 /**
- * Each output is built beside its place and then renamed into it. On any failure the old outputs
- * are back. The trees must have passed `staysInside`.
+ * Each output is staged beside its target and then renamed into place. Any failure rolls back to the old outputs. The
+ * trees must have passed `staysInside`.
  */
 export async function restoreOutputs(store: Store, placements: Placement[], signal: AbortSignal): Promise<void> {
   for (const { target, tree } of placements) {
-    // The command would write through a link, or trip over a file where it expects a folder.
+    // A real run would write through a link, or fail on a file where it expects a folder, so restoring would differ.
     const old = statOf(target, false);
     const kind = old?.isDirectory() ? 'folder' : old?.isSymbolicLink() ? 'link' : old?.isFile() ? 'file' : 'other';
     if (old && kind !== tree[0]?.kind) throw new Bypass('another kind of file is in the place of an output', target);

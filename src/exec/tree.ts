@@ -66,7 +66,7 @@ export function removeTree(root: string): void {
   }
 }
 
-/** The names that no other name holds: an output inside another one travels with it. */
+/** The paths that are not inside another of them. A nested output is stored as part of the outer one. */
 export function outermost(names: readonly string[]): string[] {
   const all = new Set(names);
   const held = (name: string): boolean => {

@@ -6,7 +6,7 @@ import type { Blob } from '../store/remote/reapi/cas.ts';
 /** Sends those of the blobs that the server lacks. */
 export type Send = (blobs: Blob[]) => Promise<void>;
 
-/** Servers keep what was lately asked for. One that has not is found out when a step fails for it. */
+/** How long an uploaded blob is assumed to stay on the server. An earlier eviction shows when a step fails for it. */
 const TRUSTED_MS = 600_000;
 
 export class BlobUploads {
@@ -21,7 +21,7 @@ export class BlobUploads {
     for (const { id } of blobs) this.#arrivedAt.delete(id.hash);
   }
 
-  /** If another step's shipment fails, or its request is cancelled, this one sends those blobs itself. */
+  /** Waits for blobs that another step is uploading. If that upload fails or is cancelled, sends them itself. */
   async ensure(blobs: readonly Blob[], send: Send, signal: AbortSignal): Promise<void> {
     let wanted = [...new Map(blobs.map((blob) => [blob.id.hash, blob])).values()];
     for (;;) {

@@ -1,4 +1,4 @@
-// One step's run on a farm, from its parcel to a folder like the one that a local run leaves.
+// Runs one step on the farm: packs the action, validates its trace, and lays out the outputs as a local run would.
 import fs from 'node:fs';
 import { artifactOf, type Output } from '../engine/artifact.ts';
 import { type Executed, layOut, type Task } from '../engine/local.ts';
@@ -14,7 +14,7 @@ export interface RemotelyExecuted extends Executed {
   unwritten: Output[];
 }
 
-/** native/relocate.c ends with this when a tool is not the user's. */
+/** The exit status of native/relocate.c when a tool on the worker differs from the user's. */
 const OTHER_TOOLS = 124;
 
 export class OtherTools extends Fault {}

@@ -1,4 +1,4 @@
-// The line to one build farm: sends a parcel, has it run, and fetches what it made.
+// The client of one build farm: uploads an action's inputs, executes it, and downloads its outputs.
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stopperAfter } from '../base/aborts.ts';
@@ -15,10 +15,10 @@ import { executeAction, isTransient } from './operation.ts';
 import { REPORT, type RemoteAction } from './remote-action.ts';
 import type { FarmSettings } from './settings.ts';
 
-/** One step's dealings with the farm. */
+/** The request metadata and progress of one step's remote execution. */
 export interface RemoteRun {
   about: NonNullable<RpcCall['about']>;
-  /** Kept up to date: whether it still waits for a worker, and the bytes of the blobs moved. */
+  /** Updated during the run: whether the action is waiting for a worker, and the blob bytes transferred. */
   queued: boolean;
   sentBytes: number;
   receivedBytes: number;
@@ -60,7 +60,7 @@ export class Farm {
     return this.#safely(withDeadline(this.executor.timeoutMs, (watch) => this.#capabilities(watch, true)));
   }
 
-  /** `fresh` gives a path for each output. Throws a `Fault` once trying again is of no use. */
+  /** `fresh` returns a new local path for each output. Retries transient faults, then throws a `Fault`. */
   async run(
     remoteAction: RemoteAction,
     remoteRun: RemoteRun,
@@ -75,8 +75,8 @@ export class Farm {
             this.#fetch(result, remoteAction, remoteRun, call, fresh),
           );
         } catch (error) {
-          const mayPass = isTransient(error) || refusedWith(error, CODE.FAILED_PRECONDITION, CODE.NOT_FOUND);
-          if (!mayPass || attempt === ATTEMPTS || error.retryAfterMs > LONGEST_PAUSE_MS || this.breaker.open)
+          const retryable = isTransient(error) || refusedWith(error, CODE.FAILED_PRECONDITION, CODE.NOT_FOUND);
+          if (!retryable || attempt === ATTEMPTS || error.retryAfterMs > LONGEST_PAUSE_MS || this.breaker.open)
             throw error;
           const pause = Math.max(error.retryAfterMs, 100 * 2 ** attempt * (0.5 + Math.random()));
           await sleep(pause, undefined, { signal });
@@ -97,7 +97,7 @@ export class Farm {
     } catch (error) {
       if (error instanceof ChangedMeanwhile) throw error;
       const { kind, message } = asFault(error);
-      // A connection that has died silently would take every later call with it.
+      // After a timeout the connection may be dead, and every later call on it would time out too. Reconnect.
       if (kind === 'timeout') this.#channel.close();
       throw new Fault(kind, withoutSecrets(message, this.executor.location).replace(/\s+/g, ' ').slice(0, 300));
     }
@@ -111,7 +111,7 @@ export class Farm {
 
   #watched<T>({ about }: RemoteRun, signal: AbortSignal, work: (call: RpcCall) => Promise<T>): Promise<T> {
     return withDeadline(this.executor.timeoutMs, (watch) => {
-      // When one transfer fails, those beside it stop too.
+      // When one transfer fails, abort the concurrent ones too.
       const stopper = stopperAfter(signal, watch.signal);
       return work({ signal: stopper.signal, moved: watch.moved, about }).finally(() => stopper.abort());
     });
@@ -135,10 +135,10 @@ export class Farm {
     const onQueued = (queued: boolean): void => {
       remoteRun.queued = queued;
     };
-    // Until the server says otherwise.
+    // The action counts as queued until the server reports another stage.
     remoteRun.queued = true;
     return executeAction(this.#channel, id, { signal, about, moved: () => {} }, onQueued).catch((error) => {
-      // Servers differ in how they say that a blob is gone. Asking again which ones they lack costs little.
+      // Servers report an evicted blob in different ways, so after any error ask again which blobs are missing.
       this.#uploads.forget(blobs);
       throw error;
     });
@@ -173,7 +173,7 @@ export class Farm {
     }
     await this.#cas.read(wanted, call);
     for (const [{ hash, sizeBytes }] of wanted) {
-      // One step's output is the next one's input.
+      // The server has these outputs, so a later step that reads them need not upload them.
       this.#uploads.arrived(hash);
       remoteRun.receivedBytes += sizeBytes;
     }

@@ -1,31 +1,31 @@
-// The part of this machine's files that one step is given on a worker. Paths are followed as the
-// kernel follows them, and every folder and link on the way comes along, so each spelling still works.
+// The input root: the local files that one step is given on a worker. Paths are resolved as the kernel resolves them,
+// and every folder and symbolic link on the way is included, so each spelling of a path works there too.
 import fs from 'node:fs';
 import path from 'node:path';
 import { listIfPresent, under } from '../base/files.ts';
 import { FOLDER } from '../inputs/file-cache.ts';
 import { stateOf } from '../inputs/trace.ts';
 
-/** What a step does with a path: look at it, read or run it, or list it. */
+/** How a step uses a path: `look` is a stat, `read` is reading or executing, `list` is reading a folder's names. */
 export type Need = 'look' | 'read' | 'list';
 
 export interface Entry {
-  /** Without links. */
+  /** The real path of the entry: no folder in it is a symbolic link. */
   path: string;
   kind: 'file' | 'folder' | 'link' | 'special';
-  /** For a link. */
+  /** The target of a symbolic link, else empty. */
   target: string;
   mode: number;
   size: number;
   mtimeNs: bigint;
   ctimeMs: number;
-  /** As a trace on this machine would give it. */
+  /** The state that a local trace would record for this path. */
   state: string;
 }
 
 const MAX_LINKS = 40;
 
-/** The worker's own. native/tracer.h has the same rule. */
+/** Paths in /proc, /sys and /dev (except /dev/shm) are the worker's own. native/tracer.h has the same rule. */
 export function isOfTheKernel(file: string): boolean {
   return /^\/(proc|sys|dev)\/(?!shm)/.test(file);
 }
@@ -59,24 +59,24 @@ export class InputRoot {
     this.add(cwd, 'look');
   }
 
-  /** Gives what the path leads to, if anything. */
+  /** Adds a path and everything needed to resolve it. Returns the entry that it resolves to, if any. */
   add(spelled: string, need: Need): Entry | undefined {
     if (isOfTheKernel(spelled)) return undefined;
     const { way, end } = this.#follow(spelled, true);
     for (const entry of way) if (!this.entries.has(entry) && isOrdinary(entry)) this.entries.set(entry, 'look');
-    if (!end || !isOrdinary(end) || !serves(end, need)) return end;
+    if (!end || !isOrdinary(end) || !needsContent(end, need)) return end;
     this.entries.set(end, need);
     if (need === 'list') for (const name of listIfPresent(end.path)) this.add(under(end.path, name), 'look');
     return end;
   }
 
   /**
-   * What the path leads to here, and whether the worker finds the same.
-   * With `followed` false, a link at the end stands for itself.
+   * Resolves a path locally. `same` says whether the input root gives the worker the same result. With `followed`
+   * false, a final symbolic link is not followed.
    */
   compare(spelled: string, need: Need, followed = true): { end: Entry | undefined; same: boolean } {
     const { way, end } = this.#follow(spelled, followed);
-    const enough = !end || !serves(end, need) || this.entries.get(end) === need;
+    const enough = !end || !needsContent(end, need) || this.entries.get(end) === need;
     return { end, same: !end || (enough && way.every((entry) => this.entries.has(entry))) };
   }
 
@@ -113,7 +113,7 @@ function isOrdinary({ path: file, kind }: Entry): boolean {
   return file !== '/' && kind !== 'special';
 }
 
-/** Whether the need asks more of the entry than that it be there. */
-function serves({ kind }: Entry, need: Need): boolean {
+/** Whether `need` requires the entry's content (a file's bytes, a folder's names) and not just its existence. */
+function needsContent({ kind }: Entry, need: Need): boolean {
   return kind === 'folder' ? need === 'list' : need === 'read';
 }

@@ -1,4 +1,4 @@
-// A parcel as the messages of the Remote Execution API, in their canonical form.
+// Encodes a `RemoteAction` as Remote Execution API messages, in their canonical form.
 import { type Blob, blobOf } from '../store/remote/reapi/cas.ts';
 import { type BlobId, encode } from '../store/remote/reapi/messages.ts';
 import { type InputFile, REPORT, type RemoteAction } from './remote-action.ts';
@@ -15,7 +15,7 @@ function byCodePoint(a: string, b: string): number {
   return Buffer.compare(Buffer.from(a), Buffer.from(b));
 }
 
-/** Adds the folder's blobs to `blobs`, its own last. */
+/** Appends the blobs of the folder's contents to `blobs`, then its own `Directory` message, whose id it returns. */
 function addFolder(entries: [path: string[], file: InputFile][], blobs: Blob[]): BlobId {
   const files: object[] = [];
   const below = new Map<string, typeof entries>();
@@ -35,7 +35,7 @@ function addFolder(entries: [path: string[], file: InputFile][], blobs: Blob[]):
   return blob.id;
 }
 
-/** `minor` is the server's newest version of API 2. */
+/** `minor` is the highest minor version of API 2 that the server supports. */
 export function actionOf({ argv, files, outputs }: RemoteAction, properties: Property[], minor: number): EncodedAction {
   const blobs: Blob[] = [];
   const inputRoot = addFolder(
@@ -46,7 +46,7 @@ export function actionOf({ argv, files, outputs }: RemoteAction, properties: Pro
   const platform = sorted.length > 0 && { properties: sorted };
   const wanted = { [minor >= 1 ? 'outputPaths' : 'outputFiles']: [REPORT, ...outputs.keys()].sort(byCodePoint) };
   const command = blobOf(encode('Command', { arguments: argv, platform, ...wanted }));
-  // Kiln keeps results itself, and only after it has checked them.
+  // `doNotCache`: Kiln caches results itself, and only after it has validated their traces.
   const action = blobOf(
     encode('Action', { command: command.id, inputRoot, doNotCache: true, platform: minor >= 2 && platform }),
   );

@@ -12,7 +12,7 @@ import {
 } from '../store/remote/reapi/messages.ts';
 
 const DROPS_IN_A_ROW = 3;
-/** Proxies end streams that are silent for a while. One that lasted this long was not refused. */
+/** Proxies close idle streams. A stream that lasted this long was not refused, so it resets the count of drops. */
 const LASTED_MS = 10_000;
 const CANCEL_WITHIN_MS = 2000;
 
@@ -30,7 +30,7 @@ function resultOf({ error, response }: Replies['Operation']): ActionResult {
   return executed.result;
 }
 
-/** `onQueued` hears whether the action is waiting for a worker, where the server tells. */
+/** `onQueued` is told whether the action is waiting for a worker, if the server reports stages. */
 export async function executeAction(
   channel: Channel,
   action: BlobId,
@@ -62,8 +62,8 @@ export async function executeAction(
       await sleep(100 * 2 ** drops, undefined, { signal: call.signal });
     }
   } finally {
-    // Not every server can cancel. Most drop an action soon after nobody waits for it.
-    const parting = { ...call, signal: AbortSignal.timeout(CANCEL_WITHIN_MS) };
-    if (latest?.name && !latest.done) channel.ask('cancel', { name: latest.name }, parting).catch(() => {});
+    // Best effort: not every server supports cancelling, but most drop an action soon after its last waiter leaves.
+    const cancelCall = { ...call, signal: AbortSignal.timeout(CANCEL_WITHIN_MS) };
+    if (latest?.name && !latest.done) channel.ask('cancel', { name: latest.name }, cancelCall).catch(() => {});
   }
 }

@@ -1,4 +1,4 @@
-// Packs a step for native/relocate.c: the plan of its files and variables, and their contents.
+// Packs a step as an action for native/relocate.c: a plan file that lists its files and variables, and their blobs.
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
@@ -23,22 +23,25 @@ export interface RemoteAction {
   argv: string[];
   /** By path in the input root. */
   files: Map<string, InputFile>;
-  /** What each of the action's outputs is: a name in `HERE`, or an absolute path. */
+  /** Maps each output path of the action to the step's name for it: relative to `HERE`, or absolute. */
   outputs: Map<string, string>;
 }
 
-/** Stands in for the request's temporary folder. */
+/** On a worker, this path replaces the request's temporary folder. */
 export const SCRATCH = '/kiln-steps-farm';
 export const REPORT = 'out/report';
 const FOLDER = `${SCRATCH}/1.d`;
 const INSIDE = `${FOLDER}/${path.basename(HERE)}`;
-/** With the worker's tools, the C library and other small files are still sent, so its system may differ. */
+/**
+ * With `workerTools`, only programs and libraries this large are the worker's. Smaller ones, such as the C library, are
+ * still sent, so the worker's system may differ from this one.
+ */
 const LARGE_TOOL_BYTES = 4 << 20;
 const TICK_MS = 20;
 
 type Row = [kind: string, path: string, source?: string, mode?: number, mtimeNs?: bigint, checksum?: string];
 
-/** What the step's tools are known to open, and its sources. */
+/** The step's input root: the files that its tools are known to open, and its sources. */
 export function inputRootFor({ session, step }: Task, closure: ToolClosure): InputRoot {
   const { request, resolver, engine } = session;
   const inputRoot = new InputRoot(request.cwd);
@@ -87,7 +90,7 @@ class Packer {
     return blobIn(file, hash, fs.statSync(file).size);
   }
 
-  /** Gives the content's path in the input root. */
+  /** Adds a blob to the action's files, and returns its path in the input root. */
   place(blob: Blob, executable = false): string {
     const name = `files/${blob.id.hash.slice(0, 24)}${executable ? 'x' : ''}`;
     this.files.set(name, { blob, executable });
@@ -104,7 +107,7 @@ class Packer {
       const checksum = this.cache.derive(file, 'checksum', () => execFileSync(this.relocate, ['sum', file]).toString());
       return [letter, file, file, mode | 0o600, mtimeNs, checksum || 'unreadable'];
     }
-    // The loader is among the libraries, and the kernel wants it executable.
+    // The dynamic loader counts as a library, and the kernel requires it to be executable.
     return [letter, file, this.place(this.blobAt(file), elfKind === 'library'), mode | 0o600, mtimeNs];
   }
 }
@@ -116,7 +119,7 @@ export async function pack(
   workerTools: boolean,
 ): Promise<RemoteAction> {
   const { cwd, umask, columns, env } = session.request;
-  // Once the tick of a file's last change has passed, any further change shows in its times.
+  // File times are coarse. Wait out the clock tick of a recent change, so that any later change alters them.
   const fresh = ({ kind, ctimeMs }: Entry): boolean => kind === 'file' && Math.abs(Date.now() - ctimeMs) < TICK_MS;
   if ([...inputRoot.entries.keys()].some(fresh)) await sleep(TICK_MS);
   const packer = new Packer(session.engine.files, relocate, workerTools);
@@ -128,7 +131,7 @@ export async function pack(
   const rows: Row[] = [
     ['c', cwd, FOLDER, umask, BigInt(columns ?? -1)],
     ...step.argv.map((word): Row => ['a', word]),
-    // A program's row opens its loader, which must be in place.
+    // Programs go last: relocate.c opens a program's dynamic loader, which must already be in place.
     ...given.toSorted(([a], [b]) => Number(a === 'p') - Number(b === 'p')),
     ...[SCRATCH, FOLDER, INSIDE].map((folder): Row => ['d', folder]),
     ...inputs.map(([name, file]): Row => {

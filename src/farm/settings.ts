@@ -13,13 +13,13 @@ export interface Property {
 export interface FarmSettings {
   location: Location;
   platform: Property[];
-  /** Large programs and libraries are the worker's own, and are checked there. */
+  /** Use the worker's copies of large programs and libraries, verified there by checksum, and do not upload them. */
   workerTools: boolean;
   /** How long a call or a transfer may go without progress. */
   timeoutMs: number;
 }
 
-/** A comma that no name follows belongs to the value. */
+/** Parses comma-separated NAME=VALUE pairs. A comma that is not followed by `NAME=` is part of the value. */
 export function parsePlatform(text: string): Property[] {
   const pairs = text.split(/,\s*(?=[\w.:-]+=|$)/).filter((pair) => pair.trim());
   return pairs.map((pair) => {

@@ -1,5 +1,5 @@
-// The files that a kind of step opens besides its inputs and sources: its programs, their libraries,
-// and the like. They are learnt only from runs on this machine, so a worker cannot ask for a file.
+// The files that a kind of step opens besides its inputs and sources: its programs, their libraries, and the like. They
+// are learnt only from local runs, so a worker can never make this machine upload a file.
 import { settledOrAborted } from '../base/aborts.ts';
 import { digestOfRecord } from '../base/digest.ts';
 import { under } from '../base/files.ts';
@@ -12,7 +12,7 @@ import type { Access, Finished } from '../inputs/trace.ts';
 import { elfKindOf, loaderOf } from './elf-kind.ts';
 import { type InputRoot, isOfTheKernel, type Need } from './input-root.ts';
 
-/** About the machine, its users, its clock and its processor. A compiler does without them. */
+/** Never sent: files that describe this machine's users, time zone and processor. Compilers work without them. */
 export const WITHHELD =
   /^\/etc\/(passwd|group|nsswitch\.conf|localtime)$|\/glibc-hwcaps\/[\w-]+(\/([^/]+\.so[.\d]*)?)?$/;
 const FAILURES_IN_A_ROW = 3;
@@ -23,20 +23,20 @@ export function needOf({ kind }: Access): Need {
 }
 
 export class ToolClosure {
-  /** `unit` is set for a project's file that only one unit has needed so far. */
+  /** `unit` is set for a project file that only one translation unit has needed so far. Only that unit is sent it. */
   readonly #paths = new Map<string, { needs: Set<Need>; unit: string | undefined }>();
-  /** A step that is running here to show what was missing. */
+  /** Pending while a step runs locally to find the files that its remote run lacked. */
   learning: Promise<unknown> | undefined;
-  /** Goes up when something has been learnt. */
+  /** Incremented after each local run that the closure learns from. */
   version = 0;
-  /** The kernel would give a script the worker's own interpreter. */
+  /** A tool is a script. The step then runs locally, since on a worker it would get the worker's interpreter. */
   runsScript = false;
   #discovery: Promise<void> | undefined;
   #discovered = false;
   #failures = 0;
   #failedAt = 0;
 
-  /** Steps of the kind keep running there in vain. One is tried again now and then. */
+  /** True for `GIVEN_UP_MS` after several remote runs in a row have failed. Then the farm is tried again. */
   get keepsFailing(): boolean {
     return this.#failures >= FAILURES_IN_A_ROW && Date.now() - this.#failedAt < GIVEN_UP_MS;
   }
@@ -56,7 +56,7 @@ export class ToolClosure {
     }
   }
 
-  /** Learns from a step that lacked something on the farm and now runs here. `given` is what it had there. */
+  /** Adds the files opened by the local rerun of a step that lacked one on the farm. `given` was its input root. */
   learnFromLocalRun({ session }: Task, running: Promise<Executed>, given: InputRoot | undefined): Promise<Executed> {
     this.failed();
     const learning = running
@@ -86,7 +86,10 @@ export class ToolClosure {
     this.version += 1;
   }
 
-  /** Once, for all steps of the kind. If its request is cancelled meanwhile, the next one does it. */
+  /**
+   * Traces the tools locally to seed the closure, once for all steps of this kind. If the request that does so is
+   * cancelled, the next caller takes over.
+   */
   async discoverToolInputs(task: Task): Promise<void> {
     while (this.#discovery) await settledOrAborted(this.#discovery, task.signal);
     if (this.#discovered) return;
@@ -105,7 +108,7 @@ export class ToolClosure {
       if (!program) continue;
       this.#paths.set(program, { needs: new Set(['read']), unit: undefined });
       if (elfKindOf(session.engine.files, program) === 'data') this.runsScript = true;
-      // With this variable the loader opens the libraries and stops.
+      // With this variable the dynamic loader opens the program's libraries and exits without running it.
       else if (loaderOf(program)) commands.push({ argv: [program], env: { ...env, LD_TRACE_LOADED_OBJECTS: '1' } });
     }
     const quick = { name: 'rehearsal', before: [step.name, ...(step.before ?? [])] };

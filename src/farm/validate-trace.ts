@@ -1,5 +1,5 @@
-// Decides whether a worker's run is the run that this machine would have made. It is, if every path
-// that the tools looked at was there as it is here: a compiler knows nothing else of its machine.
+// Decides whether a remote run is equivalent to a local one. It is if every path that the tools accessed was the same
+// on the worker as it is here, since a compiler learns nothing else about its machine.
 import path from 'node:path';
 import { listIfPresent } from '../base/files.ts';
 import type { Session } from '../engine/session.ts';
@@ -13,7 +13,7 @@ import { type Entry, type InputRoot, isOfTheKernel } from './input-root.ts';
 import { SCRATCH } from './remote-action.ts';
 import { needOf, WITHHELD } from './tool-closure.ts';
 
-/** The step is to run on this machine. The reason is counted; the detail explains this one case. */
+/** The step must run on this machine. `reason` names a counter; `detail` describes this occurrence. */
 export class MustRunLocally extends Error {
   override readonly name = 'StaysHere';
 
@@ -34,7 +34,7 @@ function stateHere(kind: Access['kind'], end: Entry | undefined): string {
   return kind === 'd' ? ['', ...listIfPresent(end.path)].join('/') : end.state;
 }
 
-/** Gives the trace as it would read had the step run here. */
+/** Returns the trace as a local run would have recorded it, or throws `MustRunLocally`. */
 export function validateRemoteTrace(
   { request, engine }: Session,
   step: Step<unknown>,
@@ -61,13 +61,14 @@ export function validateRemoteTrace(
     }
     const { end, same } = inputRoot.compare(file, needOf(access), kind !== 'l');
     if (!same || (kind !== 'l' && (state === ABSENT) !== !end)) throw new MustRunLocally(LACKED_A_FILE, file);
-    // The worker's copy of a program differs in the loader that it names, and a script has the worker's interpreter.
+    // The worker's copy of a program names another loader, so it must not be read as data. A script must not be
+    // executed, since it would get the worker's interpreter.
     const isProgram = end && (kind === 'r' || kind === 'x') && elfKindOf(engine.files, end.path) === 'program';
     if (end?.kind === 'file' && (isProgram ? kind === 'r' : kind === 'x')) throw new MustRunLocally(CANNOT_MOVE, file);
     if (end?.kind === 'file' && kind === 'r') {
       if (asksForProcessor(engine.files, end.path))
         throw new MustRunLocally(CANNOT_MOVE, `${file} asks for this processor`);
-      // Hard links arrive as two files, and clang's `#pragma once` would tell.
+      // Two hard links to one file become separate files on the worker, which clang's `#pragma once` can detect.
       const twin = readByState.get(end.state) ?? end.path;
       if (twin !== end.path) throw new MustRunLocally(CANNOT_MOVE, `${file} and ${twin} are one file`);
       readByState.set(end.state, end.path);

@@ -1,11 +1,11 @@
-// Turns the facts that no longer hold into causes that a person can act on.
+// Converts the observed inputs that no longer match into miss causes that a person can act on.
 import path from 'node:path';
 import { isInside } from '../base/files.ts';
 import { type ConditionalInputs, eachFact, type Fact, type Facts, type InputResolver } from '../inputs/facts.ts';
 import { ABSENT } from '../inputs/file-cache.ts';
 import type { Cause } from './format.ts';
 
-/** A stored result's facts, set against the world before anything ran. */
+/** A stored result's observed inputs, and those whose current value differed before any step ran. */
 export interface Comparison {
   facts: readonly Fact[];
   changes: [fact: Fact, now: string][];
@@ -24,7 +24,7 @@ const GIVENS: Record<string, Cause> = {
   folder: { kind: 'path', subject: 'working folder' },
 };
 
-/** Compares with the one of these results that is nearest to holding. */
+/** Compares each stored result's observed inputs with their current values, and returns the one with fewest changes. */
 export function compare(
   resolver: InputResolver,
   conditionalInputs: ConditionalInputs,
@@ -53,7 +53,7 @@ function filesIn(resolver: InputResolver, facts: Iterable<Fact>): Set<string> {
   );
 }
 
-/** What has turned up where the compiler once looked in vain, and what the compiler no longer reads because of it. */
+/** The files that now exist at or under `place`, which was absent before, and the file that each one now shadows. */
 function appeared(place: string, before: Set<string>, now: Set<string>): Cause[] {
   const read = [...now].filter((file) => isInside(place, file) && !before.has(file));
   return (read.length > 0 ? read : [place]).map((subject) => {
@@ -62,7 +62,7 @@ function appeared(place: string, before: Set<string>, now: Set<string>): Cause[]
   });
 }
 
-/** `fresh` are the facts of the run that followed. */
+/** `fresh` are the observed inputs of the run that followed the miss. */
 export function causesOf(resolver: InputResolver, { facts, changes }: Comparison, fresh: Facts = new Map()): Cause[] {
   let read: [Set<string>, Set<string>] | undefined;
   const causes = changes.flatMap(([[kind, name, was], now]): Cause | Cause[] => {
@@ -88,7 +88,7 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
         return { kind: 'time', subject: path.resolve(resolver.locate(JSON.parse(name)[0] ?? '')), detail: 'copies' };
       case 'wrappers':
       case 'environment':
-        // A changed script, or a variable that it mentions, says more.
+        // Report this only if nothing more specific changed, such as a script or a variable that it mentions.
         return changes.every(([[other]]) => OF_WRAPPERS.test(other)) ? { kind: 'variable', detail: kind } : [];
       case 'which':
         return { kind: 'tool', subject: name, from: shown(was) ?? 'nothing', to: shown(now) ?? 'nothing' };
@@ -106,7 +106,7 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
   const telling = causes.filter(({ kind, subject }) => kind !== 'time' || !edited.has(subject));
   const tools = telling.filter(({ kind }) => kind === 'tool');
   if (tools.length === 0) return telling;
-  // A new toolchain brings hundreds of new files. Its first programs speak for them.
+  // A new toolchain changes hundreds of files. Report only a few tools, programs first, and no system files.
   const folders = ['/usr/include', '/usr/lib', '/lib', resolver.roots.folder('T') ?? '/lib'];
   const isLibrary = ({ subject = '' }: Cause): number => Number(/\.(so[.\d]*|bc)$/.test(subject));
   return [
@@ -115,7 +115,7 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
   ];
 }
 
-/** Puts this checkout's folders back in place of the placeholders, and drops repeats. */
+/** Expands root placeholders to this checkout's folders, and drops duplicate causes. */
 export function spelledOut(resolver: InputResolver, causes: readonly Cause[]): Cause[] {
   const expand = (text: string | undefined): string | undefined => text && resolver.roots.text.expand(text);
   const spelled = causes.map((cause) => {

@@ -12,7 +12,7 @@ export function recordsFolder(storeDir: string): string {
 }
 
 export async function makeFolder(records: string, name: string): Promise<void> {
-  // Made apart, so that a store which has been removed does not come back private.
+  // Not recursive: a store that has been removed must not be created again with mode 0700.
   await fs.promises.mkdir(records, { mode: 0o700 }).catch(() => {});
   if (statOf(records, false)?.uid !== process.getuid?.()) throw new Error(`${records} is not this user's`);
   await fs.promises.mkdir(`${records}/${name}`, { recursive: true });

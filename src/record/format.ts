@@ -34,7 +34,7 @@ const STEP = v.object({
   worker: text,
   sentBytes: v.optional(amount),
   receivedBytes: v.optional(amount),
-  /** The earlier steps of the call whose outputs it took, by position. */
+  /** The indexes of the call's earlier steps whose outputs this step read. */
   after: v.optional(v.array(amount)),
   causes: v.optional(v.array(CAUSE)),
 });
@@ -54,13 +54,13 @@ export const CALL = v.object({
   source: text,
   outputs: v.array(v.string()),
   parts: v.optional(v.array(v.string())),
-  /** Left out for a hit, as are the messages. */
+  /** The command and the messages are left out for a hit. */
   command: text,
   messages: text,
   causes: v.array(CAUSE),
-  /** How many more there were than a record holds. */
+  /** The number of causes left out because the record was full. */
   moreCauses: v.optional(amount),
-  /** The other output whose compile the causes compare with, when this one had none before. */
+  /** Set if this output had no earlier compile: the other output whose compile the causes are relative to. */
   comparedWith: text,
   notStored: text,
   /** What the plain tool would have spent, less all that Kiln spent. Older records have only the steps' figures. */

@@ -1,4 +1,4 @@
-// A key's record, cut down to what a later miss needs in order to say which part of it changed.
+// A compact summary of a key's fields, from which a later miss can tell which part of the key changed.
 import { digestOfRecord } from '../base/digest.ts';
 import type { Context } from '../engine/session.ts';
 import type { Cause } from './format.ts';
@@ -7,11 +7,11 @@ import type { Redactor } from './redactor.ts';
 /** One named thing in a key, with its value. */
 export type Part<Value = unknown> = [kind: Cause['kind'], subject: string, value: Value];
 
-/** Splits fields of a key's record into parts, where only the key's maker knows their names. */
+/** For each field of a key that needs it, a function from the key's author that splits the field into named parts. */
 export type Names<Key> = { [Field in keyof Key]?: (value: Key[Field]) => Part[] };
 
 export interface KeyBreakdown {
-  /** The arguments, less any secrets. */
+  /** The arguments, with secrets redacted. */
   words: string[];
   /** Values are short digests. */
   parts: Part<string>[];
@@ -40,7 +40,7 @@ export function extraFileParts(
   return settings.extra_files.map((file, at) => ['input', resolver.roots.text.mask(file), contents[at]]);
 }
 
-/** A field that nothing names still counts, under its own name, so that no change goes unexplained. */
+/** The default split of a field. An unknown field is one part under its own name, so no change goes unexplained. */
 function partsOf(field: string, value: unknown): Part[] {
   if (field === 'variables') return variableParts(value as unknown[]);
   if (field === 'folder' || field === 'processor') return [[field, '', value]];
@@ -48,7 +48,7 @@ function partsOf(field: string, value: unknown): Part[] {
   return [['key', field, value]];
 }
 
-/** Without a censor, the arguments are kept only as a digest. */
+/** Without a `redactor`, the arguments are kept only as a digest. */
 export function breakdownOf<Key extends object>(key: Key, names: Names<Key>, redactor?: Redactor): KeyBreakdown {
   const fields = Object.entries(key);
   const parts = fields.flatMap(([field, value]) => names[field as keyof Key]?.(value) ?? partsOf(field, value));
@@ -69,7 +69,7 @@ function optionsIn(words: readonly string[]): string[] {
   return options;
 }
 
-/** What is left of `all` when each of `others` has cancelled one equal item. */
+/** Multiset difference: `all`, less one equal item for each of `others`. */
 function less(all: readonly string[], others: readonly string[]): string[] {
   const counts = new Map<string, number>();
   for (const other of others) counts.set(other, (counts.get(other) ?? 0) + 1);

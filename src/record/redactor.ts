@@ -7,9 +7,11 @@ import { isSecretArgument, isSecretName, namedSecrets, type Span, urlLogins } fr
 const HIDDEN = '<hidden>';
 /** A shorter value, such as `1` or `true`, would match innocent text. */
 const SHORTEST_SECRET = 6;
-/** Of a value that the end of a message cuts off, this much is recognised. */
+/** A secret that is cut off by the end of a message is still recognised if this many characters remain. */
 const SHORTEST_PREFIX = 4;
-/** Values are searched for by their start, and only so many of them, which keeps the search linear in the text. */
+/**
+ * Only this many leading characters of at most `MAX_VALUES` secrets are searched for, so time is linear in the text.
+ */
 const SEARCHED_LENGTH = 64;
 const MAX_VALUES = 512;
 const LONGEST_LOGGED_COMMAND = 500;
@@ -27,7 +29,7 @@ function hide(text: string, spans: Span[]): string {
   return result + text.slice(copied);
 }
 
-/** Each copy of `value`, as far as it matches past the part that is searched for. */
+/** Each occurrence of the first `SEARCHED_LENGTH` characters of `value`, extended as far as the rest matches. */
 function copiesOf(value: string, text: string): Span[] {
   const spans: Span[] = [];
   const head = value.slice(0, SEARCHED_LENGTH);
@@ -60,13 +62,13 @@ export class Redactor {
     this.#learnWords(args);
   }
 
-  /** A message, which may have been cut short. */
+  /** Redacts a message, which may have been truncated. */
   text(text: string): string {
     const known = [...this.#values].flatMap((value) => [...copiesOf(value, text), ...cutCopyOf(value, text)]);
     return hide(text, [...known, ...namedSecrets(text), ...urlLogins(text)]);
   }
 
-  /** A command's arguments. The secrets in them are hidden in later messages too, as compilers repeat them. */
+  /** Redacts a command's arguments, and remembers their secrets for later messages, since compilers repeat them. */
   words(words: readonly string[]): string[] {
     const found = this.#learnWords(words);
     const values = [...this.#values];
@@ -87,7 +89,7 @@ export class Redactor {
         return [[0, word.length]];
       }
       const spans = this.#learn(word);
-      // In a script each value ends where its word does. Elsewhere no shell splits it, so it runs to the end.
+      // In a shell script a value ends with its word. A plain NAME=VALUE argument is not split, so hide it to its end.
       const [start] = namedSecrets(word.split(/\s/, 1)[0] ?? '')[0] ?? [];
       if (start === undefined) return spans;
       this.#addSpelled(word.slice(start));

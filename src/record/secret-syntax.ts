@@ -23,7 +23,7 @@ export function isSecretName(name: string, value: string): boolean {
   return SECRET_NAME.test(name) || (LIKELY_NAME.test(name) && !SMALL_NUMBER.test(value));
 }
 
-/** A macro or a path that is joined to its option takes no further argument. */
+/** Whether the name is an option that may take the next argument. One with a joined macro or path does not. */
 const isOption = (name: string): boolean => /^(--|-[a-z])[\w-]+$/.test(name) && !/^-[lfW]/.test(name);
 
 /** Whether `value`, the argument after `option`, is a secret. */

@@ -9,7 +9,7 @@ import { hidesPaths } from '../drivers/options.ts';
 import type { Cause, RecordedCall } from '../record/format.ts';
 import type { Treatment } from './cures.ts';
 
-/** `detail` keeps causes with different treatments in different groups of a report. */
+/** A cure or advice, with a `detail` that keeps causes with different cures in different groups of a report. */
 type Prescription = Treatment & Pick<Cause, 'detail'>;
 
 /** A root that reaches the output: where it is now, and where it was for the stored result. */
@@ -18,23 +18,26 @@ interface MovedRoot {
   there: string;
 }
 
-/** cicc writes line tables and packed IR from the unmapped path. */
+/** Options under which cicc writes the unmapped path into line tables or packed IR. */
 const NVCC_KEEPS_PATH =
   /^(-G|--device-debug|-lineinfo|--generate-line-info|--?(d?lto|ltoir|gen-opt-lto|dlink-time-opt|optix-ir))$|(^|[=[])lto_\d/;
-/** Bitcode and precompiled headers name their source; a recorded command line holds the map itself. */
+/** Bitcode and precompiled headers name their source; a recorded command line holds the prefix map itself. */
 const HOST_KEEPS_PATH =
   /^(-emit-llvm|-f(gpu|cuda)-rdc|-foffload-lto.*|--offload-new-driver|-grecord-command-line|(-x)?c(\+\+)?-header)$/;
 /** The assembler's own debug information. */
 const ASSEMBLER_DEBUG = /(^| )-Wa,\S*-g/;
 /** CMake's response file for nvcc holds only include folders. */
 const RESPONSE_FILE = /(^| )(@|(--options-file|-optf)[ =](?!\S*includes_CUDA\.rsp))/;
-/** nvcc splits `-Xcompiler` at commas and spaces, and the map ends its first path at `=`. */
+/**
+ * The paths that `-ffile-prefix-map` can carry: nvcc splits `-Xcompiler` at commas and spaces, and
+ * the map splits at `=`.
+ */
 const MAPPABLE = { nvcc: /^[\p{L}\p{N}_./+@~-]+$/u, other: /^[\p{L}\p{N}_./+@~ ,()-]+$/u };
 
 const isNvcc = ({ steps }: RecordedCall, program: string): boolean =>
   path.basename(program).includes('nvcc') || steps.some(({ name }) => /^(cudafe|cicc)\b/.test(name));
 
-/** With the options inside `-Xcompiler=A,B` and `-gencode=A,B` as words of their own. */
+/** Splits a command into words, including the options inside `-Xcompiler=A,B` and `-gencode=A,B`. */
 const wordsOf = (command: string): string[] => command.split(/(?:-Xcompiler=|--compiler-options=|[\s,"])+/);
 
 /** The first option that is not known to be harmless. Kiln ties such a result to its paths, mapped or not. */
@@ -64,7 +67,7 @@ function obstacleIn({ command = '', source = '', steps }: RecordedCall, nvcc: bo
   return !nvcc && hasDeviceCode && cachedWhole && debug ? '`-g` for device code' : undefined;
 }
 
-/** Without a build folder that the project's map covers in both checkouts. */
+/** The roots that need a prefix map. A build folder that the project's map covers in both checkouts needs none. */
 function rootsToMap(causes: readonly Cause[]): MovedRoot[] {
   const roots = causes.map(({ from = '', to = '' }) => ({ here: to, there: from }));
   const covers = (outer: MovedRoot, inner: MovedRoot): boolean =>

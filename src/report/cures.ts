@@ -2,9 +2,9 @@
 // A test keeps these rows in step with the source. After changing one, run scripts/cures-pages.mjs.
 
 export interface Treatment {
-  /** Once this is done the result is stored, and the next call hits. test/report/applied-cures.test.ts shows it for each. */
+  /** A change after which the result is stored and the next call hits. test/report/applied-cures.test.ts tests each. */
   cure?: string | undefined;
-  /** Worth knowing or trying, but it promises no hit. */
+  /** Worth knowing or trying, but not guaranteed to give a hit. */
   advice?: string | undefined;
 }
 

@@ -10,10 +10,10 @@ const ANCESTRY = v.object({ ancestors: v.array(v.string()), callers: v.number() 
 export const ancestryOf = (origin: Origin): Ancestry =>
   v.is(ANCESTRY, origin) ? origin : { ancestors: [], callers: 0 };
 
-/** Such as `--version`. */
+/** A call that compiles nothing, such as `--version`. */
 const isQuery = ({ causes }: RecordedCall): boolean => causes.some(({ subject }) => subject === 'does not compile');
 
-/** The function gives the process id of the outermost driver script above a call. */
+/** Returns a function that gives the process id of the outermost driver script above a call. */
 export function driversOf(calls: readonly RecordedCall[]): (call: RecordedCall) => string | undefined {
   const aboveTools = new Set(calls.flatMap(({ origin }) => (origin.tool ? ancestryOf(origin).ancestors : [])));
   const candidates = calls

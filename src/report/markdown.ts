@@ -11,14 +11,16 @@ function fenceFor(text: string, shortest: number): string {
   return '`'.repeat((text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length + 1), shortest));
 }
 
-/** For a table cell. Renderers disagree on a bar after a backslash, so that backslash is spelled out. */
+/**
+ * A code span for a table cell. Renderers disagree on `\|`, so a backslash before a bar is written as an escape code.
+ */
 function code(whole: string): string {
   const cut = whole.length > LONGEST_CELL ? `${whole.slice(0, LONGEST_CELL)}…` : whole;
   const text = printable(cut).replaceAll('\\|', '\\u005c|').replaceAll('|', '\\|');
   return `${fenceFor(text, 1)} ${text} ${fenceFor(text, 1)}`;
 }
 
-/** A heading that ends in a colon is of a column of figures. */
+/** A heading that ends in a colon marks a right-aligned column of figures. */
 function table(title: string, headings: string[], rows: string[][]): string[] {
   if (rows.length === 0) return [];
   const line = (cells: string[]): string => `| ${cells.join(' | ')} |`;

@@ -21,14 +21,14 @@ export interface ReportCall extends Pick<RecordedCall, 'kind' | 'outcome' | 'out
 }
 
 export interface ReportStep {
-  /** A position in `calls`. */
+  /** An index into `calls`. */
   call: number;
   name: string;
   phase: string;
-  /** Empty for a step that serves no single one. */
+  /** Empty for a step that is not specific to one architecture. */
   architecture: string;
   where: Where;
-  /** Counted from 0 among the steps of the same `where`: a core, or a place on the farm. */
+  /** The timeline row, from 0 among the steps of the same `where`: a core, or a slot on the farm. */
   row: number;
   startMs: number;
   ms: number;
@@ -43,9 +43,9 @@ export interface ReportStep {
 
 export interface CauseGroup extends Explained {
   calls: number;
-  /** A call with several causes is shared equally among them. */
+  /** The cost of a call with several causes is divided equally among them. */
   costMs: number;
-  /** The costliest few. */
+  /** The names of the costliest few calls. */
   examples: string[];
 }
 
@@ -72,14 +72,14 @@ export interface Report {
     receivedBytes: number;
   };
   causes: CauseGroup[];
-  /** Each counts the whole cost of the calls that it made miss. */
+  /** Each header is charged the whole cost of every call that it caused to miss. */
   headers: { name: string; calls: number; costMs: number }[];
   architectures: Share[];
   phases: Share[];
-  /** Positions in `calls`. */
+  /** Indexes into `calls`. */
   slowest: number[];
   hungriest: number[];
-  /** Positions in `steps`, first to last, and the time inside them. */
+  /** Indexes into `steps`, first to last, and the sum of their durations. */
   criticalPath: { steps: number[]; ms: number };
   calls: ReportCall[];
   steps: ReportStep[];

@@ -44,7 +44,7 @@ export function treatmentLines({ cure, advice }: Treatment = {}): string[] {
   return [...(cure ? [`Cure: ${cure}`] : []), ...(advice ? [`Advice: ${advice}`] : [])];
 }
 
-/** Control characters in a name could move a terminal's cursor or turn its text around. */
+/** Escapes control characters, which could move a terminal's cursor or reverse the direction of its text. */
 export function printable(text: string): string {
   const spelled = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
   return text.replace(/[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu, spelled);

@@ -1,4 +1,4 @@
-// Reads the journal back. A record that is damaged, cut short or of another shape is passed over.
+// Reads the journal. Records that are damaged, truncated or fail the schema are skipped.
 import * as v from 'valibot';
 import { listIfPresent, readIfPresent, statOf } from '../base/files.ts';
 import { recordsFolder, unframe } from '../record/folder.ts';

@@ -55,7 +55,8 @@ function buildsOfDriver(commands: Command[]): Build[] {
   let build = new Build([]);
   for (const command of commands) {
     if (build.hasMadeAny(productsOf(command))) {
-      // The build tools that ran since the script's last call of its own made the inputs of this link.
+      // A link by the script starts the new build earlier: at the build tools that ran since the script's last direct
+      // call, which made the link's inputs.
       const lastOwn = isLink(command) ? build.commands.findLastIndex((one) => !isToolRun(one)) : -1;
       const kept = lastOwn < 0 ? build.commands.length : lastOwn + 1;
       builds.push(new Build(build.commands.slice(0, kept)));
@@ -66,7 +67,9 @@ function buildsOfDriver(commands: Command[]): Build[] {
   return [...builds, build];
 }
 
-/** The last of `builds`, as far back as each ran under the same script as `link` and made a file that it names. */
+/**
+ * The longest run at the end of `builds` in which each ran under the same script as `link` and made one of its inputs.
+ */
 function buildsLinkedBy(link: Command, builds: readonly Build[]): Build[] {
   const [{ command = '', cwd, origin }] = link;
   const inputs = command.split(' ').map((word) => path.resolve(cwd, word));
@@ -120,7 +123,7 @@ export function buildsIn(calls: readonly RecordedCall[]): RecordedCall[][] {
     .map(({ commands }) => commands.flat().sort((a, b) => a.at - b.at));
 }
 
-/** The latest call that made or compiled a file. Failing its path, the end of a path will do. */
+/** The latest call that made or compiled a file, matched by full path or else by path suffix. */
 export function callFor(calls: readonly RecordedCall[], name: string, cwd: string): RecordedCall | undefined {
   const file = path.resolve(cwd, name);
   const ending = `/${path.normalize(name)}`;

@@ -24,7 +24,7 @@ function groupBy<T>(items: readonly T[], nameOf: (item: T) => string): [string, 
 function stepOf(step: RecordedStep, call: number, start: number, shorten: Shorten): ReportStep {
   const { name, where, at, ms, cpuMs = 0, savedMs = 0, peakBytes = 0, worker, sentBytes = 0, receivedBytes = 0 } = step;
   const [phase = '', target = ''] = name.split(' ');
-  // The preprocessor's 800, cicc's compute_80 and ptxas's sm_80 are one choice to the user.
+  // The preprocessor's 800, cicc's compute_80 and ptxas's sm_80 are all shown as sm_80.
   const architecture =
     target.replace(/^(?:compute_(.*)|(\d+)0)$/, 'sm_$1$2') || (/^(host|cudafe)$/.test(phase) ? 'host' : '');
   const causes = (step.causes ?? []).map((cause) => explain(cause, shorten));

@@ -32,7 +32,7 @@ export function callLines({ calls: [call], steps }: Report): string[] {
   const lines = [`${name}${made}: ${OUTCOMES[outcome][0]}${whole ? ` ${placeOf(whole)}` : ''}; ${times(call)}`];
   if (causes.length > 0) lines.push('', comparedWith ? `Why, compared with ${comparedWith}` : 'Why');
   for (const [at, cause] of causes.entries()) {
-    // The paths of the project and of the build folder have one treatment.
+    // Print a cure once for neighbouring causes that share it, as the project's and the build folder's paths do.
     const next = causes[at + 1];
     const shared = next && next.cure === cause.cure && next.advice === cause.advice;
     lines.push(`  ${cause.text}`, ...(shared ? [] : indented('    ', cause)));

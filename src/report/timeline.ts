@@ -1,4 +1,4 @@
-// Steps in time: the rows that they take, and the chain that the build waited for.
+// Assigns steps to timeline rows, and finds a build's critical path.
 
 export interface Timed {
   startMs: number;
@@ -24,7 +24,7 @@ export function rowsOf<T extends Timed>(items: readonly T[], groupOf: (item: T) 
 
 export interface Linked extends Timed {
   call: number;
-  /** The positions of the steps whose outputs it took. */
+  /** The indexes of the steps whose outputs this step read. */
   after: number[];
 }
 

@@ -6,7 +6,7 @@ import { rowsOf, type Timed } from './timeline.ts';
 export interface Slice extends Timed {
   name: string;
   category: string;
-  /** Each place is a process of the trace, with rows of its own. */
+  /** Each `Where` is shown as one process of the trace, with its own rows. */
   track: Where;
   args: object;
 }

@@ -1,4 +1,4 @@
-// Causes in words.
+// The text that explains each kind of miss cause.
 import { isInside } from '../base/files.ts';
 import type { Cause } from '../record/format.ts';
 import { OF_MISSES, remedyFor, type Treatment } from './cures.ts';

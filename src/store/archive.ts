@@ -3,7 +3,7 @@
 //   KIND (1 byte)  NAME (32 bytes)  LENGTH (6 bytes, little-endian)  BODY
 //
 //   b  a blob as the store keeps it (blob-format.ts), named by its digest
-//   r  a sealed candidate (seal.ts), named by its key; its blobs come before it
+//   r  a signed candidate (signature.ts), named by its key; its blobs come before it
 //   z  the end, so that a file cut between two records is noticed
 import fs from 'node:fs';
 import type { Digest } from '../base/digest.ts';
@@ -50,7 +50,7 @@ export function damageAt(file: string, offset: number, what: string): InputError
   );
 }
 
-/** The records before the end. `file` is for messages. */
+/** Yields every record except the end marker. `file` is for error messages. */
 export function* recordsOf(descriptor: number, file: string): Generator<ArchiveRecord> {
   const { size } = fs.fstatSync(descriptor);
   const bytesAt = (start: number, length: number): Buffer => {

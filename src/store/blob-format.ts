@@ -1,5 +1,5 @@
-// A blob file is "KLB1", then pieces: a little-endian u32 length and one zstd frame of at most
-// 1 MiB of content. Pieces keep memory flat and let other requests run between them.
+// A blob file is "KLB1", then pieces: a little-endian u32 length and one zstd frame of at most 1 MiB of content. Pieces
+// bound memory use and let other requests run between them.
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
@@ -33,7 +33,7 @@ export async function readBlob(
   const hash = createHash('sha256');
   const word = Buffer.alloc(4);
   if (fs.readSync(descriptor, word) !== 4 || !word.equals(MAGIC)) return false;
-  // Nothing of a piece is held between turns, so many readers need no more memory than one.
+  // No buffer is held across a yield to the event loop, so many readers need no more memory than one.
   const nextPiece = (): number | undefined => {
     const got = fs.readSync(descriptor, word);
     if (got === 0) return 0;

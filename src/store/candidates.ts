@@ -3,14 +3,14 @@ import { type Digest, isDigest } from '../base/digest.ts';
 import type { Store } from './store.ts';
 
 export interface Candidate<T = unknown> {
-  /** A blob holding, as JSON, the facts under which the result is right. */
+  /** The digest of a JSON blob that lists the observed inputs under which the result is valid. */
   facts: Digest;
-  /** Tells apart results that have the same facts. */
+  /** Distinguishes results that have the same observed inputs. */
   variant: string;
   result: T;
   /** The blobs that the result names. Absent from a result that must not leave this machine. */
   blobs?: Digest[];
-  /** It came from a shared cache or an import, so the names in it are not to be trusted. */
+  /** The candidate came from a shared cache or an import, so the file names in it are untrusted. */
   foreign?: boolean;
 }
 

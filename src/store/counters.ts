@@ -29,7 +29,7 @@ export class Counters {
     this.#pending.set(name, (this.#pending.get(name) ?? 0) + amount);
   }
 
-  /** If the disk is full, every count stays where it was. */
+  /** If the write fails, as on a full disk, no count is lost: the files are renamed back. */
   flush(): void {
     if (this.#pending.size === 0) return;
     const counts = new Map(this.#pending);
@@ -61,7 +61,7 @@ export class Counters {
     return counts;
   }
 
-  /** The counters and `kiln cache export` speak of the same build. */
+  /** Also moves the store's mark, so that `kiln cache export` covers the same period as the counters. */
   zero(): void {
     this.store.mark();
     this.#pending.clear();

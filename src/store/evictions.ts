@@ -1,19 +1,19 @@
-// `v1/evictions.json`: the latest spell in which the size limit forced out files that were still in use.
+// `v1/evictions.json`: the latest period in which the size limit evicted files that were still in use.
 import { readIfPresent, writeAtomically } from '../base/files.ts';
 import type { Store } from './store.ts';
 
 export interface Evictions {
   version: 1;
-  /** When the spell's last eviction was. */
+  /** The time of the period's last eviction. */
   at: number;
-  /** The limit that forced it. */
+  /** The size limit during the period. */
   maxBytes: number;
   bytes: number;
   /** The shortest time for which an evicted file had been unused. */
   unusedMs: number;
 }
 
-/** The longest builds take a few hours. A file used this lately is taken to belong to the present one. */
+/** The longest builds take a few hours, so a file used this recently is assumed to belong to the current build. */
 const ONE_BUILD_MS = 4 * 3_600_000;
 
 export function readEvictions(store: Store): Evictions | undefined {
@@ -32,11 +32,11 @@ export function noteEviction(store: Store, maxBytes: number, files: { bytes: num
   const inUse = files.filter(({ usedAt }) => at - usedAt < ONE_BUILD_MS);
   if (inUse.length === 0) return;
   const last = readEvictions(store);
-  const spell = last?.maxBytes === maxBytes && at - last.at < ONE_BUILD_MS ? last : undefined;
-  const note: Evictions = { version: 1, at, maxBytes, bytes: spell?.bytes ?? 0, unusedMs: ONE_BUILD_MS };
+  const ongoing = last?.maxBytes === maxBytes && at - last.at < ONE_BUILD_MS ? last : undefined;
+  const note: Evictions = { version: 1, at, maxBytes, bytes: ongoing?.bytes ?? 0, unusedMs: ONE_BUILD_MS };
   for (const { bytes, usedAt } of inUse) {
     note.bytes += bytes;
-    note.unusedMs = Math.min(note.unusedMs, spell?.unusedMs ?? ONE_BUILD_MS, Math.max(0, at - usedAt));
+    note.unusedMs = Math.min(note.unusedMs, ongoing?.unusedMs ?? ONE_BUILD_MS, Math.max(0, at - usedAt));
   }
   writeAtomically(`${store.root}/evictions.json`, JSON.stringify(note));
 }

@@ -35,7 +35,7 @@ function candidateIn(record: ArchiveRecord, file: string, teamKey?: string): Por
   return candidate;
 }
 
-/** No result is added unless all that is wanted from the file is sound. */
+/** Adds no result unless every accepted result and all its blobs are intact. */
 export async function importResults(store: Store, file: string, teamKey?: string): Promise<Imported> {
   const descriptor = openArchive(file);
   try {

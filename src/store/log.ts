@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { piecesOf, readIfPresent, statOf } from '../base/files.ts';
 
-/** A log without this line is from a release that hid no secrets. */
+/** A log without this first line was written by a release that did not redact secrets. */
 const HEADING = '# Kiln log, with secrets hidden\n';
 const MAX_BYTES = 1 << 20;
 
@@ -13,7 +13,9 @@ function logOf(dir: string): string {
   return owner === uid ? `${dir}/bypass.log` : `${dir}/bypass-${uid}.log`;
 }
 
-/** Removes the user's log if it may hold secrets. Those that came from variables can no longer be recognised. */
+/**
+ * Removes the user's log if it is unredacted. It cannot be redacted now: secrets from variables are no longer known.
+ */
 export function discardUnredactedLog(dir: string): void {
   const file = logOf(dir);
   try {

@@ -1,18 +1,22 @@
-// Finds the results that would not fit even in an empty store. They are the newest files, so eviction
-// in order of last use would remove every other result for them, and then remove them too.
+// Finds the results that would not fit even in an empty store. They are the newest files, so LRU eviction would first
+// remove every other result to make room for them, and then remove them too.
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import type { Digest } from '../base/digest.ts';
 import { type Candidate, digestsIn, isPortable } from './candidates.ts';
 import type { Store } from './store.ts';
 import type { StoredFile } from './upkeep.ts';
 
-/** Blobs without an entry that were used this lately count as one result: a read-only hit, or an interrupted save. */
+/**
+ * Blobs that no entry names but were used this recently count as one result: a read-only hit, or an interrupted save.
+ */
 const RECENT_MS = 600_000;
-const ENTRIES_PER_TURN = 256;
+const ENTRIES_PER_YIELD = 256;
 
 export const bytesOf = (files: readonly StoredFile[]): number => files.reduce((sum, { bytes }) => sum + bytes, 0);
 
-/** An entry is a list of results, or one record. Gives the digests in each, and the blobs that it cannot do without. */
+/**
+ * An entry is a list of results, or a single record. For each, returns every digest in it and the blobs it requires.
+ */
 function resultsIn(entry: unknown): { digests: Set<Digest>; required: Digest[] }[] {
   return [entry].flat().map((result) => {
     const required = isPortable(result) ? result.blobs : [];
@@ -36,11 +40,11 @@ export async function findOversize(
   const oversize = new Set<StoredFile>();
   const needed = new Set<StoredFile>();
   for (const [at, entry] of files.filter(({ area }) => area === 'entries').entries()) {
-    if (at % ENTRIES_PER_TURN === 0) await yieldToEventLoop();
+    if (at % ENTRIES_PER_YIELD === 0) await yieldToEventLoop();
     for (const { digests, required } of resultsIn(store.readEntry(entry.name, false))) {
       const own = [...digests].flatMap((digest) => blobs.get(digest) ?? []);
       const fits = entry.bytes + bytesOf(own) <= room;
-      // What is left of an evicted result may look small. It says nothing about the blobs that it names.
+      // A partly evicted result may look small enough to fit. It must not mark its remaining blobs as needed.
       if (fits && !required.every((digest) => blobs.has(digest))) continue;
       for (const file of own) {
         unnamed.delete(file);

@@ -1,4 +1,4 @@
-// Writes down a blob that arrives from outside, and checks it.
+// Writes a blob received from a shared cache or an import to a file, and verifies its digest.
 import fs from 'node:fs';
 import type { Digest } from '../base/digest.ts';
 import { readBlob } from './blob-format.ts';
@@ -6,26 +6,26 @@ import { readBlob } from './blob-format.ts';
 export type Fill = (sink: (piece: Uint8Array) => void) => Promise<boolean> | boolean;
 
 export interface Received {
-  /** As stored. */
+  /** The compressed size, as stored. */
   bytes: number;
   contentBytes: number;
-  /** Unless it is large. */
+  /** The uncompressed content, unless it exceeds `LARGEST_KEPT`. */
   content: Uint8Array[] | undefined;
 }
 
 const LARGEST_KEPT = 4 << 20;
 
-async function writeDown(file: string, fill: Fill): Promise<boolean> {
+async function writeReceived(file: string, fill: Fill): Promise<boolean> {
   const descriptor = fs.openSync(file, 'wx');
   let open = true;
   let failure: unknown;
   try {
     const found = await fill((piece) => {
       try {
-        // A transfer that was given up on may still deliver, when the number means another file.
+        // An abandoned transfer may still deliver data after the descriptor has been closed and reused.
         if (open && !failure) fs.writeFileSync(descriptor, piece);
       } catch (error) {
-        // Thrown from here, a full disk would be blamed on the sender.
+        // Rethrown below. Thrown inside the sender's callback, a full disk would count as a fault of the sender.
         failure = error;
       }
     });
@@ -52,9 +52,9 @@ async function check(file: string, digest: Digest): Promise<Received | 'damaged'
   }
 }
 
-/** `file` is removed if it turns out to be of no use. */
+/** Removes `file` if the blob is absent or damaged. */
 export async function receiveBlob(file: string, digest: Digest, fill: Fill): Promise<Received | 'absent' | 'damaged'> {
-  const received = (await writeDown(file, fill)) ? await check(file, digest) : 'absent';
+  const received = (await writeReceived(file, fill)) ? await check(file, digest) : 'absent';
   if (typeof received === 'string') fs.rmSync(file, { force: true });
   return received;
 }

@@ -1,10 +1,10 @@
-// A candidate as it travels, in a shared cache or an export: one line of text.
+// The encoding of a candidate in a shared cache or an export: one line of text.
 //
 //   CHECKSUM SIGNATURE JSON
 //
-// The checksum is a SHA-256 and the signature an HMAC-SHA-256 under the team key, or `-`. Both cover
-// the entry's key, so a line cannot be moved to another. The JSON names every blob by its digest, so
-// they cover the content too. Each line stands alone: a writer passes on others' lines untouched.
+// The checksum is a SHA-256 and the signature an HMAC-SHA-256 under the team key, or `-`. Both cover the entry's key,
+// so a line cannot be moved to another. The JSON names every blob by its digest, so they cover the content too. Each
+// line stands alone: a writer passes on others' lines untouched.
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import { type Digest, digestOf } from '../base/digest.ts';
 import { isPortable, type Portable } from './candidates.ts';

@@ -52,7 +52,7 @@ export async function measure(store: Store): Promise<Usage> {
   return usage;
 }
 
-/** False for what is another user's, or is being written to. It must not keep the rest from going. */
+/** False if the file cannot be removed (another user's, or being written to), which must not stop the cleaning. */
 function remove(file: string): Promise<boolean> {
   return fs.promises.rm(file, { recursive: true, force: true }).then(
     () => true,
@@ -72,7 +72,7 @@ export async function clean(store: Store, limits: Limits): Promise<{ removed: Us
   const startedAt = performance.now();
   discardUnredactedLog(store.dir);
   await sweep(`${store.root}/tmp`, HOUR_MS);
-  // The programs of a version still in use are compiled again in a moment.
+  // If a version is still in use, its native programs are quickly compiled again.
   await sweep(`${store.dir}/native`, 30 * 24 * HOUR_MS);
   const files: StoredFile[] = [];
   for await (const file of walk(store)) files.push(file);
@@ -139,7 +139,7 @@ function writeUsage(store: Store, note: UsageNote): void {
   try {
     writeAtomically(`${store.root}/usage.json`, JSON.stringify(note));
   } catch {
-    // A full disk is when cleaning is wanted most, and the next one corrects the total.
+    // Cleaning must work on a full disk. The next cleaning corrects the total.
   }
 }
 

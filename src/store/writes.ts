@@ -1,5 +1,5 @@
-// When this process is writing blobs. A result's blobs are written one after another and its entry last,
-// so eviction needs this to tell the first part of a result from blobs that belong to none.
+// Tracks when this process is writing blobs. A result's blobs are written one after another and its entry last, so
+// eviction needs this to tell the blobs of an unfinished result from orphaned ones.
 
 /** A longer pause between two writes starts a new series. It also allows for the coarse clock of file times. */
 const PAUSE_MS = 1000;

@@ -10,7 +10,7 @@ export interface ExportedRule {
   /** Each runs in the manifest's folder. */
   commands: string[][];
   depfile?: string;
-  /** Another build system decides what is out of date. */
+  /** Always run the commands: another build system decides what is out of date. */
   always?: boolean;
 }
 

@@ -56,7 +56,7 @@ export class Chart {
   /** The span in view, in milliseconds. */
   from = 0;
   span: number;
-  /** Steps that it refuses are faint. */
+  /** Steps for which this returns false are drawn faint. */
   shows: (step: ReportStep) => boolean = () => true;
   readonly #lanes: Lane[];
   readonly #height: number;
@@ -138,7 +138,7 @@ export class Chart {
     }
   }
 
-  /** The longest wording that fits. */
+  /** Draws the longest label that fits. */
   #label(pen: CanvasRenderingContext2D, step: ReportStep, x: number, y: number, room: number): void {
     const file = this.report.calls[step.call]?.name.split('/').at(-1);
     const text = [`${step.name} · ${file}`, step.name, step.phase].find((one) => pen.measureText(one).width <= room);

@@ -1,4 +1,4 @@
-// What the page says of one step and its call.
+// The tooltip of a step, and the details panel of a call.
 import { formatSize } from '../../base/units.ts';
 import { remedyFor, type Treatment } from '../cures.ts';
 import { hasRun, OUTCOMES, type Report, type ReportStep } from '../model.ts';

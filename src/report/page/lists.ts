@@ -86,14 +86,14 @@ export function lists(report: Report, reveal: Reveal): HTMLElement[] {
       const { call, name, ms } = step;
       return { label: calls[call]?.name ?? '', aside: name, figure: formatTime(ms), bar: [[colourOf(step), ms]], call };
     });
-  const spoken = calls.flatMap(({ name, outcome, messages, costMs }, call): Row[] => {
+  const withMessages = calls.flatMap(({ name, outcome, messages, costMs }, call): Row[] => {
     if (!messages && outcome !== 'failed') return [];
     const note = messages && el('pre', messages);
     return [
       { label: name, aside: outcome === 'failed' ? 'failed' : '', figure: formatTime(costMs), bar: [], note, call },
     ];
   });
-  spoken.sort((a, b) => Number(Boolean(b.aside)) - Number(Boolean(a.aside)));
+  withMessages.sort((a, b) => Number(Boolean(b.aside)) - Number(Boolean(a.aside)));
   const idle = 'No step ran.';
   return [
     ranked('causes', 'Causes of misses', causes, 'Nothing missed.', reveal),
@@ -109,6 +109,6 @@ export function lists(report: Report, reveal: Reveal): HTMLElement[] {
     ranked('phases', 'Time by phase', shares(report.phases, colourOfPhase), idle, reveal),
     ranked('slowest', 'Slowest files', files(report.slowest, 'costMs', formatTime), idle, reveal),
     ranked('hungriest', 'Hungriest files', files(report.hungriest, 'peakBytes', formatSize), idle, reveal),
-    ranked('messages', 'Compiler messages', spoken, 'No compile that ran had any.', reveal),
+    ranked('messages', 'Compiler messages', withMessages, 'No compile that ran had any.', reveal),
   ];
 }

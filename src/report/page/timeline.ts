@@ -130,7 +130,7 @@ export class Timeline {
     this.#view(0, this.#chart.total);
   }
 
-  /** The time at `anchor`, a share of the width, stays where it is. */
+  /** Zooms around `anchor`, a fraction of the width: the time at that point does not move. */
   #zoom(factor: number, anchor = 0.5): void {
     const { from, span } = this.#chart;
     const next = Math.max(SHORTEST_SPAN_MS, span * factor);

@@ -1,13 +1,13 @@
 // What every kind of shared cache provides: named byte strings of any size.
 import { errorCode, errorMessage } from '../../base/errors.ts';
 
-/** Given to each operation. It must stop when `signal` fires, which is held off by reporting progress. */
+/** An operation's deadline. The operation must stop when `signal` fires; calling `moved` extends the deadline. */
 export interface Watch {
   signal: AbortSignal;
   moved(bytes: number): void;
 }
 
-/** Bytes to send, read on demand so that memory stays flat. */
+/** Bytes to send, read on demand to bound memory use. */
 export interface Payload {
   size: number;
   read(start: number, end: number): Buffer;

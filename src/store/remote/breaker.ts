@@ -1,8 +1,8 @@
-// Keeps compiles away from a cache that has stopped answering. Only a probe in the background lets
-// them back, so no compile ever waits to learn whether it has recovered.
+// A circuit breaker that keeps compiles away from a cache that has stopped answering. Only a background health check
+// closes it again, so no compile ever waits to learn whether the cache has recovered.
 
 const FAULTS_IN_A_ROW = 3;
-/** The first probe is immediate: one slow answer should cost few hits. */
+/** Pauses before each health check. The first is immediate, so that one slow answer costs few hits. */
 const PAUSES_MS = [0, 2000, 5000, 15_000, 30_000];
 /** A cache that fails again sooner than this has not really recovered, and the pauses keep growing. */
 const RECOVERED_AFTER_MS = 60_000;
@@ -15,7 +15,7 @@ export class Breaker {
   #closedAt = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  /** `patienceMs` is how much time faults in a row may waste. `probe` resolves to whether the cache answers. */
+  /** Opens once consecutive faults have wasted `patienceMs`. `probe` is the health check: true if the cache answers. */
   constructor(
     private readonly patienceMs: number,
     private readonly probe: () => Promise<boolean>,

@@ -45,12 +45,12 @@ function locationOf([url = '', ...words]: string[], place: string, readonly: boo
     return option && (option === 'readonly' || /^http/i.test(url)) ? [[option, decoded(value)]] : [];
   });
   if (readonly) pairs.push(['readonly', '1']);
-  // Kiln does not spread its keys: every machine uses the first shard.
+  // Kiln does not shard its keys: every machine uses the first shard.
   const shard = /^[^,(]*/.exec(new Map(attributes).get('shards') ?? '')?.[0];
   return parseLocation(shard ? url.replace('*', () => shard) : url, place, pairs);
 }
 
-/** A reader for each cache. It throws an `InputError` if Kiln cannot use the cache. */
+/** Returns a function for each configured cache, which parses it or throws an `InputError` if Kiln cannot use it. */
 export function ccacheCaches(env: Environment): (() => Location)[] {
   const place = env.CCACHE_REMOTE_STORAGE ? 'CCACHE_REMOTE_STORAGE' : 'CCACHE_SECONDARY_STORAGE';
   const groups: string[][] = [];

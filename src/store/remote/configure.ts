@@ -1,4 +1,4 @@
-// Which shared caches a request uses. The server answers many environments, so each request's own decides.
+// Which shared caches a request uses. This is decided per request, since each has its own environment.
 import { InputError } from '../../base/errors.ts';
 import type { Environment } from '../../base/files.ts';
 import type { Settings } from '../../base/settings.ts';
@@ -14,7 +14,9 @@ export interface Remotes {
   unused: Unused[];
 }
 
-/** These variables were set for another program, so one that Kiln cannot use is left out and is no error. */
+/**
+ * Reads sccache's or ccache's caches. They were set up for that program, so an unusable one is skipped, not an error.
+ */
 function inherited(readers: (() => Location)[]): Remotes {
   const remotes: Remotes = { locations: [], unused: [] };
   for (const read of readers) {
@@ -47,7 +49,7 @@ export function locationsOf(settings: Settings, env: Environment): Location[] {
   return remotesOf(settings, env).locations;
 }
 
-/** Servers and libraries sometimes repeat what they were sent. */
+/** Redacts a location's credentials from an error message: servers and libraries sometimes echo them. */
 export function withoutSecrets(text: string, { password, options }: Location): string {
   const secrets = [
     password,

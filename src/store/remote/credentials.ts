@@ -5,7 +5,7 @@ import { type SettingName, type Settings, variableOf } from '../../base/settings
 import { type Location, parseLocations } from './location.ts';
 import { SECRET_NAME } from './variables.ts';
 
-/** A setting that is given but sent nowhere. */
+/** A setting that is set but not used for any server. */
 export interface Unused {
   problem: string;
   cure: string;
@@ -15,7 +15,7 @@ interface Credential {
   setting: 'remote_password' | 'remote_token';
   /** The URL option that asks for the credential, or declines it. */
   option: 'use_password' | 'use_token';
-  /** The caches that `fits` accepts, for messages. */
+  /** Describes the caches that `fits` accepts, for messages. */
   takers: string;
   fits(location: Location): boolean;
   apply(location: Location, secret: string): Location;
@@ -46,7 +46,7 @@ function hasSecretHeader({ options }: Location): boolean {
   return names.some((name) => SECRET_NAME.test(name) || /authorization|cookie/i.test(name));
 }
 
-/** The caches whose URLs ask for the credential; without any, all that could use it. */
+/** The caches whose URLs ask for the credential or, if none asks, all that could use it. */
 function candidates(locations: Location[], { option, fits }: Credential): Location[] {
   const open = locations.filter((one) => fits(one) && !one.password && !one.options.token);
   if (locations.some(({ options }) => options[option])) return open.filter(({ options }) => options[option]);

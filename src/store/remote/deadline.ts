@@ -1,4 +1,4 @@
-// A deadline that progress pushes back.
+// An inactivity timeout: transferred bytes extend the deadline.
 import { setMaxListeners } from 'node:events';
 import { Fault, type Watch } from './backend.ts';
 

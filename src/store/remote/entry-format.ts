@@ -1,12 +1,12 @@
-// An entry in a shared cache: "KLE1", a little-endian u32 length, that many bytes of sealed
-// candidates (../seal.ts), a line each and newest first, then perhaps the blob of the first one's
-// facts. With the facts at hand, the usual hit takes two round trips: this entry, then its outputs.
+// An entry in a shared cache: "KLE1", a little-endian u32 length, that many bytes of signed candidates
+// (../signature.ts), a line each and newest first, then optionally the `facts` blob (observed inputs) of the first.
+// With that blob attached, the usual hit takes two round trips: this entry, then its outputs.
 import type { Digest } from '../../base/digest.ts';
 import { MAX_CANDIDATES } from '../candidates.ts';
 
 export interface SharedEntry {
   lines: string[];
-  /** May be empty. */
+  /** The first candidate's `facts` blob, or empty if it is not attached. */
   facts: Buffer;
 }
 

@@ -1,5 +1,5 @@
-// A folder that many machines mount. It needs only what NFS promises: a file is written under a name
-// of its own, flushed, then renamed within its folder. There are no locks, and nothing is changed in place.
+// A shared cache in a folder that many machines mount. It needs only what NFS guarantees: a file is written under a
+// unique name, flushed, then renamed within its folder. There are no locks, and nothing is changed in place.
 import { constants } from 'node:fs';
 import fs from 'node:fs/promises';
 import path from 'node:path';
@@ -12,11 +12,10 @@ const PIECE_BYTES = 1 << 20;
 const TOUCH_AFTER_MS = 3_600_000;
 
 /**
- * A call on a mount that hangs never returns, and holds one of the four threads that all of Node's
- * file work shares. Calls take turns, reads in one lane and writes in another, so that two threads
- * are always left for the build itself.
+ * A serial queue of file system calls. A call on a hung mount never returns, and holds one of the four threads in
+ * libuv's pool. With one queue for reads and one for writes, two threads are always left for the build itself.
  */
-class Lane {
+class SerialQueue {
   #last: Promise<unknown> = Promise.resolve();
   #busy = false;
 
@@ -36,8 +35,8 @@ class Lane {
   }
 }
 
-const reading = new Lane();
-const writing = new Lane();
+const reading = new SerialQueue();
+const writing = new SerialQueue();
 
 /** On NFS, a file that another machine has just replaced or removed is "stale". */
 function absent(error: unknown): undefined {
@@ -113,7 +112,7 @@ export class FolderBackend implements Backend {
   }
 
   close(): void {
-    // Node waits for its threads before it exits, which on a mount that hangs is for ever.
+    // Node joins its pool threads before it exits, which never ends if one is blocked on a hung mount.
     process.once('exit', () => {
       if (reading.busy || writing.busy) process.kill(process.pid, 'SIGKILL');
     });
@@ -123,7 +122,9 @@ export class FolderBackend implements Backend {
     return `${this.#root}/${prefixOf(this.location)}${name}`;
   }
 
-  /** Returns its mode. New folders copy their parent's, so that one user's umask does not shut out the team. */
+  /**
+   * Returns the folder's mode. New folders copy their parent's, so that one user's umask does not shut out the team.
+   */
   async #makeFolder(folder: string): Promise<number> {
     const stats = await writing.run(() => fs.stat(folder)).catch(absent);
     if (stats) return stats.mode;
@@ -138,7 +139,7 @@ export class FolderBackend implements Backend {
     return mode ?? (await writing.run(() => fs.stat(folder))).mode;
   }
 
-  /** Lets whoever looks after the folder evict by age. */
+  /** Refreshes the modification time, so that the folder's administrator can evict by age. */
   #touch(file: string, modifiedAt: number): void {
     if (this.location.options.readonly || Date.now() - modifiedAt < TOUCH_AFTER_MS) return;
     writing.run(() => fs.utimes(file, new Date(), new Date())).catch(() => {});

@@ -1,4 +1,4 @@
-// The line to one shared cache: its back end, behind deadlines and a circuit breaker.
+// The connection to one shared cache: its back end, wrapped in deadlines and a circuit breaker.
 import type { Environment } from '../../base/files.ts';
 import { asFault, type Backend, Fault, payloadOf, type Watch } from './backend.ts';
 import { Breaker } from './breaker.ts';
@@ -7,18 +7,20 @@ import { withDeadline } from './deadline.ts';
 import type { Location } from './location.ts';
 import { openBackend } from './open.ts';
 
-/** How many times the timeout each kind of operation may go without progress. */
+/** How long each kind of operation may go without progress, as a multiple of the configured timeout. */
 export const PATIENCE = { lookup: 1, download: 5, probe: 5, upload: 30 } as const;
-/** Loading a library and finding credentials. */
+/** The time allowed for loading the back end's library and finding credentials. */
 const OPENING_MS = 10_000;
-/** Probes read this. It is written only to S3, where a missing object can look like a forbidden one. */
+/**
+ * The object that health checks read. It is written only to S3, where a missing object can look like a forbidden one.
+ */
 const MARKER = 'v1/marker';
 
 export function leaveMarker(backend: Backend, watch: Watch): Promise<void> {
   return backend.put(MARKER, payloadOf(Buffer.from('kiln\n')), watch);
 }
 
-/** Takes a denial that may only mean absence for that. */
+/** Treats a denial that may only mean "not found" as a miss. Rethrows any other error. */
 export function absentIfHidden(error: unknown): false {
   if (!(error instanceof Fault && error.mayBeAbsent)) throw error;
   return false;
@@ -44,7 +46,7 @@ export class Link {
     return !this.location.options.readonly && !this.location.options.anonymous;
   }
 
-  /** Throws a `Fault`, which has been counted. */
+  /** On failure, reports the `Fault` (which counts it) and then throws it. */
   async run<T>(kind: keyof typeof PATIENCE, work: (backend: Backend, watch: Watch) => Promise<T>): Promise<T> {
     const startedAt = performance.now();
     try {
@@ -61,7 +63,9 @@ export class Link {
     }
   }
 
-  /** What is wrong with the cache, if anything. `strict` wants proof that objects can be read. */
+  /**
+   * A health check: returns the fault, if any. With `strict`, a denial that may only mean "not found" does not pass.
+   */
   async check(patience: number, strict: boolean): Promise<Fault | undefined> {
     try {
       await this.#attempt(patience, async (backend, watch) => {
@@ -83,7 +87,7 @@ export class Link {
     this.#closed = true;
     this.breaker.close();
     const opened = this.#backend?.then((backend) => backend.close()).catch(() => {});
-    // One that is still finding its credentials is not waited for.
+    // Do not wait for a back end that is still looking up its credentials.
     await Promise.race([opened, new Promise(setImmediate)]);
   }
 

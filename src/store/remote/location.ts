@@ -8,7 +8,7 @@ export type Kind = 'redis' | 's3' | 'http' | 'reapi' | 'folder';
 
 export interface Location {
   kind: Kind;
-  /** For people: without credentials or options. */
+  /** For messages: the URL without credentials or options. */
   label: string;
   tls: boolean;
   /** For S3, the bucket. Empty for a folder or a Unix socket. */
@@ -97,7 +97,7 @@ export function isKnownScheme(text: string): boolean {
   return SCHEMES.has(text.split(':')[0]?.toLowerCase() ?? '');
 }
 
-/** A `%` that starts no escape stands for itself. */
+/** Percent-decodes. A `%` that starts no valid escape is kept. */
 export function decoded(text: string): string {
   return text.replace(/(%[0-9a-f]{2})+/gi, (run) => Buffer.from(run.replaceAll('%', ''), 'hex').toString());
 }
@@ -168,7 +168,7 @@ export function parseLocations(text: string, place: string): Location[] {
   return urls.map((url, at) => parseLocation(url, urls.length > 1 ? `${place}: URL ${at + 1}` : place));
 }
 
-/** All that Kiln keeps in a cache is under this, beside whatever other programs keep there. */
+/** The prefix of every name that Kiln stores in a cache, so that other programs can use the same cache. */
 export function prefixOf({ options }: Location): string {
   return options.prefix ? `${options.prefix}/kiln/` : 'kiln/';
 }

@@ -34,7 +34,7 @@ function connect(location: Location): Client {
     maxRetriesPerRequest: 0,
     disconnectTimeout: 0,
   };
-  // Trying again is the circuit breaker's business.
+  // The library must not reconnect: the circuit breaker decides when to retry.
   const never = (): null => null;
   if (!options.cluster) {
     const client = new Redis({
@@ -58,7 +58,7 @@ function connect(location: Location): Client {
   });
 }
 
-/** Made on first use, and again after any failure. */
+/** Connects on first use, and again after any failure. */
 class Connection {
   #current: { client: Client; error?: unknown } | undefined;
   readonly #waiting = new Set<Watch>();
@@ -80,7 +80,7 @@ class Connection {
     try {
       return await work(current.client);
     } catch (error) {
-      // A command only learns that its connection closed; the connection knows why.
+      // A command's error only says that the connection closed. The connection's own error has the cause.
       const cause = (current.error as { lastNodeError?: Error })?.lastNodeError ?? current.error ?? error;
       const kind = REPLIES.find(([reply]) => reply.test(errorMessage(cause)))?.[1];
       throw kind ? new Fault(kind, errorMessage(cause)) : asFault(cause);
@@ -102,7 +102,7 @@ class Connection {
       opened.error ??= error;
       opened.client.disconnect();
     });
-    // Replies come in order, so on a slow line the bytes of one are progress for all that wait behind it.
+    // Replies arrive in order, so on a slow connection any received bytes count as progress for every waiting command.
     const follow = (node: Redis): void =>
       void node.on('connect', () =>
         node.stream.on('data', ({ length }: Buffer) => {
@@ -193,7 +193,7 @@ export class RedisBackend implements Backend {
         for await (const _ of pipelined(pieces, (later, at) => write(later, piece(at + 1)))) watch.moved(PIECE_BYTES);
         await write(key, Buffer.concat([length, piece(0)]));
       } catch (error) {
-        // Nothing names these pieces, and without an expiry they would keep a full server full.
+        // No value refers to these pieces, and without an expiry they would keep a full server full.
         if (/^OOM/.test(errorMessage(error))) await Promise.allSettled(pieces.map((later) => client.del(later)));
         throw error;
       }
@@ -205,7 +205,7 @@ export class RedisBackend implements Backend {
     this.#bulk.close();
   }
 
-  /** Expiry runs from the last use. A user who may only read still gets the value. */
+  /** Restarts the expiry on each use. Errors are ignored, so that a read-only user still gets the value. */
   #renew(client: Client, key: string): void {
     if (this.#ttl) client.pexpire(key, this.#ttl).catch(() => {});
   }

@@ -40,7 +40,7 @@ function sccacheRedis(env: Environment, variable: string): Location {
   return withLogin({ ...location, tls: location.tls || nodes.some(({ tls }) => tls) }, read);
 }
 
-/** A value that is not understood may be a restriction, so it is not taken for false. */
+/** An unrecognised value is an error, not false: it may have been meant to turn on TLS or encryption. */
 function switchOf(env: Environment, variable: string): boolean | undefined {
   const text = env[variable];
   if (!text) return undefined;
@@ -83,7 +83,7 @@ function sccacheWebdav(env: Environment, variable: string): Location {
 
 type Reader = (env: Environment, variable: string) => Location;
 
-/** By their names in SCCACHE_MULTILEVEL_CHAIN, in sccache's order of preference. Kiln has those with a reader. */
+/** Named as in SCCACHE_MULTILEVEL_CHAIN, in sccache's order of preference. Kiln supports those that have `read`. */
 const BACK_ENDS: [name: string, title: string, variables: string[], read?: Reader][] = [
   ['s3', 'S3', ['BUCKET'], sccacheS3],
   ['redis', 'Redis', ['REDIS_ENDPOINT', 'REDIS_CLUSTER_ENDPOINTS', 'REDIS'], sccacheRedis],
@@ -96,7 +96,7 @@ const BACK_ENDS: [name: string, title: string, variables: string[], read?: Reade
   ['cos', 'Tencent COS', ['COS_BUCKET']],
 ];
 
-/** A reader for each cache. It throws an `InputError` if Kiln cannot use the cache. */
+/** Returns a function for each configured cache, which parses it or throws an `InputError` if Kiln cannot use it. */
 export function sccacheCaches(env: Environment): (() => Location)[] {
   const isSet = (variable: string): boolean =>
     Boolean(env[variable]) && !(variable.endsWith('_ENABLED') && /^(false|off|0)$/i.test(env[variable] ?? ''));

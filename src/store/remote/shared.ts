@@ -17,11 +17,11 @@ export interface Asker {
 }
 
 export interface Search<T> {
-  /** Whether the facts in this blob, which is in the store, hold. */
+  /** Whether the observed inputs in this blob still match. The blob is already in the local store. */
   holds(facts: Digest): Promise<boolean>;
-  /** Called once the result's blobs count as present. */
+  /** Whether to use the result. Called once its blobs are in the store or registered as lazy blobs. */
   accept(result: T): boolean;
-  /** Leave each blob in the cache until something reads it. */
+  /** Download each blob only when something reads it. */
   lazy: boolean;
 }
 
@@ -58,7 +58,7 @@ export class SharedCaches {
       } catch {
         counters.add('store errors');
       }
-      // The line goes on as it came, signed or not.
+      // Nearer tiers get the candidate's line unchanged, with its original signature or none.
       for (const { link, uploads } of tiers.slice(0, at))
         if (link.writable) uploads.add({ key, ...hit, replace: false });
       return hit.candidate;
@@ -67,7 +67,7 @@ export class SharedCaches {
     return undefined;
   }
 
-  /** Returns at once. */
+  /** Queues the uploads and returns at once. */
   share(asker: Asker, key: Digest, candidate: Portable): void {
     const { team_key, recache } = asker.settings;
     const tiers = this.#tiersOf(asker).filter(({ link }) => link.writable);
@@ -75,7 +75,7 @@ export class SharedCaches {
     for (const { uploads } of tiers) uploads.add({ key, candidate, line, replace: recache });
   }
 
-  /** Resolves to the number of uploads given up on meanwhile. */
+  /** Waits for pending uploads. Resolves to the number that were dropped during the wait. */
   finishUploads(withinMs: number): Promise<number> {
     const finish = async ({ uploads }: Tier): Promise<number> => {
       const before = uploads.dropped;
@@ -111,7 +111,7 @@ export class SharedCaches {
     });
     const [newest] = offers;
     if (newest && newest.line === entry.lines[0] && entry.facts.length > 0 && !store.holds(newest.candidate.facts)) {
-      // If this copy is bad, the blob itself is asked for below.
+      // If the attached copy is damaged, the blob is downloaded below.
       const attached = (sink: Sink): boolean => {
         sink(entry.facts);
         return true;
@@ -120,7 +120,7 @@ export class SharedCaches {
     }
     for (const [at, offer] of offers.entries()) {
       const { facts, blobs, result } = offer.candidate;
-      // The facts of all the older ones travel together, in one round trip.
+      // The newest candidate did not match. Fetch the input lists of all the older ones in one round trip.
       if (at === 1) for (const { candidate } of offers.slice(2)) void tier.download(candidate.facts);
       if (!(await tier.download(facts)) || !(await search.holds(facts))) continue;
       if (await this.#takes(tier, blobs, search.lazy, () => search.accept(result))) return offer;
@@ -128,11 +128,11 @@ export class SharedCaches {
     return undefined;
   }
 
-  /** Nothing is fetched for a result that is not accepted. */
+  /** Registers the result's missing blobs as lazy blobs and asks `accept`. A rejected result downloads nothing. */
   async #takes(tier: Tier, blobs: Digest[], lazy: boolean, accept: () => boolean): Promise<boolean> {
     const { store } = this.local;
     const missing = blobs.filter((digest) => !store.holds(digest));
-    // Once one promise is broken the request starts again, and must not rely on the others.
+    // If one lazy blob fails to download, the request restarts and must not rely on the other lazy blobs.
     const fetch = async (digest: Digest): Promise<boolean> => {
       const arrived = await tier.download(digest);
       if (!arrived) store.forgetLazyBlobs();
@@ -158,7 +158,7 @@ export class SharedCaches {
     const tier = this.#tiers.get(identity) ?? new Tier(this.local, location, env, timeoutMs);
     this.#tiers.delete(identity);
     this.#tiers.set(identity, tier);
-    // Each new token makes another tier, so the one longest unused makes way.
+    // Each new token makes another tier, so close the least recently used idle ones.
     for (const [other, { link, uploads }] of this.#tiers) {
       if (this.#tiers.size <= MAX_TIERS) break;
       if (uploads.pending > 0 || other === identity) continue;

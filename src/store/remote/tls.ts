@@ -11,7 +11,7 @@ function readPem(file: string | undefined): Buffer | undefined {
   }
 }
 
-/** The authority to trust in place of the usual ones, and the client's certificate. */
+/** The certificate authority to trust in place of the usual ones, and the client's certificate and key. */
 export function tlsOptions({ ca, cert, key }: Options): Record<'ca' | 'cert' | 'key', Buffer | undefined> {
   return { ca: readPem(ca), cert: readPem(cert), key: readPem(key ?? cert) };
 }

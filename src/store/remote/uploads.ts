@@ -9,7 +9,7 @@ import { type Link, PATIENCE } from './link.ts';
 export interface Upload {
   key: Digest;
   candidate: Portable;
-  /** The candidate, sealed. */
+  /** The candidate as `signEntry` encodes it. */
   line: string;
   /** Send the blobs even if the cache claims to have them. */
   replace: boolean;
@@ -22,13 +22,13 @@ const RETRY_PAUSE_MS = 200;
 const POLL_MS = 10;
 
 export class Uploads {
-  /** Those given up on, ever. */
+  /** The total number of uploads that were abandoned. */
   dropped = 0;
   readonly #waiting: { upload: Upload; attempts: number }[] = [];
   /** An entry is read, changed and written back, so only one upload works on a key at a time. */
   readonly #sending = new Map<Digest, Upload>();
 
-  /** `send` resolves to false when there is no use in trying again. */
+  /** `send` resolves to false for a failure that a retry cannot fix. */
   constructor(
     private readonly link: Link,
     private readonly counters: Counters,
@@ -43,11 +43,11 @@ export class Uploads {
 
   add(upload: Upload): void {
     if (this.#waiting.push({ upload, attempts: 0 }) > MAX_WAITING) this.#drop(this.#waiting.splice(0, 1).length);
-    // The compile's reply goes first.
+    // Deferred, so that the reply to the compile is sent first.
     setImmediate(() => this.#advance());
   }
 
-  /** Waits until all are sent, the cache proves to be down, or the time comes. Gives up on the rest. */
+  /** Waits until all are sent, the cache proves to be down, or the deadline passes. Drops the rest. */
   async finish(deadline: number): Promise<void> {
     const { link } = this;
     while (this.pending > 0 && Date.now() < deadline) {
@@ -82,7 +82,7 @@ export class Uploads {
     const again = outcome instanceof Fault && !/denied|full/.test(outcome.kind) && attempts < MAX_ATTEMPTS;
     // The jitter keeps the machines that a server has throttled from all trying again at once.
     if (again) await sleep(RETRY_PAUSE_MS * attempts * (1 + Math.random()));
-    // `finish` has given up on it, and counted it.
+    // `finish` has already dropped and counted this upload.
     if (this.#sending.get(upload.key) !== upload) return;
     this.#sending.delete(upload.key);
     if (outcome === true) this.counters.add('remote uploads');

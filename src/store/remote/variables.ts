@@ -1,4 +1,4 @@
-// The little that is needed without a shared cache, so that the rest is not loaded.
+// Variable names that are needed even without a shared cache. Kept apart so that the remote code loads lazily.
 import type { Environment } from '../../base/files.ts';
 import type { Settings } from '../../base/settings.ts';
 
@@ -6,7 +6,7 @@ import type { Settings } from '../../base/settings.ts';
 export const CREDENTIAL_VARIABLE =
   /^(KILN_(REMOTE|EXECUTOR|TEAM_KEY)|S?CCACHE_(REDIS|WEBDAV|REMOTE_STORAGE|SECONDARY_STORAGE)|AWS_\w*KEY)|_(TOKEN|SECRET|PASSWORD|(API|ACCESS|PRIVATE)_KEY)$/;
 
-/** A wider net, for where a false alarm costs nothing. */
+/** A broader pattern, for uses where a false positive costs nothing. */
 export const SECRET_NAME =
   /(token|secret|passw(or)?d|passphrase|credentials?|(api|access|private|team|license)[-_]?key|[-_](key|auth|pass))$/i;
 

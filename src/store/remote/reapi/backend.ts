@@ -86,7 +86,7 @@ export class ReapiBackend implements Backend {
     return result?.outputFiles[0]?.digest ?? undefined;
   }
 
-  /** Two are asked for at once, so that the usual name takes one round trip. */
+  /** The digests of a name's editions. Asks for the first two at once, so that the usual name takes one round trip. */
   async #editions(name: string, watch: Watch): Promise<BlobId[]> {
     const known: BlobId[] = [];
     while (known.length < MAX_EDITIONS) {

@@ -15,7 +15,7 @@ export function blobOf(bytes: Buffer): Blob {
   return { id: { hash: digestOf(bytes), sizeBytes: bytes.length }, read: payloadOf(bytes).read };
 }
 
-/** What a blob adds to a batch beside its content. */
+/** The protocol overhead of each blob in a batch. */
 const FRAMING_BYTES = 128;
 const PIECE_BYTES = 256 << 10;
 const TRANSFERS_AT_ONCE = 4;
@@ -40,7 +40,10 @@ export function batchesOf<T>(items: T[], sizeOf: (item: T) => number, limit: num
   return { batches, large };
 }
 
-/** Not every server checks what it is sent, and one that took it would serve it to everyone under the old digest. */
+/**
+ * A file no longer matches its digest. The upload must stop: some servers do not verify content, and would serve it to
+ * everyone under the old digest.
+ */
 export class ChangedMeanwhile extends Error {
   override readonly message = 'a file changed while it was sent';
 }
@@ -75,7 +78,7 @@ export class Cas {
     ]).finally(() => limit.clearQueue());
   }
 
-  /** Each content is checked against its digest, after its sink has had it. */
+  /** Verifies each blob's digest, but a sink may receive data before the check fails. */
   async read(wanted: [id: BlobId, sink: Sink][], call: RpcCall): Promise<void> {
     const { batchBytes } = await this.channel.capabilities(call);
     const some = wanted.filter(([id]) => id.sizeBytes > 0);

@@ -29,7 +29,7 @@ const METHODS = {
 type Method = keyof typeof METHODS;
 type Reply<M extends Method> = Replies[(typeof METHODS)[M][2]];
 
-/** A watch, and what the server may want to know about the work. */
+/** A call's deadline, and the fields of its `RequestMetadata`. */
 export interface RpcCall extends Watch {
   about?: { actionId?: string; mnemonic: string; target: string };
 }
@@ -56,7 +56,7 @@ const KINDS: Partial<Record<grpc.status, FaultKind>> = {
 /** The server's answer was a status other than OK. */
 export class Refusal extends Fault {
   readonly code: grpc.status;
-  /** How long the server asks to be left alone. */
+  /** The delay that the server's `RetryInfo` asks for, or 0. */
   readonly retryAfterMs: number;
 
   constructor({ code, message, details }: Status) {
