@@ -1,4 +1,4 @@
-// A key's record, cut down to what a later miss needs in order to say which part of it changed.
+// A compact summary of a key's fields, from which a later miss can tell which part of the key changed.
 import { digestOfRecord } from '../base/digest.ts';
 import type { KeyBreakdown, KeyPartKind } from '../engine/types.ts';
 import type { Cause } from './format.ts';
@@ -25,7 +25,7 @@ function variableParts(variables: readonly unknown[]): KeyPart[] {
   return variables.map((one) => ['variable', String(Array.isArray(one) ? one[0] : one).split('=')[0] ?? '', one]);
 }
 
-/** A field that nothing names still counts, under its own name, so that no change goes unexplained. */
+/** The default split of a field. An unknown field is one part under its own name, so no change goes unexplained. */
 function partsOf(field: string, value: unknown): KeyPart[] {
   if (field === 'variables') return variableParts(value as unknown[]);
   if (field === 'folder' || field === 'processor') return [[field, '', value]];
@@ -33,7 +33,7 @@ function partsOf(field: string, value: unknown): KeyPart[] {
   return [['key', field, value]];
 }
 
-/** Without a censor, the arguments are kept only as a digest. */
+/** Without a `redactor`, the arguments are kept only as a digest. */
 export function breakdownOf<Key extends object>(key: Key, names: Names<Key>, redactor?: Redactor): KeyBreakdown {
   const fields = Object.entries(key);
   const parts = fields.flatMap(([field, value]) => names[field as keyof Key]?.(value) ?? partsOf(field, value));
@@ -54,7 +54,7 @@ function optionsIn(words: readonly string[]): string[] {
   return options;
 }
 
-/** What is left of `all` when each of `others` has cancelled one equal item. */
+/** Multiset difference: `all`, less one equal item for each of `others`. */
 function less(all: readonly string[], others: readonly string[]): string[] {
   const counts = new Map<string, number>();
   for (const other of others) counts.set(other, (counts.get(other) ?? 0) + 1);
