@@ -47,10 +47,8 @@ static _Noreturn void exec_server(const char *kiln, int lock, int until_exec) {
   sched_setaffinity(0, sizeof every_core, &every_core);
   syscall(SYS_ioprio_set, 1, 0, 0);
   unsetenv("NODE_OPTIONS");
-  int limited = !getrlimit(RLIMIT_AS, &address_space) && address_space.rlim_cur != RLIM_INFINITY;
-  if (limited) setenv("MALLOC_ARENA_MAX", "1", 1);
-  if (limited) execlp("node", "node", "--max-semi-space-size=4", "--disable-wasm-trap-handler", script, NULL);
-  else execlp("node", "node", "--max-semi-space-size=4", script, NULL);
+  if (!getrlimit(RLIMIT_AS, &address_space) && address_space.rlim_cur != RLIM_INFINITY) setenv("MALLOC_ARENA_MAX", "1", 1);
+  execlp("node", "node", "--max-semi-space-size=4", script, NULL);
   _exit(127);
 }
 

@@ -1,5 +1,5 @@
 // What the tests of `kiln inspect` and `kiln check` need beyond the compilers: reference readers and real libraries.
-export const apt = ['binutils', 'librocrand1', 'time', 'zip'];
+export const apt = ['binutils', 'librocrand1', 'time', 'zip', 'zstd'];
 
 export const conda = {
   cuobjdump: ['cuda-cuobjdump=13.2'],

@@ -1,3 +1,4 @@
+// zstd, from node:zlib where Node has it (22.15 and later), else from a native addon.
 import zlib from 'node:zlib';
 
 export interface Zstd {
@@ -14,17 +15,30 @@ interface NodeZstd {
 const LEVEL = 1;
 /** ZSTD_c_compressionLevel in zstd.h. */
 const LEVEL_PARAMETER = 100;
+const MAGIC = 0xfd2fb528;
+const MAX_BLOCK_BYTES = 128 << 10;
 
-/** The size that a frame's header declares, or 0 when it declares none (RFC 8878, 3.1.1.1). */
-function declaredSize(frame: Uint8Array): number {
-  const descriptor = frame[4] ?? 0;
+/** Reads a frame's block headers (RFC 8878) for its length, and for the most bytes that it can unpack to. */
+export function measureFrame(read: (at: number, length: number) => Buffer): { length: number; capacity: number } {
+  const start = read(0, 5);
+  if (start.readUInt32LE() !== MAGIC) throw new Error('there is no zstd frame');
+  const descriptor = start.readUInt8(4);
   const singleSegment = (descriptor >> 5) & 1;
-  const start = 6 - singleSegment + ((1 << (descriptor & 3)) >> 1);
-  const width = descriptor >> 6 ? 1 << (descriptor >> 6) : singleSegment;
-  return (
-    frame.subarray(start, start + width).reduceRight((size, byte) => size * 256 + byte, 0) + (width === 2 ? 256 : 0)
-  );
+  const sizeBytes = descriptor >> 6 === 0 ? singleSegment : 1 << (descriptor >> 6);
+  let at = 5 + (1 - singleSegment) + ((1 << (descriptor & 3)) >> 1) + sizeBytes;
+  let capacity = 0;
+  for (let last = false; !last; ) {
+    const block = read(at, 3).readUIntLE(0, 3);
+    const type = ['raw', 'run', 'compressed'][(block >> 1) & 3];
+    at += 3 + (type === 'run' ? 1 : block >> 3);
+    capacity += type === 'compressed' ? MAX_BLOCK_BYTES : block >> 3;
+    last = (block & 1) === 1;
+  }
+  const checksumBytes = descriptor & 4;
+  return { length: at + checksumBytes, capacity };
 }
+
+const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 async function load(): Promise<Zstd> {
   const { zstdCompressSync, zstdDecompressSync } = zlib as NodeZstd;
@@ -34,15 +48,19 @@ async function load(): Promise<Zstd> {
       decompress: (frame, limit) => zstdDecompressSync(frame, { maxOutputLength: Math.max(1, limit) }),
     };
   }
-  // Node gained zstd in 22.15.
-  const wasm = await import('@bokuweb/zstd-wasm');
-  await wasm.init();
+  const { Decoder, Encoder } = await import('@toondepauw/node-zstd');
+  const [encoder, decoder] = [new Encoder(LEVEL), new Decoder()];
+  // Node frees the addon's results only between turns of the event loop: a long loop over frames must yield.
   return {
-    compress: (data) => wasm.compress(data, LEVEL),
+    compress: (data) => encoder.encodeSync(asBuffer(data)),
     decompress(frame, limit) {
-      // The library allocates whatever the header declares.
-      if (declaredSize(frame) > limit) throw new Error('a zstd frame is larger than stated');
-      return wasm.decompress(frame, { defaultHeapSize: limit });
+      const bytes = asBuffer(frame);
+      const { length, capacity } = measureFrame((at, size) => bytes.subarray(at, at + size));
+      if (length !== bytes.length) throw new Error('a zstd frame does not end where its data does');
+      // The addon takes no limit, so the capacity bounds its memory. High levels write blocks that are far from full.
+      const data = capacity <= 8 * limit + (32 << 20) ? decoder.decodeSync(bytes) : undefined;
+      if (!data || data.length > limit) throw new Error('a zstd frame is larger than stated');
+      return data;
     },
   };
 }

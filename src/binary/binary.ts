@@ -1,4 +1,5 @@
 // One file that is not an archive: a host ELF file, or device code by itself.
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { InputError } from '../base/errors.ts';
 import { BUNDLE_MAGIC, COMPRESSED_BUNDLE_MAGIC, entryTarget, readBundles } from './bundle.ts';
 import { Elf, EM_AMDGPU, EM_CUDA, ET_DYN, ET_EXEC, ET_REL, isElf64, readElfHeader } from './elf.ts';
@@ -68,6 +69,14 @@ export function openBinary(source: Source): Binary | undefined {
   }
   const externalDeviceCode = host.section('.rocm_kpack_ref') !== undefined;
   return { ...file, type: hostType(host), host, externalDeviceCode, units: numbered(hostUnits(host), source) };
+}
+
+/** Yields to the event loop after each unit, which is when Node frees what the zstd addon unpacked. */
+export async function* unitsOf({ units }: Binary): AsyncGenerator<UnitReport<Image>> {
+  for (const unit of units) {
+    yield unit;
+    await nextTurn();
+  }
 }
 
 function* hostUnits(elf: Elf): Generator<Unit> {

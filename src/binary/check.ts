@@ -18,8 +18,8 @@ export async function checkBinaries(inputs: readonly string[], rules: ReleaseRul
   for (const input of inputs) {
     const device = new DeviceRules(rules, findings, limitsKernels ? demangle : undefined);
     const host = new HostRules(rules, findings, demangle);
-    const result = await scan(input, (binary, place) => {
-      device.check(binary);
+    const result = await scan(input, async (binary, place) => {
+      await device.check(binary);
       host.check(binary, place);
     });
     if (rules.maxSize !== undefined && result.size > rules.maxSize) {

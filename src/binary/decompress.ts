@@ -2,10 +2,10 @@
 import { createRequire } from 'node:module';
 import zlib from 'node:zlib';
 import { errorMessage, InputError } from '../base/errors.ts';
-import { loadZstd, type Zstd } from '../base/zstd.ts';
+import { loadZstd, measureFrame, type Zstd } from '../base/zstd.ts';
 import { LIMITS, overLimit } from './limits.ts';
 import type { Compression } from './model.ts';
-import { Source, startsWith } from './source.ts';
+import { Source } from './source.ts';
 
 const require = createRequire(import.meta.url);
 let zstd: Zstd;
@@ -47,7 +47,10 @@ const DECODERS: Record<Compression, (packed: Source, size: number) => { bytes: U
     return { bytes: buffer, used: engine.bytesWritten };
   },
   zstd(packed, size) {
-    const used = measureZstdFrame(packed);
+    const { length: used } = measureFrame((at, length) => {
+      packed.budget.count('zstd blocks', 1, packed.label);
+      return packed.read(at, length, 'a zstd header');
+    });
     return { bytes: zstd.decompress(packed.read(0, used, 'the zstd frame'), size), used };
   },
 };
@@ -73,23 +76,4 @@ function checkLz4Block(block: Buffer, size: number): void {
     produced += length(token & 15) + 4;
   }
   if (at !== block.length || produced !== size) throw new Error(`it does not give the ${size} bytes in the header`);
-}
-
-/** The frame's length (RFC 8878). The decoder refuses any bytes after it. */
-function measureZstdFrame(packed: Source): number {
-  const start = packed.read(0, 5, 'the zstd header');
-  if (!startsWith(start, '\x28\xb5\x2f\xfd')) throw new Error('there is no zstd frame');
-  const descriptor = start.readUInt8(4);
-  const singleSegment = (descriptor >> 5) & 1;
-  const sizeBytes = descriptor >> 6 === 0 ? singleSegment : 1 << (descriptor >> 6);
-  let at = 5 + (1 - singleSegment) + ((1 << (descriptor & 3)) >> 1) + sizeBytes;
-  for (let last = false; !last; ) {
-    packed.budget.count('zstd blocks', 1, packed.label);
-    const block = packed.read(at, 3, 'a zstd block').readUIntLE(0, 3);
-    const isRun = ((block >> 1) & 3) === 1;
-    at += 3 + (isRun ? 1 : block >> 3);
-    last = (block & 1) === 1;
-  }
-  const checksumBytes = descriptor & 4;
-  return at + checksumBytes;
 }

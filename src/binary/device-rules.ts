@@ -1,5 +1,5 @@
 // The rules about device code, applied to the binaries of one input.
-import type { Binary } from './binary.ts';
+import { type Binary, unitsOf } from './binary.ts';
 import { isBuiltFor, loadVerdict, type Verdict, vendorOf } from './compatibility.ts';
 import type { Demangler } from './demangle.ts';
 import { deviceLinkedOffsets, importedSymbols } from './host.ts';
@@ -25,11 +25,11 @@ export class DeviceRules {
     private readonly demangle?: Demangler,
   ) {}
 
-  check(binary: Binary): void {
+  async check(binary: Binary): Promise<void> {
     const file = binary.path;
     const units: UnitReport[] = [];
     // Every header is read whatever the rules, so that a damaged file never passes.
-    for (const unit of binary.units) {
+    for await (const unit of unitsOf(binary)) {
       if ((!this.demangle && this.targetRules().length === 0) || unit.images.every(isEmptyImage)) continue;
       units.push({ ...unit, images: unit.images.map((image) => reportImage(image, this.demangle)) });
     }

@@ -1,5 +1,5 @@
 // Turns what the scan finds into plain data.
-import type { Binary } from './binary.ts';
+import { type Binary, unitsOf } from './binary.ts';
 import { type Demangler, loadDemangler } from './demangle.ts';
 import { Extractor } from './extract.ts';
 import { readLinking } from './host.ts';
@@ -25,9 +25,9 @@ export async function inspectBinaries(inputs: readonly string[], options: Inspec
   const files: FileReport[] = [];
   const errors: Unreadable[] = [];
   for (const input of inputs) {
-    const result = await scan(input, (binary, { file, members }) => {
+    const result = await scan(input, async (binary, { file, members }) => {
       const units: UnitReport[] = [];
-      for (const unit of binary.units) {
+      for await (const unit of unitsOf(binary)) {
         units.push({ ...unit, images: unit.images.map((image) => reportImage(image, demangle)) });
         for (const image of unit.images) extractor?.write(members.at(-1) ?? file, unit.index, image);
       }

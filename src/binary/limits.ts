@@ -4,7 +4,7 @@ import { InputError } from '../base/errors.ts';
 const MIB = 2 ** 20;
 
 export const LIMITS = {
-  /** One table or one unpacked code object in memory. The zstd decoder's heap ends at 2 GiB. */
+  /** One table or one unpacked code object in memory. */
   blockBytes: 1024 * MIB,
   /** Members, units, images and kernels, each counted over the whole file; and sections in one ELF file. */
   count: 1_000_000,

@@ -19,7 +19,7 @@ export interface Place {
 }
 
 /** The binary can be read only during the call. */
-type Visitor = (binary: Binary, place: Place) => void;
+type Visitor = (binary: Binary, place: Place) => Promise<void>;
 
 interface Scan {
   /** Of the input; for a folder, of all its files. */
@@ -57,7 +57,7 @@ async function scanSource(source: Source, place: Place, visit: Visitor): Promise
   const start = source.peek(0, SNIFF_BYTES);
   if (!isAr(start) && !isZip(start)) {
     const binary = openBinary(source);
-    if (binary) visit(binary, place);
+    if (binary) await visit(binary, place);
     return binary !== undefined;
   }
   const depth = place.members.length + 1;

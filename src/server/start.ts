@@ -15,14 +15,8 @@ const ASLEEP_MS = 600;
 const CPU_MS = 1500;
 const TIMEOUT_MS = 60_000;
 
-function nodeFlags(): string[] {
-  return [
-    // A small young generation keeps the server's memory low; it allocates little that lives.
-    '--max-semi-space-size=4',
-    // With the trap handler, each WebAssembly memory reserves 10 GiB of address space.
-    ...(hasAddressSpaceLimit() ? ['--disable-wasm-trap-handler'] : []),
-  ];
-}
+/** A small young generation keeps the server's memory low; it allocates little that lives. */
+const NODE_FLAGS = ['--max-semi-space-size=4'];
 
 async function listeningSocket(): Promise<string | undefined> {
   for (const address of usableSockets(process.env, process.cwd())) {
@@ -40,7 +34,7 @@ async function spawnServer(patient: boolean): Promise<void> {
   const { NODE_OPTIONS: _, ...env } = process.env;
   // glibc otherwise reserves 64 MiB for each thread, until no address space is left.
   if (hasAddressSpaceLimit()) env.MALLOC_ARENA_MAX = '1';
-  const child = spawn(process.execPath, [...nodeFlags(), `${DIST}/server.js`], {
+  const child = spawn(process.execPath, [...NODE_FLAGS, `${DIST}/server.js`], {
     detached: true,
     env,
     stdio: ['ignore', 'ignore', 'ignore', 'pipe', ...covers],
