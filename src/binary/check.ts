@@ -1,7 +1,7 @@
 // Applies release rules to files, archives and folders.
 import { InputError } from '../base/errors.ts';
 import { validateArchitecture, validateGpu } from './compatibility.ts';
-import { loadDemangler } from './demangle.ts';
+import { Demangler } from './demangle.ts';
 import { DeviceRules } from './device-rules.ts';
 import { HostRules } from './host-rules.ts';
 import type { Unreadable } from './model.ts';
@@ -11,13 +11,12 @@ import { scan } from './scan.ts';
 /** Reports every broken rule and every unreadable file. It throws an `InputError` only for a malformed rule. */
 export async function checkBinaries(inputs: readonly string[], rules: ReleaseRules): Promise<CheckResult> {
   validate(rules);
-  const limitsKernels = rules.maxRegisters !== undefined || rules.maxSpills !== undefined;
-  const demangle = limitsKernels || rules.forbidSymbol?.length ? await loadDemangler() : undefined;
   const findings: Findings = { violations: [], notes: [] };
   const errors: Unreadable[] = [];
   for (const input of inputs) {
-    const device = new DeviceRules(rules, findings, limitsKernels ? demangle : undefined);
-    const host = new HostRules(rules, findings, demangle);
+    const demangler = new Demangler();
+    const device = new DeviceRules(rules, findings, demangler);
+    const host = new HostRules(rules, findings, demangler);
     const result = await scan(input, async (binary, place) => {
       await device.check(binary);
       host.check(binary, place);

@@ -32,12 +32,11 @@ export function decompress(packed: Source, method: Compression, size: number): {
 
 const DECODERS: Record<Compression, (packed: Source, size: number) => { bytes: Uint8Array; used: number }> = {
   lz4(packed, size) {
-    const lz4: typeof import('lz4js') = require('lz4js');
-    const input = packed.all();
-    checkLz4Block(input, size);
-    const bytes = new Uint8Array(size);
-    lz4.decompressBlock(input, bytes, 0, input.length, 0);
-    return { bytes, used: packed.size };
+    const { uncompressSync }: typeof import('lz4-napi') = require('lz4-napi');
+    // The library takes the size of its output from four bytes before the block.
+    const prefix = Buffer.alloc(4);
+    prefix.writeUInt32LE(size);
+    return { bytes: uncompressSync(Buffer.concat([prefix, packed.all()])), used: packed.size };
   },
   zlib(packed, size) {
     // Deflate adds at most a few bytes a block, which bounds a stream whose length is not recorded.
@@ -54,26 +53,3 @@ const DECODERS: Record<Compression, (packed: Source, size: number) => { bytes: U
     return { bytes: zstd.decompress(packed.read(0, used, 'the zstd frame'), size), used };
   },
 };
-
-/** lz4js checks nothing: it would turn a bad block into zeros, and follow any length to its end. */
-function checkLz4Block(block: Buffer, size: number): void {
-  let at = 0;
-  let produced = 0;
-  const length = (nibble: number): number => {
-    let total = nibble;
-    for (let more = nibble === 15 ? 255 : 0; more === 255; total += more) more = block.readUInt8(at++);
-    return total;
-  };
-  while (at < block.length) {
-    const token = block.readUInt8(at++);
-    const literals = length(token >> 4);
-    at += literals;
-    produced += literals;
-    if (at >= block.length) break;
-    const distance = block.readUInt16LE(at);
-    if (distance === 0 || distance > produced) throw new Error(`the match at ${at} points outside the data`);
-    at += 2;
-    produced += length(token & 15) + 4;
-  }
-  if (at !== block.length || produced !== size) throw new Error(`it does not give the ${size} bytes in the header`);
-}

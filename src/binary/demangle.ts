@@ -1,51 +1,12 @@
-// C++ names, by the Rust demangler that the Firefox profiler publishes as WebAssembly.
-import fs from 'node:fs';
-import { createRequire } from 'node:module';
-import { pathToFileURL } from 'node:url';
+// C++ names, by binutils' c++filt.
+import { spawnSync } from 'node:child_process';
+import { findProgram } from '../base/programs.ts';
 
-const MODULE = 'gecko-profiler-demangle/index_bg';
-/** 16 MiB. Substitutions let a 300-byte symbol stand for gigabytes, and the demangler has no limit of its own. */
-const MAX_PAGES = [0x80, 0x02];
+/** Substitutions let a 300-byte symbol stand for terabytes, and c++filt has no limit of its own: 256 MiB and 2 s. */
+const WITH_LIMITS = ['-c', 'ulimit -c 0; ulimit -v 262144; ulimit -t 2; exec "$@"', 'sh'];
 const MAX_GROWTH = 200;
-/** After this many outsized names, or one that fills the memory, the remaining names stay as they are. */
-const MAX_FAILURES = 8;
-
-interface Glue {
-  __wbg_set_wasm(exports: unknown): void;
-  demangle_any(name: string): string;
-}
-
-export type Demangler = (symbol: string) => string;
-
-let loading: Promise<Glue> | undefined;
-let instances = 0;
-
-/** A name that cannot be demangled is returned as it is. */
-export async function loadDemangler(): Promise<Demangler> {
-  loading ??= start();
-  const glue = await loading;
-  const names = new Map<string, string>();
-  let failures = 0;
-  const demangle = (symbol: string): string => {
-    const mangled = withoutModuleId(symbol);
-    if (!mangled.startsWith('_Z') || failures >= MAX_FAILURES) return mangled;
-    try {
-      const name = glue.demangle_any(mangled);
-      if (name.length <= MAX_GROWTH * mangled.length) return name;
-    } catch {
-      // A trap leaves the instance's heap full, so the next user starts another.
-      loading = undefined;
-      failures = MAX_FAILURES;
-    }
-    failures++;
-    return symbol;
-  };
-  return (symbol) => {
-    const name = names.get(symbol) ?? demangle(symbol);
-    names.set(symbol, name);
-    return name;
-  };
-}
+/** With one more name, this stays below the least room that Linux gives to arguments. */
+const BATCH_BYTES = 48 << 10;
 
 /** Under -rdc, nvcc names a static kernel `__nv_static_LENGTH_ID_SYMBOL`, with an id that changes between builds. */
 function withoutModuleId(symbol: string): string {
@@ -53,32 +14,71 @@ function withoutModuleId(symbol: string): string {
   return (prefix && symbol.slice(prefix[0].length + Number(prefix[1]) + 1)) || symbol;
 }
 
-/** The package's entry point imports the module as only bundlers can, so it is instantiated here. */
-async function start(): Promise<Glue> {
-  const { resolve } = createRequire(import.meta.url);
-  // The glue caches a view of its instance's memory, so each instance needs a copy of its own.
-  const glue: Glue = await import(`${pathToFileURL(resolve(`${MODULE}.js`))}?${++instances}`);
-  const code = withMemoryLimit(fs.readFileSync(resolve(`${MODULE}.wasm`)));
-  const { instance } = await WebAssembly.instantiate(code, { './index_bg.js': { ...glue } as never });
-  glue.__wbg_set_wasm(instance.exports);
-  (instance.exports.__wbindgen_start as () => void)();
-  return glue;
+const INTEGERS: Record<string, string> = {
+  u: 'unsigned int',
+  l: 'long',
+  ul: 'unsigned long',
+  ll: 'long long',
+  ull: 'unsigned long long',
+};
+
+/** Reports and users' patterns spell names this way: with no return type, and with a cast in place of a suffix. */
+function respell(full: string, withoutParameters: string): string {
+  return full
+    .slice(Math.max(0, full.indexOf(`${withoutParameters}(`)))
+    .replace(/(?<![\w$])(-?\d+)(u?ll?|u)\b/g, (_, value, suffix) => `(${INTEGERS[suffix]})${value}`)
+    .replaceAll('decltype(nullptr)', 'std::nullptr_t')
+    .replace(/^(vtable|VTT) for (.*)/, (_, table, type) => `{${table.toLowerCase()}(${type})}`);
 }
 
-/** Gives the module's one memory a maximum. Sections are an id, a LEB128 size and the content; memory is id 5. */
-function withMemoryLimit(code: Buffer): Uint8Array<ArrayBuffer> {
-  for (let start = 8, at = start; ; start = at) {
-    const id = code.readUInt8(at++);
-    let size = 0;
-    for (let shift = 0, byte = 0x80; byte & 0x80; shift += 7) {
-      byte = code.readUInt8(at++);
-      size |= (byte & 0x7f) << shift;
+export class Demangler {
+  /** Why the remaining names stay mangled, with the cure. */
+  failure: string | undefined;
+  readonly #names = new Map<string, string>();
+
+  /** A symbol that cannot be demangled stands for itself. Each call may start a process, so pass many. */
+  namesOf(symbols: readonly string[]): string[] {
+    const mangled = symbols.map(withoutModuleId);
+    const unknown = [...new Set(mangled)].filter((symbol) => /^_Z[^\0\n]+$/.test(symbol) && !this.#names.has(symbol));
+    while (unknown.length > 0 && !this.failure) {
+      let bytes = 0;
+      const count = unknown.findIndex((symbol) => {
+        bytes += Buffer.byteLength(symbol) + 9;
+        return bytes > BATCH_BYTES;
+      });
+      this.#run(unknown.splice(0, count + 1 || unknown.length));
     }
-    if (id === 5) {
-      const initialPages = code.subarray(at + 2, at + size);
-      const section = Buffer.from([id, size + MAX_PAGES.length, 1, 1, ...initialPages, ...MAX_PAGES]);
-      return new Uint8Array(Buffer.concat([code.subarray(0, start), section, code.subarray(at + size)]));
+    return mangled.map((symbol) => this.#names.get(symbol) ?? symbol);
+  }
+
+  #run(symbols: string[]): void {
+    const program = findProgram('c++filt', process.env, process.cwd());
+    if (!program) {
+      this.failure = 'c++filt is not on PATH; install binutils';
+      return;
     }
-    at += size;
+    const names = this.#filter(program, symbols);
+    // Only a template's name has a return type. Without parameters it is printed without that too.
+    const starts = names.some((name) => name.includes('>('))
+      ? this.#filter(program, ['--no-params', ...symbols])
+      : names;
+    for (const [index, symbol] of symbols.entries()) {
+      const [name, start] = [names[index], starts[index]];
+      if (name && start)
+        this.#names.set(symbol, name.length > MAX_GROWTH * symbol.length ? symbol : respell(name, start));
+    }
+  }
+
+  #filter(program: string, args: string[]): string[] {
+    const run = (...flags: string[]) =>
+      spawnSync('/bin/sh', [...WITH_LIMITS, program, '--no-verbose', ...flags, ...args], {
+        encoding: 'utf8',
+        maxBuffer: 64 << 20,
+      });
+    // Without this flag, symbols over 1 KiB are passed over. Older binutils have neither the limit nor the flag.
+    let result = run('--no-recurse-limit');
+    if (result.status === 1) result = run();
+    if (result.status !== 0) this.failure = `${program} failed, or ran out of time or memory; try it on the symbols`;
+    return result.stdout?.split('\n').slice(0, -1) ?? [];
   }
 }

@@ -18,20 +18,20 @@ export class DeviceRules {
   private readonly vendors = new Set<string>();
   private sawExternalCode = false;
 
-  /** `demangle` is needed only for the limits on kernels. */
   constructor(
     private readonly rules: ReleaseRules,
     private readonly findings: Findings,
-    private readonly demangle?: Demangler,
+    private readonly demangler: Demangler,
   ) {}
 
   async check(binary: Binary): Promise<void> {
     const file = binary.path;
     const units: UnitReport[] = [];
+    const limitsKernels = this.rules.maxRegisters !== undefined || this.rules.maxSpills !== undefined;
     // Every header is read whatever the rules, so that a damaged file never passes.
     for await (const unit of unitsOf(binary)) {
-      if ((!this.demangle && this.targetRules().length === 0) || unit.images.every(isEmptyImage)) continue;
-      units.push({ ...unit, images: unit.images.map((image) => reportImage(image, this.demangle)) });
+      if ((!limitsKernels && this.targetRules().length === 0) || unit.images.every(isEmptyImage)) continue;
+      units.push({ ...unit, images: unit.images.map((image) => reportImage(image, limitsKernels)) });
     }
     const link = findDeviceLink(binary, units);
     for (const unit of units) {
@@ -96,16 +96,16 @@ export class DeviceRules {
     if (limit === undefined) return;
     const place = { rule, file, unit: unit.index };
     const machineCode = unit.images.filter(({ kind }) => kind === 'cubin' || kind === 'code-object');
-    let unknown = 0;
-    for (const { target, kernels = [] } of machineCode) {
-      for (const { name, [resource]: used } of kernels) {
-        if (used === undefined) unknown++;
-        else if (used > limit) {
-          const message = `${name} has ${used} ${resource} on ${target}, over the limit of ${limit}`;
-          this.findings.violations.push({ ...place, message });
-        }
-      }
+    const kernels = machineCode.flatMap(({ target, kernels = [] }) =>
+      kernels.map(({ symbol, [resource]: used }) => ({ target, symbol, used })),
+    );
+    const over = kernels.filter(({ used }) => used !== undefined && used > limit);
+    const names = this.demangler.namesOf(over.map(({ symbol }) => symbol));
+    for (const [index, { target, used }] of over.entries()) {
+      const message = `${names[index]} has ${used} ${resource} on ${target}, over the limit of ${limit}`;
+      this.findings.violations.push({ ...place, message });
     }
+    const unknown = kernels.filter(({ used }) => used === undefined).length;
     const gap = machineCode.length === 0 ? 'it has no machine code' : unknown > 0 && `${unknown} kernels record none`;
     if (gap) this.findings.notes.push({ ...place, message: `${resource} not checked: ${gap}` });
   }

@@ -16,7 +16,7 @@ export class HostRules {
   constructor(
     private readonly rules: ReleaseRules,
     private readonly findings: Findings,
-    private readonly demangle?: Demangler,
+    private readonly demangler: Demangler,
   ) {}
 
   check({ host, path: file }: Binary, place: Place): void {
@@ -27,8 +27,13 @@ export class HostRules {
       const pattern = firstMatch(forbidLib, library);
       if (pattern) this.broken('forbid-lib', file, `needs ${library}, which matches ${pattern}`);
     }
-    for (const symbol of forbidSymbol.length > 0 ? importedSymbols(host) : []) {
-      const name = this.demangle?.(symbol) ?? symbol;
+    const symbols = forbidSymbol.length > 0 ? importedSymbols(host) : [];
+    const names = this.demangler.namesOf(symbols);
+    if (this.demangler.failure && names.some((name) => name.startsWith('_Z'))) {
+      this.broken('forbid-symbol', file, `its C++ imports cannot be verified: ${this.demangler.failure}`);
+    }
+    for (const [index, symbol] of symbols.entries()) {
+      const name = names[index] ?? symbol;
       const pattern = firstMatch(forbidSymbol, symbol) ?? firstMatch(forbidSymbol, name);
       if (pattern) this.broken('forbid-symbol', file, `imports ${name}, which matches ${pattern}`);
     }

@@ -1,6 +1,6 @@
 // Turns what the scan finds into plain data.
 import { type Binary, unitsOf } from './binary.ts';
-import { type Demangler, loadDemangler } from './demangle.ts';
+import { Demangler } from './demangle.ts';
 import { Extractor } from './extract.ts';
 import { readLinking } from './host.ts';
 import { readKernels } from './image.ts';
@@ -20,7 +20,6 @@ export interface Inspection {
 }
 
 export async function inspectBinaries(inputs: readonly string[], options: InspectOptions = {}): Promise<Inspection> {
-  const demangle = options.kernels ? await loadDemangler() : undefined;
   const extractor = options.extract === undefined ? undefined : new Extractor(options.extract);
   const files: FileReport[] = [];
   const errors: Unreadable[] = [];
@@ -28,21 +27,28 @@ export async function inspectBinaries(inputs: readonly string[], options: Inspec
     const result = await scan(input, async (binary, { file, members }) => {
       const units: UnitReport[] = [];
       for await (const unit of unitsOf(binary)) {
-        units.push({ ...unit, images: unit.images.map((image) => reportImage(image, demangle)) });
+        units.push({ ...unit, images: unit.images.map((image) => reportImage(image, options.kernels)) });
         for (const image of unit.images) extractor?.write(members.at(-1) ?? file, unit.index, image);
       }
       files.push(reportFile(binary, units));
     });
     for (const error of result.errors) errors.push(error);
   }
+  nameKernels(files);
   return { files, extracted: extractor?.written, errors };
 }
 
-/** Kernels are read if there is a demangler for them. */
-export function reportImage(image: Image, demangle?: Demangler): ImageReport {
+function nameKernels(files: readonly FileReport[]): void {
+  const images = files.flatMap(({ units }) => units).flatMap((unit) => unit.images);
+  const kernels = images.flatMap((image) => image.kernels ?? []);
+  const names = new Demangler().namesOf(kernels.map(({ symbol }) => symbol));
+  for (const [index, kernel] of kernels.entries()) kernel.name = names[index] ?? kernel.symbol;
+}
+
+/** The kernels' names are not demangled yet. */
+export function reportImage(image: Image, withKernels = false): ImageReport {
   const { open: _, ...report } = image;
-  if (!demangle) return report;
-  return { ...report, kernels: readKernels(image)?.map((kernel) => ({ ...kernel, name: demangle(kernel.symbol) })) };
+  return withKernels ? { ...report, kernels: readKernels(image) } : report;
 }
 
 function reportFile({ path, type, size, host, externalDeviceCode }: Binary, units: UnitReport[]): FileReport {

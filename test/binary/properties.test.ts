@@ -1,13 +1,13 @@
 // What is written is read back, and the limits hold.
 import { encode } from '@msgpack/msgpack';
 import fc from 'fast-check';
-import lz4 from 'lz4js';
+import lz4 from 'lz4-napi';
 import { beforeAll, expect, test } from 'vitest';
 import { formatAmdTarget, PROCESSORS, parseAmdTarget } from '../../src/binary/amd-targets.ts';
 import { readAr } from '../../src/binary/ar.ts';
 import { entryTarget, readBundles } from '../../src/binary/bundle.ts';
 import { decompress, loadDecoders } from '../../src/binary/decompress.ts';
-import { loadDemangler } from '../../src/binary/demangle.ts';
+import { Demangler } from '../../src/binary/demangle.ts';
 import { readFatbins } from '../../src/binary/fatbin.ts';
 import { readMessagePack } from '../../src/binary/message-pack.ts';
 import { ptxKernels } from '../../src/binary/ptx.ts';
@@ -87,14 +87,14 @@ test('LZ4 blocks, and only at their true size', () => {
   fc.assert(
     fc.property(payload, fc.integer({ min: 40, max: 300 }), (piece, repeats) => {
       const plain = Buffer.concat(Array(repeats).fill(piece));
-      const block = new Uint8Array(lz4.compressBound(plain.length));
-      const packed = source(
-        block.subarray(0, lz4.compressBlock(plain, block, 0, plain.length, new Uint32Array(2 ** 16))),
-      );
+      const packed = source(lz4.compressSync(plain).subarray(4));
       expect(decompress(packed, 'lz4', plain.length).data.all().equals(plain)).toBe(true);
-      expect(() => decompress(packed, 'lz4', plain.length - 1)).toThrow(/cannot be unpacked/);
+      for (const size of [plain.length - 1, plain.length + 1])
+        expect(() => decompress(packed, 'lz4', size)).toThrow(/cannot be unpacked/);
     }),
   );
+  // One literal, then a match that starts before it.
+  expect(() => decompress(source(Buffer.from('1061020030616161', 'hex')), 'lz4', 8)).toThrow(/cannot be unpacked/);
 });
 
 test('MessagePack', () => {
@@ -123,9 +123,27 @@ test('many small bombs add up, and so do overlapping reads', () => {
   expect(repeat(() => file.budget.expand(2 ** 20, 'input'))).toThrow(/expands to/);
 });
 
-test('a symbol that stands for terabytes stays mangled, and the demangler recovers', async () => {
+test('a symbol that stands for terabytes stays mangled, and the demangler recovers', () => {
   const doublings = Array.from({ length: 35 }, (_, index) => `S${index.toString(36).toUpperCase()}_`);
   const bomb = `_Z1f1aIiiE${doublings.map((previous) => `S_I${previous}${previous}E`).join('')}`;
-  expect((await loadDemangler())(bomb)).toBe(bomb);
-  expect((await loadDemangler())('_Z1fPi')).toBe('f(int*)');
+  expect(new Demangler().namesOf([bomb])).toEqual([bomb]);
+  expect(new Demangler().namesOf(['_Z1fPi'])).toEqual(['f(int*)']);
+});
+
+test.each([
+  ['_ZN2ns1kILj4ELln1ELi2EEEvPf', 'ns::k<(unsigned int)4, (long)-1, 2>(float*)'],
+  ['_Z1fIiESt4pairIT_S1_EDn', 'f<int>(std::nullptr_t)'],
+  ['_ZTVN2ns1AE', '{vtable(ns::A)}'],
+  ['_Z5fp16uv', 'fp16u()'],
+])('%s keeps its released spelling', (symbol, name) => {
+  expect(new Demangler().namesOf([symbol])).toEqual([name]);
+});
+
+test('long, non-ASCII and very many symbols are demangled', () => {
+  const names = ['x'.repeat(3000), 'ядро', ...Array.from({ length: 5000 }, (_, index) => `kernel${index}`)];
+  const symbols = names.map((name) => `_Z${Buffer.byteLength(name)}${name}Ss`);
+  expect(new Demangler().namesOf(['--help', ...symbols])).toEqual([
+    '--help',
+    ...names.map((it) => `${it}(std::string)`),
+  ]);
 });

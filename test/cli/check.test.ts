@@ -1,6 +1,7 @@
 // kiln check: each rule, on binaries that keep it and binaries that break it.
 import fs from 'node:fs';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, test, vi } from 'vitest';
+import { checkBinaries } from '../../src/binary/check.ts';
 import { bundle } from '../binary/containers.ts';
 import { gencode, imagesOf, KERNELS, Workshop } from '../binary/workshop.ts';
 
@@ -113,6 +114,14 @@ describe('linking', () => {
       like(/^bad\.so: imports hipMemcpy3DPeer/, /^bad\.so: imports ns::bad\(int\)/, /^bad\.so: needs librccl\.so/),
     );
     expect(broken('a.o', '--forbid-symbol', '^hipLaunchKernel$')).toHaveLength(1);
+  });
+
+  test('--forbid-symbol does not pass C++ imports that it cannot demangle', async () => {
+    shop.library('mangled.so', 'void _ZN2ns3badEi(); void f() { _ZN2ns3badEi(); }');
+    vi.stubEnv('PATH', '/nowhere');
+    const rules = { forbidSymbol: [/^ns::bad/] };
+    const { violations } = await checkBinaries([shop.path('mangled.so')], rules).finally(() => vi.unstubAllEnvs());
+    expect(violations).toMatchObject([{ message: expect.stringContaining('install binutils') }]);
   });
 
   test('--runpath', () => {
