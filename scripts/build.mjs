@@ -26,9 +26,28 @@ const id = createHash('sha256')
 // Every build loads these, and finding and reading their many files is much of the time of one with nothing to do.
 const BUNDLED = ['p-limit', 'smol-toml', 'tinyglobby', 'valibot'];
 
+// These call `require`, so each gets a CommonJS file of its own. As a dependency, libsql would install its 9 MB
+// addon twice, for glibc and for musl; package.json names the glibc addons alone, at libsql's version.
+const COMMONJS = ['libsql'];
+const toCommonJsFiles = {
+  name: 'commonjs-files',
+  setup: ({ onResolve }) =>
+    onResolve({ filter: new RegExp(`^(${COMMONJS.join('|')})$`) }, (it) => ({
+      path: `./${it.path}.cjs`,
+      external: true,
+    })),
+};
+const forNode = { absWorkingDir: root, outdir: dist, bundle: true, platform: 'node', target: 'node20', metafile: true };
+
 fs.rmSync(dist, { recursive: true, force: true });
-await build({
-  absWorkingDir: root,
+const libraries = await build({
+  ...forNode,
+  entryPoints: COMMONJS.map((name) => ({ in: name, out: name })),
+  outExtension: { '.js': '.cjs' },
+  format: 'cjs',
+});
+const main = await build({
+  ...forNode,
   entryPoints: {
     index: 'src/index.ts',
     cli: 'src/cli/main.ts',
@@ -37,15 +56,21 @@ await build({
     scan: 'src/drivers/scan.ts',
     bzip2: 'src/miopen/bzip2-worker.ts',
   },
-  outdir: dist,
-  bundle: true,
   splitting: true,
   format: 'esm',
-  platform: 'node',
-  target: 'node20',
+  plugins: [toCommonJsFiles],
   external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
   define: { KILN_BUILD: JSON.stringify({ id, version }) },
 });
+
+const inputs = Object.keys({ ...libraries.metafile.inputs, ...main.metafile.inputs });
+const packages = new Set(inputs.flatMap((file) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []));
+const notices = [...packages].sort().map((folder) => {
+  const { name, license } = JSON.parse(read(`${folder}/package.json`));
+  const texts = fs.readdirSync(path.join(root, folder)).filter((file) => /^licen[cs]e/i.test(file));
+  return [`${name} (${license})\n`, ...texts.map((file) => read(`${folder}/${file}`))].join('\n');
+});
+fs.writeFileSync(path.join(dist, 'BUNDLED-LICENSES.txt'), notices.join('\n\n'));
 
 // The script and the style that `kiln report` puts into its page.
 await build({
