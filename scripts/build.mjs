@@ -24,11 +24,11 @@ const id = createHash('sha256')
   .slice(0, 12);
 
 // Every build loads these, and finding and reading their many files is much of the time of one with nothing to do.
-const BUNDLED = ['p-limit', 'smol-toml', 'tinyglobby', 'valibot'];
+const BUNDLED = ['escape-string-regexp', 'p-limit', 'smol-toml', 'valibot'];
 
 // These call `require`, so each gets a CommonJS file of its own. As a dependency, libsql would install its 9 MB
 // addon twice, for glibc and for musl; package.json names the glibc addons alone, at libsql's version.
-const COMMONJS = ['libsql'];
+const COMMONJS = ['fast-glob', 'libsql'];
 const toCommonJsFiles = {
   name: 'commonjs-files',
   setup: ({ onResolve }) =>

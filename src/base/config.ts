@@ -7,6 +7,7 @@ import { ancestors, type Environment, statOf, under } from './files.ts';
 import { MAX_FILE_BYTES, MAX_NESTING, refuseDeepValue, tooDeep } from './limits.ts';
 import { Lru } from './lru.ts';
 import { SETTINGS, type SettingName, type Settings, variableOf } from './settings.ts';
+import { decodeText } from './text.ts';
 
 type Values = Partial<Record<SettingName, unknown>>;
 
@@ -30,11 +31,6 @@ function parseValue(name: SettingName, text: string, folder: string, env: Enviro
   );
   if (value === undefined) throw new InputError(`${place} is "${text}"; use ${kind.expects}`);
   return value;
-}
-
-/** The text of a TOML file, as UTF-8 or as the UTF-16 that Windows tools save. */
-export function decodeText(bytes: Uint8Array): string {
-  return new TextDecoder(bytes[0] === 0xff ? 'utf-16le' : bytes[0] === 0xfe ? 'utf-16be' : 'utf-8').decode(bytes);
 }
 
 export function parseToml(file: string, text: string): Record<string, unknown> {

@@ -2,7 +2,7 @@
 import { InputError } from './errors.ts';
 
 export const MAX_FILE_BYTES = 4 << 20;
-/** The deepest key that means something is at level 5. The parsers that find a mistake's line are recursive. */
+/** The deepest key that means something is at level 5. The parsers are recursive. */
 export const MAX_NESTING = 32;
 
 export function tooDeep(place: string): InputError {

@@ -1,7 +1,4 @@
-/** A pattern that matches exactly this text. */
-export function escapeRegExp(text: string): string {
-  return text.replace(/[.*+?^${}()|[\]\\]/g, '\\$&');
-}
+export { default as escapeRegExp } from 'escape-string-regexp';
 
 /** Matches a whole text against any of the patterns in `list`, which white space separates. */
 export function anyOf(list: string): RegExp {

@@ -2,12 +2,13 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import * as v from 'valibot';
-import { decodeText, parseToml } from '../base/config.ts';
+import { parseToml } from '../base/config.ts';
 import { InputError } from '../base/errors.ts';
 import { ancestors, statOf } from '../base/files.ts';
 import { MAX_FILE_BYTES, refuseDeepJson, refuseDeepValue } from '../base/limits.ts';
 import { SETTINGS } from '../base/settings.ts';
-import { explain, isLarge, jsonSyntaxError, type KeyPath, Mistake, type Origin } from './mistake.ts';
+import { decodeText } from '../base/text.ts';
+import { explain, isLarge, type KeyPath, Mistake, type Origin, parseJson } from './mistake.ts';
 import { type BuildManifest, type BuildTarget, CHECK, KEYS_OF_KIND, TARGET, TARGETS } from './schema.ts';
 
 const MAX_LINK_DEPTH = 256;
@@ -67,11 +68,7 @@ async function read(given: string | BuildManifest | undefined, cwd: string): Pro
   }
   refuseDeepJson(name, text);
   const origin: Origin = { name, format: 'json', text };
-  try {
-    return { origin, data: JSON.parse(text), root };
-  } catch {
-    throw await jsonSyntaxError(origin);
-  }
+  return { origin, data: await parseJson(origin), root };
 }
 
 function mistakeOf(issues: v.BaseIssue<unknown>[]): Mistake {

@@ -1,4 +1,6 @@
 // A fault in a manifest, known by its keys until the line is worked out.
+import type { ParseError } from 'jsonc-parser';
+import { parse } from 'smol-toml';
 import { InputError } from '../base/errors.ts';
 
 export type KeyPath = readonly (string | number)[];
@@ -24,24 +26,40 @@ export interface Origin {
 /** Finding a line, or every mistake, in a manifest this large could take a minute. */
 export const isLarge = ({ text }: Origin): boolean => text.length > 256 << 10;
 
+/** What may be open where a line of a manifest ends: a string, a list and inline tables. */
+const CLOSINGS = ['', '\n"""', "\n'''"].flatMap((quotes) =>
+  ['', '\n]'].flatMap((list) => [0, 1, 2, 3].map((tables) => quotes + list + '\n}'.repeat(tables))),
+);
+
+/** How many of `keys` lead somewhere in the start of a TOML document. */
+function depthReached(start: string, keys: KeyPath): number {
+  for (const closing of CLOSINGS) {
+    let value: unknown;
+    try {
+      value = parse(start + closing);
+    } catch {
+      continue;
+    }
+    for (const [depth, key] of keys.entries()) {
+      if (typeof value !== 'object' || value === null || !Object.hasOwn(value, key)) return depth;
+      value = Reflect.get(value, key);
+    }
+    return keys.length;
+  }
+  throw new Error('the line ends inside lists of lists or of tables');
+}
+
+/** The parser records no positions, so this bisects for the fewest lines that define the key. */
 async function tomlLine(text: string, keys: KeyPath): Promise<number> {
-  const { parseTOML } = await import('toml-eslint-parser');
-  type Node = import('toml-eslint-parser').AST.TOMLNode;
-  let best = { depth: 0, line: 1 };
-  const visit = (node: Node, above: KeyPath): void => {
-    let at = above;
-    if (node.type === 'TOMLTable') at = node.resolvedKey;
-    if (node.type === 'TOMLKeyValue')
-      at = [...at, ...node.key.keys.map((key) => ('name' in key ? key.name : key.value))];
-    const depth = Math.min(at.length, keys.length);
-    if (keys.slice(0, depth).some((key, index) => key !== at[index])) return;
-    if (depth > best.depth) best = { depth, line: node.loc.start.line };
-    if (node.type === 'TOMLKeyValue') visit(node.value, at);
-    if (node.type === 'TOMLArray') for (const [index, item] of node.elements.entries()) visit(item, [...at, index]);
-    if ('body' in node) for (const child of node.body) visit(child, at);
-  };
-  visit(parseTOML(text, { tomlVersion: '1.1' }), []);
-  return best.line;
+  const lines = text.split(/(?<=\n)/);
+  const depth = depthReached(text, keys);
+  let [low, high] = [1, lines.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (depthReached(lines.slice(0, middle).join(''), keys) === depth) high = middle;
+    else low = middle + 1;
+  }
+  return low;
 }
 
 function lineAt(text: string, offset: number): number {
@@ -58,16 +76,16 @@ async function jsonLine(text: string, keys: KeyPath): Promise<number> {
   return 1;
 }
 
-/** JSON.parse does not say where it stopped. */
-export async function jsonSyntaxError({ name, text }: Origin): Promise<InputError> {
-  const { parse, printParseErrorCode } = await import('jsonc-parser');
-  const errors: import('jsonc-parser').ParseError[] = [];
-  parse(text, errors, { disallowComments: true });
+/** Unlike JSON.parse, this says where the syntax is wrong. */
+export async function parseJson({ name, text }: Origin): Promise<unknown> {
+  const { getNodeValue, parseTree, printParseErrorCode } = await import('jsonc-parser');
+  const errors: ParseError[] = [];
+  const tree = parseTree(text, errors, { disallowComments: true });
   const [first] = errors;
-  const problem = first ? printParseErrorCode(first.error).replace(/\B[A-Z]/g, ' $&') : 'not JSON';
-  return new InputError(
-    `${name}:${lineAt(text, first?.offset ?? 0)}: ${problem.toLowerCase()}; correct the JSON there`,
-  );
+  // The copy gives the objects their usual prototype.
+  if (!first) return tree && structuredClone(getNodeValue(tree));
+  const problem = printParseErrorCode(first.error).replace(/\B[A-Z]/g, ' $&');
+  throw new InputError(`${name}:${lineAt(text, first.offset)}: ${problem.toLowerCase()}; correct the JSON there`);
 }
 
 export async function suggestion(wrong: string, valid: readonly string[]): Promise<string> {
@@ -75,7 +93,6 @@ export async function suggestion(wrong: string, valid: readonly string[]): Promi
   return valid.length > 0 ? `; did you mean "${closest(wrong.toLowerCase().slice(0, 100), valid)}"?` : '';
 }
 
-/** The parsers that know positions are slow to load, so they are used only once something is wrong. */
 export async function explain(origin: Origin, { keys, message, near }: Mistake): Promise<InputError> {
   const find = { toml: tomlLine, json: jsonLine, object: undefined }[origin.format];
   const line = isLarge(origin) ? undefined : await find?.(origin.text, keys).catch(() => undefined);

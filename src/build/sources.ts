@@ -1,6 +1,7 @@
 // Finds a target's sources and their languages.
 import path from 'node:path';
 import { statOf } from '../base/files.ts';
+import { globFiles } from '../base/glob.ts';
 import type { Platform } from './architectures.ts';
 import { Mistake } from './mistake.ts';
 import { PARTS } from './model.ts';
@@ -30,9 +31,7 @@ export function isGpuLanguage(language: Language): boolean {
 async function matches(pattern: string, root: string): Promise<string[]> {
   const literal = path.resolve(root, pattern);
   // A file's own name may hold brackets.
-  if (statOf(literal)?.isFile()) return [literal];
-  const { globSync } = await import('tinyglobby');
-  return globSync(pattern, { cwd: root, absolute: true, expandDirectories: false }).sort();
+  return statOf(literal)?.isFile() ? [literal] : globFiles([pattern], root);
 }
 
 function languageOf(file: string, { target }: Variant, platform: Platform | undefined): Language | undefined {

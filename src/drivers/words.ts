@@ -1,6 +1,7 @@
 // Splitting text into arguments: the command lines that drivers print, and response files.
-import { decodeText } from '../base/config.ts';
+
 import { type Environment, readIfPresent, statOf, under } from '../base/files.ts';
+import { decodeText } from '../base/text.ts';
 import { Bypass } from '../engine/bypass.ts';
 
 const SHELL_PART = /([ \t]+)|'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|\$(\w+)|\$\{(\w+)\}|([^\s'"\\$`;&|<>()]+)/suy;

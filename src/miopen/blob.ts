@@ -1,9 +1,10 @@
 // A code object as MIOpen stores it: bzip2, with the MD5 and the size of the plain bytes.
 import { createHash } from 'node:crypto';
-import { Worker } from 'node:worker_threads';
+import { pathToFileURL } from 'node:url';
+import type { Tinypool } from 'tinypool';
 import { errorMessage } from '../base/errors.ts';
 import { DIST } from '../base/install.ts';
-import type { Answer, Task } from './bzip2-worker.ts';
+import type { Task } from './bzip2-worker.ts';
 
 export interface Blob {
   bytes: Buffer;
@@ -20,6 +21,12 @@ function checkSize(size: number): void {
   if (size > MAX_CODE_BYTES) throw new Error(`its size, ${size} bytes, is past the limit of 256 MiB`);
 }
 
+async function startThread(): Promise<Tinypool> {
+  const { Tinypool } = await import('tinypool');
+  const filename = pathToFileURL(`${DIST}/bzip2.js`).href;
+  return new Tinypool({ filename, minThreads: 1, maxThreads: 1, resourceLimits: { maxYoungGenerationSizeMb: 2 } });
+}
+
 /** Runs `work` with a codec. Its thread starts on first use and ends with `work`. */
 export async function withCodec<T>(work: (codec: BlobCodec) => Promise<T>): Promise<T> {
   const codec = new BlobCodec();
@@ -31,10 +38,7 @@ export async function withCodec<T>(work: (codec: BlobCodec) => Promise<T>): Prom
 }
 
 export class BlobCodec {
-  #worker: Worker | undefined;
-  /** The worker answers in order. */
-  readonly #waiting: ((answer: Answer) => void)[] = [];
-  #broken: Answer | undefined;
+  #pool: Promise<Tinypool> | undefined;
 
   async pack(code: Buffer): Promise<Blob> {
     checkSize(code.length);
@@ -58,27 +62,12 @@ export class BlobCodec {
   }
 
   async close(): Promise<void> {
-    await this.#worker?.terminate();
-  }
-
-  #start(): Worker {
-    return new Worker(`${DIST}/bzip2.js`, { resourceLimits: { maxYoungGenerationSizeMb: 2 } })
-      .on('message', (answer: Answer) => this.#waiting.shift()?.(answer))
-      .on('error', (error) => {
-        this.#broken = { error: `bzip2 does not work here: ${error.message}` };
-        for (const resolve of this.#waiting.splice(0)) resolve(this.#broken);
-      });
+    await (await this.#pool)?.destroy();
   }
 
   async #ask(task: Task): Promise<Buffer> {
-    const answer =
-      this.#broken ??
-      (await new Promise<Answer>((resolve) => {
-        this.#waiting.push(resolve);
-        this.#worker ??= this.#start();
-        this.#worker.postMessage(task);
-      }));
-    if ('error' in answer) throw new Error(answer.error);
-    return Buffer.from(answer.bytes.buffer, answer.bytes.byteOffset, answer.bytes.length);
+    this.#pool ??= startThread();
+    const bytes: Uint8Array = await (await this.#pool).run(task);
+    return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
   }
 }

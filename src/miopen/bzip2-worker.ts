@@ -1,16 +1,12 @@
 // The bzip2 library sets globals and takes tens of milliseconds a kernel, so it has a thread of its own.
-import { parentPort } from 'node:worker_threads';
 // @ts-expect-error: the package has no types.
 import Library from 'bzip2-wasm';
-import { errorMessage } from '../base/errors.ts';
 
 /** With `size`, unpack to at most that many bytes; without it, pack. */
 export interface Task {
   bytes: Uint8Array;
   size?: number;
 }
-
-export type Answer = { bytes: Uint8Array } | { error: string };
 
 interface Bzip2 {
   init(): Promise<void>;
@@ -23,7 +19,7 @@ const LEVEL = 9;
 const bzip2: Bzip2 = new Library();
 await bzip2.init();
 
-function perform({ bytes, size }: Task): Uint8Array {
+export default function perform({ bytes, size }: Task): Uint8Array {
   // The library copies its input through a view of the heap that growing the heap would detach.
   bzip2.wasmModule._free(bzip2.wasmModule._malloc(bytes.length));
   // bzip2 never adds more than 1% and 600 bytes.
@@ -31,12 +27,3 @@ function perform({ bytes, size }: Task): Uint8Array {
   // It keeps the length in a block of the output's size.
   return bzip2.decompress(bytes, Math.max(size, 4));
 }
-
-parentPort?.on('message', (task: Task) => {
-  try {
-    const bytes = perform(task);
-    parentPort?.postMessage({ bytes } satisfies Answer, [bytes.buffer as ArrayBuffer]);
-  } catch (error) {
-    parentPort?.postMessage({ error: errorMessage(error) } satisfies Answer);
-  }
-});

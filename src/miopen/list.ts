@@ -1,6 +1,7 @@
 // Reads a kernel list: a CSV, or a MIOpen log of any length.
 import fs from 'node:fs';
 import { errorCode, InputError } from '../base/errors.ts';
+import { decoderFor } from '../base/text.ts';
 import { parseCsv } from './csv.ts';
 import { isLogLine, parseLogLine } from './log.ts';
 import type { KernelList, Row } from './row.ts';
@@ -11,11 +12,16 @@ const MAX_ROWS = 200_000;
 
 /** In batches. The text is UTF-8, or the UTF-16 that Windows tools mark with a BOM. */
 async function* linesOf(file: string): AsyncGenerator<string[]> {
-  let decoder: InstanceType<typeof TextDecoder> | undefined;
+  let decoder: ReturnType<typeof decoderFor> | undefined;
+  let held = Buffer.alloc(0);
   let rest = '';
   try {
-    for await (const bytes of fs.createReadStream(file)) {
-      decoder ??= new TextDecoder(bytes[0] === 0xff ? 'utf-16le' : bytes[0] === 0xfe ? 'utf-16be' : 'utf-8');
+    for await (const piece of fs.createReadStream(file)) {
+      const bytes = decoder ? piece : Buffer.concat([held, piece]);
+      // A pipe may deliver half of a byte-order mark.
+      held = !decoder && bytes.length < 2 ? bytes : Buffer.alloc(0);
+      if (held.length > 0) continue;
+      decoder ??= decoderFor(bytes);
       // A carriage return at the end may be half of a CRLF.
       const lines = (rest + decoder.decode(bytes, { stream: true })).split(/\r*\n|\r(?!\r*(?:\n|$))/);
       rest = lines.pop() ?? '';
@@ -26,7 +32,7 @@ async function* linesOf(file: string): AsyncGenerator<string[]> {
     if (error instanceof InputError) throw error;
     throw new InputError(`cannot read ${file} (${errorCode(error)}); name a CSV of kernels, or a MIOpen log`);
   }
-  yield [(rest + (decoder?.decode() ?? '')).replace(/\r+$/, '')];
+  yield [(rest + (decoder?.decode() ?? held.toString())).replace(/\r+$/, '')];
 }
 
 /** Each kernel once, in the order of first mention. */
