@@ -259,7 +259,8 @@ export class Server {
       store: store.dir,
       uptimeMs: Math.round(process.uptime() * 1000),
       requests: this.#requests,
-      active: this.#active.size,
+      // This request is one of them.
+      active: this.#active.size - 1,
       ...this.#workers.usage(),
       jobs: cores.size,
       memoryBudgetBytes: Math.round(memory?.size ?? coordinator.scheduler.budget.memory),

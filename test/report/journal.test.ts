@@ -30,7 +30,7 @@ test('records hold no secret, and only their owner can read them', async () => {
   const written = filesIn(p.records)
     .map((file) => fs.readFileSync(file, 'utf8'))
     .join();
-  expect(written).toContain('DEPLOY_TOKEN');
+  expect(written).toContain('CPATH');
   expect(written).not.toContain('hunter');
   expect(fs.statSync(p.records).mode & 0o077).toBe(0);
 });
