@@ -103,7 +103,7 @@ const mainThreadMs = (pid) => Number(fs.readFileSync(`/proc/${pid}/schedstat`, '
 
 /** Per file, after one that warms the server and sends the tools. */
 function costsOf(name) {
-  // The number of jobs decides how many threads take work off the main one.
+  // The number of jobs bounds the number of workers.
   return inFolder({ ...FARM, KILN_JOBS: String(LOCAL_CORES) }, async ({ run, json, source }) => {
     const timed = 'TIMEFORMAT="%U %S"; { time "$@" >/dev/null 2>&1; } 2>&1';
     const [plain] = await Promise.all([
@@ -120,6 +120,7 @@ function costsOf(name) {
       plain: sum(plain.stdout.split(' ').map(Number)) * 1000,
       local: (after.cpuMs + after.childCpuMs - before.cpuMs - before.childCpuMs) / FILES,
       main: main / FILES,
+      workers: (after.cpuMs - before.cpuMs - main) / FILES,
       remote: farm.cpuMs / FILES,
       steps: farm.steps / FILES,
       megabytes: [farm.bytesUploaded, farm.bytesDownloaded]
@@ -129,9 +130,10 @@ function costsOf(name) {
   });
 }
 
-/** A long build goes at the pace of what is scarcest: the server's main thread, the local cores, or all cores together. */
-function projected({ plain, local, main, remote, steps }, remoteCores) {
-  const perFile = Math.max(main, local / LOCAL_CORES, (local + remote + steps * 300) / (LOCAL_CORES + remoteCores));
+/** A long build goes at the pace of what is scarcest: the server's main thread, its workers, the local cores, or all cores. */
+function projected({ plain, local, main, workers, remote, steps }, remoteCores) {
+  const everywhere = (local + remote + steps * 300) / (LOCAL_CORES + remoteCores);
+  const perFile = Math.max(main, workers / (LOCAL_CORES / 2), local / LOCAL_CORES, everywhere);
   return (plain / LOCAL_CORES / perFile).toFixed(1);
 }
 

@@ -21,6 +21,7 @@ if (!values['no-setup'])
 
 // These look for the compilers as they load.
 const { editsOf, twelveFiles } = await import('./launcher/compiles.mjs');
+const { engineCosts } = await import('./launcher/engine.mjs');
 const { memoryLimit } = await import('./launcher/memory-limit.mjs');
 const { PEERS } = await import('./launcher/rig.mjs');
 const { largeStore, manyClients } = await import('./launcher/scale.mjs');
@@ -41,6 +42,7 @@ const cases = {
           : editsOf(name, subject, tools, Number(values.rounds)),
     ]),
   ),
+  engine: () => engineCosts(files['nvcc-small'], Number(values.rounds)),
   'time-saved': () => timeSaved(files, Number(values.rounds)),
   store: largeStore,
   clients: manyClients,

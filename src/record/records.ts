@@ -23,7 +23,11 @@ export interface Records {
 
 export function recordsIn(journal: Journal, counters: Counter): Records {
   return {
-    originOf: async (pid, tool) => journal.origins.of(pid, tool),
+    async originOf(pid, tool) {
+      // A plain compiler that ended before this call began must not seem to have ended after it.
+      journal.exits.poll();
+      return journal.origins.of(pid, tool);
+    },
     latest: async (slot) => journal.keyHistory.latest(slot),
     relatives: async (family) => journal.keyHistory.relatives(family),
     add({ call: unnumbered, limit, keyUse, plainRunBy }) {

@@ -114,18 +114,23 @@ export class Batch {
     await this.#expectNone(() => {
       const processes = rig.processes();
       const servers = processes.filter(({ isServer }) => isServer);
+      const lasting = processes.filter(
+        (one) => one.isServer || (one.isWorker && servers.some(({ pid }) => pid === one.parent)),
+      );
       const isTemporary = (file) => /\/\.kiln-(?!build\/)|\/v1\/tmp\/.|\.taken$/.test(file);
       const isLiveSocket = (file) =>
         /-[0-9a-f]{16}$/.test(file) && fs.statSync(file, { throwIfNoEntry: false })?.nlink === 2;
       const ofServer = (file) =>
-        file.endsWith('/start.lock') || isLiveSocket(file) || servers.some(({ pid }) => file.includes(`-${pid}-`));
+        file.endsWith('/start.lock') || isLiveSocket(file) || lasting.some(({ pid }) => file.includes(`-${pid}-`));
       const files = [
         ...pathsUnder(`${rig.base}/tmp`),
         ...['store', 'out', 'src'].flatMap((disk) => pathsUnder(`${rig.base}/${disk}`)).filter(isTemporary),
         ...rig.socketFolders.flatMap(pathsUnder).filter((file) => !ofServer(file)),
       ];
       return [
-        ...processes.filter(({ isServer }) => !isServer).map(({ command }) => `still runs: ${command.slice(0, 200)}`),
+        ...processes
+          .filter((one) => !lasting.includes(one))
+          .map(({ command }) => `still runs: ${command.slice(0, 200)}`),
         ...(servers.length > 2 ? [`${servers.length} servers run`] : []),
         ...files.map((file) => `left behind: ${file}`),
       ];

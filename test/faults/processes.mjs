@@ -15,7 +15,10 @@ export function describe(pid) {
   const stat = read(pid, 'stat');
   const [state, parent] = stat.slice(stat.lastIndexOf(') ') + 2).split(' ');
   const command = read(pid, 'cmdline').replaceAll('\0', ' ').trim();
-  return { pid, parent: Number(parent), state, command, isServer: /^kiln server|\/server\.js$/.test(command) };
+  const [isServer, isWorker] = [/^kiln server|\/server\.js$/, /^kiln worker|\/worker\.js /].map((it) =>
+    it.test(command),
+  );
+  return { pid, parent: Number(parent), state, command, isServer, isWorker };
 }
 
 export function below(all, pid) {

@@ -72,10 +72,15 @@ export const STRIKES = {
       found.length > 0 && signal(random.pick(found).pid, random.pick(['SIGKILL', 'SIGKILL', 'SIGKILL', 'SIGTERM']))
     );
   },
+  'kill-worker': (batch, random) => {
+    const found = batch.rig.processes().filter(({ isWorker }) => isWorker);
+    batch.serverKilled = true;
+    return found.length > 0 && signal(random.pick(found).pid, random.pick(['SIGKILL', 'SIGKILL', 'SIGSEGV']));
+  },
   'kill-client': killClient,
   'kill-compiler': ({ rig }, random) => {
     const all = rig.processes();
-    const compilers = servers(all).flatMap(({ pid }) => below(all, pid));
+    const compilers = all.filter(({ isWorker }) => isWorker).flatMap(({ pid }) => below(all, pid));
     const name = random.pick(['SIGKILL', 'SIGKILL', 'SIGTERM', 'SIGSEGV']);
     return compilers.length > 0 && signal(random.pick(compilers).pid, name);
   },

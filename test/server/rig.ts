@@ -3,12 +3,15 @@ import fs from 'node:fs';
 import { onTestFinished } from 'vitest';
 import { readProc, runningProcess } from '../../src/base/processes.ts';
 
-/** The pids of the servers on a project's store. */
-export function serversOf(p) {
-  const isServer = (pid) =>
-    runningProcess(pid)?.name === 'kiln server' && readProc(pid, 'environ').includes(`KILN_DIR=${p.store}\0`);
-  return fs.readdirSync('/proc').map(Number).filter(Boolean).filter(isServer);
+function processesOf(p, title) {
+  const matches = (pid) =>
+    runningProcess(pid)?.name === title && readProc(pid, 'environ').includes(`KILN_DIR=${p.store}\0`);
+  return fs.readdirSync('/proc').map(Number).filter(Boolean).filter(matches);
 }
+
+/** The pids of the servers on a project's store, and of their workers. */
+export const serversOf = (p) => processesOf(p, 'kiln server');
+export const workersOf = (p) => processesOf(p, 'kiln worker');
 
 /** Writes `bin/as`, an assembler that records its pid and then waits for `open`. */
 export function gated(p) {
