@@ -49,10 +49,18 @@ export function connectTo<Remote extends object, Local extends object>(
   functions: Local,
   events: (keyof Remote)[],
 ): BirpcReturn<Remote, Local> {
+  // Waking the other process costs more than a message does, so those of one turn of the event loop go together.
+  const batch: unknown[] = [];
+  // A channel that has closed is noticed by the other side's exit.
+  const send = (): void => void (channel as ChildProcess).send?.(batch.splice(0), () => {});
   return createBirpc<Remote, Local>(functions, {
-    // A channel that has closed is noticed by the other side's exit.
-    post: (message) => void (channel as ChildProcess).send(message, () => {}),
-    on: (receive) => void channel.on('message', receive),
+    post(message) {
+      if (batch.push(message) === 1) process.nextTick(send);
+    },
+    on: (receive) =>
+      void channel.on('message', (messages: unknown[]) => {
+        for (const message of messages) receive(message);
+      }),
     eventNames: events,
     timeout: -1,
   });

@@ -28,7 +28,7 @@ function reasonsInSource() {
     ...found(/\bunknown\((".*?")\)/g),
     ...found(/note\('u', (".*?")\)/g),
   ];
-  const assigned = found(/\b(?:unstable|unknowns)(?: \?\?=| =|:) ([^;{}]*?)[;,}]/g).concat(
+  const assigned = found(/\b(?:uncacheableReason|unknowns)(?: \?\?=| =|:) ([^;{}]*?)[;,}]/g).concat(
     found(/const reason =([^;]*Bypass[^;]*);/g),
   );
   return new Set([...spelled.flatMap(quotedIn), ...assigned.flatMap(quotedIn).filter((text) => text.includes(' '))]);

@@ -45,8 +45,13 @@ export interface Extensions {
   namesInPragmas: boolean;
 }
 
-const USE =
-  /__builtin_(\w+)|__attribute(?:__)?\s*\(\s*\(|\b(?:gnu|clang|__gnu__|_Clang) ?:(?:: ?(\w+))?|^[ \t]*#[ \t]*pragma[ \t]+(.*)/gm;
+// One search for each: a pattern that starts with a fixed text is several times faster than their union.
+const BUILTIN_USE = /__builtin_\w+/g;
+const ONE_ATTRIBUTE = /__attribute__ ?\(\(\w+\)\)/g;
+const ATTRIBUTE_LIST = /__attribute(?!__ ?\(\(\w+\)\))(?:__)?\s*\(\s*\(/g;
+/** `[[using gnu: …]]` is not taken apart, and counts as the name `gnu:`. */
+const SCOPED_ATTRIBUTE = /(?:gnu|lang)(?:__)? ?:(?<=\b(?:gnu|clang|__gnu__|_Clang) ?:)(?:: ?\w+)?/g;
+const PRAGMA_USE = /pragma(?<=^[ \t]*#[ \t]*pragma)[ \t]+.*/gm;
 /** A line marker, a string, a word or a punctuator. */
 const ATTRIBUTE_PART = /\n#.*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|\w+|[(),;]/g;
 
@@ -71,17 +76,15 @@ function readAttributes(text: string, from: number, names: Set<string>): number 
 
 /** `text` is preprocessed. The builtins that ask for a position are tokens.ts's concern, and count as listed. */
 export function extensionsIn(text: string): Extensions {
-  const [builtins, attributes, pragmas] = [new Set<string>(), new Set<string>(), new Set<string>()];
+  const distinct = (use: RegExp, start: RegExp): string[] =>
+    [...new Set(text.match(use))].map((one) => one.replace(start, ''));
+  const builtins = distinct(BUILTIN_USE, /^__builtin_/);
+  const pragmas = distinct(PRAGMA_USE, /^pragma\s+/);
+  const attributes = new Set([...distinct(ONE_ATTRIBUTE, /^.*\(|\)\)$/g), ...distinct(SCOPED_ATTRIBUTE, /^.*:: ?/)]);
   let listEnd = 0;
-  for (const { 0: use, 1: builtin, 2: scoped, 3: pragma, index } of text.matchAll(USE)) {
-    if (builtin !== undefined) builtins.add(builtin);
-    else if (pragma !== undefined) pragmas.add(pragma);
-    else if (scoped !== undefined) attributes.add(scoped);
-    // `[[using gnu: …]]` is not taken apart.
-    else if (use.endsWith(':')) attributes.add(use);
-    else if (index >= listEnd) listEnd = readAttributes(text, index + use.length, attributes);
-  }
-  const unlistedBuiltin = [...builtins].some(
+  for (const { 0: opening, index } of text.matchAll(ATTRIBUTE_LIST))
+    if (index >= listEnd) listEnd = readAttributes(text, index + opening.length, attributes);
+  const unlistedBuiltin = builtins.some(
     (name) => !BUILTIN.test(name) && !/^(LINE|COLUMN|FILE|FILE_NAME|FUNCTION|source_location)$/.test(name),
   );
   let unlisted = unlistedBuiltin || [...attributes].some((name) => !ATTRIBUTE.test(bare(name)));
