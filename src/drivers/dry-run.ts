@@ -59,7 +59,7 @@ export async function dryRun(
     mayFail: !required,
     explainsWrappers: (run) => delegationOf(run).onlyStarts,
     inspectOutputs: (file, run, facts) => ({
-      notes: { run, facts: new Map(facts), temporary: path.dirname(fs.realpathSync(file(''))) },
+      notes: { run, facts: new Map(facts), temporary: path.dirname(fs.realpathSync(file('').path)) },
     }),
   });
   const { run, facts, temporary } = result.notes;

@@ -89,9 +89,14 @@ export function preprocessJob(
     before: options.before ?? [],
     // The digest of positions is only good for these very paths. That binds this step, not its request.
     key: { conditionalInputs: { roots: roots.id } },
-    async inspectOutputs(file, { startedAt }, facts) {
+    inspectOutputs(file, { startedAt }, facts) {
       const { clang, leadingLines } = options;
-      const scanned = scanText(session.resolver.roots, file(TEXT), { startedAt, clang, leadingLines, digest: true });
+      const scanned = scanText(session.resolver.roots, file(TEXT).bytes(), {
+        startedAt,
+        clang,
+        leadingLines,
+        digest: true,
+      });
       const { tokens, main, headers } = scanned;
       const factOf = (name: ByteString): string => `file:${roots.text.mask(asText(name))}`;
       const named = [{ file: main, system: false }, ...headers].map(
@@ -105,7 +110,7 @@ export function preprocessJob(
         code: options.code ? digestOfSources(session.resolver, job, facts, sources) : '',
         extra: scanned.computesWithNames ? 'names' : scanned.expansion,
       };
-      fs.rmSync(file(TEXT));
+      fs.rmSync(file(TEXT).path);
       return {
         notes,
         uses: ['roots'],

@@ -1,21 +1,22 @@
 // Turns a finished run into a step's result: its outputs, and the facts under which they are right.
 
 import fs from 'node:fs';
-import { fileHolds } from '../base/files.ts';
+import { under } from '../base/files.ts';
+import { memoized } from '../base/memoize.ts';
 import { asText } from '../base/roots.ts';
 import type { Facts, InputResolver } from '../inputs/facts.ts';
 import { INPUT_CHANGED, observe } from '../inputs/observe.ts';
 import type { Access, Finished } from '../inputs/trace.ts';
 import { delegationOf } from '../inputs/wrappers.ts';
-import { artifactOf } from './artifact.ts';
 import { Bypass, Restart } from './bypass.ts';
 import type { Inspection, Step, StepResult } from './step.ts';
+import { StepFile } from './step-file.ts';
 import { conditionalInputsOf } from './step-key.ts';
 import type { Context, Executed } from './types.ts';
 
 /**
- * A dry run shows what a wrapper makes of these, so they need not hold where the result is used. They
- * would cost hits: Python lists its script's folder, and its compiled modules hold file times.
+ * Drops the folder listings and compiled Python modules that only a wrapper read, before access `until`. A dry run shows
+ * their effect, and as facts they would cost hits: Python lists its script's folder, and its modules hold file times.
  */
 function dropWrappersOwn(resolver: InputResolver, facts: Facts, run: Finished, until: number): void {
   const own = ({ kind, path }: Access): boolean => kind === 'd' || path.endsWith('.pyc');
@@ -25,11 +26,7 @@ function dropWrappersOwn(resolver: InputResolver, facts: Facts, run: Finished, u
   }
 }
 
-export async function examine<Notes>(
-  context: Context,
-  step: Step<Notes>,
-  { run, here }: Executed,
-): Promise<StepResult<Notes>> {
+export function examine<Notes>(context: Context, step: Step<Notes>, { run, here }: Executed): StepResult<Notes> {
   const { resolver } = context;
   const { key, outputs = [], writes = [] } = step;
   const { status, stdout, stderr, cpuMs } = run;
@@ -46,19 +43,18 @@ export async function examine<Notes>(
   const stray = strays[0] ?? fs.readdirSync(here).find((name) => !known.has(name));
   if (stray && !step.writes) throw new Bypass('writes extra files', `${step.name} wrote ${stray}`);
 
-  const file = (name: string): string => `${here}/${name}`;
+  const files = new Map<string, StepFile>();
+  const file = (name: string): StepFile => memoized(files, name, () => new StepFile(under(here, name)));
   const made = status === 0 ? outputs : [];
-  const inspection =
-    (status === 0 && (await step.inspectOutputs?.(file, run, observed.facts))) || ({} as Inspection<Notes>);
+  const inspection = (status === 0 && step.inspectOutputs?.(file, run, observed.facts)) || ({} as Inspection<Notes>);
   const facts = inspection.facts ?? observed.facts;
   const hasDiagnostics = !step.quiet && stdout + stderr !== '';
   const positional = Boolean(key?.positional || inspection.positional || (hasDiagnostics && key?.positions));
   if (positional && key?.hasStaleLineInfo) throw new Restart(true);
 
-  const visible = [...made.filter((name) => !step.marked?.includes(name)).map(file), ...writes.slice(0, 1)];
+  const visible = [...made.filter((name) => !step.marked?.includes(name)), ...writes.slice(0, 1).filter(fs.existsSync)];
   for (const [name, folder] of resolver.roots.list) {
-    const reached =
-      inspection.roots?.includes(name) || visible.some((path) => fs.existsSync(path) && fileHolds(path, [folder]));
+    const reached = inspection.roots?.includes(name) || visible.some((output) => file(output).holds([folder]));
     if (reached) resolver.note(facts, 'root', name);
   }
   for (const name of [...(inspection.uses ?? []), ...(hasDiagnostics ? ['display'] : [])]) {
@@ -71,7 +67,7 @@ export async function examine<Notes>(
   const changed = differsFromKey || observed.changedSince() ? INPUT_CHANGED : undefined;
   const uncacheableReason =
     observed.uncacheableReason ?? inspection.uncacheableReason ?? (stray ? 'writes extra files' : changed);
-  const artifacts = Object.fromEntries(made.map((name) => [name, artifactOf(file(name))]));
+  const artifacts = Object.fromEntries(made.map((name) => [name, file(name).artifact()]));
   const record = {
     outputs: artifacts,
     stdout,

@@ -171,7 +171,7 @@ export class Session implements StepContext {
     const { status, cpuMs, peakBytes } = executed.run;
     if (status === 0) coordinator.recordCost(this.unit, step.name, { ms: cpuMs, bytes: peakBytes });
     const examined = this.observer.steps.ran(step, executed);
-    const result = await examine(this, step, executed);
+    const result = examine(this, step, executed);
     examined(result);
     return result;
   }

@@ -4,6 +4,7 @@ import type { ByteString, RootName } from '../base/roots.ts';
 import type { ConditionalInputs, Facts } from '../inputs/facts.ts';
 import type { Finished } from '../inputs/trace.ts';
 import { type Artifact, isStored } from './artifact.ts';
+import type { StepFile } from './step-file.ts';
 
 /** One run of one tool. It runs in the request's folder, and its own files are in `HERE`. */
 export interface Step<Notes = undefined> {
@@ -48,12 +49,12 @@ export interface Step<Notes = undefined> {
   before?: string[];
   /** Tried on a miss, before the step itself. Its result is stored as the step's. */
   shortcut?: (() => Promise<StepResult<Notes> | undefined>) | undefined;
-  /** Examines a fresh result. `file` gives the path of a name in `HERE`. */
+  /** Examines a fresh result. `file` takes a name in `HERE`. */
   inspectOutputs?(
-    file: (name: string) => string,
+    file: (name: string) => StepFile,
     run: Finished,
     facts: ReadonlyMap<string, string>,
-  ): Inspection<Notes> | Promise<Inspection<Notes>>;
+  ): Inspection<Notes>;
 }
 
 /** What a step opens besides its inputs, its program and that program's libraries. A wrong guess there costs time only. */

@@ -139,9 +139,9 @@ export class HipPass {
       marked: role === 'front' ? [output] : [],
       before: [`back ${this.architecture}`],
       inspectOutputs(file) {
-        const named = fileHolds(file(output), bitcode ? NAMED_IN_BITCODE : NAMED_BY_POSITION);
+        const named = file(output).holds(bitcode ? NAMED_IN_BITCODE : NAMED_BY_POSITION);
         const sourceRoots = published ? session.resolver.roots.within(job.at(-1) ?? '') : [];
-        const offsets = published && fileHolds(file(output), HAS_OFFSETS);
+        const offsets = published && file(output).holds(HAS_OFFSETS);
         return { notes: undefined, positional: named || offsets, roots: opaque || named ? all : sourceRoots };
       },
     };

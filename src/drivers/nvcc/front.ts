@@ -1,8 +1,7 @@
 // The steps that read source text: the preprocessor, cudafe++ and cicc.
-import fs from 'node:fs';
 import path from 'node:path';
 import { digestOfRecord } from '../../base/digest.ts';
-import { type Environment, fileHolds } from '../../base/files.ts';
+import type { Environment } from '../../base/files.ts';
 import { findProgram } from '../../base/programs.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import { Bypass } from '../../engine/bypass.ts';
@@ -82,9 +81,12 @@ export async function preprocess(
     marked: [name],
     searchesHeaders: true,
     before: ['cudafe', 'cicc', 'ptxas'].slice(command.name === 'preprocess' ? 0 : 1),
-    async inspectOutputs(file, { startedAt }) {
+    inspectOutputs(file, { startedAt }) {
       const clang = commands.some(({ argv }) => argv.includes('--clang'));
-      const { tokens, headers, computesWithNames } = scanText(session.resolver.roots, file(name), { startedAt, clang });
+      const { tokens, headers, computesWithNames } = scanText(session.resolver.roots, file(name).bytes(), {
+        startedAt,
+        clang,
+      });
       if (computesWithNames) Object.assign(tokens, { positional: true, roots: session.resolver.roots.names });
       const notes = { tokens, headers };
       return { notes, roots: tokens.roots, uncacheableReason: tokens.clock ? 'uses the date or time' : undefined };
@@ -157,23 +159,23 @@ export function frontStep(build: NvccCompile, command: NvccCommand, inputs: Reco
     remoteInputs: { sources: key.positional ? build.sources : undefined },
     before: command.role === 'cudafe' ? ['cicc', 'ptxas'] : [command.name.replace('cicc compute', 'ptxas sm'), 'host'],
     key: { ...key, args: command.argv, conditionalInputs: { unit: seed?.unit ?? '' } },
-    async inspectOutputs(file) {
-      const text = idName && outputs.includes(idName) ? fs.readFileSync(file(idName), 'latin1') : '';
+    inspectOutputs(file) {
+      const text = idName && outputs.includes(idName) ? file(idName).bytes().toString('latin1') : '';
       // Where the id is not written out, as with -ptx, the seed shows in the output if it was used.
       const [, number] = seed?.args ?? [];
-      const shows = (name: string): boolean => fileHolds(file(name), [Number(number).toString(16)]);
+      const shows = (name: string): boolean => file(name).holds([Number(number).toString(16)]);
       const seeded = text ? seed?.suffix.test(text) : !number || isPacked(command) || outputs.some(shows);
       const pin = number && seeded ? [`-frandom-seed=${number}`] : [];
       const moduleId = seed && { text, seeded: Boolean(seeded), pin, source };
       const tokens: FrontNotes['tokens'] = {};
       for (const name of marked)
-        tokens[name] = scanText(session.resolver.roots, file(name), { dropSwitchedOff: true }).tokens;
+        tokens[name] = scanText(session.resolver.roots, file(name).bytes(), { dropSwitchedOff: true }).tokens;
       return {
         notes: { tokens, moduleId },
         uses: moduleId?.seeded ? ['unit'] : [],
         roots: isPacked(command) || build.exposure === 'unknown' ? roots.names : [],
         // The front end names some local variables after their line.
-        positional: outputs.some((name) => fileHolds(file(name), ['__cuda_local_var_'])),
+        positional: outputs.some((name) => file(name).holds(['__cuda_local_var_'])),
       };
     },
   };

@@ -3,6 +3,7 @@
 // The fat binary enters as C text: one `asm` block and an array's length. Compiling with an empty
 // fat binary and splicing the real one into the object gives the same sections and symbols, so
 // the host compile neither waits for ptxas nor runs again when only device code changes.
+
 import fs from 'node:fs';
 import path from 'node:path';
 import { digestOfRecord } from '../../base/digest.ts';
@@ -11,6 +12,7 @@ import { hasCompressedSections } from '../../binary/object-file.ts';
 import { spliceSection } from '../../binary/splice.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
 import { outputOf, type RemoteInputs, type Step, type StepResult } from '../../engine/step.ts';
+import type { StepFile } from '../../engine/step-file.ts';
 import { isExempt } from '../../inputs/exempt.ts';
 import { HERE } from '../../inputs/trace.ts';
 import type { Done } from '../graph.ts';
@@ -64,8 +66,10 @@ function wrapped(
 }
 
 /** Whether a path could be in the objects where a search does not find it. */
-function hides({ exposure }: NvccCompile, objects: string[]): boolean {
-  return exposure === 'unknown' || (exposure === 'debug' && objects.some(hasCompressedSections));
+function hides({ exposure }: NvccCompile, objects: StepFile[]): boolean {
+  return (
+    exposure === 'unknown' || (exposure === 'debug' && objects.some((object) => hasCompressedSections(object.path)))
+  );
 }
 
 /** The stub includes headers that no earlier step has read, and messages quote the sources. */
@@ -101,13 +105,13 @@ function compile(build: NvccCompile, command: NvccCommand, inputs: Record<string
         (access) => access.kind === 'r' && !isExempt(access) && !/\.so[.\d]*$/.test(access.path),
       );
       const texts = [
-        ...Object.keys(inputs).map(file),
+        ...Object.keys(inputs).map((name) => file(name).path),
         ...headers.map((header) => path.resolve(session.request.cwd, header.path)),
       ];
       const asks = texts.some((text) =>
         files.derive(text, 'architecture', () => (asksForArchitecture(text) ? 'yes' : '')),
       );
-      const named = outputs.some((name) => fileHolds(file(name), NAMED_BY_POSITION));
+      const named = outputs.some((name) => file(name).holds(NAMED_BY_POSITION));
       const hidden = hides(build, outputs.map(file)) ? roots.names : [];
       return { notes: undefined, uses: asks ? ['architectures'] : [], roots: hidden, positional: named };
     },

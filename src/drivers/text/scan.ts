@@ -1,5 +1,4 @@
 // All that Kiln learns from one preprocessed text.
-import fs from 'node:fs';
 import { type Digest, digestOf } from '../../base/digest.ts';
 import { type ByteString, bytesIn, type Roots } from '../../base/roots.ts';
 import { type Header, headersOf, type TokenOptions, type Tokens, tokensOf } from './tokens.ts';
@@ -34,8 +33,7 @@ export function expansionOf(preprocessed: string, lastLine: number): string {
   return digestOf(head.replace(/^(?:# \d+ .*|\s*)\n/gm, ''));
 }
 
-export function scanText(roots: Roots, file: string, options: ScanOptions): Scanned {
-  const bytes = fs.readFileSync(file);
+export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions): Scanned {
   const text = bytesIn(bytes);
   return {
     tokens: tokensOf(text, roots, options),
