@@ -121,7 +121,7 @@ export function preprocessJob(
   });
 }
 
-/** The facts that a pass's `tokens` and `code` vouch for: its sources, and where they were and were not found. */
+/** The facts that a pass's `tokens` and `code` reflect: its sources, and where they were and were not found. */
 export function coveredBy({ facts, notes }: StepResult<Pass>): Facts {
   const sources = new Set(notes.sources);
   const covered: Facts = new Map();

@@ -18,7 +18,7 @@ export function artifactOf(file: string): Artifact {
   return { digest: digestOfFile(file), file, ...(fs.statSync(file).mode & 0o100 ? { executable: true } : {}) };
 }
 
-/** The part of an artifact that means something in a later request. */
+/** The artifact without its temporary path, as it is stored. */
 export function stored({ file: _, ...artifact }: Artifact): Artifact {
   return artifact;
 }
@@ -28,7 +28,7 @@ export function isStored(artifact: Artifact): boolean {
   return isDigest(artifact.digest) && !('file' in artifact);
 }
 
-/** It costs one `stat` for as long as the file stays as it is. */
+/** Whether the file has the artifact's content. It costs one `stat` for as long as the file stays as it is. */
 export function isOnDisk(files: FileCache, file: string, { digest, executable }: Artifact): boolean {
   return files.content(file) === digest + (executable ? 'x' : '');
 }

@@ -82,7 +82,7 @@ export interface StepKey {
   hasStaleLineInfo?: boolean;
   /** Positions are known to reach the output. */
   positional?: boolean;
-  /** Facts that `content` already vouches for. */
+  /** Facts that `content` already reflects, which are left out of the stored result. */
   covered?: Facts;
   /** Values outside the key, which count only if `inspectOutputs` says that they were used. */
   conditionalInputs?: ConditionalInputs;

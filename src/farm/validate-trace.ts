@@ -15,7 +15,7 @@ import { needOf, WITHHELD } from './tool-closure.ts';
 
 /** The step must run on this machine. `reason` names a counter; `detail` describes this occurrence. */
 export class MustRunLocally extends Error {
-  override readonly name = 'StaysHere';
+  override readonly name = 'MustRunLocally';
 
   constructor(
     readonly reason: string,

@@ -187,7 +187,7 @@ export class InputResolver {
     return this.#folders;
   }
 
-  /** A toolchain's files know nothing of the project, so their digests serve every checkout. */
+  /** The roots to mask in a file's content. A toolchain's files do not name the project, so one digest serves every checkout. */
   #rootsWithin(subject: string): Roots | undefined {
     if (subject[0] === '/') return undefined;
     if (!subject.startsWith('\0T')) return this.roots;

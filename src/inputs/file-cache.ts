@@ -1,8 +1,8 @@
 // Answers questions about files with as few system calls as soundness allows.
 //
 // A folder's ctime changes whenever an entry is added, removed or replaced, so one `stat` of a
-// folder vouches for every remembered absence and link in it. A file's ctime changes on every
-// write and cannot be set back, so one `stat` vouches for its remembered digest.
+// folder validates every remembered absence and link in it. A file's ctime changes on every
+// write and cannot be set back, so one `stat` validates its remembered digest.
 import fs from 'node:fs';
 import path from 'node:path';
 import { digestOfRecord } from '../base/digest.ts';
@@ -142,7 +142,7 @@ export class FileCache {
     try {
       if (same(versionOf(file), version)) this.store.writeEntry(key, id);
     } catch {
-      // It is only worked out again.
+      // The next server hashes the file again.
     }
     return id;
   }

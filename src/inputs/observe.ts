@@ -182,12 +182,12 @@ class Observer {
     for (const [name, folder] of unmasked) if (resolver.files.holds(file, folder)) resolver.note(facts, 'root', name);
   }
 
-  /** The folders above a checkout are not part of it. */
+  /** Whether a path is the working folder, a root, or above one. Those differ between checkouts, and are no facts. */
   #leadsToRoot(file: string): boolean {
     return isInside(file, this.resolver.cwd) || this.resolver.roots.list.some(([, folder]) => isInside(file, folder));
   }
 
-  /** One absent folder stands for everything that was looked for in it. */
+  /** The outermost absent folder on the path. One fact about it covers every file that was looked for below it. */
   #highestAbsent(spelled: string): string {
     const parent = path.dirname(spelled);
     const absent = parent !== spelled && this.resolver.files.kind(under(this.resolver.cwd, parent)) === ABSENT;

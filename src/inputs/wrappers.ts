@@ -33,7 +33,7 @@ export interface Delegation {
   nested: boolean;
   /** The compilers' programs that no other compiler started. */
   compilers: Started[];
-  /** The wrappers above the last of those did nothing beside it or after it. */
+  /** The wrappers did nothing while or after the last compiler ran, so a dry run shows their whole effect. */
   onlyStarts: boolean;
 }
 

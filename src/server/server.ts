@@ -14,6 +14,7 @@ import { BUILD_TOOL } from '../build/rpc.ts';
 import { serveCompile } from '../drivers/compile.ts';
 import { tryStoring } from '../engine/results.ts';
 import type { Declined, Engine, Reply, Request } from '../engine/types.ts';
+import { Redactor } from '../record/redactor.ts';
 import { cleanIfDue } from '../store/upkeep.ts';
 import { admitBypass } from './admit-bypass.ts';
 import {
@@ -183,7 +184,11 @@ export class Server {
       return void socket.write(Buffer.concat([frame(FRAME.stdout, stopped), frame(FRAME.exit, '\0')]));
     }
     const answering = this.#answer(message, message.command, gone.signal)
-      .catch(() => this.#decline('an error in Kiln'))
+      .catch((error: Error) => {
+        if (gone.signal.aborted) return frame(FRAME.plain);
+        this.#engine.log(new Redactor(message.env).call([message.command, ...message.argv], String(error.stack)));
+        return this.#decline('an error in Kiln');
+      })
       .then(
         (reply) =>
           new Promise<void>((resolve) => socket.once('close', resolve).end(reply, resolve).destroyed && resolve()),

@@ -33,7 +33,7 @@ export class WorkerProcess {
     this.rpc = connectTo<ToWorker, ToMain>(this.#child, this.#functions(), ['abort', 'stopStep', 'connect']);
     this.exited = new Promise<void>((resolve) => this.#child.on('exit', resolve).on('error', resolve)).then(() => {
       onExit();
-      this.rpc.$close(new WorkerDied());
+      this.rpc.$close(new WorkerDied('a worker process died'));
       for (const held of this.#held.values()) held.abort();
       for (const done of this.#requests.values()) done();
     });

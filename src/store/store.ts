@@ -53,7 +53,7 @@ export class Store {
   readonly root: string;
   /** Disk space that this process has added since it started. */
   added = 0;
-  /** Every file used since then has a later time. 0 when there is no mark. */
+  /** When `kiln stats --zero` last ran, or 0. Every file that has been used since has a later modification time. */
   markedAt: number;
   /** Blobs in a shared cache that count as present, and how to fetch each. */
   readonly #lazyBlobs = new LRUCache<Digest, () => Promise<boolean>>({
@@ -69,7 +69,7 @@ export class Store {
     this.markedAt = this.#readMark();
   }
 
-  /** Starts a new build. */
+  /** Starts a new build, whose results `kiln cache export` will write. */
   mark(): void {
     try {
       writeAtomically(`${this.root}/mark`, '');
@@ -127,7 +127,7 @@ export class Store {
     this.#lazyBlobs.set(digest, fetch);
   }
 
-  /** By default, all of them. */
+  /** Without `digests`, forgets every lazy blob. */
   forgetLazyBlobs(digests?: readonly Digest[]): void {
     if (!digests) this.#lazyBlobs.clear();
     for (const digest of digests ?? []) this.#lazyBlobs.delete(digest);
@@ -143,7 +143,7 @@ export class Store {
     }
   }
 
-  /** Takes a blob in its stored form from elsewhere, if it is what its name says. `fill` is false when it has none. */
+  /** Stores a compressed blob from a shared cache or archive, if it matches its digest. `fill` gives false if the source lacks it. */
   async receive(digest: Digest, fill: Fill): Promise<'stored' | 'absent' | 'damaged'> {
     const temporary = this.#temporary();
     try {

@@ -19,7 +19,7 @@ import type { NvccCommand } from './plan.ts';
 /** A file between two of nvcc's steps. Text with line markers has `tokens`. */
 export interface NvccFile extends Artifact {
   tokens?: Tokens | undefined;
-  /** Its line markers are those of an earlier version or another checkout. */
+  /** The file's line markers are those of an earlier version or another checkout. */
   hasStaleLineInfo?: boolean;
   headers?: Header[];
 }

@@ -69,7 +69,7 @@ export class Tier {
     this.uploads = new Uploads(this.link, local.counters, (upload) => this.#send(upload));
   }
 
-  /** A blob has lately failed to arrive, so none should be counted on before it has. */
+  /** A download has failed lately, so blobs are fetched before their result is used, not lazily. */
   get wary(): boolean {
     return Date.now() - this.#failedAt < WARY_FOR_MS;
   }
@@ -153,13 +153,13 @@ export class Tier {
     const name = blobName(digest);
     const suspect = replace || this.#bad.get(digest);
     const there = !suspect && (await this.link.run('upload', (backend, watch) => backend.has(name, watch)));
-    // Reading it through fetches one that a farther cache has promised, and keeps damage from spreading.
+    // Reading the blob fetches it if it is lazy, and checks its digest, so that a damaged one is not uploaded.
     if (!there && !(await store.read(digest, () => {}, false))) return undefined;
     let descriptor = store.open(digest);
     if (descriptor === undefined) return there ? use(payloadOf(Buffer.alloc(0))) : undefined;
     const read = (start: number, end: number): Buffer => {
       const piece = Buffer.allocUnsafe(end - start);
-      // A transfer that ran out of time may still ask, when the number means another file.
+      // A transfer that timed out may still read after the descriptor has been closed and its number reused.
       if (descriptor === undefined || fs.readSync(descriptor, piece, 0, piece.length, start) < piece.length) {
         throw new Fault('failed', `blob ${digest} could not be read from the store`);
       }
