@@ -213,6 +213,7 @@ export async function runCached(context: Context, call: Cacheable): Promise<Call
       if (!settings.readonly) coordinator.saveCosts(unit);
     }
     storing = session.close(store);
+    if (!session.scratch.outlastsCall) await storing.catch(() => {});
     return result;
   } finally {
     context.behindReply(storing.finally(release));

@@ -12,6 +12,11 @@ export class Scratch {
     this.parent = under(cwd, env.TMPDIR || '/tmp').replace(/(?<=.)\/+$/, '');
   }
 
+  /** False for a `TMPDIR` of the call's own, which its caller may remove as soon as it has the reply. */
+  get outlastsCall(): boolean {
+    return this.parent === '/tmp' || this.parent === new Scratch(process.env, '/').parent;
+  }
+
   /** A path that nothing uses yet. */
   fresh(): string {
     this.#root ??= temporaryFolder(fs.realpathSync(this.parent), 'steps');

@@ -150,12 +150,16 @@ export class Server {
     await this.#lookAfterStore();
   }
 
+  async #saveRecords(): Promise<void> {
+    await this.#services.journal.flush();
+    await tryStoring(this.#services, () => this.#services.counters.flush());
+  }
+
   #lookAfterStore(): Promise<void> {
-    const { store, journal, counters } = this.#services;
+    const { store } = this.#services;
     this.#upkeep = this.#upkeep.then(() =>
       tryStoring(this.#services, async () => {
-        await journal.flush();
-        counters.flush();
+        await this.#saveRecords();
         this.#settings = loadSettings(this.#latest.env, this.#latest.cwd);
         // The user's config.toml now names another store. The next compile starts a server for it.
         if (!this.#ending && path.resolve(this.#settings.dir ?? '') !== path.resolve(store.dir)) void this.end();
@@ -231,7 +235,7 @@ export class Server {
     const request = { ...message, signal };
     const outcome = await this.#work(command, request);
     // A server in a PID namespace made for one compile is killed as soon as its client has the reply.
-    if (this.#requests === 1) await this.#flush();
+    if (this.#requests === 1) await this.#workers.stored().then(() => this.#saveRecords());
     if ('reason' in outcome && command === 'compile') await admitBypass(coordinator, request, outcome.reason);
     if ('reason' in outcome)
       return Buffer.concat([frame(FRAME.stderr, asBytes(outcome.warning ?? '')), frame(FRAME.plain)]);

@@ -67,7 +67,9 @@ export class WorkerProcess {
 
   #hold(id: number): AbortSignal {
     const held = new AbortController();
-    this.#held.set(id, held);
+    // A worker's last messages may arrive after its exit.
+    if (this.rpc.$closed) held.abort();
+    else this.#held.set(id, held);
     return held.signal;
   }
 

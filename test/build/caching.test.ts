@@ -160,3 +160,17 @@ test('an embedded file that is written again during the build is not deleted', a
   await shop.build(['--no-cache']);
   expect([shop.has('once.bin'), shop.read('again.bin')]).toEqual([false, 'newer\n']);
 });
+
+test('an embedded file is followed, though another checkout has an identical one', async () => {
+  const main =
+    '#include <stdio.h>\nextern const char _binary_w_bin_start[];\nint main(void) { putchar(*_binary_w_bin_start); }\n';
+  const shop = new Workshop({ 'main.c': main, 'w.bin': 'a' }, { app: { ...APP, embed: ['w.bin'] } });
+  fs.cpSync(shop.root, shop.path('../other'), { recursive: true });
+  await shop.build();
+  await shop.build([], { cwd: '../other' });
+  shop.write({ 'main.c': `${main}int more;\n` });
+  await shop.build();
+  shop.write({ 'w.bin': 'b' });
+  await shop.build();
+  expect(await shop.output([shop.path('out/app')])).toBe('b');
+});

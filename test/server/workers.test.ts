@@ -62,6 +62,14 @@ test('what is stored is the output as it was at the reply, and the next call wai
   expect(await p.json('stats')).toMatchObject({ hits: 1, misses: 1 });
 });
 
+test("a call's own TMPDIR is empty when the call ends", async () => {
+  const p = new Launcher({ 'a.s': '.incbin "data"\n', data: Buffer.alloc(4 << 20, 'kiln'), ...SOURCE });
+  await p.served('gcc -c a.c');
+  const script = 'mkdir own && TMPDIR=$PWD/own "$0" gcc -c a.s && rmdir own';
+  expect(await p.run(['sh', '-c', script, KILN])).toMatchObject({ status: 0, stderr: '' });
+  expect(await p.json('stats')).toMatchObject({ misses: 1, events: {} });
+});
+
 test('many calls at once get several workers, which share results and die with the server', async () => {
   const p = new Launcher(Object.fromEntries(Array.from({ length: 8 }, (_, n) => [`${n}.c`, `int x${n};\n`])));
   p.env.KILN_JOBS = '8';

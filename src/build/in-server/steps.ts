@@ -78,7 +78,8 @@ function prepareEmbed(call: Call, input: string, output: string): Prepared {
   const before = statOf(input);
   const facts: Facts = new Map();
   resolver.note(facts, 'file', resolver.mask(input));
-  const keyed = callKey(context, { argv: [], args: [], sources: [input] });
+  // The path is in the key, since the result's one fact names it.
+  const keyed = callKey(context, { argv: [input], args: [], sources: [input] });
   const outcome = ({ digest }: Artifact): Omit<Made, 'reused'> => ({
     status: 0,
     stdout: '',
