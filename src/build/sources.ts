@@ -1,7 +1,6 @@
 // Finds a target's sources and their languages.
 import path from 'node:path';
 import { statOf } from '../base/files.ts';
-import { globFiles } from '../base/glob.ts';
 import type { Platform } from './architectures.ts';
 import { Mistake } from './mistake.ts';
 import { PARTS } from './model.ts';
@@ -31,7 +30,10 @@ export function isGpuLanguage(language: Language): boolean {
 async function matches(pattern: string, root: string): Promise<string[]> {
   const literal = path.resolve(root, pattern);
   // A file's own name may hold brackets.
-  return statOf(literal)?.isFile() ? [literal] : globFiles([pattern], root);
+  if (statOf(literal)?.isFile()) return [literal];
+  // `kiln exec` uses fast-glob. The two match `?/a.c` and `**.c` differently, and users rely on each one's rules.
+  const { globSync } = await import('tinyglobby');
+  return globSync(pattern, { cwd: root, absolute: true, expandDirectories: false }).sort();
 }
 
 function languageOf(file: string, { target }: Variant, platform: Platform | undefined): Language | undefined {

@@ -1,9 +1,9 @@
 // Builds again whenever an input changes. It polls, which also works on network and container mounts.
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { glob } from 'tinyglobby';
 import { InputError } from '../base/errors.ts';
 import { statOf } from '../base/files.ts';
-import { globFiles } from '../base/glob.ts';
 import type { BuildOptions, BuildResult } from './api.ts';
 import { buildProject } from './build.ts';
 import { findManifest } from './manifest.ts';
@@ -33,8 +33,9 @@ function stateOf(files: string[]): string {
 /** The state of the files that are likely inputs. A failed step leaves no record of its real ones. */
 async function snapshot(manifest: string, project: Project | undefined): Promise<string> {
   const ignore = ['**/node_modules', `**/${PARTS}`];
-  const files = project ? await globFiles([...new Set(patternsOf(project))], project.loaded.root, ignore) : [];
-  return stateOf([manifest, ...files]);
+  const options = { cwd: project?.loaded.root, absolute: true, expandDirectories: false, ignore };
+  const files = project ? await glob([...new Set(patternsOf(project))], options) : [];
+  return stateOf([manifest, ...files.sort()]);
 }
 
 /** The outputs that the cache vouches for. One drops out when any file that its steps read has changed. */

@@ -2,15 +2,25 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { InputError } from '../base/errors.ts';
-import { isInside, statOf, under } from '../base/files.ts';
-import { glob, isLinkLoop } from '../base/glob.ts';
+import { ancestors, isInside, statOf, under } from '../base/files.ts';
 
 const MAX_INPUTS = 500_000;
 
-/** Hidden files match, and links to folders are followed, as the command would follow them. */
+/** Whether a link has led back into a folder that the path already passed through. */
+function isLoop(folder: string): boolean {
+  if (!statOf(folder, false)?.isSymbolicLink() || !statOf(folder)?.isDirectory()) return false;
+  const real = fs.realpathSync.native(folder);
+  return [...ancestors(path.dirname(folder))].some((above) => fs.realpathSync.native(above) === real);
+}
+
+/** Links to folders are followed, as the command would follow them. */
 async function matchGlob(pattern: string, cwd: string): Promise<string[]> {
-  const matches = await glob([pattern], { cwd, dot: true, onlyFiles: false });
-  return matches.filter((match) => !isLinkLoop(under(cwd, match)));
+  const { default: glob } = await import('fast-glob');
+  const list = (folder: string, options: { withFileTypes: true }): fs.Dirent[] =>
+    isLoop(folder) || !statOf(folder)?.isDirectory() ? [] : fs.readdirSync(folder, options);
+  const readdirSync = list as unknown as typeof fs.readdirSync;
+  const matches = glob.sync(pattern, { cwd, dot: true, onlyFiles: false, fs: { readdirSync } });
+  return matches.filter((match) => !isLoop(under(cwd, match)));
 }
 
 /** Relative inside the working folder. `..` is kept as it is spelled, since it may follow a link. */
@@ -33,7 +43,7 @@ async function filesOf(pattern: string, spellings: readonly string[]): Promise<S
       folders.add(name);
       for (const child of fs.readdirSync(file)) {
         const inner = name ? under(name, child) : child;
-        if (!isLinkLoop(under(cwd, inner))) add(inner);
+        if (!isLoop(under(cwd, inner))) add(inner);
       }
     }
     if (files.size > MAX_INPUTS) {

@@ -11,6 +11,7 @@ export const APP = { kind: 'executable', sources: ['*.c'], output: 'out/app' };
 export class Workshop extends Project {
   constructor(files, targets?) {
     super(files);
+    this.startQuickly();
     for (const name of ['NUM_BUILDERS', 'MAX_JOBS', 'CUDA_HOME', 'CUDA_PATH', 'ROCM_PATH']) delete this.env[name];
     if (targets) this.describe(targets);
   }

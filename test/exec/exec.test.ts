@@ -15,6 +15,11 @@ echo "made in $PWD"; echo careful >&2
 
 /** Counts the runs of a script, in a file outside every input and output. */
 class Counted extends Project {
+  constructor(files) {
+    super(files);
+    this.startQuickly();
+  }
+
   start(flags, script, options = {}) {
     const command = ['sh', '-c', `echo >> "$COUNT"; ${script}`];
     const env = { COUNT: `${this.base}/count`, ...options.env };

@@ -28,6 +28,7 @@ print(json.dumps(rows))
 export class MiopenProject extends Project {
   constructor(files = {}) {
     super({ ...KERNELS, ...files });
+    this.startQuickly();
     const env = Object.entries(this.env).filter(([name]) => !/^(MIOPEN_|ROCM_PATH$)/.test(name));
     this.env = { ...Object.fromEntries(env), HOME: `${this.base}/home` };
   }

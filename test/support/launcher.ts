@@ -1,22 +1,14 @@
 // Runs a compile plain and through Kiln, requires the same result, and says how Kiln served it.
 import fs from 'node:fs';
-import os from 'node:os';
 import { expect } from 'vitest';
 import { meaning, wording } from './objects.mjs';
 import { KILN } from './paths.ts';
 import { Project, words } from './project.ts';
 
-/** One copy of the compiled client serves all these tests. */
-const NATIVE = `${os.tmpdir()}/kiln-test-native-${process.getuid()}`;
-
 export class Launcher extends Project {
   constructor(files = {}) {
     super(files);
-    // Reading these can double the time that Node takes to start.
-    delete this.env.NODE_EXTRA_CA_CERTS;
-    fs.mkdirSync(NATIVE, { recursive: true });
-    fs.mkdirSync(this.store);
-    fs.symlinkSync(NATIVE, `${this.store}/native`);
+    this.startQuickly();
   }
 
   /** Set while the counters are known to stand at zero. */

@@ -6,6 +6,9 @@ import path from 'node:path';
 import { onTestFinished } from 'vitest';
 import { KILN } from './paths.ts';
 
+/** One copy of the compiled client and tracer serves most tests. */
+const NATIVE = `${os.tmpdir()}/kiln-test-native-${process.getuid()}`;
+
 export class Project {
   base = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-test-')));
   root = `${this.base}/project`;
@@ -29,6 +32,13 @@ export class Project {
       await this.kiln('server stop');
       fs.rmSync(this.base, { recursive: true, force: true });
     });
+  }
+
+  /** For a test that is not about the first use of a store. */
+  startQuickly() {
+    fs.mkdirSync(NATIVE, { recursive: true });
+    fs.mkdirSync(this.store);
+    fs.symlinkSync(NATIVE, `${this.store}/native`);
   }
 
   path(file) {
