@@ -154,6 +154,8 @@ export class Batch {
     }
     const cached = some.filter(({ who, name }) => !who.env && name !== 'build');
     if (cached.length === 0 || this.problems.length > 0) return;
+    // Another user's server writes its counts only once a second, unless that user asks for them.
+    for (const { who } of some) if (who.env) await this.rig.command('stats', who);
     const { notStored } = JSON.parse((await this.rig.command('stats --zero --json')).stdout);
     for (const reason of Object.keys(notStored)) this.problems.push(`not stored, with no fault at work: ${reason}`);
     for (const checkout of cached) await again(checkout);
