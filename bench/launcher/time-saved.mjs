@@ -1,4 +1,5 @@
 // The time saved that `kiln stats` reports, against the difference between a plain build and the same build through Kiln.
+import fs from 'node:fs';
 import { median, printTable, Rig } from './rig.mjs';
 
 const BUILDS = {
@@ -14,9 +15,20 @@ const C_FILE = {
   architectures: [],
 };
 
-/** Each file is compiled plain and then through Kiln, on one core, so wall time is processor time. */
+function childrenMs() {
+  const [user, system] = fs.readFileSync('/proc/self/stat', 'latin1').split(') ')[1].split(' ').slice(13, 15);
+  return (Number(user) + Number(system)) * 10;
+}
+
+function serverMs(rig) {
+  const { cpuMs, childCpuMs } = rig.kilnJson('server', 'status');
+  return cpuMs + childCpuMs;
+}
+
+/** Each file is compiled plain and then through Kiln. Processor time is the kernel's count, the server's included. */
 function errors(plain, kiln, subject, count) {
   const state = { comment: '', host: 1 };
+  let chargedMs = 0;
   return Object.values(BUILDS).map((change) => {
     const { comment, host } = Object.assign(state, change);
     const totals = [0, 0];
@@ -25,25 +37,22 @@ function errors(plain, kiln, subject, count) {
       const text = subject.text.replace('HOST_VALUE', host).replace('KERNEL_VALUE', at);
       for (const [side, rig] of [plain, kiln].entries()) {
         rig.write({ [file]: text.replaceAll('scale', `scale${at}`), 'shared.h': `${comment}enum { kFactor = 2 };\n` });
-        totals[side] += rig.run([
-          ...rig.launcher,
-          ...subject.command,
-          ...subject.architectures.slice(0, 2),
-          '-c',
-          file,
-        ]);
+        const before = childrenMs();
+        rig.run([...rig.launcher, ...subject.command, ...subject.architectures.slice(0, 2), '-c', file]);
+        totals[side] += childrenMs() - before;
       }
     }
-    const reported = kiln.kilnJson('stats', '--zero').savedMs / 1000;
-    return (reported - (totals[0] - totals[1])) / totals[0];
+    const server = serverMs(kiln) - chargedMs;
+    chargedMs += server;
+    return (kiln.kilnJson('stats', '--zero').savedMs - (totals[0] - totals[1] - server)) / totals[0];
   });
 }
 
 export async function timeSaved(files, rounds) {
   const subjects = {
     '100 C files': [C_FILE, 100],
-    '4 CUDA': [files['nvcc-small'], 4],
-    '4 HIP': [files['hip-small'], 4],
+    '3 CUDA files': [files['nvcc-small'], 3],
+    '3 HIP files': [files['hip-small'], 3],
   };
   const rows = [];
   for (const [name, [subject, count]] of Object.entries(subjects)) {
