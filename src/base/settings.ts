@@ -156,6 +156,7 @@ export const SETTINGS = {
   readonly: off('Use stored results but store nothing.'),
   verify: off('After a hit, compile again without the cache and fail on a difference.'),
   token_keys: on('Key steps on tokens, so that comments and moved lines cost one preprocess.'),
+  omit_unused: on('Leave the prototypes and plain types that a file never names out of its keys.'),
   arch_reuse: on('Reuse the steps of one architecture when the list of architectures changes.'),
   detach_host: on('Compile host code apart from device code and insert the device code afterwards.'),
   cut_off: on('Split compiles at their bitcode, and stop there when it is unchanged.'),

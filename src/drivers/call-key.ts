@@ -8,7 +8,15 @@ import { keyedVariables } from '../inputs/environment.ts';
 import { breakdownOf, type Names } from '../record/key-breakdown.ts';
 import { Redactor } from '../record/redactor.ts';
 
-const OPTIMISATIONS = ['token_keys', 'arch_reuse', 'detach_host', 'cut_off', 'snapshots', 'device_link'] as const;
+const OPTIMISATIONS = [
+  'token_keys',
+  'arch_reuse',
+  'detach_host',
+  'cut_off',
+  'snapshots',
+  'device_link',
+  'omit_unused',
+] as const;
 
 /** They are in the key so that whoever turns an optimisation off is not served an output that it made. */
 export const optimisationsIn = (settings: Settings): boolean[] => OPTIMISATIONS.map((name) => settings[name]);

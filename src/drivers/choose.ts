@@ -36,7 +36,7 @@ async function gccOrClang(call: CompilerCall): Promise<PlannedCompile> {
   if (family === 'clang' && splits(parsed, reply))
     return { wrappers, build: () => compileHip(call, reply, parsed, exposure) };
   if (jobs.some((job, at) => isHostLink(job, jobs[at - 1]))) throw new Bypass('links');
-  return { wrappers, build: () => compileWhole(call, reply, jobs, exposure) };
+  return { wrappers, build: () => compileWhole(call, reply, parsed, exposure) };
 }
 
 const DRIVERS: [name: RegExp, driver: Driver][] = [

@@ -71,6 +71,8 @@ export function wire(argv: readonly string[], made: Set<string>, wiring: Wiring,
 /** What a command gave, by local name. */
 export interface Done<File extends Artifact> extends Messages, PlainCost {
   outputs: Record<string, File>;
+  status: number;
+  uncacheableReason?: string | undefined;
 }
 
 /** Runs each command as soon as the files it asks for exist, and reports in the plan's order. */
@@ -78,6 +80,7 @@ export class Graph<File extends Artifact> {
   readonly #files = new Map<string, () => Promise<File>>();
   readonly #results: Promise<Done<File>>[] = [];
   readonly #commands: PlannedCommand[] = [];
+  readonly #followUps: Promise<unknown>[] = [];
 
   constructor(private readonly session: Session) {}
 
@@ -94,6 +97,12 @@ export class Graph<File extends Artifact> {
         return file;
       });
     }
+  }
+
+  /** Runs `work` once the commands have succeeded. */
+  after(commands: readonly PlannedCommand[], work: (results: Done<File>[]) => Promise<void>): void {
+    const results = commands.map((command) => this.#results[this.#commands.indexOf(command)] as Promise<Done<File>>);
+    this.#followUps.push(Promise.allSettled([Promise.all(results).then(work)]));
   }
 
   async file(planned: string): Promise<File> {
@@ -113,6 +122,7 @@ export class Graph<File extends Artifact> {
   async finish(temporary: string): Promise<Messages & PlainCost & { outputs: Output[] }> {
     const { request, scratch } = this.session;
     const results = await Promise.all(this.#results);
+    await Promise.all(this.#followUps);
     const messages = results.map(({ stdout, stderr }, at) => {
       const { reads = [], makes = [] } = this.#commands[at] ?? {};
       // A message that names a temporary file names it as the driver would have.

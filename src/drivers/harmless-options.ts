@@ -84,17 +84,21 @@ export function widest(exposures: readonly Exposure[]): Exposure {
   return exposures.includes('unknown') ? 'unknown' : exposures.includes('debug') ? 'debug' : 'none';
 }
 
-/** clang's warnings that its preprocessor gives by itself, or that depend only on tokens and on their layout within lines. */
+/** The warnings that the preprocessor gives by itself, or that depend only on tokens and on their layout within lines. */
 const WARNING = anyOf(String.raw`
   all most extra pedantic fatal-errors shadow(-\S+)? \S*conversion unused(?!-macros)(-\S+)? format(-\S+|=\d)? cast-\S+ sign-\S+
   switch(-\S+)? return-type (sometimes-|conditional-|maybe-)?uninitialized undef comment ignored-\S+ deprecated(-\S+)?
-  missing-(prototypes|declarations|field-initializers|braces|noreturn|variable-declarations|include-dirs) strict-\S+ implicit-\S+
+  missing-(prototypes|declarations|field-initializers|braces|noreturn|variable-declarations|include-dirs) strict-\S+ implicit(-(?!fallthrough=1)\S+)?
   (non-virtual-dtor|overloaded-virtual|suggest-override|reorder|narrowing|old-style-cast|zero-as-null-pointer-constant)
   (sequence-point|parentheses|empty-body|misleading-indentation|double-promotion|float-equal|pointer-arith|write-strings|vla)
   (null-dereference|type-limits|array-bounds|redundant-decls|init-self|range-loop-\S+|unreachable-code\S*|extra-semi|thread-safety\S*)
-  (atomic-alignment|unknown-pragmas|pessimizing-move|redundant-move|inconsistent-missing-\S+|tautological-\S+|self-\S+|date-time|psabi)`);
+  (atomic-alignment|unknown-pragmas|pessimizing-move|redundant-move|inconsistent-missing-\S+|tautological-\S+|self-\S+|date-time|psabi)
+  (logical-\S+|duplicated-(cond|branches)|nested-externs|old-style-(definition|declaration)|bad-function-cast|declaration-after-statement)
+  (stringop-\S+|restrict|nonnull|address\S*|alloca|useless-cast|ctor-dtor-privacy|noexcept\S*|packed|padded|long-long|multichar|overflow)
+  (int-\S+|incompatible-\S+|discarded-qualifiers|pointer-\S+|shift-\S+|char-subscripts|delete-non-virtual-dtor|variadic-macros)
+  (missing-(format-attribute|parameter-type)|attributes|invalid-pch|endif-labels|trigraphs|jump-misses-init|overlength-strings)`);
 
-/** Whether a `-W` option leaves clang's messages the same when comments and blank lines come and go. */
+/** Whether a `-W` option leaves gcc's and clang's messages the same when comments and blank lines come and go. */
 export function isHarmlessWarning(option: string): boolean {
   return /^-W(no-.*|error|)$/.test(option) || WARNING.test(option.replace(/^-W(error=)?/, ''));
 }

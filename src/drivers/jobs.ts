@@ -4,6 +4,8 @@ import { quotedWords } from './words.ts';
 
 export interface Jobs {
   family: 'clang' | 'gcc' | undefined;
+  /** Set for gcc. */
+  gccMajor: number | undefined;
   jobs: string[][];
   /** The driver's own warnings. */
   notices: string;
@@ -20,7 +22,8 @@ const BANNER =
 
 export function parseJobs(text: string): Jobs {
   const family = /clang version \d/.test(text) ? 'clang' : /^COLLECT_GCC_OPTIONS=/m.test(text) ? 'gcc' : undefined;
-  const parsed: Jobs = { family, jobs: [], notices: '', embedder: '', configurations: [], familiar: true };
+  const gccMajor = Number(/^\S*gcc\S* \S+ (\d+)\./m.exec(text)?.[1]) || undefined;
+  const parsed: Jobs = { family, gccMajor, jobs: [], notices: '', embedder: '', configurations: [], familiar: true };
   for (const line of text.split(/(?<=\n)/)) {
     parsed.configurations.push(...(/^Configuration file: (.+)/.exec(line)?.slice(1) ?? []));
     if (BANNER.test(line.trimEnd()) || line === '') continue;

@@ -2,17 +2,20 @@
 
 import fs from 'node:fs';
 import type { Digest } from '../base/digest.ts';
-import type { Environment } from '../base/files.ts';
-import { asText, type ByteString } from '../base/roots.ts';
+import { type Environment, readIfPresent, under } from '../base/files.ts';
+import { memoized } from '../base/memoize.ts';
+import { asText, type ByteString, type MaskedPath } from '../base/roots.ts';
 import type { Session } from '../engine/session.ts';
 import type { RemoteInputs, StepResult } from '../engine/step.ts';
 import { eachFact, type Facts } from '../inputs/facts.ts';
 import { HERE } from '../inputs/trace.ts';
-import { digestOfSources } from './clang/sources.ts';
+import { DeclarationCheck } from './declarations/checked.ts';
+import type { Declarations, SourceOf } from './declarations/unused.ts';
 import { isGccFrontEnd } from './jobs.ts';
 import { valuesOf, without } from './options.ts';
 import type { ScanOptions } from './text/scan.ts';
 import { scanText } from './text/scan.ts';
+import { digestOfSources } from './text/sources.ts';
 import type { Tokens } from './text/tokens.ts';
 
 export interface Pass {
@@ -25,6 +28,7 @@ export interface Pass {
   code: Digest;
   /** `names` if the code computes with names that hold positions; else what its leading headers expand to, if asked. */
   extra: string;
+  declarations: Declarations | undefined;
 }
 
 export const DEPFILE = 'dependencies';
@@ -47,13 +51,27 @@ export function remoteInputsOf(job: readonly string[], sources: ReadonlyMap<stri
   };
 }
 
-export interface PassOptions extends Pick<ScanOptions, 'clang' | 'leadingLines'> {
+export interface PassOptions extends Pick<ScanOptions, 'clang' | 'leadingLines' | 'omitsUnused'> {
   name: string;
   /** Also write the job's dependency file, as the output `DEPFILE`. */
   dependencies?: boolean;
   /** Asks for `code`. */
   code?: boolean;
+  /** Line numbers reach the output, so `code` must keep them. */
+  keepsLines?: boolean;
+  /** Worth storing: one architecture's pass is the same whatever the others are. */
+  stored?: boolean;
   before?: string[];
+}
+
+function sourceReader(cwd: string): SourceOf {
+  const files = new Map<string, string[]>();
+  const read = (name: string): string[] =>
+    (readIfPresent(under(cwd, asText(name as ByteString)))?.toString('latin1') ?? '').split('\n');
+  return (name, first, last) =>
+    memoized(files, name, () => read(name))
+      .slice(first - 1, last)
+      .join('\n');
 }
 
 export function preprocessJob(
@@ -73,7 +91,7 @@ export function preprocessJob(
   const argv = [
     ...kept
       .filter((arg) => !arg.startsWith('-fembed-offload-object'))
-      .map((arg, at, all) => (all[at - 1] === '-dependency-file' ? `${HERE}/${DEPFILE}` : arg)),
+      .map((arg, at, all) => (/^-(dependency-file|MM?D|MF)$/.test(all[at - 1] ?? '') ? `${HERE}/${DEPFILE}` : arg)),
     ...['-E', '-o', `${HERE}/${TEXT}`],
   ];
   return session.run({
@@ -88,19 +106,23 @@ export function preprocessJob(
     searchesHeaders: isGccFrontEnd(job),
     before: options.before ?? [],
     // The digest of positions is only good for these very paths. That binds this step, not its request.
-    key: { conditionalInputs: { roots: roots.id } },
+    ...(options.stored && { key: { content: options.omitsUnused, conditionalInputs: { roots: roots.id } } }),
     inspectOutputs(file, { startedAt }, facts) {
-      const { clang, leadingLines } = options;
+      const { clang, leadingLines, omitsUnused } = options;
       const scanned = scanText(session.resolver.roots, file(TEXT).bytes(), {
         startedAt,
         clang,
         leadingLines,
+        omitsUnused,
+        sourceOf: sourceReader(session.request.cwd),
         digest: true,
       });
-      const { tokens, main, headers } = scanned;
+      const { tokens, main, headers, reduced } = scanned;
+      const keepsLines = options.keepsLines || tokens.positional || scanned.computesWithNames;
       const factOf = (name: ByteString): string => `file:${roots.text.mask(asText(name))}`;
       const named = [{ file: main, system: false }, ...headers].map(
-        ({ file, system }) => [factOf(file), system] as const,
+        ({ file, system }) =>
+          [factOf(file), { system, keepsLines, forGcc: !clang, unusedLines: reduced?.unusedLines.get(file) }] as const,
       );
       const sources = new Map(named.filter(([name]) => facts.has(name)));
       const notes = {
@@ -109,11 +131,12 @@ export function preprocessJob(
         sources: [...sources.keys()],
         code: options.code ? digestOfSources(session.resolver, job, facts, sources) : '',
         extra: scanned.computesWithNames ? 'names' : scanned.expansion,
+        declarations: reduced?.declarations,
       };
       fs.rmSync(file(TEXT).path);
       return {
         notes,
-        uses: ['roots'],
+        uses: options.stored ? ['roots'] : [],
         roots: tokens.roots,
         uncacheableReason: tokens.clock ? 'uses the date or time' : undefined,
       };
@@ -130,4 +153,32 @@ export function coveredBy({ facts, notes }: StepResult<Pass>): Facts {
     if (kind === 'kind' || kind === 'link' || kind === 'copies' || sources.has(name)) covered.set(name, value);
   }
   return covered;
+}
+
+/** Options whose whole effect shows in the preprocessed text and in the digest of the sources. */
+export function withoutPreprocessing(argv: readonly string[]): string[] {
+  return without(argv, /^-[DUI]./, /^-([DUI]|include|imacros|i(system|quote|dirafter)|internal-(externc-)?isystem)$/);
+}
+
+/** Undefined if the pass has no header of the project's. */
+export function declarationCheck(
+  session: Session,
+  job: readonly string[],
+  env: Environment,
+  { notes, facts }: StepResult<Pass>,
+): DeclarationCheck | undefined {
+  if (!notes.declarations) return undefined;
+  const sources = new Set(notes.sources);
+  const main = session.resolver.roots.text.expand((notes.sources[0] ?? '').slice('file:'.length) as MaskedPath);
+  const options = without(
+    withoutPreprocessing(withoutDisplay(withoutDependencies(job))),
+    /^-cuid=|-compilation-dir=/,
+    /^-(o|dump(base|dir|base-ext)|auxbase(-strip)?|main-file-name|fcuda-include-gpubinary)$/,
+  );
+  const tools = [...facts].flatMap(([name, value]) => (name.startsWith('file:') && !sources.has(name) ? value : []));
+  return new DeclarationCheck(session, notes.declarations, {
+    commands: [options.filter((arg) => arg !== main)],
+    tools,
+    env,
+  });
 }

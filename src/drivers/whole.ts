@@ -1,4 +1,4 @@
-// Compiles that are cached as one piece: the command runs unchanged, and its trace gives the facts.
+// Compiles that run as one step: the command runs unchanged, and its trace gives the facts.
 
 import fs from 'node:fs';
 import { stripVTControlCharacters } from 'node:util';
@@ -8,16 +8,18 @@ import { usesFarm } from '../base/settings.ts';
 import { hasCompressedSections, strongSymbols } from '../binary/object-file.ts';
 import type { Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
-import type { Step } from '../engine/step.ts';
+import { outputOf, type Step, type StepKey, type StepResult } from '../engine/step.ts';
 import type { Built } from '../engine/whole-result.ts';
 import type { Facts } from '../inputs/facts.ts';
 import { withStamps } from '../inputs/observe.ts';
 import type { DriverReply } from './ask-driver.ts';
+import type { DeclarationCheck } from './declarations/checked.ts';
 import type { CompilerCall } from './driver.ts';
 import type { Exposure } from './harmless-options.ts';
-import { isClangFrontEnd, isGccFrontEnd } from './jobs.ts';
+import { hostKey, hostPassOptions } from './host-key.ts';
+import { isClangFrontEnd, isGccFrontEnd, type Jobs } from './jobs.ts';
 import { hidesPaths, seesPositions, valuesOf } from './options.ts';
-import { preprocessJob, remoteInputsOf } from './preprocess.ts';
+import { DEPFILE, declarationCheck, preprocessJob, remoteInputsOf } from './preprocess.ts';
 import { NAMED_BY_POSITION } from './text/unnamed-types.ts';
 
 /** Symbols that are named after the unit id, and so prove nothing about what else the unit defines. */
@@ -65,74 +67,119 @@ async function withoutHalfOutputs<T>(files: string[], compile: () => Promise<T>)
   }
 }
 
+const OBJECT = 'object';
+const readsGccPch = ({ facts }: StepResult): boolean =>
+  [...facts.keys()].some((name) => /^file:.*\.gch(\/|$)/.test(name));
+
+function compileStep({ session, argv }: CompilerCall, reply: DriverReply, jobs: string[][], writes: string[]): Step {
+  const args = jobs.flat();
+  const remoteInputs = {
+    ...remoteInputsOf(args, session.facts),
+    programs: jobs.map(([name = '']) => name),
+    discoveryCommands: [[argv[0] ?? '', '--version']],
+  };
+  // clang's precompiled header holds the size and time of each input, and is refused when one differs.
+  const checksTimes =
+    args.includes('-include-pch') || (args.includes('-emit-pch') && !args.includes('-fno-pch-timestamp'));
+  return {
+    ...{ name: 'compile', argv, env: session.request.env, writes, mayFail: true, remoteInputs },
+    searchesHeaders: !jobs.some(isClangFrontEnd),
+    explainsWrappers: reply.predicts,
+    inspectOutputs: (_file, _run, facts) => ({
+      notes: undefined,
+      facts: checksTimes ? withStamps(session.resolver, facts, valuesOf(args, '-include-pch')) : undefined,
+    }),
+  };
+}
+
+async function runKeyed(
+  { session }: CompilerCall,
+  step: Step,
+  key: StepKey,
+  check: DeclarationCheck | undefined,
+  hidden: boolean,
+): Promise<StepResult> {
+  const result = await session.run({
+    ...step,
+    key: { ...key, omitted: check?.omitted },
+    copies: { [OBJECT]: step.writes?.[0] ?? '' },
+    inspectOutputs(file) {
+      const named = file(OBJECT).holds(NAMED_BY_POSITION);
+      const opaque = hidden || named || hasCompressedSections(file(OBJECT).path);
+      return { notes: undefined, positional: named, roots: opaque ? session.resolver.roots.names : [] };
+    },
+  });
+  // gcc's preprocessor passes over a precompiled header, so the key says nothing of what was compiled.
+  if (readsGccPch(result)) return outputOf(result, OBJECT).file ? result : session.run(step);
+  await check?.finish([result]);
+  return result;
+}
+
 export async function compileWhole(
   call: CompilerCall,
   reply: DriverReply,
-  jobs: string[][],
+  plan: Jobs,
   exposure: Exposure,
 ): Promise<Built> {
   const { session } = call;
-  const { cwd, env } = session.request;
+  const { cwd } = session.request;
   const { resolver } = session;
+  const { jobs } = plan;
   const { objects, depfiles } = outputsOf(jobs, reply.temporary);
   const writes = [...objects, ...depfiles].map((file) => under(cwd, file));
-  const [object] = writes;
-  if (object === undefined || objects.length === 0) throw new Bypass('does not compile');
+  if (objects.length === 0) throw new Bypass('does not compile');
   const clang = jobs.some(isClangFrontEnd);
   const readsSource = (job: string[]): boolean =>
     isGccFrontEnd(job)
       ? !job.includes('-fpreprocessed')
       : isClangFrontEnd(job) && job.at(-2) !== 'ir' && !job.at(-1)?.startsWith(reply.temporary);
+  const forKey = objects.length === 1 ? hostPassOptions(session, reply, plan, exposure) : undefined;
+  const options = { name: 'preprocess', clang, ...forKey, dependencies: Boolean(forKey) && depfiles.length > 0 };
   const checks = Promise.allSettled(
-    jobs.filter(readsSource).map((job) => preprocessJob(session, job, reply.env, { name: 'preprocess', clang })),
+    jobs.filter(readsSource).map((job) => preprocessJob(session, job, reply.env, options)),
   );
   // A farm must be told what the compile reads. An unknown option may make both runs write one file, and the compile's must stay.
-  if (usesFarm(session.settings) || exposure === 'unknown') await checks;
-  const remoteInputs = {
-    ...remoteInputsOf(jobs.flat(), session.facts),
-    programs: jobs.map(([name = '']) => name),
-    discoveryCommands: [[call.argv[0] ?? '', '--version']],
-  };
-  const args = jobs.flat();
-  // clang's precompiled header holds the size and time of each input, and is refused when one differs.
-  const checksTimes =
-    args.includes('-include-pch') || (args.includes('-emit-pch') && !args.includes('-fno-pch-timestamp'));
-  const step: Step = {
-    ...{ name: 'compile', argv: call.argv, env, writes, mayFail: true, searchesHeaders: !clang, remoteInputs },
-    explainsWrappers: reply.predicts,
-    inspectOutputs: (_file, _run, facts) => ({
-      notes: undefined,
-      facts: checksTimes ? withStamps(resolver, facts, valuesOf(args, '-include-pch')) : undefined,
-    }),
-  };
-  const compiled = await withoutHalfOutputs(writes, () => session.run(step));
+  const [first] = forKey || usesFarm(session.settings) || exposure === 'unknown' ? await checks : [];
+  const pass = first?.status === 'fulfilled' ? first.value : undefined;
+  const key = pass && forKey && hostKey(session, reply, jobs, forKey, pass);
+  const step = compileStep(call, reply, jobs, writes);
+  const compiled = await withoutHalfOutputs(writes, () =>
+    pass && key
+      ? runKeyed(call, step, key, declarationCheck(session, jobs[0] ?? [], reply.env, pass), pass.notes.extra !== '')
+      : session.run(step),
+  );
   const passes = await checks;
-  const { status, stdout, stderr, cpuMs } = compiled;
-  const ended = { status, stdout, stderr, cpuMs, reused: false, inPlace: true };
+  const { status, stdout, stderr, cpuMs, reused } = compiled;
+  const copy = compiled.outputs[OBJECT];
+  const inPlace = !copy || copy.file !== undefined;
+  const ended = { status, stdout, stderr, cpuMs, reused, inPlace };
   if (status !== 0 && !blamesTheSource(status, stderr))
     throw new Bypass('the compile failed', asText(stderr).slice(0, 300));
   if (status !== 0) return { ...ended, outputs: [] };
-  if (!writes.every((file) => fs.existsSync(file)))
+  if (inPlace && !writes.every((file) => fs.existsSync(file)))
     return { ...ended, outputs: [], uncacheableReason: 'unfamiliar plan' };
-  const uncacheableReason = passes.some((pass) => pass.status === 'rejected') ? 'cannot be preprocessed' : undefined;
+  const uncacheableReason = passes.some((one) => one.status === 'rejected') ? 'cannot be preprocessed' : undefined;
+  const made = objects.map((file) => copy ?? session.copyOf(under(cwd, file)));
+  const depfile = pass && !inPlace && depfiles.length > 0 ? await session.fileOf(outputOf(pass, DEPFILE)) : undefined;
+  const outputs = writes.map((path, at): Output => ({ path, content: made[at] ?? fs.readFileSync(depfile ?? path) }));
+  const files = await Promise.all(made.map((artifact) => session.fileOf(artifact)));
+  const [object = ''] = files;
 
   // A path can be searched for in a plain object, but not in bitcode, compressed data or a fat binary.
+  const args = jobs.flat();
   const packed =
     hidesPaths(args) ||
     hasCompressedSections(object) ||
     args.some((arg) => /^(-emit-llvm(-bc)?|-emit-pch|--output-pch.*|-fcuda-is-device)$/.test(arg));
   const positional = args.some((arg) => /^-(emit-llvm|emit-pch|-output-pch)/.test(arg)) || seesPositions(args);
   const named =
-    passes.some((pass) => pass.status === 'fulfilled' && pass.value.notes.extra) ||
-    fileHolds(object, NAMED_BY_POSITION);
+    passes.some((one) => one.status === 'fulfilled' && one.value.notes.extra) ||
+    (!copy && fileHolds(object, NAMED_BY_POSITION));
   const facts: Facts = new Map();
   for (const [name, folder] of resolver.roots.list) {
-    const found = objects.some((file) => fileHolds(under(cwd, file), [folder]));
+    const found = !copy && files.some((file) => fileHolds(file, [folder]));
     if (found || named || exposure === 'unknown' || (packed && positional)) resolver.note(facts, 'root', name);
   }
-  const outputs = writes.map(
-    (path, at): Output => ({ path, content: at < objects.length ? session.copyOf(path) : fs.readFileSync(path) }),
-  );
   const hasUnitId = args.some((arg) => arg.startsWith('-cuid=')) && !reply.args.some((arg) => arg.startsWith('-cuid='));
   return {
     ...{ ...ended, outputs, facts, uncacheableReason },

@@ -9,7 +9,7 @@ import { INPUT_CHANGED, observe } from '../inputs/observe.ts';
 import type { Access, Finished } from '../inputs/trace.ts';
 import { delegationOf } from '../inputs/wrappers.ts';
 import { Bypass, Restart } from './bypass.ts';
-import type { Inspection, Step, StepResult } from './step.ts';
+import { type Inspection, outputNames, type Step, type StepResult } from './step.ts';
 import { StepFile } from './step-file.ts';
 import { conditionalInputsOf } from './step-key.ts';
 import type { Context, Executed } from './types.ts';
@@ -28,7 +28,7 @@ function dropWrappersOwn(resolver: InputResolver, facts: Facts, run: Finished, u
 
 export function examine<Notes>(context: Context, step: Step<Notes>, { run, here }: Executed): StepResult<Notes> {
   const { resolver } = context;
-  const { key, outputs = [], writes = [] } = step;
+  const { key, outputs = [], writes = [], copies } = step;
   const { status, stdout, stderr, cpuMs } = run;
   if (status !== 0 && !step.mayFail)
     throw new Bypass('the compile failed', `${step.name}: ${asText(stderr).slice(0, 300)}`);
@@ -45,14 +45,17 @@ export function examine<Notes>(context: Context, step: Step<Notes>, { run, here 
 
   const files = new Map<string, StepFile>();
   const file = (name: string): StepFile => memoized(files, name, () => new StepFile(under(here, name)));
-  const made = status === 0 ? outputs : [];
+  const made = status === 0 ? outputNames(step) : [];
+  for (const [name, written] of Object.entries((status === 0 && copies) || {}))
+    fs.copyFileSync(written, under(here, name), fs.constants.COPYFILE_FICLONE);
   const inspection = (status === 0 && step.inspectOutputs?.(file, run, observed.facts)) || ({} as Inspection<Notes>);
   const facts = inspection.facts ?? observed.facts;
   const hasDiagnostics = !step.quiet && stdout + stderr !== '';
   const positional = Boolean(key?.positional || inspection.positional || (hasDiagnostics && key?.positions));
   if (positional && key?.hasStaleLineInfo) throw new Restart(true);
 
-  const visible = [...made.filter((name) => !step.marked?.includes(name)), ...writes.slice(0, 1).filter(fs.existsSync)];
+  const inPlace = copies ? [] : writes.slice(0, 1).filter(fs.existsSync);
+  const visible = [...made.filter((name) => !step.marked?.includes(name)), ...inPlace];
   for (const [name, folder] of resolver.roots.list) {
     const reached = inspection.roots?.includes(name) || visible.some((output) => file(output).holds([folder]));
     if (reached) resolver.note(facts, 'root', name);
@@ -76,6 +79,7 @@ export function examine<Notes>(context: Context, step: Step<Notes>, { run, here 
     cpuMs,
     positions: key?.positions,
     positional,
+    omitted: key?.omitted?.digest,
   };
   return {
     ...record,

@@ -11,9 +11,9 @@ import { INPUT_CHANGED } from '../inputs/observe.ts';
 import { type Artifact, artifactOf, copyOut, stored } from './artifact.ts';
 import { Bypass, Restart } from './bypass.ts';
 import { examine } from './examine.ts';
-import { newLookup, tryStoring } from './results.ts';
+import { type Found, newLookup, tryStoring } from './results.ts';
 import { Scratch } from './scratch.ts';
-import { makesOnly, type Step, type StepKey, type StepRecord, type StepResult } from './step.ts';
+import { makesOnly, outputNames, type Step, type StepKey, type StepRecord, type StepResult } from './step.ts';
 import { conditionalInputsOf, recordOf } from './step-key.ts';
 import type { Context, StepContext, StepLookup } from './types.ts';
 
@@ -121,7 +121,7 @@ export class Session implements StepContext {
     const record = recordOf(this, step, stepKey);
     const search: StepLookup = {
       ...{ step, record, key: digestOfRecord(record), resolver: this.resolver, lookup: newLookup() },
-      ...{ conditionalInputs: conditionalInputsOf(this, step), at: Date.now(), lineInfoMismatch: false },
+      ...{ conditionalInputs: conditionalInputsOf(this, step), at: Date.now() },
     };
     const release = await this.engine.coordinator.lock(search.key, this.signal);
     let storing: Promise<unknown> = Promise.resolve();
@@ -142,15 +142,24 @@ export class Session implements StepContext {
 
   async #find<Notes>(search: StepLookup, key: StepKey): Promise<StepResult<Notes> | undefined> {
     const { store, results } = this.engine;
+    let omittedIsHarmless = false;
     const accept = (result: StepRecord<Notes>, foreign: boolean): boolean => {
-      if (foreign && !makesOnly(result, search.step.outputs ?? [])) return false;
-      search.lineInfoMismatch =
-        result.positions !== key.positions && (result.positional || this.attempt.requireSameLines);
-      return !search.lineInfoMismatch && Object.values(result.outputs).every(({ digest }) => store.touch(digest));
+      if (foreign && !makesOnly(result, outputNames(search.step))) return false;
+      if (result.positions !== key.positions && (result.positional || this.attempt.requireSameLines))
+        search.rejectedFor ??= 'positions';
+      else if (result.omitted !== key.omitted?.digest && !omittedIsHarmless) search.rejectedFor = 'unchecked';
+      else return Object.values(result.outputs).every(({ digest }) => store.touch(digest));
+      return false;
     };
     const { conditionalInputs, lookup } = search;
     const where = { settings: this.settings, resolver: this.resolver, conditionalInputs };
-    const found = await results.find(where, search.key, { accept, reach: 'lazy', lookup });
+    const find = (): Promise<Found<StepRecord<Notes>> | undefined> =>
+      results.find(where, search.key, { accept, reach: 'lazy', lookup });
+    let found = await find();
+    if (!found && search.rejectedFor === 'unchecked' && (await key.omitted?.isHarmless())) {
+      omittedIsHarmless = true;
+      found = await find();
+    }
     if (!found) return undefined;
     const { result } = found;
     if (key.hasStaleLineInfo && result.positional) throw new Restart(true);
@@ -178,12 +187,12 @@ export class Session implements StepContext {
 
   async #store({ step, key }: StepLookup, { covered }: StepKey, result: StepResult<unknown>): Promise<void> {
     const { store, results } = this.engine;
-    const { facts, stdout, stderr, notes, cpuMs, positions, positional } = result;
+    const { facts, stdout, stderr, notes, cpuMs, positions, positional, omitted } = result;
     // Let the steps that wait for this one start first.
     await yieldToEventLoop();
     for (const { digest, file } of Object.values(result.outputs)) if (file) await store.putFile(digest, file);
     const outputs = Object.fromEntries(Object.entries(result.outputs).map(([name, output]) => [name, stored(output)]));
-    const record: StepRecord<unknown> = { outputs, stdout, stderr, notes, cpuMs, positions, positional };
+    const record: StepRecord<unknown> = { outputs, stdout, stderr, notes, cpuMs, positions, positional, omitted };
     const own = new Map([...facts].filter(([name]) => !covered?.has(name)));
     await results.save(this, key, own, record, { variant: positions });
     this.observer.steps.saved(step);

@@ -20,8 +20,10 @@ export interface Step<Notes = undefined> {
   ignoredOutputs?: string[];
   /** Outputs that carry source paths in line markers only, so that a path in them binds nothing. */
   marked?: string[];
-  /** Absolute paths that the tool writes itself. Such a step is never cached; its request may be. */
+  /** Absolute paths that the tool writes itself. */
   writes?: string[];
+  /** Those of `writes` whose copies are outputs too, by name. A result that is found does not put them in place. */
+  copies?: Record<string, string>;
   /** Absolute paths that the tool may look at without depending on them. */
   ignores?: string[];
   /** Without a key the step runs every time. */
@@ -82,6 +84,11 @@ export interface StepKey {
   hasStaleLineInfo?: boolean;
   /** Positions are known to reach the output. */
   positional?: boolean;
+  /**
+   * What `content` leaves out besides positions. A result that was made with other such text is used
+   * only if `isHarmless` says that the present text would change nothing.
+   */
+  omitted?: { digest: Digest; isHarmless(): Promise<boolean> } | undefined;
   /** Facts that `content` already reflects, which are left out of the stored result. */
   covered?: Facts;
   /** Values outside the key, which count only if `inspectOutputs` says that they were used. */
@@ -125,6 +132,8 @@ export interface StepRecord<Notes> {
   cpuMs: number;
   positions?: Digest | undefined;
   positional: boolean;
+  /** The digest of the key's `omitted`. */
+  omitted?: Digest | undefined;
 }
 
 export interface StepResult<Notes = undefined> extends StepRecord<Notes> {
@@ -137,6 +146,11 @@ export interface StepResult<Notes = undefined> extends StepRecord<Notes> {
   /** An earlier request made it. */
   reused: boolean;
 }
+
+export const outputNames = ({ outputs = [], copies = {} }: Step<unknown>): string[] => [
+  ...outputs,
+  ...Object.keys(copies),
+];
 
 /** The names of outputs become file names, so a result from elsewhere must have exactly the step's own. */
 export function makesOnly({ outputs }: StepRecord<unknown>, names: readonly string[]): boolean {

@@ -159,6 +159,9 @@ export interface KeyBreakdown {
   parts: [kind: KeyPartKind, subject: string, value: string][];
 }
 
+/** By masked file name, then by a declaration's title: its checksum, after a `?` if it is unused. */
+export type Outline = Record<string, Record<string, string>>;
+
 export interface CallKey {
   key: Digest;
   breakdown(): KeyBreakdown;
@@ -187,8 +190,8 @@ export interface StepLookup {
   conditionalInputs: ConditionalInputs;
   lookup: Lookup;
   at: number;
-  /** A result was rejected because its line numbers come from another version of the source. */
-  lineInfoMismatch: boolean;
+  /** A result's facts held, but it holds other line numbers, or the key's `omitted` is not known to be harmless. */
+  rejectedFor?: 'positions' | 'unchecked';
 }
 
 export interface StepObserver {
@@ -215,6 +218,8 @@ export interface CallObserver {
   readonly lookup: Lookup;
   name(names: CallNames): void;
   keyed(context: Context, key: CallKey): void;
+  /** The declarations of one of the call's passes. */
+  declared(outline: Outline): void;
   /** `savedMs` is undefined for a result that does not hold its own cost. */
   hit(savedMs: number | undefined): void;
   /** A stored result holds, but is not to be used here. */

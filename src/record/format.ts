@@ -11,7 +11,7 @@ const CAUSE = v.object({
     ...(['flag', 'variable', 'setting', 'folder', 'processor', 'key'] as const),
     ...(['path', 'display', 'unit', 'architectures'] as const),
     ...(['new', 'evicted', 'refused', 'unstored', 'bypass', 'failed'] as const),
-    ...(['upstream', 'options', 'positions', 'always'] as const),
+    ...(['upstream', 'options', 'positions', 'unchecked', 'always'] as const),
   ]),
   /** An absolute path, a name or a reason. */
   subject: text,
@@ -19,6 +19,14 @@ const CAUSE = v.object({
   from: text,
   to: text,
   detail: text,
+});
+
+/** An `unused` one was compiled only to get its errors and warnings. */
+const DECLARATION = v.object({
+  name: v.string(),
+  file: v.string(),
+  change: v.picklist(['added', 'removed', 'changed']),
+  unused: v.optional(v.boolean()),
 });
 
 const STEP = v.object({
@@ -60,6 +68,8 @@ export const CALL = v.object({
   causes: v.array(CAUSE),
   /** The number of causes left out because the record was full. */
   moreCauses: v.optional(amount),
+  /** The first few declarations whose change made steps run. */
+  declarations: v.optional(v.array(DECLARATION)),
   /** Set if this output had no earlier compile: the other output whose compile the causes are relative to. */
   comparedWith: text,
   notStored: text,
@@ -69,6 +79,7 @@ export const CALL = v.object({
 });
 
 export type Cause = v.InferOutput<typeof CAUSE>;
+export type ChangedDeclaration = v.InferOutput<typeof DECLARATION>;
 export type RecordedStep = v.InferOutput<typeof STEP>;
 export type RecordedCall = v.InferOutput<typeof CALL>;
 export type Origin = RecordedCall['origin'];

@@ -17,6 +17,7 @@ import type {
   Context,
   Declined,
   Engine,
+  Outline,
   PlainCost,
   Reply,
   Request,
@@ -24,7 +25,8 @@ import type {
 } from '../engine/types.ts';
 import type { Facts } from '../inputs/facts.ts';
 import { spelledOut } from './changes.ts';
-import type { Cause, Origin, RecordedStep } from './format.ts';
+import { CallOutline } from './declarations.ts';
+import type { Cause, ChangedDeclaration, Origin, RecordedStep } from './format.ts';
 import type { KeyUse } from './key-history.ts';
 import { type Evidence, gather, judge, type Keyed } from './miss.ts';
 import type { Overhead } from './overhead.ts';
@@ -63,6 +65,7 @@ export class Recorder implements CallObserver {
   readonly steps: Steps;
   readonly lookup = newLookup();
   readonly #at = Date.now();
+  readonly #outline = new CallOutline();
   readonly #origin: Promise<Origin>;
   readonly #limit: number;
   /** The pid of a client that exists only for this call, and becomes the plain compiler if it is declined. */
@@ -100,6 +103,10 @@ export class Recorder implements CallObserver {
     const { slot, outputs, source } = this.#names;
     this.#keyed = { context, key, breakdown, family };
     this.#slot = slot ?? JSON.stringify([this.request.cwd, outputs?.[0] ?? source]);
+  }
+
+  declared(outline: Outline): void {
+    if (this.#limit) this.#outline.add(outline);
   }
 
   hit(savedMs: number | undefined): void {
@@ -142,6 +149,7 @@ export class Recorder implements CallObserver {
       if ('status' in ending) await stored;
       const call = await this.#describe(ending, ms);
       ({ steps } = call);
+      if (this.#keyed && this.#stored) this.#outline.save(this.services.store, { ...this.#keyed, ...this.#stored });
       // After a bypass the plain tool spends its time all the same, so whatever Kiln spent is lost.
       const plainMs = 'reason' in ending ? 0 : (this.#ran?.cost.cpuMs ?? steps[0]?.savedMs ?? 0);
       const savedMs = Math.round(plainMs - this.steps.spentMs - this.#launcherMs - overhead.take());
@@ -194,9 +202,29 @@ export class Recorder implements CallObserver {
       ...{ outcome: this.#ran?.cost.reused ? 'partial' : 'miss', command, messages, steps },
       causes: causes.slice(0, MAX_CAUSES),
       moreCauses: causes.length > MAX_CAUSES ? causes.length - MAX_CAUSES : undefined,
+      declarations: this.#changedDeclarations(evidence, causes, steps),
       comparedWith: evidence?.borrowed ? evidence.earlierCall?.output : undefined,
       notStored: this.#keyed && !this.#stored ? (safe(this.#ran?.notStored) ?? REFUSED) : undefined,
     };
+  }
+
+  #changedDeclarations(
+    evidence: Evidence | undefined,
+    causes: Cause[],
+    steps: RecordedStep[],
+  ): ChangedDeclaration[] | undefined {
+    const files = causes.flatMap(({ kind, subject = '' }) => (/^(source|header|appeared)$/.test(kind) ? subject : []));
+    const ofSteps = steps.flatMap((step) => step.causes ?? []).filter(({ kind }) => kind !== 'always');
+    if (!this.#keyed || !evidence?.earlierCall || files.length === 0 || ofSteps.length === 0) return undefined;
+    const checked = ofSteps.some(({ kind }) => kind === 'unchecked');
+    const changes = this.#outline.changesSince(
+      this.services.store,
+      evidence.earlierCall,
+      this.#keyed.context.resolver,
+      files,
+      checked,
+    );
+    return changes.length > 0 ? changes : undefined;
   }
 
   /** For a result that does not hold its own cost. */

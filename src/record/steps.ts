@@ -23,7 +23,6 @@ export const REFUSED = 'the store did not take it';
 
 const MAX_STEPS = 500;
 const MAX_CAUSES = 5;
-const architectureOf = (name: string): string => name.split(' ')[1] ?? '';
 
 function breakdownOfStep({ record }: StepLookup): KeyBreakdown {
   const isPair = (item: unknown): item is [string, unknown] =>
@@ -118,8 +117,8 @@ export class Steps implements StepObserver {
       local,
       earlier.findLastIndex(({ outputs }) => Object.values(outputs).some((output) => output.digest === digest)),
     ]);
-    if (/^(front|compile|snapshot) /.test(name))
-      makers.push(['', earlier.findLastIndex(({ step }) => step.name === `preprocess ${architectureOf(name)}`)]);
+    if (/^(front|compile|snapshot)\b/.test(name))
+      makers.push(['', earlier.findLastIndex(({ step }) => step.name === name.replace(/^\w+/, 'preprocess'))]);
     return new Map(makers.filter(([, maker]) => maker >= 0));
   }
 
@@ -132,7 +131,7 @@ export class Steps implements StepObserver {
     const { resolver, conditionalInputs, lookup, key } = search;
     const namesakes = (before ?? []).filter(({ name }) => name === step.name);
     const same = namesakes.find((one) => one.key === key);
-    if (search.lineInfoMismatch) return [{ kind: 'positions' }];
+    if (search.rejectedFor) return [{ kind: search.rejectedFor }];
     if (same?.notStored) return [{ kind: 'unstored', subject: same.notStored }];
     if (lookup.lost) return [{ kind: 'evicted' }];
     const outline = breakdownOfStep(search);

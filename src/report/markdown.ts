@@ -68,8 +68,13 @@ export function markdownOf(report: Report): string {
     ),
     ...table(
       'Headers that caused most rebuilding',
-      ['Header', 'Calls:', 'Cost:'],
-      report.headers.map(({ name, calls: number, costMs }) => [code(name), `${number}`, formatTime(costMs)]),
+      ['Header', 'Calls:', 'Cost:', 'Declarations that changed'],
+      report.headers.map((one) => [
+        code(one.name),
+        `${one.calls}`,
+        formatTime(one.costMs),
+        one.declarations.map(code).join(', '),
+      ]),
     ),
     ...table('Slowest files', ['File', 'CPU time:', 'Memory:'], files(report.slowest)),
     ...table('Hungriest files', ['File', 'CPU time:', 'Memory:'], files(report.hungriest)),

@@ -1,5 +1,5 @@
 // A build's report. `kiln report --json` prints it; the page, the trace and the summary are drawn from it.
-import type { RecordedCall, Where } from '../record/format.ts';
+import type { ChangedDeclaration, RecordedCall, Where } from '../record/format.ts';
 import type { Explained } from './wording.ts';
 
 export interface ReportCall extends Pick<RecordedCall, 'kind' | 'outcome' | 'outputs'> {
@@ -14,6 +14,7 @@ export interface ReportCall extends Pick<RecordedCall, 'kind' | 'outcome' | 'out
   peakBytes: number;
   causes: Explained[];
   moreCauses: number;
+  declarations: ChangedDeclaration[];
   comparedWith?: string | undefined;
   notStored?: { reason: string; cure: string | undefined } | undefined;
   command?: string | undefined;
@@ -72,8 +73,8 @@ export interface Report {
     receivedBytes: number;
   };
   causes: CauseGroup[];
-  /** Each header is charged the whole cost of every call that it caused to miss. */
-  headers: { name: string; calls: number; costMs: number }[];
+  /** Each header is charged the whole cost of every call that it caused to miss. Its declarations are the costliest few. */
+  headers: { name: string; calls: number; costMs: number; declarations: string[] }[];
   architectures: Share[];
   phases: Share[];
   /** Indexes into `calls`. */

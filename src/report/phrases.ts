@@ -1,7 +1,7 @@
 // The phrases that the text, the summary and the page have in common.
 import { formatDuration, formatSize } from '../base/units.ts';
 import type { Treatment } from './cures.ts';
-import { hasRun, OUTCOMES, PLACES, type Report, type ReportStep } from './model.ts';
+import { hasRun, OUTCOMES, PLACES, type Report, type ReportCall, type ReportStep } from './model.ts';
 
 /** Steps are often shorter than `formatDuration` can tell apart. */
 export const formatTime = (ms: number): string => (ms < 999.5 ? `${Math.round(ms)} ms` : formatDuration(ms));
@@ -48,4 +48,9 @@ export function treatmentLines({ cure, advice }: Treatment = {}): string[] {
 export function printable(text: string): string {
   const spelled = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
   return text.replace(/[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu, spelled);
+}
+
+export function changeOf({ name, file, change, unused }: ReportCall['declarations'][number]): string {
+  const happened = { added: 'was added to', removed: 'was removed from', changed: 'changed in' }[change];
+  return `${name} ${happened} ${file}${unused ? '; it is unused, and was compiled for its warnings' : ''}`;
 }

@@ -46,6 +46,7 @@ function callOf(call: RecordedCall, steps: ReportStep[], start: number, shorten:
     peakBytes: steps.reduce((most, { peakBytes }) => Math.max(most, peakBytes), 0),
     causes: call.causes.map((cause) => explain(cause, shorten)),
     moreCauses: call.moreCauses ?? 0,
+    declarations: (call.declarations ?? []).map((one) => ({ ...one, file: shorten(one.file) })),
     comparedWith: comparedWith && shorten(comparedWith),
     notStored: notStored === undefined ? undefined : { reason: notStored, cure: remedyFor(notStored)?.cure },
     command,
@@ -72,14 +73,30 @@ function causeGroups(calls: readonly ReportCall[], shorten: Shorten): CauseGroup
     .sort((a, b) => byCost(a, b) || b.calls - a.calls);
 }
 
+function costliest<T extends { costMs: number }>(
+  items: readonly T[],
+  nameOf: (item: T) => string,
+): Omit<Report['headers'][number], 'declarations'>[] {
+  return groupBy(items, nameOf)
+    .map(([name, all]) => ({ name, calls: all.length, costMs: sum(all, ({ costMs }) => costMs) }))
+    .sort(byCost);
+}
+
 function headersOf(calls: readonly ReportCall[], shorten: Shorten): Report['headers'] {
   const blamed = calls.flatMap(({ causes, costMs }) =>
     causes.flatMap(({ kind, subject = '' }) => (kind === 'header' || kind === 'appeared' ? { subject, costMs } : [])),
   );
-  return groupBy(blamed, ({ subject }) => shorten(subject))
-    .map(([name, all]) => ({ name, calls: all.length, costMs: sum(all, ({ costMs }) => costMs) }))
-    .sort(byCost)
-    .slice(0, TOP);
+  const changed = calls.flatMap(({ declarations, costMs }) => declarations.map((one) => ({ ...one, costMs })));
+  const declarationsOf = (header: string): string[] =>
+    costliest(
+      changed.filter(({ file }) => file === header),
+      ({ name }) => name,
+    )
+      .slice(0, EXAMPLES)
+      .map(({ name }) => name);
+  return costliest(blamed, ({ subject }) => shorten(subject))
+    .slice(0, TOP)
+    .map((header) => ({ ...header, declarations: declarationsOf(header.name) }));
 }
 
 function sharesOf(steps: readonly ReportStep[], nameOf: (step: ReportStep) => string): Share[] {

@@ -1,7 +1,17 @@
 // What `kiln why` prints.
 import { remedyFor, type Treatment } from './cures.ts';
 import { costOf, hasRun, OUTCOMES, type Report, type ReportCall, type ReportStep } from './model.ts';
-import { count, formatTime, outcomesOf, placeOf, placesOf, printable, timeSaved, treatmentLines } from './phrases.ts';
+import {
+  changeOf,
+  count,
+  formatTime,
+  outcomesOf,
+  placeOf,
+  placesOf,
+  printable,
+  timeSaved,
+  treatmentLines,
+} from './phrases.ts';
 
 const SHOWN_CAUSES = 15;
 
@@ -38,6 +48,8 @@ export function callLines({ calls: [call], steps }: Report): string[] {
     lines.push(`  ${cause.text}`, ...(shared ? [] : indented('    ', cause)));
   }
   if (moreCauses > 0) lines.push(`  and ${moreCauses} more`);
+  if (call.declarations.length > 0)
+    lines.push('', 'Declarations', ...call.declarations.map((one) => `  ${changeOf(one)}`));
   if (notStored && !causes.some(({ kind, subject }) => kind === 'unstored' && subject === notStored.reason)) {
     lines.push('', `Not stored whole: ${notStored.reason}`, ...indented('  ', remedyFor(notStored.reason)));
   }
@@ -63,6 +75,13 @@ export function buildLines(report: Report): string[] {
   const restMs = rest.reduce((sum, { costMs }) => sum + costMs, 0);
   if (rest.length > 0) rows.push([formatTime(restMs), '', `${count(rest.length, 'more cause')}; --json lists them`]);
   if (rows.length > 0) lines.push('', 'Causes, by the time that they cost', ...table(rows, [0, 1]));
+  const named = report.headers.filter(({ declarations }) => declarations.length > 0).slice(0, SHOWN_CAUSES);
+  const ofHeaders = named.map((one) => [
+    formatTime(one.costMs),
+    count(one.calls, 'call'),
+    `${one.name}: ${one.declarations.join(', ')}`,
+  ]);
+  if (named.length > 0) lines.push('', 'Declarations that changed, by header', ...table(ofHeaders, [0, 1]));
   const unstored = calls.flatMap(({ notStored }) => notStored ?? []);
   const reasons = new Set(unstored.map(({ reason }) => reason));
   if (reasons.size > 0) lines.push('', 'Not stored whole, so they will miss again');

@@ -79,6 +79,8 @@ function textOf({ kind, subject: whole = '', change = 'changed', from, to, detai
       return 'its options changed';
     case 'positions':
       return 'lines or paths moved, and its output or messages hold them';
+    case 'unchecked':
+      return 'an unused declaration is new, and one file must compile it to get its warnings';
     case 'always':
       return 'runs on every miss';
   }

@@ -16,15 +16,17 @@ import { type Exposure, isHarmlessWarning } from '../harmless-options.ts';
 import { hidesPaths, seesPositions, valuesOf, without } from '../options.ts';
 import {
   coveredBy,
+  declarationCheck,
   type Pass,
   preprocessJob,
   remoteInputsOf,
   withoutDependencies,
   withoutDisplay,
+  withoutPreprocessing,
 } from '../preprocess.ts';
+import { macroOptions } from '../text/sources.ts';
 import { NAMED_BY_POSITION } from '../text/unnamed-types.ts';
 import { type Leading, pchFor, readLeading } from './pch.ts';
-import { macroOptions } from './sources.ts';
 
 const BITCODE = 'front.bc';
 /** A snapshot defines these two at another place in device code. That shows only if one of them is used. */
@@ -36,11 +38,6 @@ type FromSource = StepResult<boolean | undefined>;
 const NAMED_IN_BITCODE = NAMED_BY_POSITION.flatMap(bitcodePatterns);
 /** Bitcode holds the source offset of each `asm` statement, and of each call to a function that is marked `warning` or `error`. */
 const HAS_OFFSETS = metadataKindPatterns('srcloc');
-
-/** Options whose whole effect shows in the preprocessed text and in the digest of the sources. */
-function withoutPreprocessing(argv: readonly string[]): string[] {
-  return without(argv, /^-[DUI]./, /^-([DUI]|include|imacros|i(system|quote|dirafter)|internal-(externc-)?isystem)$/);
-}
 
 export class HipPass {
   readonly architecture: string;
@@ -70,6 +67,8 @@ export class HipPass {
       before: [`front ${this.architecture}`, `back ${this.architecture}`],
       clang: true,
       code: true,
+      stored: true,
+      omitsUnused: session.settings.omit_unused && exposure === 'none',
       ...(leading && { leadingLines: leading.lastLine }),
     });
     this.preprocessed.catch(() => {});
@@ -153,6 +152,7 @@ export class HipPass {
     const options = debug ? withoutDisplay(job) : without(withoutDisplay(job), /-compilation-dir=/);
     const sources = pass.notes.sources.map((name) => pass.facts.get(name));
     step.remoteInputs = remoteInputsOf(job, pass.facts);
+    const check = declarationCheck(session, job, this.env, pass);
     step.key = {
       args: listed ? withoutPreprocessing(options) : options,
       content: [tokens.digest, listed ? code : sources, pass.stderr, Object.values(inputs).map(({ digest }) => digest)],
@@ -160,9 +160,12 @@ export class HipPass {
       positions: digestOfRecord([positions, sources, macroOptions(job)]),
       positional,
       covered: coveredBy(pass),
+      omitted: check?.omitted,
     };
     if (!positional && role === 'front') step.shortcut = () => this.#fromPch(step, job, pass);
-    return session.run(step);
+    const result = await session.run(step);
+    await check?.finish([result]);
+    return result;
   }
 
   async #fromPch(

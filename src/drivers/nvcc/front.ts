@@ -7,6 +7,7 @@ import type { Artifact } from '../../engine/artifact.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import type { Step, StepKey, StepResult } from '../../engine/step.ts';
 import { type Facts, mergeFacts } from '../../inputs/facts.ts';
+import { DeclarationCheck } from '../declarations/checked.ts';
 import { type CompilerCall, unitIdentity } from '../driver.ts';
 import type { DryRun } from '../dry-run.ts';
 import type { Done, Graph } from '../graph.ts';
@@ -14,6 +15,7 @@ import type { Exposure } from '../harmless-options.ts';
 import { valuesOf } from '../options.ts';
 import { scanText } from '../text/scan.ts';
 import type { Header, Tokens } from '../text/tokens.ts';
+import { checkerOf, compilersOf } from './declarations.ts';
 import type { NvccCommand } from './plan.ts';
 
 /** A file between two of nvcc's steps. Text with line markers has `tokens`. */
@@ -22,6 +24,8 @@ export interface NvccFile extends Artifact {
   /** The file's line markers are those of an earlier version or another checkout. */
   hasStaleLineInfo?: boolean;
   headers?: Header[];
+  /** Of the pass that this file is the text of. */
+  check?: DeclarationCheck | undefined;
 }
 
 /** nvcc's name for a translation unit, which appears in the names of its internal entities. */
@@ -67,11 +71,13 @@ export function isPacked({ argv }: NvccCommand): boolean {
 }
 
 export async function preprocess(
-  { session, env, commands, sources, hostRuns }: NvccCompile,
+  { session, env, commands, sources, hostRuns, exposure, graph }: NvccCompile,
   command: NvccCommand,
   more: Pick<Step, 'extra' | 'explainsWrappers'> = { explainsWrappers: hostRuns.get(command)?.predicts },
-): Promise<Done<NvccFile> & Pick<StepResult, 'uncacheableReason'>> {
+): Promise<Done<NvccFile>> {
   const [name = ''] = command.makes.values();
+  const compilers = compilersOf(commands, hostRuns, command);
+  const omitsUnused = session.settings.omit_unused && exposure === 'none' && compilers.length > 0;
   const result = await session.run({
     ...more,
     name: command.name,
@@ -83,17 +89,31 @@ export async function preprocess(
     before: ['cudafe', 'cicc', 'ptxas'].slice(command.name === 'preprocess' ? 0 : 1),
     inspectOutputs(file, { startedAt }) {
       const clang = commands.some(({ argv }) => argv.includes('--clang'));
-      const { tokens, headers, computesWithNames } = scanText(session.resolver.roots, file(name).bytes(), {
-        startedAt,
-        clang,
-      });
+      const { tokens, main, headers, computesWithNames, reduced } = scanText(
+        session.resolver.roots,
+        file(name).bytes(),
+        {
+          startedAt,
+          clang,
+          omitsUnused,
+        },
+      );
       if (computesWithNames) Object.assign(tokens, { positional: true, roots: session.resolver.roots.names });
-      const notes = { tokens, headers };
+      const notes = { tokens, main, headers, declarations: reduced?.declarations };
       return { notes, roots: tokens.roots, uncacheableReason: tokens.clock ? 'uses the date or time' : undefined };
     },
   });
   mergeFacts(sources, result.facts);
-  return { ...result, outputs: { [name]: { ...(result.outputs[name] as Artifact), ...result.notes } } };
+  const { tokens, headers, declarations } = result.notes;
+  const check =
+    declarations &&
+    new DeclarationCheck(
+      session,
+      declarations,
+      checkerOf(session, { env, hostRuns }, compilers, result.notes, result.facts),
+    );
+  if (check) graph.after(compilers, (results) => check.finish(results));
+  return { ...result, outputs: { [name]: { ...(result.outputs[name] as Artifact), tokens, headers, check } } };
 }
 
 /** Keys a step on the tokens of those inputs that have them. */
@@ -103,6 +123,7 @@ export function tokenKey({ session, exposure }: NvccCompile, inputs: Record<stri
     content: files.map(([name, { tokens, digest }]) => [name, tokens?.digest ?? digest]),
     positions: digestOfRecord(files.map(([, { digest }]) => digest)),
     hasStaleLineInfo: files.some(([, { hasStaleLineInfo }]) => hasStaleLineInfo),
+    omitted: files.find(([, { check }]) => check)?.[1].check?.omitted,
     positional:
       exposure !== 'none' || !session.settings.token_keys || files.some(([, { tokens }]) => tokens?.positional),
   };

@@ -4,12 +4,15 @@
 import { anyOf } from '../../base/patterns.ts';
 import { isHarmlessWarning } from '../harmless-options.ts';
 
-const MATH = `a?(sin|cos|tan)h? atan2 sincos exp(2|10|m1)? log(2|10|1p|b)? ilogb pow powi sqrt cbrt hypot erfc? [lt]gamma f?abs
+export const MATH =
+  `a?(sin|cos|tan)h? atan2 sincos exp(2|10|m1)? log(2|10|1p|b)? ilogb pow powi sqrt cbrt hypot erfc? [lt]gamma f?abs
   ceil floor trunc l{0,2}(round|rint) roundeven nearbyint fmod remainder remquo modf frexp ldexp scalbl?n next(after|toward)
-  fdim fma fmax fmin copysign signbit nans? inf huge_val canonicalize arg proj conj real imag finite isinf isnan`;
+  fdim fma fmax fmin copysign signbit nans? inf huge_val canonicalize arg proj conj real imag finite isinf isnan`
+    .split(/\s+/)
+    .join('|');
 
 const BUILTIN = anyOf(String.raw`
-  c?(${MATH.trim().split(/\s+/).join('|')})([flq]|f\d+x?)? l{1,2}abs is(finite|normal|greater|less|unordered|signaling|subnormal|zero|inf_|fpclass)\w* fpclassify flt_rounds complex
+  c?(${MATH})([flq]|f\d+x?)? l{1,2}abs is(finite|normal|greater|less|unordered|signaling|subnormal|zero|inf_|fpclass)\w* fpclassify flt_rounds complex
   (ia32|amdgcn|nvvm|nvptx|neon|sve|arm|aarch64|altivec|vsx|cpu|elementwise|reduce|nontemporal|coro|va|ms_va|is|has)_\w+
   (clz|ctz|clrsb|ffs|popcount|parity)(l{0,2}|[sg]) (bswap|bitreverse|rotateleft|rotateright)\d+ [su]?(add|sub|mul)l{0,2}_overflow(_p)? (add|sub)c[bsl]{0,2}
   _{0,2}(w?mem|w?str|wcs|stp|bc|bz)\w+ _{0,2}v?(sn?|f)?printf(_chk)? r?index puts putchar abort exit (m|c|re)alloc free alloca\w* operator_(new|delete)
@@ -88,6 +91,8 @@ export function extensionsIn(text: string): Extensions {
     (name) => !BUILTIN.test(name) && !/^(LINE|COLUMN|FILE|FILE_NAME|FUNCTION|source_location)$/.test(name),
   );
   let unlisted = unlistedBuiltin || [...attributes].some((name) => !ATTRIBUTE.test(bare(name)));
+  // The assembler may be told to read a source as it is.
+  unlisted ||= /\.inc(?:bin|lude)[ \t\\]/.test(text);
   let namesInPragmas = false;
   for (const pragma of pragmas) {
     const [diagnostic, enabled] = DIAGNOSTIC.exec(pragma) ?? [];
@@ -99,4 +104,19 @@ export function extensionsIn(text: string): Extensions {
     namesInPragmas ||= (operands.match(/\b[A-Za-z_$\x80-\xff]\w*/g) ?? []).some((word) => !PRAGMA_WORD.test(word));
   }
   return { unlisted, unlistedBuiltin, namesInPragmas };
+}
+
+/**
+ * gcc's compiler defines macros for `#pragma GCC target` and `optimize`, and `gcc -E` does not. So its text may lack
+ * code that is compiled. In gcc's own headers that code only declares intrinsics.
+ */
+export function changesMacrosByPragma(text: string): boolean {
+  let [file, searched] = ['', 0];
+  for (const { index } of text.matchAll(/pragma GCC (?:target|optimize)/g)) {
+    const marker = text.slice(searched, index).lastIndexOf('\n# ');
+    if (marker >= 0) file = text.slice(searched + marker, text.indexOf('\n', searched + marker + 1));
+    searched = index;
+    if (!/\/include\/(\w*intrin|arm_\w+)\.h"( [12])? 3/.test(file)) return true;
+  }
+  return false;
 }

@@ -114,6 +114,8 @@ class LineRemover {
   /** What a marker says, by the text after its line number. Most recur thousands of times. */
   readonly #meanings = new Map<string, string>();
   #current = '';
+  /** A marker that enters or leaves no file is written only once code follows it. */
+  #written = '';
   #line = 1;
   /** The number of the last line with code in the present file. */
   #lastCode = 0;
@@ -132,15 +134,22 @@ class LineRemover {
         if (from < start) kept.push(text.slice(from, start));
         if (replacement) kept.push(replacement);
         from = end + 1;
-      } else if (letter !== HASH) {
-        if (line <= this.#lastCode) {
-          kept.push(text.slice(from, start), line < this.#lastCode ? '\0<' : '\0=');
-          from = start;
-        }
-        this.#lastCode = line;
+        continue;
       }
+      const order = letter === HASH || line > this.#lastCode ? '' : line < this.#lastCode ? '\0<' : '\0=';
+      if (order || this.#written !== this.#current) {
+        kept.push(text.slice(from, start), this.#unwritten(), order);
+        from = start;
+      }
+      if (letter !== HASH) this.#lastCode = line;
     }
-    return kept.join('') + text.slice(from);
+    return kept.join('') + this.#unwritten() + text.slice(from);
+  }
+
+  #unwritten(): string {
+    const marker = this.#written === this.#current ? '' : this.#current;
+    this.#written = this.#current;
+    return marker;
   }
 
   /** Counts lines that are kept as they are. */
@@ -169,6 +178,8 @@ class LineRemover {
     if (place !== meaning || Number.parseInt(place.slice(1), 10) !== Number.parseInt(this.#current.slice(1), 10))
       this.#lastCode = 0;
     this.#current = place;
+    if (place === meaning) return '';
+    this.#written = place;
     return meaning;
   }
 }

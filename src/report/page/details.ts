@@ -2,7 +2,7 @@
 import { formatSize } from '../../base/units.ts';
 import { remedyFor, type Treatment } from '../cures.ts';
 import { hasRun, OUTCOMES, type Report, type ReportStep } from '../model.ts';
-import { formatTime, placeOf, timeSaved, treatmentLines } from '../phrases.ts';
+import { changeOf, formatTime, placeOf, timeSaved, treatmentLines } from '../phrases.ts';
 import { type Child, el, prose } from './dom.ts';
 
 export function stepSummary({ calls }: Report, step: ReportStep): Child[] {
@@ -35,6 +35,7 @@ export function callDetails({ calls }: Report, position: number): Child[] {
       'ul',
       ...causes.map((cause) => cured(cause.text, cause)),
       moreCauses > 0 && el('li', `and ${moreCauses} more`),
+      ...call.declarations.map((one) => el('li', changeOf(one))),
       notStored && cured(`not stored whole: ${notStored.reason}`, remedyFor(notStored.reason)),
     ),
     command && el('pre', command),

@@ -76,8 +76,9 @@ export function lists(report: Report, reveal: Reveal): HTMLElement[] {
       bar: [['back', costMs]],
     }),
   );
-  const headers = report.headers.map(({ name, calls: number, costMs }): Row => {
-    return { label: name, aside: count(number, 'call'), figure: formatTime(costMs), bar: [['back', costMs]] };
+  const headers = report.headers.map(({ name, calls: number, costMs, declarations }): Row => {
+    const note = declarations.length > 0 && el('div.muted.note', declarations.join(', '));
+    return { label: name, aside: count(number, 'call'), note, figure: formatTime(costMs), bar: [['back', costMs]] };
   });
   const critical = report.criticalPath.steps
     .flatMap((at) => steps[at] ?? [])

@@ -1,6 +1,6 @@
-// What clang's front end reads besides the tokens that `clang -E` prints. It expands macros in pragmas, and its
-// warnings depend on tabs and on which tokens came from macros. So its key holds the source text itself, less
-// only the comments that end a line and the lines that are then blank (docs/reuse.md has the argument).
+// What gcc and clang read besides the tokens that `-E` prints. They expand macros in pragmas, and their warnings
+// depend on indentation and on which tokens came from macros. So their keys hold the source text itself, less
+// only the comments that end a line, unused declarations and blank lines (docs/reuse.md has the argument).
 
 import fs from 'node:fs';
 import { type Digest, digestOf, digestOfRecord } from '../../base/digest.ts';
@@ -15,10 +15,26 @@ const REST_OF_LINE = /[ \t]*(?:\n|$)/y;
 /** Trigraphs, old line ends and line splices with spaces, or inside a comment's delimiter, are not worth lexing. */
 const UNUSUAL = /\?\?\/|\r|\\[ \t]+\n|[/*]\\\n/;
 
-/** Every line with code on it keeps its bytes up to its last token. */
-export function withoutComments(source: ByteString): string {
-  const text = source.replaceAll('\r\n', '\n');
-  if (UNUSUAL.test(text)) return source;
+/** gcc takes such a comment for the attribute. */
+const FALLS_THROUGH = /fall|thr(u|ough)/i;
+const RENUMBERS = /^[ \t]*#[ \t]*(line\b|\d)/m;
+
+export interface Omissions {
+  /** Line numbers reach the output. */
+  keepsLines?: boolean | undefined;
+  forGcc?: boolean | undefined;
+  /** The numbers of the lines that hold only unused declarations. */
+  unusedLines?: ReadonlySet<number> | undefined;
+}
+
+function trimmed(line: string): string {
+  let length = line.length;
+  while (line[length - 1] === ' ' || line[length - 1] === '\t') length -= 1;
+  return line[length - 1] === '\\' ? line : line.slice(0, length);
+}
+
+/** Each line up to its last token. Undefined if a comment or a raw string does not end. */
+function codeLines(text: string, forGcc: boolean | undefined): string[] | undefined {
   const kept: string[] = [];
   let from = 0;
   LEXEME.lastIndex = 0;
@@ -26,23 +42,38 @@ export function withoutComments(source: ByteString): string {
     const [lexeme] = match;
     const closer = lexeme === '/*' ? '*/' : lexeme[0] === 'R' ? `)${lexeme.slice(2, -1)}"` : '';
     const end = text.indexOf(closer, LEXEME.lastIndex);
-    if (end < 0) return source;
+    if (end < 0) return undefined;
     REST_OF_LINE.lastIndex = LEXEME.lastIndex = end + closer.length;
     if (lexeme[0] !== '/' || !REST_OF_LINE.test(text)) continue;
-    kept.push(text.slice(from, match.index));
+    const comment = text.slice(match.index, LEXEME.lastIndex);
+    if (forGcc && FALLS_THROUGH.test(comment)) continue;
+    kept.push(text.slice(from, match.index), comment.replace(/[^\n]+/g, ''));
     from = LEXEME.lastIndex;
   }
-  const lines = (kept.join('') + text.slice(from)).split('\n');
+  return (kept.join('') + text.slice(from)).split('\n').map(trimmed);
+}
+
+/** gcc does not call indentation misleading if a line between the two statements, even a comment, is indented less. */
+function markOutdentedComments(lines: string[], original: readonly string[]): void {
+  const indentOf = (line = ''): string => /^[ \t]*/.exec(line)?.[0] ?? '';
+  for (let at = lines.length - 1, next = ''; at >= 0; at--) {
+    const indent = indentOf(original[at]);
+    if (lines[at] !== '') next = indent;
+    else if (indent !== original[at] && !indent.startsWith(next)) lines[at] = `${indent}//`;
+  }
+}
+
+export function withoutComments(source: ByteString, { keepsLines, forGcc, unusedLines }: Omissions = {}): string {
+  const text = source.replaceAll('\r\n', '\n');
+  const lines = UNUSUAL.test(text) ? undefined : codeLines(text, forGcc);
+  if (!lines) return source;
+  if (forGcc) markOutdentedComments(lines, text.split('\n'));
+  if (keepsLines) return lines.join('\n');
+  const unused = unusedLines && !RENUMBERS.test(text) ? unusedLines : undefined;
   // A blank line after a splice ends a macro. Those in raw strings show in the preprocessed text.
-  const ends = (line: string): number => {
-    let length = line.length;
-    while (line[length - 1] === ' ' || line[length - 1] === '\t') length -= 1;
-    return line[length - 1] === '\\' ? line.length : length;
-  };
-  return lines
-    .map((line) => line.slice(0, ends(line)))
-    .filter((line, at) => line !== '' || lines[at - 1]?.endsWith('\\'))
-    .join('\n');
+  const stays = (line: string, at: number): boolean =>
+    lines[at - 1]?.endsWith('\\') || (line !== '' && (!unused?.has(at + 1) || /#|%:|\\$/.test(line)));
+  return lines.filter(stays).join('\n');
 }
 
 /** The `-D` and `-U` options of a front-end job, each as one word. */
@@ -53,13 +84,13 @@ export function macroOptions(job: readonly string[]): string[] {
 /**
  * Stands for the sources of a pass and for its `-D` and `-U` options. A macro that no source and no other
  * option mentions is left out, unless its name is one that the compiler may know.
- * `sources` are the names of facts, each with whether it is a system header.
+ * `sources` are by the names of their facts.
  */
 export function digestOfSources(
   resolver: InputResolver,
   job: readonly string[],
   facts: ReadonlyMap<string, string>,
-  sources: ReadonlyMap<string, boolean>,
+  sources: ReadonlyMap<string, Omissions & { system: boolean }>,
 ): Digest {
   const { files, roots } = resolver;
   const options = macroOptions(job);
@@ -68,18 +99,19 @@ export function digestOfSources(
   const pattern = new RegExp(`\\b(?:${optional.map(escapeRegExp).join('|')})\\b`, 'g');
   const mentionsIn = (text: string): string => [...new Set(text.match(pattern))].join(' ');
   const mentioned = new Set(mentionsIn(options.map((option) => option.replace(/^-[DU]\w*/, '')).join(' ')).split(' '));
-  const texts = [...sources].map(([name, system]) => {
+  const texts = [...sources].map(([name, { system, ...omissions }]) => {
     const file = resolver.locate(name.slice('file:'.length) as MaskedPath);
     const read = (): ByteString => bytesIn(fs.readFileSync(file));
     if (optional.length > 0) {
       const found = files.derive(file, `mentions ${optional}`, () => mentionsIn(read().replace(/\\\r?\n/g, '')));
       for (const macro of found.split(' ')) mentioned.add(macro);
     }
-    const code = (): string => digestOf(Buffer.from(roots.bytes.mask(withoutComments(read())), 'latin1'));
+    const code = (): string => digestOf(Buffer.from(roots.bytes.mask(withoutComments(read(), omissions)), 'latin1'));
     // Headers outside the project are seldom edited, and many.
+    if (system && /^file:(\/|\0T)/.test(name)) return [name, facts.get(name)];
     return [
       name,
-      system && /^file:(\/|\0T)/.test(name) ? facts.get(name) : files.derive(file, `code ${roots.id}`, code),
+      omissions.unusedLines ? code() : files.derive(file, `code ${JSON.stringify(omissions)} ${roots.id}`, code),
     ];
   });
   const unused = new Set(optional.filter((name) => !mentioned.has(name)));

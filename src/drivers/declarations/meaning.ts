@@ -1,0 +1,123 @@
+// Looks up the names that a declaration of a plain form uses. Its meaning is a digest of its tokens and of the
+// meanings of every earlier declaration that those lookups could find, so it is the same in two translation
+// units only if they define all those names alike.
+import { type Digest, digestOf } from '../../base/digest.ts';
+import { memoized } from '../../base/memoize.ts';
+import { tokensIn } from './lexer.ts';
+import { type Entity, plainFormOf, type Use } from './plain-forms.ts';
+import type { Declaration, Unit } from './split.ts';
+
+export interface Meaning {
+  digest: Digest;
+  entities: Map<string, Entity>;
+  unnamedTypes: number;
+  /** It declares a tag in passing, as `struct node *next;` does. */
+  declaresInPassing: boolean;
+}
+
+/** These bound the time for any text. Past them a declaration is not taken to be plain. */
+const [MAX_LENGTH, MAX_DECLARERS, MAX_DEPTH] = [1 << 15, 64, 100];
+const TYPES: readonly Entity[] = ['incomplete', 'class', 'plain'];
+
+export const inStd = ({ scope }: Declaration): boolean => /^::std(::|$)/.test(scope.path);
+
+const satisfies = (entity: Entity, need: Entity): boolean =>
+  entity === need || (TYPES.includes(need) && TYPES.indexOf(entity) > TYPES.indexOf(need));
+
+export class Meanings {
+  readonly #meanings = new Map<Declaration, Meaning | null>();
+  readonly #spellings = new Map<Declaration, Digest>();
+  #depth = 0;
+
+  constructor(
+    private readonly text: string,
+    private readonly unit: Unit,
+  ) {}
+
+  /** Null unless the declaration is of a plain form and its names stand for what that form allows. */
+  of(declaration: Declaration): Meaning | null {
+    if (this.#depth === MAX_DEPTH) return null;
+    this.#depth += 1;
+    const meaning = memoized(this.#meanings, declaration, () => this.#work(declaration));
+    this.#depth -= 1;
+    return meaning;
+  }
+
+  /** The meaning if there is one, else a digest of the tokens alone. */
+  digestOf(declaration: Declaration): Digest {
+    const { start, end, scope, pragmas, isNamespace } = declaration;
+    if (isNamespace) return scope.path;
+    const spelling = (): Digest =>
+      digestOf([scope.path, pragmas.ofTypes, ...tokensIn(this.text, start, end)].join(' '));
+    return this.of(declaration)?.digest ?? memoized(this.#spellings, declaration, spelling);
+  }
+
+  /** Undefined if there are too many. */
+  declarersBefore({ start }: Declaration, name: string): Declaration[] | undefined {
+    const all = this.unit.declarers.get(name) ?? [];
+    return (all[MAX_DECLARERS]?.start ?? start) < start
+      ? undefined
+      : all.slice(0, MAX_DECLARERS).filter((one) => one.start < start);
+  }
+
+  #work(declaration: Declaration): Meaning | null {
+    const { start, end, scope, pragmas, hasBody, usingDirectives, mayBePlain } = declaration;
+    const tokens = mayBePlain && end - start < MAX_LENGTH ? tokensIn(this.text, start, end) : undefined;
+    const form = tokens && plainFormOf(tokens);
+    if (!form || scope.inUnnamedNamespace) return null;
+    const parts = new Set([`${scope.path} ${hasBody ? pragmas.ofTypes : ''} ${tokens.join(' ')}`]);
+    const found = new Map<Use, Entity>();
+    const entities = new Map<string, Entity>();
+    let declaresInPassing = false;
+    for (const use of form.uses) {
+      const [name = ''] = use.path;
+      let entity = this.#lookUp(declaration, use.path, parts);
+      // Its own tag is in scope from its opening brace on.
+      const isOwn = use.path.length === 1 && name === declaration.tag;
+      if (isOwn || (entity === 'absent' && use.mayDeclare)) {
+        entity = 'incomplete';
+        if (!isOwn && declaration.names.includes(name)) entities.set(name, entity);
+        else declaresInPassing ||= !isOwn;
+      }
+      if (entity === undefined || entity === 'absent' || !satisfies(entity, use.need)) return null;
+      found.set(use, entity);
+      parts.add(usingDirectives);
+    }
+    for (const [name, entity] of form.names)
+      entities.set(name, typeof entity === 'string' ? entity : (found.get(entity) as Entity));
+    return { digest: digestOf([...parts].join('\n')), entities, unnamedTypes: form.unnamedTypes, declaresInPassing };
+  }
+
+  /** Adds what it finds to `parts`. Undefined if the name may stand for anything but a type or an enumerator. */
+  #lookUp(from: Declaration, path: readonly string[], parts: Set<string>): Entity | 'absent' | undefined {
+    const enclosing = `${from.scope.path}::`;
+    let isSearched = (scope: string): boolean => from.usingDirectives !== '' || enclosing.startsWith(`${scope}::`);
+    let declarers: Declaration[] = [];
+    for (const [at, name] of path.entries()) {
+      const earlier = this.declarersBefore(from, name);
+      if (!earlier) return undefined;
+      declarers = earlier.filter((one) => isSearched(one.scope.path) && this.of(one)?.entities.has(name) !== false);
+      for (const one of declarers) parts.add(`${name} ${this.digestOf(one)}`);
+      if (at < path.length - 1 && !declarers.every(({ isNamespace }) => isNamespace)) return undefined;
+      isSearched = (scope) => (name === '' ? scope === '' : scope.endsWith(`::${name}`));
+    }
+    if (declarers.length === 0) return 'absent';
+    const entities = new Set(declarers.map((one) => this.#entityOf(one, path.at(-1) ?? '')));
+    // A class is completed in the scope that declares it.
+    if (entities.size > 1 && declarers.every(({ scope }) => scope.path === declarers[0]?.scope.path))
+      entities.delete('incomplete');
+    if (entities.size === 1) return [...entities][0];
+    return [...entities].every((one) => one && TYPES.includes(one))
+      ? TYPES.find((one) => entities.has(one))
+      : undefined;
+  }
+
+  /** A class is a type whatever its body holds, and the standard library's aliases are taken at their word. */
+  #entityOf(declarer: Declaration, name: string): Entity | undefined {
+    if (declarer.isNamespace || declarer.scope.inUnnamedNamespace) return undefined;
+    const meaning = this.of(declarer);
+    if (meaning) return meaning.entities.get(name);
+    if (declarer.tag === name) return declarer.hasBody ? 'class' : 'incomplete';
+    return declarer.isAlias && inStd(declarer) ? 'class' : undefined;
+  }
+}

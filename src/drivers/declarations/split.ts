@@ -1,0 +1,234 @@
+// Splits a preprocessed translation unit into its declarations at namespace scope, in one linear pass.
+// Two declarations that it takes for one are of no plain form, and so stay in every key.
+import { digestOf } from '../../base/digest.ts';
+import { BRACES, BRACKETS, type Head, IDENTIFIER, PARENTHESES, POINTER, readHead } from './head.ts';
+import { DIRECTIVE, END, hashOf, Lexer, PUNCTUATOR, type SourceFile, tokensIn } from './lexer.ts';
+import { PragmaState } from './pragmas.ts';
+
+export interface Scope {
+  /** The enclosing namespaces, each after `::`, less those that are inline or unnamed. */
+  path: string;
+  /** How every enclosing namespace and linkage block was opened. */
+  openers: string;
+  inUnnamedNamespace: boolean;
+}
+
+export interface Declaration extends Head {
+  /** Offsets in the text. */
+  start: number;
+  end: number;
+  /** Undefined if it ends in another file. */
+  file: SourceFile | undefined;
+  firstLine: number;
+  lastLine: number;
+  /** The numbers of its first and last tokens, and whether the token before or after it is on the same line. */
+  firstToken: number;
+  lastToken: number;
+  sharesFirstLine: boolean;
+  sharesLastLine: boolean;
+  /** Of its tokens. It tells a user what changed, and is in no key. */
+  checksum: number;
+  scope: Scope;
+  pragmas: Pick<PragmaState, 'all' | 'ofTypes'>;
+  /** Stands for every using-directive so far, if an enclosing scope has one. */
+  usingDirectives: string;
+  /** It only opens a namespace. */
+  isNamespace: boolean;
+}
+
+export interface Unit {
+  main: SourceFile;
+  declarations: Declaration[];
+  /** In order, by the name that they may declare. */
+  declarers: Map<string, Declaration[]>;
+  /** How often each word occurs, by its hash. A string that is one word counts, and so does each word of a pragma. */
+  mentions: Map<number, number>;
+}
+
+const MAX_NESTING = 64;
+const [OPENERS, CLOSERS] = ['([{', ')]}'].map((brackets) => new Set([...brackets].map((one) => one.charCodeAt(0)))) as [
+  Set<number>,
+  Set<number>,
+];
+/** The parentheses after these words hold no parameters. */
+const ATTRIBUTE = /^(__attribute(__)?|alignas|_Alignas|__declspec|(__)?asm(__)?|noexcept|throw)$/;
+const TYPE_OPERATOR = /^(decltype|__decltype|(__)?typeof(__)?|_Atomic|requires)$/;
+const POINTER_DECLARATOR = /\(\s*(?:\w+\s*::\s*)?[*&][\s*&\w]{0,200}?\b([A-Za-z_]\w*)\s*[()[]/y;
+const NAME_ALONE = /\(\s*([A-Za-z_]\w*)\s*\)/y;
+const ENDS_TYPE = /^([*&]|void|bool|char|short|int|long|float|double|signed|unsigned|const|auto)$/;
+
+class Unreadable extends Error {}
+
+class Splitter {
+  readonly unit: Unit;
+  readonly #lexer: Lexer;
+  readonly #pragmas = new PragmaState();
+  readonly #scopes: Scope[] = [{ path: '', openers: '', inUnnamedNamespace: false }];
+  readonly #namespaces = new Set<string>();
+  readonly #inlineNamespaces = new Set<string>();
+  readonly #withUsingDirective = new Set<string>();
+  #usingDirectives = '';
+  #kind = END;
+  #checksum = 0;
+  /** Of the token before the present one. */
+  #previous = { end: 0, line: 0, count: 0, file: undefined as SourceFile | undefined };
+
+  constructor(private readonly text: string) {
+    this.#lexer = new Lexer(text);
+    const first = new Lexer(text, 0, text.indexOf('\n') + 1);
+    first.next();
+    this.unit = { main: first.file, declarations: [], declarers: new Map(), mentions: new Map() };
+  }
+
+  run(): void {
+    for (this.#advance(); this.#kind !== END; ) {
+      if (this.#lexer.spelling !== '}') this.#declaration();
+      else if (this.#scopes.pop() && this.#scopes.length > 0) this.#advance();
+      else throw new Unreadable();
+    }
+    if (this.#scopes.length > 1) throw new Unreadable();
+  }
+
+  #mention(hash: number): void {
+    this.unit.mentions.set(hash, (this.unit.mentions.get(hash) ?? 0) + 1);
+  }
+
+  /** Passes over the pragmas that only change the state. */
+  #advance(): void {
+    const [lexer, previous] = [this.#lexer, this.#previous];
+    previous.end = lexer.end;
+    previous.line = lexer.line;
+    previous.file = lexer.file;
+    previous.count = lexer.count;
+    this.#checksum = (Math.imul(this.#checksum, 31) + (this.#kind === PUNCTUATOR ? lexer.first : lexer.hash)) | 0;
+    for (this.#kind = lexer.next(); this.#kind === DIRECTIVE; this.#kind = lexer.next()) {
+      for (const word of lexer.spelling.match(/\w+/g) ?? []) this.#mention(hashOf(word));
+      if (!this.#pragmas.apply(lexer.spelling)) return;
+    }
+    if (this.#kind !== PUNCTUATOR) this.#mention(lexer.hash);
+    // The digraph `<%` is a brace.
+    else if (lexer.first === 37 && this.text[lexer.start - 1] === '<') throw new Unreadable();
+  }
+
+  #skipGroup(): void {
+    for (let depth = 0; ; this.#advance()) {
+      if (this.#kind === END) throw new Unreadable();
+      if (this.#kind !== PUNCTUATOR) continue;
+      if (OPENERS.has(this.#lexer.first)) depth += 1;
+      else if (CLOSERS.has(this.#lexer.first) && --depth === 0) break;
+    }
+    this.#advance();
+  }
+
+  /** Adds the parentheses at the present token to a head. */
+  #parentheses(head: string[]): void {
+    const previous = head.at(-1) ?? '';
+    const nameIn = (pattern: RegExp): string | undefined => {
+      pattern.lastIndex = this.#lexer.start;
+      return pattern.exec(this.text)?.[1];
+    };
+    const name = nameIn(POINTER_DECLARATOR) ?? (ENDS_TYPE.test(previous) ? nameIn(NAME_ALONE) : undefined);
+    if (ATTRIBUTE.test(previous)) head.pop();
+    else if (!TYPE_OPERATOR.test(previous)) head.push(...(name ? [POINTER, name] : []), PARENTHESES);
+    this.#skipGroup();
+  }
+
+  /** Reads to the end of a declaration, or to just inside the block that it opens. */
+  #readHead(head: string[], enumerators: string[]): 'opens' | 'ends' {
+    const lexer = this.#lexer;
+    for (let hasParameters = false, isEnum = false; ; ) {
+      const token = lexer.spelling;
+      if (this.#kind === END || (this.#kind === PUNCTUATOR && CLOSERS.has(lexer.first))) throw new Unreadable();
+      if (token === '(') {
+        this.#parentheses(head);
+        hasParameters ||= head.at(-1) === PARENTHESES;
+      } else if (token === '[') {
+        if (this.text[lexer.end] !== '[') head.push(BRACKETS);
+        this.#skipGroup();
+      } else if (token === '{') {
+        const isLinkage = head.length === 2 && head[0] === 'extern' && head[1]?.[0] === '"';
+        if (isLinkage || head[head[0] === 'inline' ? 1 : 0] === 'namespace') break;
+        const { start } = lexer;
+        const isBody = hasParameters && head.at(-1) !== 'requires';
+        head.push(BRACES);
+        this.#skipGroup();
+        const inside = isEnum && !isBody ? tokensIn(this.text, start, this.#previous.end) : [];
+        for (const [at, one] of inside.entries()) if (/^[{,]$/.test(inside[at - 1] ?? '')) enumerators.push(one);
+        if (isBody && !/^[,;{]$/.test(lexer.spelling)) return 'ends';
+      } else {
+        if (this.#kind !== DIRECTIVE && token !== '__extension__') head.push(token);
+        isEnum = token === 'enum' || (isEnum && token !== 'class' && token !== 'struct');
+        this.#advance();
+        if (token === ';') return 'ends';
+      }
+    }
+    this.#advance();
+    return 'opens';
+  }
+
+  #declaration(): void {
+    const [lexer, previous] = [this.#lexer, this.#previous];
+    const { start, file, line: firstLine, count: firstToken } = lexer;
+    const sharesLine = (): boolean =>
+      this.#kind !== END && previous.file === lexer.file && previous.line === lexer.line;
+    const sharesFirstLine = sharesLine();
+    const { all, ofTypes } = this.#pragmas;
+    const scope = this.#scopes.at(-1) as Scope;
+    const [tokens, enumerators]: [string[], string[]] = [[], []];
+    this.#checksum = 0;
+    const opens = this.#readHead(tokens, enumerators) === 'opens';
+    const declaration: Declaration = Object.assign(readHead(opens ? [] : tokens), {
+      ...{ start, end: previous.end, file: previous.file === file ? file : undefined },
+      ...{ firstLine, lastLine: previous.line, firstToken, lastToken: previous.count },
+      ...{ sharesFirstLine, sharesLastLine: sharesLine(), checksum: this.#checksum },
+      ...{ scope, pragmas: { all, ofTypes }, isNamespace: opens },
+      usingDirectives: this.#scopes.some(({ path }) => this.#withUsingDirective.has(path)) ? this.#usingDirectives : '',
+    });
+    if (opens) this.#open(declaration, tokens);
+    else if (tokens[0] === 'using' && tokens[1] === 'namespace') this.#use(scope, tokens);
+    else for (const name of [...declaration.names, ...enumerators]) this.#declare(name, declaration);
+    if (!opens) this.unit.declarations.push(declaration);
+  }
+
+  #declare(name: string, declaration: Declaration): void {
+    const declarers = this.unit.declarers.get(name);
+    if (!declarers) this.unit.declarers.set(name, [declaration]);
+    else if (declarers.at(-1) !== declaration) declarers.push(declaration);
+  }
+
+  #use({ path }: Scope, tokens: string[]): void {
+    this.#withUsingDirective.add(path);
+    this.#usingDirectives = digestOf(`${this.#usingDirectives}${path} ${tokens.join(' ')}`);
+  }
+
+  #open(declaration: Declaration, tokens: string[]): void {
+    const opener = tokensIn(this.text, declaration.start, declaration.end).join(' ');
+    let { path, openers, inUnnamedNamespace } = declaration.scope;
+    const names = tokens[0] === 'extern' ? [] : tokens.filter((one) => IDENTIFIER.test(one) && one !== 'namespace');
+    if (this.#scopes.length + names.length > MAX_NESTING) throw new Unreadable();
+    inUnnamedNamespace ||= tokens[0] !== 'extern' && names.every((name) => name === 'inline');
+    for (const [at, name] of names.entries()) {
+      const inner = `${path}::${name}`;
+      if (name === 'inline') continue;
+      if (names[at - 1] === 'inline') this.#inlineNamespaces.add(inner);
+      // A namespace is opened thousands of times, and declared once.
+      const known = this.#namespaces.has(inner);
+      if (!known) this.#declare(name, { ...declaration, scope: { path, openers, inUnnamedNamespace } });
+      this.#namespaces.add(inner);
+      if (!this.#inlineNamespaces.has(inner)) path = inner;
+    }
+    this.#scopes.push({ path, openers: `${openers}${opener}`, inUnnamedNamespace });
+  }
+}
+
+/** Undefined if its brackets do not pair up, or nest too deeply. */
+export function splitUnit(text: string): Unit | undefined {
+  const splitter = new Splitter(text);
+  try {
+    splitter.run();
+    return splitter.unit;
+  } catch (error) {
+    if (error instanceof Unreadable) return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,71 @@
+// The key under which one C or C++ object, from gcc or clang, survives a comment, an unused `-D` or an unused
+// declaration. docs/reuse.md has the argument. Whatever it does not cover is cached only whole.
+import path from 'node:path';
+import { digestOfRecord } from '../base/digest.ts';
+import type { Session } from '../engine/session.ts';
+import type { StepKey, StepResult } from '../engine/step.ts';
+import { keyedVariables } from '../inputs/environment.ts';
+import type { DriverReply } from './ask-driver.ts';
+import { type Exposure, isHarmlessWarning } from './harmless-options.ts';
+import { isClangFrontEnd, isGccFrontEnd, type Jobs } from './jobs.ts';
+import { hidesPaths, seesPositions, without } from './options.ts';
+import { coveredBy, type Pass, type PassOptions, withoutDependencies, withoutDisplay } from './preprocess.ts';
+import { macroOptions } from './text/sources.ts';
+
+/** These record macros, or the command line, in the output. */
+const RECORDS_OPTIONS = /^-(g(gdb)?3|dD|debug-info-macro|dwarf-debug-flags)$/;
+/** Before this release, gcc names a static variable after the number of declarations before it. */
+export const FIRST_GCC_TO_OMIT = 10;
+
+function makesOneObject([first = [], second, ...more]: string[][]): boolean {
+  if (isClangFrontEnd(first)) return !second && first.includes('-emit-obj') && /^c(\+\+)?$/.test(first.at(-2) ?? '');
+  const assembles = second !== undefined && /(^|-)as$/.test(path.basename(second[0] ?? ''));
+  return isGccFrontEnd(first) && !first.includes('-E') && assembles && more.length === 0;
+}
+
+/** How to preprocess the compile's source for its key. Undefined if it is to have none. */
+export function hostPassOptions(
+  { settings }: Session,
+  reply: DriverReply,
+  { jobs, gccMajor = 0 }: Jobs,
+  exposure: Exposure,
+): Partial<PassOptions> | undefined {
+  const [job = []] = jobs;
+  const listed = (arg: string): boolean => (arg.startsWith('-W') ? isHarmlessWarning(arg) : !RECORDS_OPTIONS.test(arg));
+  const harmless =
+    exposure !== 'unknown' && !hidesPaths(jobs.flat()) && job.every(listed) && !job.includes('-include-pch');
+  if (!settings.token_keys || !reply.replayable || !makesOneObject(jobs) || !harmless) return undefined;
+  const keepsLines = exposure === 'debug' || seesPositions(jobs.flat());
+  const omitsUnused = settings.omit_unused && !keepsLines && (isClangFrontEnd(job) || gccMajor >= FIRST_GCC_TO_OMIT);
+  return { code: true, keepsLines, omitsUnused };
+}
+
+/** Undefined if the preprocessed text shows something that is not known to be harmless. */
+export function hostKey(
+  session: Session,
+  reply: DriverReply,
+  jobs: string[][],
+  { keepsLines: debug }: Partial<PassOptions>,
+  pass: StepResult<Pass>,
+): StepKey | undefined {
+  const { tokens, code, positions, extra } = pass.notes;
+  if (pass.uncacheableReason || tokens.unlisted || tokens.namesInPragmas) return undefined;
+  const [job = []] = jobs;
+  const sources = pass.notes.sources.map((name) => pass.facts.get(name));
+  const options = without(withoutDisplay(withoutDependencies(jobs.flat())), /^-[DU]./, /^-[DU]$/);
+  const byLine = debug || tokens.positional || extra === 'names';
+  return {
+    args: (debug ? options : without(options, /-compilation-dir=/)).map((arg) =>
+      arg.startsWith(reply.temporary) ? '' : arg,
+    ),
+    content: [
+      byLine ? [positions, session.conditionalInputs.folder] : tokens.digest,
+      // clang's debug information holds each source's checksum.
+      [code, debug && isClangFrontEnd(job) && sources],
+      [pass.stderr, keyedVariables(reply.env, session.resolver.roots, true)],
+    ],
+    // Messages quote the source, comments and all.
+    positions: digestOfRecord([positions, sources, macroOptions(job)]),
+    covered: coveredBy(pass),
+  };
+}

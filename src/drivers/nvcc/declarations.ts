@@ -1,0 +1,60 @@
+// Which of nvcc's commands compile the declarations of a pass: cicc those of its architecture, and
+// cudafe++ and then the host compiler those of the host.
+import { findProgram } from '../../base/programs.ts';
+import { asText } from '../../base/roots.ts';
+import type { Session } from '../../engine/session.ts';
+import type { Facts } from '../../inputs/facts.ts';
+import type { Checker } from '../declarations/checked.ts';
+import type { DryRun } from '../dry-run.ts';
+import { FIRST_GCC_TO_OMIT } from '../host-key.ts';
+import { without } from '../options.ts';
+import type { Scanned } from '../text/scan.ts';
+import type { NvccCommand } from './plan.ts';
+
+const readersOf = (commands: readonly NvccCommand[], { makes }: NvccCommand, roles: RegExp): NvccCommand[] =>
+  commands.filter(({ role, reads }) => roles.test(role) && [...makes.keys()].some((planned) => reads.has(planned)));
+
+/** Empty unless all that they would say of a declaration follows from their command lines. */
+export function compilersOf(
+  commands: readonly NvccCommand[],
+  hostRuns: ReadonlyMap<NvccCommand, DryRun>,
+  preprocessor: NvccCommand,
+): NvccCommand[] {
+  const [front, ...others] = readersOf(commands, preprocessor, /./);
+  const gcc = Number(
+    front?.argv.find((arg) => arg.startsWith('--gnu_version='))?.split('=')[1] ?? Number.POSITIVE_INFINITY,
+  );
+  if (!front || others.length > 0 || gcc < FIRST_GCC_TO_OMIT * 10_000) return [];
+  if (front.role !== 'cudafe') return front.role === 'cicc' ? [front] : [];
+  const hosts = readersOf(commands, front, /^host$/);
+  return hosts.length <= 1 && hosts.every((host) => !hostRuns.has(host) || hostRuns.get(host)?.wrappers)
+    ? [front, ...hosts]
+    : [];
+}
+
+/** `facts` are the preprocessor's, which is the host compiler: those that are not of sources identify it. */
+export function checkerOf(
+  { resolver, request }: Session,
+  { env, hostRuns }: { env: Checker['env']; hostRuns: ReadonlyMap<NvccCommand, DryRun> },
+  compilers: readonly NvccCommand[],
+  { main, headers }: Pick<Scanned, 'main' | 'headers'>,
+  facts: Facts,
+): Checker {
+  const sources = new Set(
+    [main, ...headers.map(({ file }) => file)].map((file) => `file:${resolver.mask(asText(file))}`),
+  );
+  const ofHost = [...facts].flatMap(([name, value]) => (name.startsWith('file:') && !sources.has(name) ? value : []));
+  const programs = compilers.map(({ argv }) => findProgram(argv[0] ?? '', env, request.cwd) ?? '');
+  const commands = compilers.map((command) =>
+    without(
+      hostRuns.get(command)?.compilers.at(-1)?.argv ?? command.argv,
+      /tmpxft_|^-D__CUDA_ARCH/,
+      /^--orig_src_(file|path)_name$/,
+    ),
+  );
+  return {
+    commands,
+    tools: [...ofHost, ...programs.map((file) => resolver.valueOf('file', resolver.mask(file)))],
+    env,
+  };
+}
