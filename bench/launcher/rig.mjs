@@ -21,6 +21,11 @@ export const CORES = /Cpus_allowed_list:\s*(.*)/
 
 export const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
+export function childrenMs() {
+  const [user, system] = fs.readFileSync('/proc/self/stat', 'latin1').split(') ')[1].split(' ').slice(13, 15);
+  return (Number(user) + Number(system)) * 10;
+}
+
 async function freePort() {
   const server = net.createServer();
   await new Promise((resolve) => server.listen(0, '127.0.0.1', resolve));
@@ -52,7 +57,7 @@ export class Rig {
     const cache = `${this.base}/cache`;
     this.env = {
       ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(KILN|S?CCACHE)_/.test(name))),
-      ...{ KILN_DIR: cache, CCACHE_DIR: cache, CCACHE_BASEDIR: this.base },
+      ...{ KILN_DIR: cache, KILN_IDLE_TIMEOUT: '1d', CCACHE_DIR: cache, CCACHE_BASEDIR: this.base },
       ...{ SCCACHE_DIR: cache, SCCACHE_SERVER_PORT: String(port), SCCACHE_DIRECT: 'true' },
     };
   }
@@ -79,6 +84,17 @@ export class Rig {
     });
     if (status !== 0) throw new Error(`${argv.join(' ')} failed: ${stderr}`);
     return (performance.now() - start) / 1000;
+  }
+
+  /** Processor time by the kernel's count. Kiln's includes its server's, until all is stored. */
+  cpuSeconds(argv, folder) {
+    const serverMs = () => {
+      const { cpuMs = 0, childCpuMs = 0 } = this.launcher[0] === KILN ? this.kilnJson('server', 'status') : {};
+      return cpuMs + childCpuMs;
+    };
+    const before = serverMs() + childrenMs();
+    this.run(argv, folder);
+    return (childrenMs() + serverMs() - before) / 1000;
   }
 
   /** The median of runs that a shell starts and times, as Node's own fork would swamp a hit. */

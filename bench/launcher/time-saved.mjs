@@ -1,6 +1,5 @@
 // The time saved that `kiln stats` reports, against the difference between a plain build and the same build through Kiln.
-import fs from 'node:fs';
-import { median, printTable, Rig } from './rig.mjs';
+import { childrenMs, median, printTable, Rig } from './rig.mjs';
 
 const BUILDS = {
   cold: {},
@@ -14,11 +13,6 @@ const C_FILE = {
   command: ['gcc', '-O2'],
   architectures: [],
 };
-
-function childrenMs() {
-  const [user, system] = fs.readFileSync('/proc/self/stat', 'latin1').split(') ')[1].split(' ').slice(13, 15);
-  return (Number(user) + Number(system)) * 10;
-}
 
 function serverMs(rig) {
   const { cpuMs, childCpuMs } = rig.kilnJson('server', 'status');

@@ -38,7 +38,7 @@ const CODE_GENERATION = String.raw`
 const OF_GCC_AND_CLANG = String.raw`
   -[cSEws] -[DUILlBOox].* -M(M?D|P|[FTQ].*) -W(?![alp],).* -Wl,.* -Wp,-[DU][^,]* -Wp,-MM?D,[^,]* -Wa,(--noexecstack|-m[^,]*|--?defsym[,=][^,]*|-I[^,]*)
   -i(system|quote|dirafter|sysroot|macros|nclude(?!-pch)).* --(include|sysroot|target|param|gcc-toolchain|gcc-install-dir|driver-mode)(=.*)?
-  --?std=.* -ansi -pedantic(-errors)? -pipe -pthread -nostd\S+ --?(stdlib|rtlib|unwindlib)=.* -shared -static\S* -rdynamic -(no-)?pie
+  --?std=.* -ansi -pedantic(-errors)? -pipe -pthread -fopenmp -nostd\S+ --?(stdlib|rtlib|unwindlib)=.* -shared -static\S* -rdynamic -(no-)?pie
   -no-canonical-prefixes -Qunused-arguments --(start|end)-no-unused-arguments -g0 -gno-.* -emit-llvm -m(?!odule).* -cl-.*
   -f(no-)?(${CODE_GENERATION.trim().split(/\s+/).join('|')})(=.*)? -fno-(lto|openmp|sanitize.*|(implicit-|cxx-)?modules)
   -X(clang|arch_\w+) -nogpu\w+ -nocuda\w+ -nohipwrapperinc -no-hip-rt -cuid=.* -parallel-jobs=.* --genco

@@ -28,13 +28,15 @@ export interface Head {
 function outsideAngles(head: readonly string[]): readonly string[] {
   if (!head.includes('<')) return head;
   const kept: string[] = [];
-  let [depth, initialising] = [0, false];
-  for (const [at, token] of head.entries()) {
+  let depth = 0;
+  let initialising = false;
+  let previous = '';
+  for (const token of head) {
     initialising ||= depth === 0 && token === '=';
-    const previous = head[at - 1] ?? '';
     if (token === '<' && !initialising && IDENTIFIER.test(previous) && previous !== 'operator') depth += 1;
     else if (token === '>' && depth > 0) depth -= 1;
     else if (depth === 0) kept.push(token);
+    previous = token;
   }
   return depth === 0 ? kept : head.flatMap((token) => (IDENTIFIER.test(token) ? [',', token, ','] : []));
 }
@@ -42,16 +44,21 @@ function outsideAngles(head: readonly string[]): readonly string[] {
 /** `tokens` lack attributes. */
 export function readHead(tokens: readonly string[]): Head {
   const head = outsideAngles(tokens);
-  const [first] = head;
+  const first = head[0];
   const names: string[] = [];
-  let [title, tag, unnamed] = ['', undefined as string | undefined, false];
+  let title = '';
+  let tag: string | undefined;
+  let unnamed = false;
   // An initialiser, a base clause or a trailing return type lasts until the next comma.
   let inTail = false;
-  for (const [at, token] of head.entries()) {
-    const [previous = '', next = ';'] = [head[at - 1], head[at + 1]];
+  for (let at = 0, previous = ''; at < head.length; previous = head[at++] ?? '') {
+    const token = head[at] ?? '';
+    const next = head[at + 1] ?? ';';
     if (token === ',' || token === BRACES) inTail = false;
     else if (token === '=' || token === ':' || token === '>') inTail = true;
-    if (inTail || !IDENTIFIER.test(token)) continue;
+    const mayBeDeclared =
+      AFTER_DECLARATOR.has(next) || next === POINTER || token === 'operator' || CLASS_KEY.test(previous);
+    if (inTail || !mayBeDeclared || !IDENTIFIER.test(token)) continue;
     if (CLASS_KEY.test(token)) unnamed ||= next === BRACES || next === ':';
     else if (token === 'operator') title ||= head.slice(at, head.indexOf(PARENTHESES, at + 2)).join('');
     else if (CLASS_KEY.test(previous) && next !== '::') {

@@ -1,6 +1,10 @@
 // The tokens of preprocessed C or C++, one at a time. It sees megabytes on every miss, so it makes no strings.
 
-export const [END, WORD, LITERAL, DIRECTIVE, PUNCTUATOR] = [0, 1, 2, 3, 4];
+export const END = 0;
+const WORD = 1;
+const LITERAL = 2;
+export const DIRECTIVE = 3;
+export const PUNCTUATOR = 4;
 
 const [NEWLINE, SPACE, QUOTE, HASH, APOSTROPHE, DOT, COLON, BACKSLASH] = [10, 32, 34, 35, 39, 46, 58, 92];
 const IN_WORD = Uint8Array.from({ length: 256 }, (_, code) =>
@@ -16,6 +20,34 @@ export function hashOf(word: string): number {
   let hash = 0;
   for (let at = 0; at < word.length; at++) hash = mix(hash, word.charCodeAt(at));
   return hash;
+}
+
+/** Counts by hash, with open addressing: a `Map` would take longer than the lexer does. */
+export class WordCounts {
+  /** A hash plus one, then its count. */
+  #slots = new Int32Array(1 << 16);
+  #used = 0;
+
+  /** Gives the new count. */
+  add(hash: number, amount: number): number {
+    const slots = this.#slots;
+    const mask = slots.length - 2;
+    let at = (Math.imul(hash, 0x9e3779b1) >>> 7) & mask;
+    while (slots[at] !== hash + 1 && slots[at] !== 0) at = (at + 2) & mask;
+    const count = (slots[at + 1] ?? 0) + amount;
+    slots[at + 1] = count;
+    if (slots[at] !== 0) return count;
+    slots[at] = hash + 1;
+    if (++this.#used * 4 > slots.length) this.#grow();
+    return count;
+  }
+
+  #grow(): void {
+    const old = this.#slots;
+    this.#slots = new Int32Array(old.length * 4);
+    this.#used = 0;
+    for (let at = 0; at < old.length; at += 2) if (old[at]) this.add((old[at] ?? 0) - 1, old[at + 1] ?? 0);
+  }
 }
 
 export interface SourceFile {
@@ -92,7 +124,8 @@ export class Lexer {
   #word(from: number): number {
     const { text } = this;
     const isNumber = this.first >= 48 && this.first <= 57;
-    let [at, hash] = [from, 0];
+    let at = from;
+    let hash = 0;
     let code = this.first;
     while (IN_WORD[code] || (isNumber && (code === DOT || (code === APOSTROPHE && IN_WORD[text.charCodeAt(at + 1)])))) {
       hash = mix(hash, code);
@@ -115,7 +148,8 @@ export class Lexer {
 
   #quoted(from: number): number {
     const { text, first, until } = this;
-    let [at, hash] = [from, 0];
+    let at = from;
+    let hash = 0;
     for (let code = 0; at < until && code !== first && text.charCodeAt(at) !== NEWLINE; at++) {
       code = text.charCodeAt(at);
       if (code === BACKSLASH) at += 1;

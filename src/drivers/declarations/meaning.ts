@@ -61,11 +61,11 @@ export class Meanings {
   }
 
   #work(declaration: Declaration): Meaning | null {
-    const { start, end, scope, pragmas, hasBody, usingDirectives, mayBePlain } = declaration;
-    const tokens = mayBePlain && end - start < MAX_LENGTH ? tokensIn(this.text, start, end) : undefined;
+    const { start, end, scope, pragmas, head, usingDirectives } = declaration;
+    const tokens = head.mayBePlain && end - start < MAX_LENGTH ? tokensIn(this.text, start, end) : undefined;
     const form = tokens && plainFormOf(tokens);
     if (!form || scope.inUnnamedNamespace) return null;
-    const parts = new Set([`${scope.path} ${hasBody ? pragmas.ofTypes : ''} ${tokens.join(' ')}`]);
+    const parts = new Set([`${scope.path} ${head.hasBody ? pragmas.ofTypes : ''} ${tokens.join(' ')}`]);
     const found = new Map<Use, Entity>();
     const entities = new Map<string, Entity>();
     let declaresInPassing = false;
@@ -73,10 +73,10 @@ export class Meanings {
       const [name = ''] = use.path;
       let entity = this.#lookUp(declaration, use.path, parts);
       // Its own tag is in scope from its opening brace on.
-      const isOwn = use.path.length === 1 && name === declaration.tag;
+      const isOwn = use.path.length === 1 && name === head.tag;
       if (isOwn || (entity === 'absent' && use.mayDeclare)) {
         entity = 'incomplete';
-        if (!isOwn && declaration.names.includes(name)) entities.set(name, entity);
+        if (!isOwn && head.names.includes(name)) entities.set(name, entity);
         else declaresInPassing ||= !isOwn;
       }
       if (entity === undefined || entity === 'absent' || !satisfies(entity, use.need)) return null;
@@ -117,7 +117,7 @@ export class Meanings {
     if (declarer.isNamespace || declarer.scope.inUnnamedNamespace) return undefined;
     const meaning = this.of(declarer);
     if (meaning) return meaning.entities.get(name);
-    if (declarer.tag === name) return declarer.hasBody ? 'class' : 'incomplete';
-    return declarer.isAlias && inStd(declarer) ? 'class' : undefined;
+    if (declarer.head.tag === name) return declarer.head.hasBody ? 'class' : 'incomplete';
+    return declarer.head.isAlias && inStd(declarer) ? 'class' : undefined;
   }
 }

@@ -17,10 +17,14 @@ const PUSH = /^(\w+ )?\w+ ?\(? ?push\b|^GCC push_options/;
 const BARE_PUSH = /push(_options| ?\))?$/;
 const POP = /^((\w+ )?\w+ ?\(? ?pop ?\)?|GCC pop_options)$/;
 
-export class PragmaState {
+export interface Pragmas {
+  all: string;
   /** Of those that change a type: its layout or its visibility. */
-  ofTypes = '';
-  all = '';
+  ofTypes: string;
+}
+
+export class PragmaState {
+  inForce: Pragmas = { all: '', ofTypes: '' };
   readonly #values = new Map<Family, string>();
   readonly #saved = new Map<Family, string[]>();
 
@@ -39,9 +43,9 @@ export class PragmaState {
     if (pushes) saved.push(value);
     if (POP.test(pragma) && saved.length > 0) this.#values.set(family, saved.pop() ?? '');
     else if (!pushes || !BARE_PUSH.test(pragma)) this.#values.set(family, digestOf(value + pragma));
-    const valuesOf = (families: Family[]): string => families.map((one) => this.#values.get(one) ?? '').join();
-    this.ofTypes = valuesOf(['visibility', 'pack']).replace(/^,+$/, '');
-    this.all = valuesOf(['diagnostics', 'nvidia', 'visibility', 'pack', 'options', 'other']).replace(/^,+$/, '');
+    const valuesOf = (families: Family[]): string => families.map((one) => this.#values.get(one) ?? '').join('');
+    const ofTypes = valuesOf(['visibility', 'pack']);
+    this.inForce = { ofTypes, all: ofTypes + valuesOf(['diagnostics', 'nvidia', 'options', 'other']) };
     return family !== 'other';
   }
 }

@@ -2,8 +2,8 @@
 // Two declarations that it takes for one are of no plain form, and so stay in every key.
 import { digestOf } from '../../base/digest.ts';
 import { BRACES, BRACKETS, type Head, IDENTIFIER, PARENTHESES, POINTER, readHead } from './head.ts';
-import { DIRECTIVE, END, hashOf, Lexer, PUNCTUATOR, type SourceFile, tokensIn } from './lexer.ts';
-import { PragmaState } from './pragmas.ts';
+import { DIRECTIVE, END, hashOf, Lexer, PUNCTUATOR, type SourceFile, tokensIn, WordCounts } from './lexer.ts';
+import { PragmaState, type Pragmas } from './pragmas.ts';
 
 export interface Scope {
   /** The enclosing namespaces, each after `::`, less those that are inline or unnamed. */
@@ -13,7 +13,8 @@ export interface Scope {
   inUnnamedNamespace: boolean;
 }
 
-export interface Declaration extends Head {
+export interface Declaration {
+  head: Head;
   /** Offsets in the text. */
   start: number;
   end: number;
@@ -29,7 +30,7 @@ export interface Declaration extends Head {
   /** Of its tokens. It tells a user what changed, and is in no key. */
   checksum: number;
   scope: Scope;
-  pragmas: Pick<PragmaState, 'all' | 'ofTypes'>;
+  pragmas: Pragmas;
   /** Stands for every using-directive so far, if an enclosing scope has one. */
   usingDirectives: string;
   /** It only opens a namespace. */
@@ -42,14 +43,15 @@ export interface Unit {
   /** In order, by the name that they may declare. */
   declarers: Map<string, Declaration[]>;
   /** How often each word occurs, by its hash. A string that is one word counts, and so does each word of a pragma. */
-  mentions: Map<number, number>;
+  mentions: WordCounts;
 }
 
 const MAX_NESTING = 64;
-const [OPENERS, CLOSERS] = ['([{', ')]}'].map((brackets) => new Set([...brackets].map((one) => one.charCodeAt(0)))) as [
-  Set<number>,
-  Set<number>,
-];
+/** What each byte adds to the depth of brackets. */
+const NESTING = Int8Array.from(
+  { length: 256 },
+  (_, code) => Number('([{'.includes(String.fromCharCode(code))) - Number(')]}'.includes(String.fromCharCode(code))),
+);
 /** The parentheses after these words hold no parameters. */
 const ATTRIBUTE = /^(__attribute(__)?|alignas|_Alignas|__declspec|(__)?asm(__)?|noexcept|throw)$/;
 const TYPE_OPERATOR = /^(decltype|__decltype|(__)?typeof(__)?|_Atomic|requires)$/;
@@ -68,7 +70,7 @@ class Splitter {
   readonly #inlineNamespaces = new Set<string>();
   readonly #withUsingDirective = new Set<string>();
   #usingDirectives = '';
-  #kind = END;
+  #kind: number = END;
   #checksum = 0;
   /** Of the token before the present one. */
   #previous = { end: 0, line: 0, count: 0, file: undefined as SourceFile | undefined };
@@ -77,7 +79,7 @@ class Splitter {
     this.#lexer = new Lexer(text);
     const first = new Lexer(text, 0, text.indexOf('\n') + 1);
     first.next();
-    this.unit = { main: first.file, declarations: [], declarers: new Map(), mentions: new Map() };
+    this.unit = { main: first.file, declarations: [], declarers: new Map(), mentions: new WordCounts() };
   }
 
   run(): void {
@@ -89,35 +91,31 @@ class Splitter {
     if (this.#scopes.length > 1) throw new Unreadable();
   }
 
-  #mention(hash: number): void {
-    this.unit.mentions.set(hash, (this.unit.mentions.get(hash) ?? 0) + 1);
-  }
-
   /** Passes over the pragmas that only change the state. */
   #advance(): void {
-    const [lexer, previous] = [this.#lexer, this.#previous];
+    const lexer = this.#lexer;
+    const previous = this.#previous;
     previous.end = lexer.end;
     previous.line = lexer.line;
     previous.file = lexer.file;
     previous.count = lexer.count;
     this.#checksum = (Math.imul(this.#checksum, 31) + (this.#kind === PUNCTUATOR ? lexer.first : lexer.hash)) | 0;
     for (this.#kind = lexer.next(); this.#kind === DIRECTIVE; this.#kind = lexer.next()) {
-      for (const word of lexer.spelling.match(/\w+/g) ?? []) this.#mention(hashOf(word));
+      for (const word of lexer.spelling.match(/\w+/g) ?? []) this.unit.mentions.add(hashOf(word), 1);
       if (!this.#pragmas.apply(lexer.spelling)) return;
     }
-    if (this.#kind !== PUNCTUATOR) this.#mention(lexer.hash);
+    if (this.#kind !== PUNCTUATOR) this.unit.mentions.add(lexer.hash, 1);
     // The digraph `<%` is a brace.
     else if (lexer.first === 37 && this.text[lexer.start - 1] === '<') throw new Unreadable();
   }
 
   #skipGroup(): void {
-    for (let depth = 0; ; this.#advance()) {
+    let depth = 0;
+    do {
       if (this.#kind === END) throw new Unreadable();
-      if (this.#kind !== PUNCTUATOR) continue;
-      if (OPENERS.has(this.#lexer.first)) depth += 1;
-      else if (CLOSERS.has(this.#lexer.first) && --depth === 0) break;
-    }
-    this.#advance();
+      depth += NESTING[this.#lexer.first] ?? 0;
+      this.#advance();
+    } while (depth > 0);
   }
 
   /** Adds the parentheses at the present token to a head. */
@@ -138,7 +136,7 @@ class Splitter {
     const lexer = this.#lexer;
     for (let hasParameters = false, isEnum = false; ; ) {
       const token = lexer.spelling;
-      if (this.#kind === END || (this.#kind === PUNCTUATOR && CLOSERS.has(lexer.first))) throw new Unreadable();
+      if (this.#kind === END || NESTING[lexer.first] === -1) throw new Unreadable();
       if (token === '(') {
         this.#parentheses(head);
         hasParameters ||= head.at(-1) === PARENTHESES;
@@ -166,27 +164,40 @@ class Splitter {
     return 'opens';
   }
 
+  #sharesLine(): boolean {
+    return this.#kind !== END && this.#previous.file === this.#lexer.file && this.#previous.line === this.#lexer.line;
+  }
+
   #declaration(): void {
-    const [lexer, previous] = [this.#lexer, this.#previous];
-    const { start, file, line: firstLine, count: firstToken } = lexer;
-    const sharesLine = (): boolean =>
-      this.#kind !== END && previous.file === lexer.file && previous.line === lexer.line;
-    const sharesFirstLine = sharesLine();
-    const { all, ofTypes } = this.#pragmas;
+    const previous = this.#previous;
+    const { start, file, line: firstLine, count: firstToken } = this.#lexer;
+    const sharesFirstLine = this.#sharesLine();
+    const pragmas = this.#pragmas.inForce;
     const scope = this.#scopes.at(-1) as Scope;
-    const [tokens, enumerators]: [string[], string[]] = [[], []];
+    const tokens: string[] = [];
+    const enumerators: string[] = [];
     this.#checksum = 0;
     const opens = this.#readHead(tokens, enumerators) === 'opens';
-    const declaration: Declaration = Object.assign(readHead(opens ? [] : tokens), {
-      ...{ start, end: previous.end, file: previous.file === file ? file : undefined },
-      ...{ firstLine, lastLine: previous.line, firstToken, lastToken: previous.count },
-      ...{ sharesFirstLine, sharesLastLine: sharesLine(), checksum: this.#checksum },
-      ...{ scope, pragmas: { all, ofTypes }, isNamespace: opens },
+    const declaration: Declaration = {
+      head: readHead(opens ? [] : tokens),
+      start,
+      end: previous.end,
+      file: previous.file === file ? file : undefined,
+      firstLine,
+      lastLine: previous.line,
+      firstToken,
+      lastToken: previous.count,
+      sharesFirstLine,
+      sharesLastLine: this.#sharesLine(),
+      checksum: this.#checksum,
+      scope,
+      pragmas,
       usingDirectives: this.#scopes.some(({ path }) => this.#withUsingDirective.has(path)) ? this.#usingDirectives : '',
-    });
+      isNamespace: opens,
+    };
     if (opens) this.#open(declaration, tokens);
     else if (tokens[0] === 'using' && tokens[1] === 'namespace') this.#use(scope, tokens);
-    else for (const name of [...declaration.names, ...enumerators]) this.#declare(name, declaration);
+    else for (const name of declaration.head.names.concat(enumerators)) this.#declare(name, declaration);
     if (!opens) this.unit.declarations.push(declaration);
   }
 

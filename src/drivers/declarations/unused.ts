@@ -47,13 +47,13 @@ function wordsOf(text: string, { start, end }: Declaration): number[] {
 function unusedAmong(candidates: readonly Candidate[], { mentions }: Unit): Candidate[] {
   const byName = new Map<number, Candidate[]>();
   for (const candidate of candidates) {
-    for (const word of candidate.words) mentions.set(word, (mentions.get(word) ?? 0) - 1);
+    for (const word of candidate.words) mentions.add(word, -1);
     for (const hash of [...candidate.meaning.entities.keys()].map(hashOf)) {
       if (!byName.get(hash)?.push(candidate)) byName.set(hash, [candidate]);
     }
   }
   const unused = new Set(candidates);
-  const mentioned = new Set([...byName.keys()].filter((hash) => mentions.get(hash) !== 0));
+  const mentioned = new Set([...byName.keys()].filter((hash) => mentions.add(hash, 0) !== 0));
   for (const hash of mentioned) {
     for (const candidate of byName.get(hash) ?? []) {
       if (unused.delete(candidate)) for (const word of candidate.words) mentioned.add(word);
@@ -99,8 +99,9 @@ function outlineOf(
 ): Outline {
   const files = new Map<string, Map<string, string>>();
   for (const declaration of own) {
-    const { file, scope, title, checksum } = declaration;
-    if (!file || !title) continue;
+    const { file, scope, checksum } = declaration;
+    const { title } = declaration.head;
+    if (!file || !title || /^_?static_assert$/i.test(title)) continue;
     const titles = files.get(nameOf(file)) ?? new Map<string, string>();
     files.set(nameOf(file), titles);
     // Overloads and redeclarations share a title.
@@ -145,7 +146,7 @@ export function reduce(text: ByteString, roots: Roots, omits: boolean, sourceOf?
   // ISO C forbids an empty translation unit.
   if (unused.length === unit.declarations.length) unused = [];
   const omitted = new Set(unused.map(({ declaration }) => declaration));
-  const lastUnnamed = unit.declarations.findLast((one) => one.unnamed && !omitted.has(one));
+  const lastUnnamed = unit.declarations.findLast((one) => one.head.unnamed && !omitted.has(one));
   const idsOf = (some: Candidate[]): string[] => some.map(({ id }) => id);
   return {
     text: unused.length > 0 ? without(text, unused, lastUnnamed?.start ?? 0) : text,

@@ -42,8 +42,8 @@ const PRAGMA_WORD = anyOf(
 export interface Extensions {
   /** Something is not on the lists. */
   unlisted: boolean;
-  /** A builtin is not, and may be computing with a file name. */
-  unlistedBuiltin: boolean;
+  /** A builtin that is not listed may compute with a file name, and OpenMP's directives do. */
+  usesPaths: boolean;
   /** A pragma has an operand that may be a macro. */
   namesInPragmas: boolean;
 }
@@ -53,7 +53,7 @@ const BUILTIN_USE = /__builtin_\w+/g;
 const ONE_ATTRIBUTE = /__attribute__ ?\(\(\w+\)\)/g;
 const ATTRIBUTE_LIST = /__attribute(?!__ ?\(\(\w+\)\))(?:__)?\s*\(\s*\(/g;
 /** `[[using gnu: …]]` is not taken apart, and counts as the name `gnu:`. */
-const SCOPED_ATTRIBUTE = /(?:gnu|lang)(?:__)? ?:(?<=\b(?:gnu|clang|__gnu__|_Clang) ?:)(?:: ?\w+)?/g;
+const SCOPED_ATTRIBUTE = /(?:gnu|lang|omp)(?:__)? ?:(?<=\b(?:gnu|clang|omp|__gnu__|__omp__|_Clang) ?:)(?:: ?\w+)?/g;
 const PRAGMA_USE = /pragma(?<=^[ \t]*#[ \t]*pragma)[ \t]+.*/gm;
 /** A line marker, a string, a word or a punctuator. */
 const ATTRIBUTE_PART = /\n#.*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|\w+|[(),;]/g;
@@ -103,7 +103,9 @@ export function extensionsIn(text: string): Extensions {
     const operands = pragma.slice(head?.length).replace(/"[^"]*"/g, '');
     namesInPragmas ||= (operands.match(/\b[A-Za-z_$\x80-\xff]\w*/g) ?? []).some((word) => !PRAGMA_WORD.test(word));
   }
-  return { unlisted, unlistedBuiltin, namesInPragmas };
+  const usesOpenMp =
+    pragmas.some((one) => /^omp\b/.test(one)) || [...attributes].some((one) => /directive|sequence|omp/.test(one));
+  return { unlisted, usesPaths: unlistedBuiltin || usesOpenMp, namesInPragmas };
 }
 
 /**

@@ -226,10 +226,10 @@ export function tokensOf(text: ByteString, roots: Roots, options: TokenOptions =
   const seesPositions = asks.some(([, assertion]) => assertion === undefined);
   // It is as if __FILE__ and __LINE__ had been expanded in each assertion.
   for (const place of placesOf(text, seesPositions ? [] : asks.map(({ index }) => index))) add(`\0${place}`);
-  const { unlisted, unlistedBuiltin, namesInPragmas } = extensionsIn(text);
+  const { unlisted, usesPaths, namesInPragmas } = extensionsIn(text);
   return {
     digest: hash.digest('hex'),
-    roots: seesPositions || unlistedBuiltin ? roots.names : [...found],
+    roots: seesPositions || usesPaths ? roots.names : [...found],
     positional: seesPositions || unlisted,
     unlisted,
     namesInPragmas,
