@@ -1,10 +1,13 @@
-// Runs a step on this machine, and writes the report of tracer.h to descriptor 3.
+// Runs steps on this machine. `trace serve` takes the requests of spawn.h, whose arguments are
 //
-//   trace FOLDER UMASK COLUMNS CALLER PROGRAM ARGS...
+//   FOLDER UMASK COLUMNS CALLER PROGRAM ARGS...
 //
+// and each one's tracer writes the report of tracer.h to descriptor 3.
 // The step gets the priorities, affinity and resource limits of process CALLER, unless that is 0.
 // The server was chosen so that this takes no privilege (src/server/address.ts).
 #include "tracer.h"
+
+#include "spawn.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -48,13 +51,18 @@ static void run_as(pid_t caller) {
   pthread_atfork(NULL, NULL, set_limits);
 }
 
-int main(int argc, char **argv) {
+static int trace(int argc, char **argv) {
   struct rusage usage;
-  if (argc < 6) return 125;
-  folder = argv[1];
-  umask(atoi(argv[2]));
-  if (atoi(argv[4])) run_as(atoi(argv[4]));
+  if (argc < 5) return 125;
+  folder = argv[0];
+  umask(atoi(argv[1]));
+  if (atoi(argv[3])) run_as(atoi(argv[3]));
   open_report(3);
-  int status = follow(argv + 5, atoi(argv[3]), &usage);
+  int status = follow(argv + 4, atoi(argv[2]), &usage);
   return finish(status, &usage);
+}
+
+int main(int argc, char **argv) {
+  if (argc == 2 && !strcmp(argv[1], "serve")) serve(trace);
+  return 125;
 }

@@ -28,6 +28,8 @@ export interface Wiring {
   localName(planned: string, clash: number): string;
   /** Matches an option that names an output, with the `=` if the value is joined. */
   outputOption: RegExp;
+  /** Whether the command writes its output's base name into it. */
+  recordsName?(argv: readonly string[]): boolean;
 }
 
 /** The start of the local name of each of the user's outputs. */
@@ -61,7 +63,8 @@ export function wire(argv: readonly string[], made: Set<string>, wiring: Wiring,
     const final = follows ? arg : arg.slice(joined.length);
     command.finals.push(final);
     if (!redirect) return arg;
-    command.makes.set(final, `${OUTPUT}${command.finals.length}${path.extname(final)}`);
+    const numbered = `${OUTPUT}${command.finals.length}${path.extname(final)}`;
+    command.makes.set(final, wiring.recordsName?.(argv) ? path.basename(final) : numbered);
     return `${follows ? '' : joined}${HERE}/${command.makes.get(final)}`;
   });
   for (const planned of command.makes.keys()) made.add(planned);
@@ -140,7 +143,7 @@ export class Graph<File extends Artifact> {
     );
     // Temporary names may differ from the plain compiler's, but an output's own name is the user's.
     for (const { path: target, content } of outputs) {
-      if (fileHolds(await this.session.fileOf(content), [`${HERE}/${OUTPUT}`]))
+      if (fileHolds(await this.session.fileOf(content), [`${HERE}/${OUTPUT}`, ` -o ${OUTPUT}1${path.extname(target)} `]))
         throw new Bypass('the output records its command line', target);
     }
     return { ...joinMessages(messages), ...joinCosts(results), outputs };

@@ -1,10 +1,10 @@
 // Runs a program under native/trace.c.
-import { spawn } from 'node:child_process';
 import type { Environment } from '../base/files.ts';
 import { signalIfRunning } from '../base/processes.ts';
 import { bytesIn } from '../base/roots.ts';
 import { type Finished, parseReport, type Trace } from '../inputs/trace.ts';
 import { Bypass } from './bypass.ts';
+import { startTracer } from './spawner.ts';
 
 export interface Launch {
   tracer: string;
@@ -23,51 +23,51 @@ export interface Launch {
 
 const MAX_OUTPUT_BYTES = 32 << 20;
 
-export function runTraced(launch: Launch): Promise<Finished> {
+const killedTrace = (): Trace => ({
+  accesses: [],
+  programs: [],
+  unknowns: [],
+  status: 137,
+  killed: true,
+  cpuMs: 0,
+  peakBytes: 0,
+});
+
+export async function runTraced(launch: Launch): Promise<Finished> {
   const { tracer, argv, cwd, env, umask, columns, folder, signal } = launch;
   signal.throwIfAborted();
   const startedAt = Date.now();
-  const child = spawn(tracer, [folder, String(umask), String(columns ?? -1), String(launch.caller ?? 0), ...argv], {
-    cwd,
-    env,
-    detached: true,
-    stdio: ['ignore', 'pipe', 'pipe', 'pipe'],
-  });
-  return new Promise((resolve, reject) => {
-    child.on('error', reject);
-    const group = child.pid;
-    if (group === undefined) return;
-    const abort = (): void => signalIfRunning(-group, 'SIGKILL');
-    signal.addEventListener('abort', abort);
-    launch.onStart(group);
-    let total = 0;
-    const streams = [1, 2, 3].map((descriptor) => {
-      const chunks: Buffer[] = [];
-      child.stdio[descriptor]?.on('data', (chunk: Buffer) => {
-        total += chunk.length;
-        if (total > MAX_OUTPUT_BYTES) abort();
-        else chunks.push(chunk);
-      });
-      return chunks;
-    });
-    child.on('close', (_, killedBy) => {
-      signal.removeEventListener('abort', abort);
-      const [stdout, stderr, report] = streams.map((chunks) => Buffer.concat(chunks)) as [Buffer, Buffer, Buffer];
-      const died: Trace = {
-        accesses: [],
-        programs: [],
-        unknowns: [],
-        status: 137,
-        killed: true,
-        cpuMs: 0,
-        peakBytes: 0,
-      };
-      const trace = parseReport(report) ?? (killedBy ? died : undefined);
-      if (signal.aborted) return reject(signal.reason);
-      if (total > MAX_OUTPUT_BYTES) return reject(new Bypass('too much output'));
-      if (!trace) return reject(new Bypass('tracing is not allowed here', stderr.toString().trim()));
-      const ms = Date.now() - startedAt;
-      resolve({ ...trace, stdout: bytesIn(stdout), stderr: bytesIn(stderr), startedAt, ms });
-    });
+  const streams: Buffer[][] = [[], [], []];
+  let total = 0;
+  let group: number | undefined;
+  // The tracer may not lead its group yet.
+  const kill = (): void => void (group && [group, -group].map((pid) => signalIfRunning(pid, 'SIGKILL')));
+  const args = [folder, String(umask), String(columns ?? -1), String(launch.caller ?? 0), ...argv];
+  signal.addEventListener('abort', kill);
+  const killed = await new Promise<boolean>((ended) =>
+    startTracer(tracer, args, cwd, env, {
+      ended,
+      started(pid) {
+        group = pid;
+        if (signal.aborted) kill();
+        else launch.onStart(pid);
+      },
+      wrote(descriptor, bytes) {
+        total += bytes.length;
+        if (total > MAX_OUTPUT_BYTES) kill();
+        else streams[descriptor - 1]?.push(bytes);
+      },
+    }),
+  ).finally(() => signal.removeEventListener('abort', kill));
+  signal.throwIfAborted();
+  if (total > MAX_OUTPUT_BYTES) throw new Bypass('too much output');
+  const [stdout, stderr, report] = streams.map((chunks) => Buffer.concat(chunks)) as [Buffer, Buffer, Buffer];
+  const trace = parseReport(report) ?? (killed && group ? killedTrace() : undefined);
+  if (!trace) throw new Bypass('tracing is not allowed here', stderr.toString().trim());
+  return Object.assign(trace, {
+    stdout: bytesIn(stdout),
+    stderr: bytesIn(stderr),
+    startedAt,
+    ms: Date.now() - startedAt,
   });
 }

@@ -159,8 +159,8 @@ export interface KeyBreakdown {
   parts: [kind: KeyPartKind, subject: string, value: string][];
 }
 
-/** By masked file name, then by a declaration's title: its checksum, after a `?` if it is unused. */
-export type Outline = Record<string, Record<string, string>>;
+/** Each masked file name, with a line for each declaration: `?` if it is unused, its checksum, a space and its name. */
+export type Outline = [file: string, declarations: string][];
 
 export interface CallKey {
   key: Digest;

@@ -1,7 +1,9 @@
 // Which declarations changed between two compiles of an output. Their outlines are large, so they are kept
 // in the store, under the identity of the result that each belongs to.
 import path from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
+import { memoized } from '../base/memoize.ts';
 import { asText, type ByteString, type MaskedPath } from '../base/roots.ts';
 import type { Outline } from '../engine/types.ts';
 import type { InputResolver } from '../inputs/facts.ts';
@@ -10,6 +12,7 @@ import type { ChangedDeclaration } from './format.ts';
 
 const MAX_NAMED = 10;
 const MAX_NAME = 200;
+const MAX_FILES = 50;
 
 interface StoredResult {
   key: Digest;
@@ -17,31 +20,35 @@ interface StoredResult {
 }
 
 const keyOf = ({ key, facts }: StoredResult): Digest => digestOfRecord(['outline', 1, key, facts]);
-const isUnused = (checksums: string | undefined): boolean => !checksums || /^(\?\w+ ?)+$/.test(checksums);
-const contentOf = (checksums = ''): string => [...new Set(checksums.replaceAll('?', '').split(' '))].sort().join();
 
-/** The outlines of a call's passes, joined: a declaration has each distinct checksum that it has in any pass. */
+interface Checksums {
+  unused: boolean;
+  /** Each distinct one that it has in any pass. */
+  values: Set<string>;
+}
+
+function declarationsIn(outline: Outline, wanted: string): Map<string, Checksums> {
+  const declarations = new Map<string, Checksums>();
+  for (const line of outline.flatMap(([file, lines]) => (file === wanted ? lines.split('\n') : []))) {
+    const [, mark, checksum = '', name = ''] = /^(\?)?(\w+) (.*)/.exec(line) ?? [];
+    const known = memoized(declarations, name, () => ({ unused: true, values: new Set<string>() }));
+    known.unused &&= mark !== undefined;
+    known.values.add(checksum);
+  }
+  return declarations;
+}
+
+/** The outlines of all of a call's passes. */
 export class CallOutline {
-  readonly #files = new Map<string, Map<string, string>>();
+  readonly #parts = new Map<string, Outline[number]>();
 
   add(outline: Outline): void {
-    for (const [file, titles] of Object.entries(outline)) {
-      const known = this.#files.get(file) ?? new Map<string, string>();
-      this.#files.set(file, known);
-      for (const [title, checksum] of Object.entries(titles)) {
-        const others = known.get(title);
-        if (!others?.split(' ').includes(checksum)) known.set(title, others ? `${others} ${checksum}` : checksum);
-      }
-    }
+    for (const part of outline) this.#parts.set(part.join('\0'), part);
   }
 
   save(store: Store, result: StoredResult): void {
     try {
-      if (this.#files.size > 0)
-        store.writeEntry(
-          keyOf(result),
-          [...this.#files].map(([file, titles]) => [file, [...titles]]),
-        );
+      if (this.#parts.size > 0) store.writeEntry(keyOf(result), [...this.#parts.values()]);
     } catch {
       // The next miss of this output names no declaration.
     }
@@ -55,21 +62,24 @@ export class CallOutline {
     changedFiles: string[],
     checked: boolean,
   ): ChangedDeclaration[] {
-    const stored = this.#files.size > 0 && store.readEntry<[string, [string, string][]][]>(keyOf(earlier));
-    if (!stored) return [];
-    const before = new Map(stored.map(([file, titles]) => [file, new Map(titles)]));
-    const changes = [...new Set([...this.#files.keys(), ...before.keys()])].flatMap((masked) => {
-      const [then, now] = [before.get(masked), this.#files.get(masked)];
+    const before = this.#parts.size > 0 && store.readEntry<Outline>(keyOf(earlier));
+    if (!before) return [];
+    const now = [...this.#parts.values()];
+    const known = new Set(before.map((part) => part.join('\0')));
+    const differing = [
+      ...now.filter((part) => !known.has(part.join('\0'))),
+      ...before.filter((part) => !this.#parts.has(part.join('\0'))),
+    ];
+    const changes = [...new Set(differing.map(([file]) => file))].slice(0, MAX_FILES).flatMap((masked) => {
+      const [olds, news] = [declarationsIn(before, masked), declarationsIn(now, masked)];
       const file = path.resolve(resolver.locate(asText(masked as ByteString) as MaskedPath));
-      return [...new Set([...(now?.keys() ?? []), ...(then?.keys() ?? [])])].flatMap(
-        (title): ChangedDeclaration | [] => {
-          const [old, present] = [then?.get(title), now?.get(title)];
-          const unused = isUnused(old) && isUnused(present);
-          if (old === present || contentOf(old) === contentOf(present) || (unused && !(checked && present))) return [];
-          const name = asText(title.slice(0, MAX_NAME) as ByteString);
-          return { name, file, change: !old ? 'added' : present ? 'changed' : 'removed', ...(unused && { unused }) };
-        },
-      );
+      return [...new Set([...news.keys(), ...olds.keys()])].flatMap((title): ChangedDeclaration | [] => {
+        const [old, present] = [olds.get(title), news.get(title)];
+        const unused = (old?.unused ?? true) && (present?.unused ?? true);
+        if (isDeepStrictEqual(old?.values, present?.values) || (unused && !(checked && present))) return [];
+        const name = asText(title.slice(0, MAX_NAME) as ByteString);
+        return { name, file, change: !old ? 'added' : present ? 'changed' : 'removed', ...(unused && { unused }) };
+      });
     });
     const rank = ({ file, unused }: ChangedDeclaration): number =>
       Number(!changedFiles.includes(file)) + (unused ? 2 : 0);

@@ -1,5 +1,6 @@
 // The CPU time that one of Kiln's processes spends besides its steps, handed out so that each millisecond is charged once.
 import { cpuTimesOf } from '../base/processes.ts';
+import { spawnersMs } from '../engine/spawner.ts';
 
 export class Overhead {
   #chargedMs = 0;
@@ -21,7 +22,9 @@ export class Overhead {
   take(): number {
     const { user, system } = process.cpuUsage();
     const own = (user + system) / 1000 - this.#chargedMs;
-    const children = this.withChildren ? Math.max(0, cpuTimesOf('self').childrenMs - this.#chargedChildrenMs) : 0;
+    const children = this.withChildren
+      ? Math.max(0, cpuTimesOf('self').childrenMs + spawnersMs() - this.#chargedChildrenMs)
+      : 0;
     this.#chargedMs += own;
     this.#chargedChildrenMs += children;
     return own + children;

@@ -16,6 +16,8 @@ function waitsOnlyForServers(pid: number): boolean {
 function couldCall(pid: number): boolean {
   const name = runningProcess(pid)?.name;
   if (name === undefined || name === SERVER_TITLE || name === WORKER_TITLE) return false;
+  // A worker's own children start its steps.
+  if (runningProcess(runningProcess(pid)?.parent ?? 0)?.name === WORKER_TITLE) return false;
   // Another user's namespaces cannot be read, but anyone may read the files below.
   const theirs = namespacesOf(pid);
   return (

@@ -270,7 +270,7 @@ export class Server {
       requests: this.#requests,
       // This request is one of them.
       active: this.#active.size - 1,
-      ...this.#workers.usage(),
+      ...(await this.#workers.usage()),
       jobs: cores.size,
       memoryBudgetBytes: Math.round(memory?.size ?? coordinator.scheduler.budget.memory),
       pendingUploads: await this.#workers.pendingUploads(),

@@ -20,6 +20,7 @@ export interface ToWorker {
   stopStep(id: number): void;
   connect(settings: Settings, env: Environment): void;
   pendingUploads(): number;
+  spawnersMs(): number;
   /** Gives the number of uploads that were given up. */
   finishUploads(withinMs: number): Promise<number>;
 }

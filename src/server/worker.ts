@@ -5,6 +5,7 @@ import { serveBuild } from '../build/in-server/answer.ts';
 import { serveCompile } from '../drivers/compile.ts';
 import type { Served } from '../engine/call.ts';
 import type { JobWork } from '../engine/scheduler.ts';
+import { spawnersMs } from '../engine/spawner.ts';
 import type { Coordinator, Engine, Reply, Request, StepJob } from '../engine/types.ts';
 import { serveExec } from '../exec/serve.ts';
 import { serveKernel } from '../miopen/kernel-step.ts';
@@ -55,6 +56,7 @@ const served: ToWorker = {
   runStep: async (id) => steps.get(id)?.run(),
   stopStep: (id) => steps.get(id)?.stop(),
   connect: (settings, env) => void engine.results.connect(settings, env),
+  spawnersMs,
   pendingUploads: () => engine.results.pendingUploads,
   finishUploads: (withinMs) => engine.results.finishUploads(withinMs),
 };

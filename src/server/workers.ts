@@ -72,8 +72,9 @@ export class Workers {
   }
 
   /** Of this process and its workers together. A worker that has exited counts among the children. */
-  usage(): Usage {
-    const usage = { cpuMs: 0, childCpuMs: 0, memoryBytes: 0, peakMemoryBytes: 0 };
+  async usage(): Promise<Usage> {
+    const childCpuMs = await this.#sum(({ rpc }) => rpc.spawnersMs());
+    const usage = { cpuMs: 0, childCpuMs, memoryBytes: 0, peakMemoryBytes: 0 };
     for (const pid of [process.pid, ...this.#all.map((worker) => worker.pid)]) {
       const status = readProc(pid, 'status');
       const bytes = (field: string): number =>

@@ -7,7 +7,7 @@ import { formatSize, parseDuration, parseSize } from '../../src/base/units.ts';
 import { leadingIncludes } from '../../src/drivers/clang/pch.ts';
 import { parseJobs } from '../../src/drivers/jobs.ts';
 import { parseNvccPlan } from '../../src/drivers/nvcc/plan.ts';
-import { tokensOf } from '../../src/drivers/text/tokens.ts';
+import { scanText } from '../../src/drivers/text/scan.ts';
 import { quotedWords, shellWords } from '../../src/drivers/words.ts';
 import { Bypass } from '../../src/engine/bypass.ts';
 import { keyedVariables } from '../../src/inputs/environment.ts';
@@ -78,6 +78,7 @@ test('masking roots loses nothing, and makes two checkouts alike', () => {
 const code = fc.array(fc.constantFrom('int a;', 'int b;', '  f(1);', '#pragma unroll', 's = R"x(\n\n# 4\n)x";'), {
   minLength: 1,
 });
+const tokensOf = (text, roots) => scanText(roots, Buffer.from(text, 'latin1')).tokens;
 const digest = (text) => tokensOf(`# 1 "k.cu"\n${text}`, new Roots({})).digest;
 
 test('tokens ignore blank lines and line numbers, and nothing else', () => {

@@ -9,9 +9,8 @@ import { parseJobs } from '../../src/drivers/jobs.ts';
 import { splitOptions } from '../../src/drivers/nvcc/cicc.ts';
 import { parseNvccPlan } from '../../src/drivers/nvcc/plan.ts';
 import { extensionsIn } from '../../src/drivers/text/harmless.ts';
-import { expansionOf } from '../../src/drivers/text/scan.ts';
+import { scanText } from '../../src/drivers/text/scan.ts';
 import { withoutComments } from '../../src/drivers/text/sources.ts';
-import { headersOf, tokensOf } from '../../src/drivers/text/tokens.ts';
 import { computesWithNames } from '../../src/drivers/text/unnamed-types.ts';
 import { quotedWords, shellWords } from '../../src/drivers/words.ts';
 import { Bypass } from '../../src/engine/bypass.ts';
@@ -41,6 +40,8 @@ const CODE = [
   ],
   ...['"XOR",(', 'R"(', 'R"a(', ')"', '# 7\n', '# 1 "a.h" 1\n', '#if 0\n', '#endif\n', '#pragma ', '#include <a>\n'],
   ...['__attribute__((', 'gnu::', '__builtin_', '__PRETTY_FUNCTION__', '__assert_fail("", 1, '],
+  ...['{', '}', ';', '<', 'int f();', 'struct a{a*b;};', 'typedef a a;', 'namespace a{', 'using namespace a;', 'enum{'],
+  ...['\n# 1 "/s.h" 1 3\n', '\n# 2 "k.h" 2\n', '\n#pragma pack(push)\n'],
   '__builtin_FILE (), __builtin_LINE (), __extension__ __PRETTY_FUNCTION__',
 ];
 const PLAN = [
@@ -64,11 +65,12 @@ const READERS = {
   'preprocessed text': [
     CODE,
     (text) => {
-      tokensOf(text, roots, { startedAt: 0, dropSwitchedOff: true });
-      return [[...headersOf(text)], computesWithNames(text), expansionOf(text, 1)];
+      const options = { startedAt: 0, dropSwitchedOff: true, omitsUnused: true, sourceOf: () => '', leadingLines: 1 };
+      const inHeader = `# 1 "k.cu"\n# 1 "k.h" 1\n${text}`;
+      return [scanText(roots, Buffer.from(inHeader, 'latin1'), options), computesWithNames(text)];
     },
   ],
-  'source text': [CODE, (text) => [withoutComments(text), leadingIncludes(text)]],
+  'source text': [CODE, (text) => [withoutComments(text, { forGcc: true }), leadingIncludes(text)]],
   "nvcc's plan": [PLAN, (text) => parseNvccPlan(text, {}, '/t')],
   "clang's plan": [PLAN, parseJobs],
   'a command line': [PLAN, (text) => [exposureOf(quotedWords(text), 'nvcc'), shellWords(text, {})]],

@@ -10,7 +10,7 @@ const [NEWLINE, SPACE, QUOTE, HASH, APOSTROPHE, DOT, COLON, BACKSLASH] = [10, 32
 const IN_WORD = Uint8Array.from({ length: 256 }, (_, code) =>
   Number(/[\w$\\\x80-\xff]/.test(String.fromCharCode(code))),
 );
-const MARKER = /#(?:line)? (\d+)(?: "(.*)"((?: \d)*))?[ \t]*$/my;
+const MARKER = /#(?:line)? (\d+)(?: "(.*)"(?: \d)*)?[ \t]*$/my;
 const RAW_OPENER = /(?:u8|[uUL])?R"([^\s()\\]{0,16})\(/y;
 
 /** Thirty bits, so that V8 keeps it as a small integer. */
@@ -25,37 +25,36 @@ export function hashOf(word: string): number {
 /** Counts by hash, with open addressing: a `Map` would take longer than the lexer does. */
 export class WordCounts {
   /** A hash plus one, then its count. */
-  #slots = new Int32Array(1 << 16);
-  #used = 0;
+  #slots = new Int32Array(64);
+  size = 0;
 
-  /** Gives the new count. */
-  add(hash: number, amount: number): number {
+  of(hash: number): number {
+    return this.#slots[this.#slotOf(hash) + 1] ?? 0;
+  }
+
+  add(hash: number, amount = 1): void {
+    const slots = this.#slots;
+    const at = this.#slotOf(hash);
+    slots[at + 1] = (slots[at + 1] ?? 0) + amount;
+    if (slots[at] !== 0) return;
+    slots[at] = hash + 1;
+    if (++this.size * 4 > slots.length) this.#grow();
+  }
+
+  #slotOf(hash: number): number {
     const slots = this.#slots;
     const mask = slots.length - 2;
     let at = (Math.imul(hash, 0x9e3779b1) >>> 7) & mask;
     while (slots[at] !== hash + 1 && slots[at] !== 0) at = (at + 2) & mask;
-    const count = (slots[at + 1] ?? 0) + amount;
-    slots[at + 1] = count;
-    if (slots[at] !== 0) return count;
-    slots[at] = hash + 1;
-    if (++this.#used * 4 > slots.length) this.#grow();
-    return count;
+    return at;
   }
 
   #grow(): void {
     const old = this.#slots;
     this.#slots = new Int32Array(old.length * 4);
-    this.#used = 0;
+    this.size = 0;
     for (let at = 0; at < old.length; at += 2) if (old[at]) this.add((old[at] ?? 0) - 1, old[at + 1] ?? 0);
   }
-}
-
-export interface SourceFile {
-  /** As the line markers quote it. */
-  name: string;
-  /** It was entered as a system header. */
-  system: boolean;
-  inclusions: number;
 }
 
 export class Lexer {
@@ -67,8 +66,8 @@ export class Lexer {
   /** The number of tokens so far. */
   count = 0;
   line = 1;
-  file: SourceFile = { name: '', system: false, inclusions: 0 };
-  readonly #files = new Map<string, SourceFile>();
+  /** As the line markers quote it. */
+  file = '';
 
   constructor(
     private readonly text: string,
@@ -110,14 +109,9 @@ export class Lexer {
     MARKER.lastIndex = at;
     const match = MARKER.exec(this.text);
     if (!match) return false;
-    const [, line, name = this.file.name, flags = ''] = match;
     this.end = MARKER.lastIndex;
-    this.line = Number(line);
-    if (name !== this.file.name) {
-      this.file = this.#files.get(name) ?? { name, system: flags.includes('3'), inclusions: 0 };
-      this.#files.set(name, this.file);
-    }
-    if (flags.startsWith(' 1')) this.file.inclusions += 1;
+    this.line = Number(match[1]);
+    if (match[2] !== undefined && match[2] !== this.file) this.file = match[2];
     return true;
   }
 

@@ -4,8 +4,10 @@
 import { type Digest, digestOf } from '../../base/digest.ts';
 import { memoized } from '../../base/memoize.ts';
 import { tokensIn } from './lexer.ts';
-import { type Entity, plainFormOf, type Use } from './plain-forms.ts';
-import type { Declaration, Unit } from './split.ts';
+import { type Entity, type Form, plainFormOf, type Use } from './plain-forms.ts';
+import { ofTypes } from './pragmas.ts';
+import type { Declaration } from './split.ts';
+import type { Unit } from './unit.ts';
 
 export interface Meaning {
   digest: Digest;
@@ -24,48 +26,52 @@ export const inStd = ({ scope }: Declaration): boolean => /^::std(::|$)/.test(sc
 const satisfies = (entity: Entity, need: Entity): boolean =>
   entity === need || (TYPES.includes(need) && TYPES.indexOf(entity) > TYPES.indexOf(need));
 
+/** Its tokens and scope, and its form if that is plain. These are the same in every unit that has its segment. */
+const spellings = new WeakMap<Declaration, { digest: Digest; form: Form | undefined }>();
+
+function spellingOf(declaration: Declaration): { digest: Digest; form: Form | undefined } {
+  return memoized(spellings, declaration, () => {
+    const { segment, start, end, scope, pragmas, head } = declaration;
+    const tokens = tokensIn(segment.text, start, end);
+    const form =
+      head.mayBePlain && end - start < MAX_LENGTH && !scope.inUnnamedNamespace ? plainFormOf(tokens) : undefined;
+    return { digest: digestOf(`${scope.path} ${head.hasBody ? ofTypes(pragmas) : ''} ${tokens.join(' ')}`), form };
+  });
+}
+
 export class Meanings {
-  readonly #meanings = new Map<Declaration, Meaning | null>();
-  readonly #spellings = new Map<Declaration, Digest>();
   #depth = 0;
 
-  constructor(
-    private readonly text: string,
-    private readonly unit: Unit,
-  ) {}
+  constructor(private readonly unit: Unit) {}
 
   /** Null unless the declaration is of a plain form and its names stand for what that form allows. */
   of(declaration: Declaration): Meaning | null {
     if (this.#depth === MAX_DEPTH) return null;
     this.#depth += 1;
-    const meaning = memoized(this.#meanings, declaration, () => this.#work(declaration));
+    const meaning = this.unit.derive(declaration, 'meaning', () => this.#work(declaration));
     this.#depth -= 1;
     return meaning;
   }
 
   /** The meaning if there is one, else a digest of the tokens alone. */
   digestOf(declaration: Declaration): Digest {
-    const { start, end, scope, pragmas, isNamespace } = declaration;
-    if (isNamespace) return scope.path;
-    const spelling = (): Digest =>
-      digestOf([scope.path, pragmas.ofTypes, ...tokensIn(this.text, start, end)].join(' '));
-    return this.of(declaration)?.digest ?? memoized(this.#spellings, declaration, spelling);
+    return declaration.isNamespace ? declaration.scope.path : (this.of(declaration) ?? spellingOf(declaration)).digest;
   }
 
   /** Undefined if there are too many. */
-  declarersBefore({ start }: Declaration, name: string): Declaration[] | undefined {
-    const all = this.unit.declarers.get(name) ?? [];
-    return (all[MAX_DECLARERS]?.start ?? start) < start
-      ? undefined
-      : all.slice(0, MAX_DECLARERS).filter((one) => one.start < start);
+  declarersBefore(declaration: Declaration, name: string): Declaration[] | undefined {
+    const earlier = this.unit
+      .declarersOf(name)
+      .slice(0, MAX_DECLARERS + 1)
+      .filter((one) => this.unit.precedes(one, declaration));
+    return earlier.length > MAX_DECLARERS ? undefined : earlier;
   }
 
   #work(declaration: Declaration): Meaning | null {
-    const { start, end, scope, pragmas, head, usingDirectives } = declaration;
-    const tokens = head.mayBePlain && end - start < MAX_LENGTH ? tokensIn(this.text, start, end) : undefined;
-    const form = tokens && plainFormOf(tokens);
-    if (!form || scope.inUnnamedNamespace) return null;
-    const parts = new Set([`${scope.path} ${head.hasBody ? pragmas.ofTypes : ''} ${tokens.join(' ')}`]);
+    const { head, usingDirectives } = declaration;
+    const { digest, form } = head.mayBePlain ? spellingOf(declaration) : {};
+    if (!form) return null;
+    const parts = new Set([digest as Digest]);
     const found = new Map<Use, Entity>();
     const entities = new Map<string, Entity>();
     let declaresInPassing = false;

@@ -2,50 +2,46 @@
 // so the state at a header is the same whichever well-behaved headers came before it.
 import { digestOf } from '../../base/digest.ts';
 
-type Family = 'diagnostics' | 'nvidia' | 'visibility' | 'pack' | 'options' | 'other';
+const FAMILIES = {
+  diagnostics: /^(GCC|clang) diagnostic\b/,
+  nvidia: /^(nv_)?diag(nostic\b|_)/,
+  visibility: /^GCC visibility\b/,
+  pack: /^pack\b/,
+  options: /^GCC ((push|pop|reset)_options|target|optimize)\b/,
+  other: /^/,
+};
+type Family = keyof typeof FAMILIES;
+const NAMES = Object.keys(FAMILIES) as Family[];
 
-const FAMILIES: [Family, RegExp][] = [
-  ['diagnostics', /^(GCC|clang) diagnostic\b/],
-  ['nvidia', /^(nv_)?diag(nostic\b|_)/],
-  ['visibility', /^GCC visibility\b/],
-  ['pack', /^pack\b/],
-  ['options', /^GCC ((push|pop|reset)_options|target|optimize)\b/],
-];
+/** For each family, its present value and then those that were pushed. */
+export type Pragmas = Readonly<Partial<Record<Family, readonly string[]>>>;
+
+const MAX_PUSHED = 32;
 const ONLY_FOR_WHAT_FOLLOWS =
   /^((no)?unroll|GCC (unroll|ivdep)|clang loop|nv_exec_check_disable|hd_warning_disable|nv_abi)\b/;
 const PUSH = /^(\w+ )?\w+ ?\(? ?push\b|^GCC push_options/;
 const BARE_PUSH = /push(_options| ?\))?$/;
 const POP = /^((\w+ )?\w+ ?\(? ?pop ?\)?|GCC pop_options)$/;
 
-export interface Pragmas {
-  all: string;
-  /** Of those that change a type: its layout or its visibility. */
-  ofTypes: string;
-}
+const valuesOf = (pragmas: Pragmas, families: readonly Family[]): string =>
+  families.map((one) => pragmas[one]?.[0] ?? '').join();
 
-export class PragmaState {
-  inForce: Pragmas = { all: '', ofTypes: '' };
-  readonly #values = new Map<Family, string>();
-  readonly #saved = new Map<Family, string[]>();
+export const allOf = (pragmas: Pragmas): string => valuesOf(pragmas, NAMES);
 
-  /** False if the directive may apply to the declaration that follows it, and so belongs to that. */
-  apply(directive: string): boolean {
-    const pragma = directive
-      .replace(/^#\s*pragma\s+/, '')
-      .replace(/\s+/g, ' ')
-      .trim();
-    if (ONLY_FOR_WHAT_FOLLOWS.test(pragma)) return false;
-    const [family = 'other'] = FAMILIES.find(([, pattern]) => pattern.test(pragma)) ?? [];
-    const value = this.#values.get(family) ?? '';
-    const saved = this.#saved.get(family) ?? [];
-    this.#saved.set(family, saved);
-    const pushes = family !== 'other' && PUSH.test(pragma);
-    if (pushes) saved.push(value);
-    if (POP.test(pragma) && saved.length > 0) this.#values.set(family, saved.pop() ?? '');
-    else if (!pushes || !BARE_PUSH.test(pragma)) this.#values.set(family, digestOf(value + pragma));
-    const valuesOf = (families: Family[]): string => families.map((one) => this.#values.get(one) ?? '').join('');
-    const ofTypes = valuesOf(['visibility', 'pack']);
-    this.inForce = { ofTypes, all: ofTypes + valuesOf(['diagnostics', 'nvidia', 'options', 'other']) };
-    return family !== 'other';
-  }
+/** Those that change a type: its layout or its visibility. */
+export const ofTypes = (pragmas: Pragmas): string => valuesOf(pragmas, ['visibility', 'pack']);
+
+/** `attaches` is true if the directive may apply to the declaration that follows it, and so belongs to that. */
+export function afterDirective(before: Pragmas, directive: string): { pragmas: Pragmas; attaches: boolean } {
+  const pragma = directive
+    .replace(/^#\s*pragma\s+/, '')
+    .replace(/\s+/g, ' ')
+    .trim();
+  if (ONLY_FOR_WHAT_FOLLOWS.test(pragma)) return { pragmas: before, attaches: true };
+  const family = NAMES.find((name) => FAMILIES[name].test(pragma)) ?? 'other';
+  const [value = '', ...pushed] = before[family] ?? [];
+  const pushes = family !== 'other' && pushed.length < MAX_PUSHED && PUSH.test(pragma);
+  const changed = pushes && BARE_PUSH.test(pragma) ? value : digestOf(value + pragma);
+  const values = POP.test(pragma) && pushed.length > 0 ? pushed : [changed, ...(pushes ? [value] : []), ...pushed];
+  return { pragmas: { ...before, [family]: values }, attaches: family === 'other' };
 }

@@ -1,25 +1,26 @@
-// Splits a preprocessed translation unit into its declarations at namespace scope, in one linear pass.
+// Splits a piece of preprocessed text into its declarations at namespace scope, in one linear pass.
 // Two declarations that it takes for one are of no plain form, and so stay in every key.
 import { digestOf } from '../../base/digest.ts';
 import { BRACES, BRACKETS, type Head, IDENTIFIER, PARENTHESES, POINTER, readHead } from './head.ts';
-import { DIRECTIVE, END, hashOf, Lexer, PUNCTUATOR, type SourceFile, tokensIn, WordCounts } from './lexer.ts';
-import { PragmaState, type Pragmas } from './pragmas.ts';
+import { DIRECTIVE, END, hashOf, Lexer, PUNCTUATOR, tokensIn, WordCounts } from './lexer.ts';
+import { afterDirective, type Pragmas } from './pragmas.ts';
 
 export interface Scope {
   /** The enclosing namespaces, each after `::`, less those that are inline or unnamed. */
   path: string;
-  /** How every enclosing namespace and linkage block was opened. */
+  /** Stands for how every enclosing namespace and linkage block was opened. */
   openers: string;
   inUnnamedNamespace: boolean;
 }
 
 export interface Declaration {
   head: Head;
-  /** Offsets in the text. */
+  segment: Segment;
+  /** Offsets in the segment's text. */
   start: number;
   end: number;
   /** Undefined if it ends in another file. */
-  file: SourceFile | undefined;
+  file: string | undefined;
   firstLine: number;
   lastLine: number;
   /** The numbers of its first and last tokens, and whether the token before or after it is on the same line. */
@@ -37,16 +38,35 @@ export interface Declaration {
   isNamespace: boolean;
 }
 
-export interface Unit {
-  main: SourceFile;
+/** What the text so far means for the text that follows. */
+export interface State {
+  scopes: readonly Scope[];
+  pragmas: Pragmas;
+  /** The paths of the scopes that have a using-directive. */
+  withUsingDirective: readonly string[];
+  usingDirectives: string;
+}
+
+export const START: State = {
+  scopes: [{ path: '', openers: '', inUnnamedNamespace: false }],
+  pragmas: {},
+  withUsingDirective: [],
+  usingDirectives: '',
+};
+
+export interface Segment {
+  text: string;
   declarations: Declaration[];
   /** In order, by the name that they may declare. */
   declarers: Map<string, Declaration[]>;
   /** How often each word occurs, by its hash. A string that is one word counts, and so does each word of a pragma. */
   mentions: WordCounts;
+  after: State;
 }
 
+const MAX_USING_SCOPES = 512;
 const MAX_NESTING = 64;
+const MAX_PATH = 1024;
 /** What each byte adds to the depth of brackets. */
 const NESTING = Int8Array.from(
   { length: 256 },
@@ -62,33 +82,34 @@ const ENDS_TYPE = /^([*&]|void|bool|char|short|int|long|float|double|signed|unsi
 class Unreadable extends Error {}
 
 class Splitter {
-  readonly unit: Unit;
+  readonly #segment: Segment;
+  readonly #state: State;
   readonly #lexer: Lexer;
-  readonly #pragmas = new PragmaState();
-  readonly #scopes: Scope[] = [{ path: '', openers: '', inUnnamedNamespace: false }];
   readonly #namespaces = new Set<string>();
-  readonly #inlineNamespaces = new Set<string>();
-  readonly #withUsingDirective = new Set<string>();
-  #usingDirectives = '';
   #kind: number = END;
   #checksum = 0;
   /** Of the token before the present one. */
-  #previous = { end: 0, line: 0, count: 0, file: undefined as SourceFile | undefined };
+  readonly #previous = { end: 0, line: 0, count: 0, file: '' };
 
-  constructor(private readonly text: string) {
+  constructor(
+    private readonly text: string,
+    before: State,
+  ) {
     this.#lexer = new Lexer(text);
-    const first = new Lexer(text, 0, text.indexOf('\n') + 1);
-    first.next();
-    this.unit = { main: first.file, declarations: [], declarers: new Map(), mentions: new WordCounts() };
+    this.#state = { ...before };
+    this.#segment = { text, declarations: [], declarers: new Map(), mentions: new WordCounts(), after: this.#state };
   }
 
-  run(): void {
+  run(): Segment {
     for (this.#advance(); this.#kind !== END; ) {
       if (this.#lexer.spelling !== '}') this.#declaration();
-      else if (this.#scopes.pop() && this.#scopes.length > 0) this.#advance();
-      else throw new Unreadable();
+      else {
+        this.#state.scopes = this.#state.scopes.slice(0, -1);
+        if (this.#state.scopes.length === 0) throw new Unreadable();
+        this.#advance();
+      }
     }
-    if (this.#scopes.length > 1) throw new Unreadable();
+    return this.#segment;
   }
 
   /** Passes over the pragmas that only change the state. */
@@ -101,10 +122,12 @@ class Splitter {
     previous.count = lexer.count;
     this.#checksum = (Math.imul(this.#checksum, 31) + (this.#kind === PUNCTUATOR ? lexer.first : lexer.hash)) | 0;
     for (this.#kind = lexer.next(); this.#kind === DIRECTIVE; this.#kind = lexer.next()) {
-      for (const word of lexer.spelling.match(/\w+/g) ?? []) this.unit.mentions.add(hashOf(word), 1);
-      if (!this.#pragmas.apply(lexer.spelling)) return;
+      for (const word of lexer.spelling.match(/\w+/g) ?? []) this.#segment.mentions.add(hashOf(word));
+      const { pragmas, attaches } = afterDirective(this.#state.pragmas, lexer.spelling);
+      this.#state.pragmas = pragmas;
+      if (attaches) return;
     }
-    if (this.#kind !== PUNCTUATOR) this.unit.mentions.add(lexer.hash, 1);
+    if (this.#kind !== PUNCTUATOR) this.#segment.mentions.add(lexer.hash);
     // The digraph `<%` is a brace.
     else if (lexer.first === 37 && this.text[lexer.start - 1] === '<') throw new Unreadable();
   }
@@ -172,14 +195,15 @@ class Splitter {
     const previous = this.#previous;
     const { start, file, line: firstLine, count: firstToken } = this.#lexer;
     const sharesFirstLine = this.#sharesLine();
-    const pragmas = this.#pragmas.inForce;
-    const scope = this.#scopes.at(-1) as Scope;
+    const { pragmas, scopes, withUsingDirective, usingDirectives } = this.#state;
+    const scope = scopes.at(-1) as Scope;
     const tokens: string[] = [];
     const enumerators: string[] = [];
     this.#checksum = 0;
     const opens = this.#readHead(tokens, enumerators) === 'opens';
     const declaration: Declaration = {
       head: readHead(opens ? [] : tokens),
+      segment: this.#segment,
       start,
       end: previous.end,
       file: previous.file === file ? file : undefined,
@@ -192,54 +216,52 @@ class Splitter {
       checksum: this.#checksum,
       scope,
       pragmas,
-      usingDirectives: this.#scopes.some(({ path }) => this.#withUsingDirective.has(path)) ? this.#usingDirectives : '',
+      usingDirectives: withUsingDirective.some((path) => scope.path.startsWith(path)) ? usingDirectives : '',
       isNamespace: opens,
     };
     if (opens) this.#open(declaration, tokens);
     else if (tokens[0] === 'using' && tokens[1] === 'namespace') this.#use(scope, tokens);
     else for (const name of declaration.head.names.concat(enumerators)) this.#declare(name, declaration);
-    if (!opens) this.unit.declarations.push(declaration);
+    if (!opens) this.#segment.declarations.push(declaration);
   }
 
   #declare(name: string, declaration: Declaration): void {
-    const declarers = this.unit.declarers.get(name);
-    if (!declarers) this.unit.declarers.set(name, [declaration]);
+    const declarers = this.#segment.declarers.get(name);
+    if (!declarers) this.#segment.declarers.set(name, [declaration]);
     else if (declarers.at(-1) !== declaration) declarers.push(declaration);
   }
 
   #use({ path }: Scope, tokens: string[]): void {
-    this.#withUsingDirective.add(path);
-    this.#usingDirectives = digestOf(`${this.#usingDirectives}${path} ${tokens.join(' ')}`);
+    const state = this.#state;
+    state.withUsingDirective = [...new Set([...state.withUsingDirective, path])];
+    state.usingDirectives = digestOf(`${state.usingDirectives}${path} ${tokens.join(' ')}`);
+    if (state.withUsingDirective.length > MAX_USING_SCOPES) throw new Unreadable();
   }
 
   #open(declaration: Declaration, tokens: string[]): void {
     const opener = tokensIn(this.text, declaration.start, declaration.end).join(' ');
     let { path, openers, inUnnamedNamespace } = declaration.scope;
     const names = tokens[0] === 'extern' ? [] : tokens.filter((one) => IDENTIFIER.test(one) && one !== 'namespace');
-    if (this.#scopes.length + names.length > MAX_NESTING) throw new Unreadable();
+    if (this.#state.scopes.length > MAX_NESTING || path.length + opener.length > MAX_PATH) throw new Unreadable();
     inUnnamedNamespace ||= tokens[0] !== 'extern' && names.every((name) => name === 'inline');
     for (const [at, name] of names.entries()) {
       const inner = `${path}::${name}`;
       if (name === 'inline') continue;
-      if (names[at - 1] === 'inline') this.#inlineNamespaces.add(inner);
-      // A namespace is opened thousands of times, and declared once.
-      const known = this.#namespaces.has(inner);
-      if (!known) this.#declare(name, { ...declaration, scope: { path, openers, inUnnamedNamespace } });
+      if (!this.#namespaces.has(inner))
+        this.#declare(name, { ...declaration, scope: { path, openers, inUnnamedNamespace } });
       this.#namespaces.add(inner);
-      if (!this.#inlineNamespaces.has(inner)) path = inner;
+      if (names[at - 1] !== 'inline') path = inner;
     }
-    this.#scopes.push({ path, openers: `${openers}${opener}`, inUnnamedNamespace });
+    this.#state.scopes = [...this.#state.scopes, { path, openers: digestOf(openers + opener), inUnnamedNamespace }];
   }
 }
 
-/** Undefined if its brackets do not pair up, or nest too deeply. */
-export function splitUnit(text: string): Unit | undefined {
-  const splitter = new Splitter(text);
+/** Null if the text ends inside a declaration, or its brackets do not pair up or nest too deeply. */
+export function split(text: string, before: State): Segment | null {
   try {
-    splitter.run();
-    return splitter.unit;
+    return new Splitter(text, before).run();
   } catch (error) {
-    if (error instanceof Unreadable) return undefined;
+    if (error instanceof Unreadable) return null;
     throw error;
   }
 }

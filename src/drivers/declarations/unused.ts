@@ -1,11 +1,15 @@
 // Finds the declarations in a project's headers that a translation unit does not use, and takes them out of its text.
 import { digestOf } from '../../base/digest.ts';
-import type { ByteString, Roots } from '../../base/roots.ts';
+import { memoized } from '../../base/memoize.ts';
+import type { Roots } from '../../base/roots.ts';
 import type { Outline } from '../../engine/types.ts';
+import { Piece, type SourceFile } from '../text/pieces.ts';
 import { KNOWN_TO_COMPILERS } from './known-names.ts';
-import { END, hashOf, Lexer, PUNCTUATOR, type SourceFile } from './lexer.ts';
+import { END, hashOf, Lexer, PUNCTUATOR, WordCounts } from './lexer.ts';
 import { inStd, type Meaning, Meanings } from './meaning.ts';
-import { type Declaration, splitUnit, type Unit } from './split.ts';
+import { allOf } from './pragmas.ts';
+import type { Declaration, Segment } from './split.ts';
+import { Unit } from './unit.ts';
 
 export interface Declarations {
   /** Identifies each plain declaration in the project's headers, with all that its messages could depend on. */
@@ -17,7 +21,7 @@ export interface Declarations {
 
 export interface Reduced {
   /** Without the unused declarations, but with their lines and line markers. */
-  text: ByteString;
+  pieces: Piece[];
   declarations: Declarations;
   /** The lines that hold only unused declarations, by file name. */
   unusedLines: Map<string, Set<number>>;
@@ -30,127 +34,141 @@ interface Candidate {
   declaration: Declaration;
   meaning: Meaning;
   id: string;
-  /** The hashes of its words. */
-  words: number[];
 }
 
 const ID_LENGTH = 20;
+const words = new WeakMap<Declaration, number[]>();
 
-function wordsOf(text: string, { start, end }: Declaration): number[] {
-  const words: number[] = [];
-  const lexer = new Lexer(text, start, end);
-  for (let kind = lexer.next(); kind !== END; kind = lexer.next()) if (kind !== PUNCTUATOR) words.push(lexer.hash);
-  return words;
+const idOf = (parts: string[]): string => digestOf(parts.join('\n')).slice(0, ID_LENGTH);
+
+/** Null if the declaration must stay in the key even where it is never named. */
+function candidateOf(declaration: Declaration, meanings: Meanings): Candidate | null {
+  const meaning = !inStd(declaration) && meanings.of(declaration);
+  if (!meaning || meaning.declaresInPassing) return null;
+  const parts = [meaning.digest, declaration.scope.openers, allOf(declaration.pragmas)];
+  for (const name of meaning.entities.keys()) {
+    // An earlier declaration of the same name, in any namespace, may conflict with this one.
+    const earlier = meanings.declarersBefore(declaration, name);
+    if (!earlier || KNOWN_TO_COMPILERS.test(name)) return null;
+    parts.push(...earlier.map((one) => one.scope.openers + meanings.digestOf(one)));
+  }
+  return { declaration, meaning, id: idOf(parts) };
+}
+
+/** Their hashes. */
+function wordsOf(declaration: Declaration): number[] {
+  return memoized(words, declaration, () => {
+    const hashes: number[] = [];
+    const lexer = new Lexer(declaration.segment.text, declaration.start, declaration.end);
+    for (let kind = lexer.next(); kind !== END; kind = lexer.next()) if (kind !== PUNCTUATOR) hashes.push(lexer.hash);
+    return hashes;
+  });
 }
 
 /** A candidate is used if one of its names is mentioned by any text but that of unused candidates. */
-function unusedAmong(candidates: readonly Candidate[], { mentions }: Unit): Candidate[] {
+function unusedAmong(candidates: readonly Candidate[], unit: Unit): Candidate[] {
   const byName = new Map<number, Candidate[]>();
+  const inCandidates = new WordCounts();
   for (const candidate of candidates) {
-    for (const word of candidate.words) mentions.add(word, -1);
-    for (const hash of [...candidate.meaning.entities.keys()].map(hashOf)) {
-      if (!byName.get(hash)?.push(candidate)) byName.set(hash, [candidate]);
-    }
+    for (const word of wordsOf(candidate.declaration)) inCandidates.add(word);
+    for (const name of candidate.meaning.entities.keys())
+      memoized(byName, hashOf(name), (): Candidate[] => []).push(candidate);
   }
   const unused = new Set(candidates);
-  const mentioned = new Set([...byName.keys()].filter((hash) => mentions.add(hash, 0) !== 0));
+  const mentioned = new Set([...byName.keys()].filter((hash) => unit.mentionsOf(hash) !== inCandidates.of(hash)));
   for (const hash of mentioned) {
     for (const candidate of byName.get(hash) ?? []) {
-      if (unused.delete(candidate)) for (const word of candidate.words) mentioned.add(word);
+      if (unused.delete(candidate)) for (const word of wordsOf(candidate.declaration)) mentioned.add(word);
     }
   }
   return [...unused];
 }
 
 /** g++ numbers unnamed types, and mangles one at namespace scope by its number. So a mark stays for each that comes before one. */
-function without(text: string, unused: readonly Candidate[], lastUnnamed: number): ByteString {
-  const pieces: string[] = [];
-  let from = 0;
-  for (const { declaration, meaning } of unused) {
-    const { start, end } = declaration;
-    const lines = text.slice(start, end).replace(/^[^#\n].*/gm, '');
-    pieces.push(text.slice(from, start), start < lastUnnamed ? '@'.repeat(meaning.unnamedTypes) : '', lines);
-    from = end;
-  }
-  return (pieces.join('') + text.slice(from)) as ByteString;
+function without(unit: Unit, unused: readonly Candidate[], lastUnnamed: Declaration | undefined): Piece[] {
+  const bySegment = new Map<Segment, Candidate[]>();
+  for (const one of unused) memoized(bySegment, one.declaration.segment, (): Candidate[] => []).push(one);
+  return unit.pieces.map((piece, at) => {
+    const parts: string[] = [];
+    let from = 0;
+    for (const { declaration, meaning } of bySegment.get(unit.segments[at] as Segment) ?? []) {
+      const marks = lastUnnamed && unit.precedes(declaration, lastUnnamed) ? '@'.repeat(meaning.unnamedTypes) : '';
+      const lines = piece.text.slice(declaration.start, declaration.end).replace(/^[^#\n].*/gm, '');
+      parts.push(piece.text.slice(from, declaration.start), marks, lines);
+      from = declaration.end;
+    }
+    return from === 0 ? piece : Piece.of(parts.join('') + piece.text.slice(from));
+  });
 }
 
-function linesOf(unused: readonly Declaration[]): Map<string, Set<number>> {
+function linesOf(unused: readonly Declaration[], files: ReadonlyMap<string, SourceFile>): Map<string, Set<number>> {
   const lines = new Map<string, Set<number>>();
   const shared: [Set<number>, number][] = [];
+  const adjoin = (first?: Declaration, second?: Declaration): boolean =>
+    first?.segment === second?.segment && first?.lastToken === (second?.firstToken ?? 0) - 1;
   for (const [at, one] of unused.entries()) {
+    const { file = '', firstLine, lastLine } = one;
     // One line of a header that is included twice may be used the other time.
-    if (one.file?.inclusions !== 1) continue;
-    const ofFile = lines.get(one.file.name) ?? new Set();
-    lines.set(one.file.name, ofFile);
-    for (let line = one.firstLine; line <= Math.min(one.lastLine, one.firstLine + one.end - one.start); line++)
-      ofFile.add(line);
-    if (one.sharesFirstLine && unused[at - 1]?.lastToken !== one.firstToken - 1) shared.push([ofFile, one.firstLine]);
-    if (one.sharesLastLine && unused[at + 1]?.firstToken !== one.lastToken + 1) shared.push([ofFile, one.lastLine]);
+    if (files.get(file)?.inclusions !== 1) continue;
+    const ofFile = memoized(lines, file, () => new Set<number>());
+    for (let line = firstLine; line <= Math.min(lastLine, firstLine + one.end - one.start); line++) ofFile.add(line);
+    if (one.sharesFirstLine && !adjoin(unused[at - 1], one)) shared.push([ofFile, firstLine]);
+    if (one.sharesLastLine && !adjoin(one, unused[at + 1])) shared.push([ofFile, lastLine]);
   }
   for (const [ofFile, line] of shared) ofFile.delete(line);
   return lines;
 }
 
-function outlineOf(
-  own: readonly Declaration[],
-  unused: ReadonlySet<Declaration>,
-  nameOf: (file: SourceFile) => string,
-): Outline {
-  const files = new Map<string, Map<string, string>>();
+function outlineOf(own: readonly Declaration[], unused: ReadonlySet<Declaration>, roots: Roots): Outline {
+  const files = new Map<string, Map<string, [checksum: number, isUnused: boolean]>>();
   for (const declaration of own) {
-    const { file, scope, checksum } = declaration;
-    const { title } = declaration.head;
-    if (!file || !title || /^_?static_assert$/i.test(title)) continue;
-    const titles = files.get(nameOf(file)) ?? new Map<string, string>();
-    files.set(nameOf(file), titles);
+    const { file = '', scope, head, checksum } = declaration;
+    if (!head.title || /^_?static_assert$/i.test(head.title)) continue;
+    const titles = memoized(files, file, () => new Map());
+    const name = scope.path ? head.title.replace(/^(\w+ )?/, (key) => `${key}${scope.path.slice(2)}::`) : head.title;
     // Overloads and redeclarations share a title.
-    const name = title.replace(/^((?:struct|class|union|enum) )?/, (key) => key + `${scope.path}::`.slice(2));
-    const earlier = Number.parseInt(titles.get(name)?.replace('?', '') ?? '0', 36);
-    titles.set(name, (unused.has(declaration) ? '?' : '') + ((earlier + checksum) >>> 0).toString(36));
+    titles.set(name, [((titles.get(name)?.[0] ?? 0) + checksum) >>> 0, unused.has(declaration)]);
   }
-  return Object.fromEntries([...files].map(([name, titles]) => [name, Object.fromEntries(titles)]));
+  return [...files].map(([file, titles]) => [
+    roots.bytes.mask(file),
+    [...titles]
+      .map(([name, [checksum, isUnused]]) => `${isUnused ? '?' : ''}${checksum.toString(36)} ${name}`)
+      .join('\n'),
+  ]);
 }
 
-/** Undefined for a text that cannot be split into declarations. With `omits` false, all of them count as used. */
-export function reduce(text: ByteString, roots: Roots, omits: boolean, sourceOf?: SourceOf): Reduced | undefined {
-  const unit = splitUnit(text);
+/** Undefined for a text that cannot be split into declarations. The first of `files` is the main file. */
+export function reduce(
+  pieces: readonly Piece[],
+  files: ReadonlyMap<string, SourceFile>,
+  roots: Roots,
+  { omitsUnused, sourceOf }: { omitsUnused?: boolean | undefined; sourceOf?: SourceOf },
+): Reduced | undefined {
+  const unit = Unit.of(pieces);
   if (!unit) return undefined;
-  const names = new Map<SourceFile, string>();
-  const nameOf = (file: SourceFile): string =>
-    names.get(file) ?? (names.set(file, roots.bytes.mask(file.name)).get(file) as string);
-  const own = unit.declarations.filter(({ file }) => file && !file.system && !/^(\0T|<)/.test(nameOf(file)));
-  const meanings = new Meanings(text, unit);
-  const candidates = (omits ? own : []).flatMap((declaration): Candidate | [] => {
-    const { file, scope, pragmas, firstLine, lastLine } = declaration;
-    const meaning = file?.name !== unit.main.name && !inStd(declaration) && meanings.of(declaration);
-    if (!file || !meaning || meaning.declaresInPassing) return [];
-    const declared = [...meaning.entities.keys()];
-    // An earlier declaration of the same name, in any namespace, may conflict with this one.
-    const earlier = declared.flatMap((name) => meanings.declarersBefore(declaration, name) ?? [undefined]);
-    if (declared.some((name) => KNOWN_TO_COMPILERS.test(name)) || earlier.includes(undefined)) return [];
-    const context = [nameOf(file), scope.openers, pragmas.all, sourceOf?.(file.name, firstLine, lastLine)];
-    const parts = [
-      meaning.digest,
-      ...context,
-      ...earlier.map((one) => one && one.scope.openers + meanings.digestOf(one)),
-    ];
-    return {
-      declaration,
-      meaning,
-      id: digestOf(parts.join('\n')).slice(0, ID_LENGTH),
-      words: wordsOf(text, declaration),
-    };
+  const [main] = files.keys();
+  const all = unit.segments.flatMap(({ declarations }) => declarations);
+  const own = all.filter(({ file = '' }) => files.get(file)?.own);
+  const meanings = new Meanings(unit);
+  const inHeaders = [...new Set(omitsUnused ? own : [])].filter(({ file }) => file !== main);
+  const candidates = inHeaders.flatMap((declaration): Candidate | [] => {
+    const { file = '', firstLine, lastLine } = declaration;
+    const candidate = unit.derive(declaration, 'candidate', () => candidateOf(declaration, meanings));
+    if (!candidate || !sourceOf) return candidate ?? [];
+    return { declaration, meaning: candidate.meaning, id: idOf([candidate.id, sourceOf(file, firstLine, lastLine)]) };
   });
   let unused = unusedAmong(candidates, unit);
   // ISO C forbids an empty translation unit.
-  if (unused.length === unit.declarations.length) unused = [];
+  if (unused.length === all.length) unused = [];
   const omitted = new Set(unused.map(({ declaration }) => declaration));
-  const lastUnnamed = unit.declarations.findLast((one) => one.head.unnamed && !omitted.has(one));
   const idsOf = (some: Candidate[]): string[] => some.map(({ id }) => id);
   return {
-    text: unused.length > 0 ? without(text, unused, lastUnnamed?.start ?? 0) : text,
-    declarations: { plain: idsOf(candidates), unused: idsOf(unused), outline: outlineOf(own, omitted, nameOf) },
-    unusedLines: linesOf([...omitted]),
+    pieces: without(
+      unit,
+      unused,
+      all.findLast((one) => one.head.unnamed && !omitted.has(one)),
+    ),
+    declarations: { plain: idsOf(candidates), unused: idsOf(unused), outline: outlineOf(own, omitted, roots) },
+    unusedLines: sourceOf ? linesOf([...omitted], files) : new Map(),
   };
 }

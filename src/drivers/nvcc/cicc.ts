@@ -11,6 +11,7 @@ import { type FrontNotes, frontStep, type NvccCompile, type NvccFile } from './f
 import type { NvccCommand } from './plan.ts';
 
 const BITCODE = 'front.bc';
+const LINE_INFO = '-generate-line-info';
 
 const FRONT =
   /^(--c\+\+\d+|--(gnu|clang)_version=\d+|--clang|--(static-host-stub|device-hidden-visibility|display_error_number|allow_managed|extended-lambda|relaxed_constexpr|promote_warnings|unsigned_chars|gen_div_approx_ftz|gen_module_id_file|no-version-ident)|--diag_\w+=[\w,]+|-tused|-w)$/;
@@ -24,7 +25,7 @@ interface Halves {
 
 /** Each half's options, without the output. Undefined if any option is not known. */
 export function splitOptions(args: readonly string[]): Halves | undefined {
-  const front = ['-lgenfe', '--emit-llvm-bc', '--no-line-numbers'];
+  const front = ['-lgenfe', '--emit-llvm-bc', args.includes(LINE_INFO) ? `-${LINE_INFO}` : '--no-line-numbers'];
   const back = ['-libnvvm'];
   for (let at = 0; at < args.length; at++) {
     const arg = args[at] ?? '';
@@ -33,7 +34,7 @@ export function splitOptions(args: readonly string[]): Halves | undefined {
     else if (FRONT_WITH_VALUE.test(arg)) front.push(arg, args[++at] ?? '');
     else if (arg === '-m64') front.push('--m64');
     else if (/^-(ftz|prec_div|prec_sqrt|fmad)=[01]$/.test(arg)) back.push(arg.replace('_', '-').replace('fmad', 'fma'));
-    else if (arg === '-fast-math') back.push(arg);
+    else if (arg === '-fast-math' || arg === LINE_INFO) back.push(arg);
     else if (arg === '-maxreg') back.push(`-maxreg=${args[++at]}`);
     else if (arg === '--device-c') for (const half of [front, back]) half.push(arg);
     else if (arg === '-arch') {
@@ -74,7 +75,8 @@ async function inHalves(
     inputs: { [BITCODE]: outputOf(front, BITCODE) },
     outputs: [ptx],
     key: {},
-    remoteInputs: {},
+    stamps: halves.back.includes(LINE_INFO),
+    remoteInputs: { sources: halves.back.includes(LINE_INFO) ? build.sources : undefined },
     before: step.before ?? [],
     mayFail: true,
     quiet: true,
@@ -93,7 +95,7 @@ export async function compileDevice(
 ): Promise<StepResult<FrontNotes>> {
   const { session, exposure } = build;
   const { cut_off, cut_off_toolkits } = session.settings;
-  const listed = exposure === 'none' && !Object.values(inputs).some(({ tokens }) => tokens?.unlisted);
+  const listed = exposure !== 'unknown' && !Object.values(inputs).some(({ tokens }) => tokens?.unlisted);
   const splits = cut_off && listed && cut_off_toolkits.includes(toolkitOf(build));
   const halves = splits ? splitOptions(command.argv.slice(1)) : undefined;
   return (halves && (await inHalves(build, command, inputs, halves))) ?? session.run(frontStep(build, command, inputs));

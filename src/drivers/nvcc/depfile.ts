@@ -3,7 +3,7 @@ import path from 'node:path';
 import type { Environment } from '../../base/files.ts';
 import { asBytes } from '../../base/roots.ts';
 import { Bypass } from '../../engine/bypass.ts';
-import type { Header } from '../text/tokens.ts';
+import type { Header } from '../text/pieces.ts';
 import { expandResponseFiles, quotedWords } from '../words.ts';
 
 /** The arguments that nvcc acts on, less those that it only passes to another tool. */

@@ -3,6 +3,7 @@ import path from 'node:path';
 import { digestOfRecord } from '../../base/digest.ts';
 import type { Environment } from '../../base/files.ts';
 import { findProgram } from '../../base/programs.ts';
+import { asBytes, type ByteString } from '../../base/roots.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import type { Step, StepKey, StepResult } from '../../engine/step.ts';
@@ -13,8 +14,9 @@ import type { DryRun } from '../dry-run.ts';
 import type { Done, Graph } from '../graph.ts';
 import type { Exposure } from '../harmless-options.ts';
 import { valuesOf } from '../options.ts';
+import type { Header } from '../text/pieces.ts';
 import { scanText } from '../text/scan.ts';
-import type { Header, Tokens } from '../text/tokens.ts';
+import type { Tokens } from '../text/tokens.ts';
 import { checkerOf, compilersOf } from './declarations.ts';
 import type { NvccCommand } from './plan.ts';
 
@@ -65,6 +67,9 @@ const MARKED = /\.cudafe1\.(cpp|stub\.c)$/;
 /** Written by cicc and read by nothing. */
 const UNUSED = /\.cudafe1\.(c|gpu)$/;
 
+/** nvcc spells the paths of its own headers from here. */
+const toolkitFolder = (env: Environment): ByteString => asBytes(`${env.TOP}/`);
+
 /** Whether an output is packed IR, which varies with the source's path and cannot be searched for it. */
 export function isPacked({ argv }: NvccCommand): boolean {
   return argv.some((arg) => /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/.test(arg)) && !argv.includes('-lgenfe');
@@ -96,6 +101,7 @@ export async function preprocess(
           startedAt,
           clang,
           omitsUnused,
+          toolkit: toolkitFolder(env),
         },
       );
       if (computesWithNames) Object.assign(tokens, { positional: true, roots: session.resolver.roots.names });
@@ -190,7 +196,10 @@ export function frontStep(build: NvccCompile, command: NvccCommand, inputs: Reco
       const moduleId = seed && { text, seeded: Boolean(seeded), pin, source };
       const tokens: FrontNotes['tokens'] = {};
       for (const name of marked)
-        tokens[name] = scanText(session.resolver.roots, file(name).bytes(), { dropSwitchedOff: true }).tokens;
+        tokens[name] = scanText(session.resolver.roots, file(name).bytes(), {
+          dropSwitchedOff: true,
+          toolkit: toolkitFolder(env),
+        }).tokens;
       return {
         notes: { tokens, moduleId },
         uses: moduleId?.seeded ? ['unit'] : [],

@@ -62,6 +62,7 @@ export function parseNvccPlan(text: string, driverEnv: Environment, temporary: s
     temporaries: new RegExp(`${escapeRegExp(temporary)}/+tmpxft_[^"/]*`, 'g'),
     localName,
     outputOption: /^(-o$|--create=)/,
+    recordsName: (argv) => path.basename(argv[0] ?? '') === 'ptxas' && argv.includes('-g'),
   };
   // With --threads, nvcc collects each step's messages in files.
   const collected = new RegExp(`^${escapeRegExp(temporary)}/\\S+_stdout 2>${escapeRegExp(temporary)}/\\S+_stderr\\s*$`);

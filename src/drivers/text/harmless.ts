@@ -67,7 +67,10 @@ function readAttributes(text: string, from: number, names: Set<string>): number 
   const lists = [0];
   for (let depth = 0; depth >= 0; ) {
     const part = ATTRIBUTE_PART.exec(text)?.[0];
-    if (part === undefined) return text.length;
+    if (part === undefined) {
+      names.add('cut short');
+      return text.length;
+    }
     if (part === '(') depth += 1;
     else if (part === ')') {
       if (depth-- === lists.at(-1)) lists.pop();
@@ -113,7 +116,7 @@ export function extensionsIn(text: string): Extensions {
  * code that is compiled. In gcc's own headers that code only declares intrinsics.
  */
 export function changesMacrosByPragma(text: string): boolean {
-  let [file, searched] = ['', 0];
+  let [file, searched] = [text.slice(0, text.indexOf('\n')), 0];
   for (const { index } of text.matchAll(/pragma GCC (?:target|optimize)/g)) {
     const marker = text.slice(searched, index).lastIndexOf('\n# ');
     if (marker >= 0) file = text.slice(searched + marker, text.indexOf('\n', searched + marker + 1));

@@ -3,14 +3,17 @@ import { type Digest, digestOf } from '../../base/digest.ts';
 import { type ByteString, bytesIn, type Roots } from '../../base/roots.ts';
 import { type Reduced, reduce, type SourceOf } from '../declarations/unused.ts';
 import { changesMacrosByPragma } from './harmless.ts';
-import { type Header, headersOf, type TokenOptions, type Tokens, tokensOf } from './tokens.ts';
+import { type Header, joined, partition, unquoted } from './pieces.ts';
+import { endsInRawString, type TokenOptions, type Tokens, tokensOf } from './tokens.ts';
 import { computesWithNames } from './unnamed-types.ts';
 
 export interface ScanOptions extends TokenOptions {
   /** The text is clang's, which names types by position. */
-  clang?: boolean;
+  clang?: boolean | undefined;
+  /** The folder of nvcc's own headers. */
+  toolkit?: ByteString;
   /** Asks for `expansion`: the last line of the source's leading includes. */
-  leadingLines?: number;
+  leadingLines?: number | undefined;
   /** Asks for `digest`. */
   digest?: boolean;
   /** Leave the unused declarations out of `tokens`. */
@@ -21,14 +24,13 @@ export interface ScanOptions extends TokenOptions {
 
 export interface Scanned {
   tokens: Tokens;
-  /** The main file and its headers. Only for a text that is fresh from the preprocessor. */
   main: ByteString;
   headers: Header[];
   computesWithNames: boolean;
   expansion: string;
   digest: Digest;
   /** Only for a text that is fresh from the preprocessor, and has a header of the project's. */
-  reduced: Omit<Reduced, 'text'> | undefined;
+  reduced: Omit<Reduced, 'pieces'> | undefined;
 }
 
 /** Identifies what the leading headers expand to, whichever file includes them. */
@@ -41,20 +43,25 @@ export function expansionOf(preprocessed: string, lastLine: number): string {
   return digestOf(head.replace(/^(?:# \d+ .*|\s*)\n/gm, ''));
 }
 
-export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions): Scanned {
+export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions = {}): Scanned {
   const text = bytesIn(bytes);
-  const headers = options.startedAt === undefined ? [] : [...headersOf(text)];
-  const hasOwnHeader = headers.some(({ file, system }) => !system && !roots.bytes.mask(file).startsWith('\0T'));
-  const reduced = hasOwnHeader ? reduce(text, roots, Boolean(options.omitsUnused), options.sourceOf) : undefined;
-  const tokens = tokensOf(reduced?.text ?? text, roots, options);
-  tokens.unlisted ||= Boolean(options.sourceOf) && !options.clang && changesMacrosByPragma(text);
+  const { files, headers, pieces: cut } = partition(text, options.toolkit);
+  // What looks like a line marker may be part of a raw string.
+  const pieces = cut.some((piece) => piece.derive('raw', endsInRawString)) ? [joined(cut)] : cut;
+  const [main = ''] = files.keys();
+  const hasOwnHeader =
+    options.startedAt !== undefined && [...files.values()].some((one) => one.own && one.inclusions > 0);
+  const reduced = hasOwnHeader ? reduce(pieces, files, roots, options) : undefined;
+  const tokens = tokensOf(reduced?.pieces ?? pieces, roots, options);
+  if (options.sourceOf && !options.clang)
+    tokens.unlisted ||= pieces.some((piece) => piece.derive('macros', changesMacrosByPragma));
   return {
     tokens,
-    reduced: reduced && { declarations: reduced.declarations, unusedLines: reduced.unusedLines },
-    main: (/^# \d+ "(.*)"/.exec(bytes.toString('latin1', 0, 1 << 16))?.[1] ?? '') as ByteString,
+    main: unquoted(main),
     headers,
-    computesWithNames: Boolean(options.clang) && computesWithNames(text),
+    computesWithNames: Boolean(options.clang) && pieces.some((piece) => piece.derive('names', computesWithNames)),
     expansion: options.leadingLines === undefined ? '' : expansionOf(text, options.leadingLines),
     digest: options.digest ? digestOf(bytes) : '',
+    reduced: reduced && { declarations: reduced.declarations, unusedLines: reduced.unusedLines },
   };
 }

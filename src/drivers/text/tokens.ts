@@ -1,8 +1,9 @@
 // What preprocessed text says once its line numbers and blank lines are taken away. Every scan here is linear.
 import { createHash } from 'node:crypto';
-import type { Digest } from '../../base/digest.ts';
-import { type ByteString, bytesIn, type RootName, type Roots } from '../../base/roots.ts';
+import { type Digest, digestOf } from '../../base/digest.ts';
+import type { ByteString, RootName, Roots } from '../../base/roots.ts';
 import { extensionsIn } from './harmless.ts';
+import type { Piece } from './pieces.ts';
 
 export interface Tokens {
   /** Of the tokens, their layout within lines, and the file that each comes from. */
@@ -19,20 +20,16 @@ export interface Tokens {
   clock: boolean;
 }
 
-export interface Header {
-  file: ByteString;
-  system: boolean;
-}
-
 const MARKER = /^#(?:line)? (\d+)(?: "(.*)"((?: \d)*))?[ \t]*$/;
 const NUMBERED = /#(?:line)? (\d+)/y;
-const ENTERED = /\n# \d+ "(.*)" 1((?: \d)*)(?=\n)/g;
 const [NEWLINE, SPACE, HASH] = [10, 32, 35];
 const RAW_OPENER = /R"([^\s()\\]{0,16})\(/g;
 const RAW_CLOSER = /\)[^\s()\\]{0,16}"/g;
 /** Since glibc 2.38, `assert` asks for its own position this way; any other use may be asking for a caller's. */
 const SEES_POSITIONS =
   /__builtin_(?:(FILE ?\(\), __builtin_LINE ?\(\), __extension__ __PRETTY_FUNCTION__)|LINE|COLUMN|FILE|source_location)/g;
+const TIME = /:(\d\d):(\d\d)(?:( \d{4})|\\*")/g;
+const DATE = /[A-Z][a-z][a-z] [ \d]\d \d{4}/g;
 const CONDITIONAL = /^#[ \t]*(?:if|el|endif).*\n/gm;
 
 /** The offsets of everything that could close a raw string, last first, by delimiter. */
@@ -49,6 +46,16 @@ function rawClosers(text: string): Map<string, number[]> {
   }
   for (const offsets of closers.values()) offsets.reverse();
   return closers;
+}
+
+/** Whether a raw string may start in the text and not end there. */
+export function endsInRawString(text: string): boolean {
+  let closers: Map<string, number[]> | undefined;
+  for (const { 1: delimiter = '', index } of text.matchAll(RAW_OPENER)) {
+    closers ??= rawClosers(text);
+    if ((closers.get(delimiter)?.[0] ?? 0) <= index) return true;
+  }
+  return false;
 }
 
 /** Splits text into code, raw string, code, … Lines inside a raw string are content, whatever they look like. */
@@ -92,7 +99,7 @@ function withoutSwitchedOff(code: string): string {
 
 /** Whether a string in the text spells a moment between two times, in any time zone. */
 function holdsClock(text: string, from: number, until: number): boolean {
-  for (const [, minute, second, year] of text.matchAll(/:(\d\d):(\d\d)(?:( \d{4})|\\*")/g)) {
+  for (const [, minute, second, year] of text.matchAll(TIME)) {
     // With a year it is __TIMESTAMP__, a file's time. Time zones differ by quarters of an hour.
     const sinceStart = (((Number(minute) * 60 + Number(second) - Math.floor(from / 1000)) % 900) + 900) % 900;
     if (year || sinceStart <= (until - from) / 1000 + 1) return true;
@@ -208,7 +215,12 @@ export interface TokenOptions {
   dropSwitchedOff?: boolean;
 }
 
-export function tokensOf(text: ByteString, roots: Roots, options: TokenOptions = {}): Tokens {
+/** `times` is all in the text that looks like a date or a time. */
+function scanPiece(
+  text: ByteString,
+  roots: Roots,
+  dropSwitchedOff: boolean,
+): Omit<Tokens, 'clock'> & { times: string } {
   const hash = createHash('sha256');
   const found = new Set<RootName>();
   const remover = new LineRemover();
@@ -216,10 +228,10 @@ export function tokensOf(text: ByteString, roots: Roots, options: TokenOptions =
     for (const name of roots.within(code)) found.add(name);
     hash.update(code, 'latin1');
   };
-  for (const [piece, raw] of aroundRawStrings(text)) {
-    if (raw) remover.pass(piece);
-    const code = raw ? piece : remover.remove(piece);
-    add(!raw && options.dropSwitchedOff ? withoutSwitchedOff(code) : code);
+  for (const [part, raw] of aroundRawStrings(text)) {
+    if (raw) remover.pass(part);
+    const code = raw ? part : remover.remove(part);
+    add(!raw && dropSwitchedOff ? withoutSwitchedOff(code) : code);
   }
   hash.update(roots.bytes.mask(`\0${[...remover.files.keys()].join('\n')}`), 'latin1');
   const asks = [...text.matchAll(SEES_POSITIONS)];
@@ -233,22 +245,26 @@ export function tokensOf(text: ByteString, roots: Roots, options: TokenOptions =
     positional: seesPositions || unlisted,
     unlisted,
     namesInPragmas,
-    clock: options.startedAt !== undefined && holdsClock(text, options.startedAt, Date.now()),
+    times: dropSwitchedOff ? '' : [TIME, DATE].flatMap((pattern) => text.match(pattern) ?? []).join('\n'),
   };
 }
 
-/** The files that were included, in order. */
-export function* headersOf(text: ByteString): Generator<Header> {
-  const seen = new Set<string>();
-  for (const [, quoted = '', flags = ''] of text.matchAll(ENTERED)) {
-    if (seen.has(quoted + flags)) continue;
-    seen.add(quoted + flags);
-    const file = quoted.replace(
-      /\\(?:([0-7]{3})|(.))/g,
-      (_, octal, plain) => plain ?? String.fromCharCode(Number.parseInt(octal, 8)),
-    );
-    // A copy, because a slice would keep the whole text in memory.
-    const own = bytesIn(Buffer.from(file, 'latin1'));
-    if (!/^<(built-in|command[ -]line)>$/.test(file)) yield { file: own, system: flags.includes('3') };
-  }
+/** Each piece must start at a line marker that names its file, outside any raw string. */
+export function tokensOf(
+  pieces: readonly Piece[],
+  roots: Roots,
+  { startedAt, dropSwitchedOff = false }: TokenOptions,
+): Tokens {
+  const scans = pieces.map((piece) =>
+    piece.derive(`tokens ${dropSwitchedOff} ${roots.id}`, (text) => scanPiece(text, roots, dropSwitchedOff)),
+  );
+  const any = (property: 'positional' | 'unlisted' | 'namesInPragmas'): boolean => scans.some((scan) => scan[property]);
+  return {
+    digest: digestOf(scans.map(({ digest }) => digest).join()),
+    roots: roots.names.filter((name) => scans.some((scan) => scan.roots.includes(name))),
+    positional: any('positional'),
+    unlisted: any('unlisted'),
+    namesInPragmas: any('namesInPragmas'),
+    clock: startedAt !== undefined && holdsClock(scans.map(({ times }) => times).join('\n'), startedAt, Date.now()),
+  };
 }

@@ -1,0 +1,89 @@
+// Preprocessed text, cut wherever it passes between the project's files and those of the system or the toolkit.
+// Most pieces are the same bytes in every source of a project, so what is learnt from each is remembered.
+import { LRUCache } from 'lru-cache';
+import { memoized } from '../../base/memoize.ts';
+import { type ByteString, bytesIn } from '../../base/roots.ts';
+
+export interface Header {
+  file: ByteString;
+  system: boolean;
+}
+
+export interface SourceFile {
+  /** It is neither a system header nor the toolkit's. */
+  own: boolean;
+  inclusions: number;
+}
+
+export interface Partition {
+  pieces: Piece[];
+  /** By name, as the line markers quote it. The first is the main file. */
+  files: Map<string, SourceFile>;
+  /** The files that were included, in order. */
+  headers: Header[];
+}
+
+const REMEMBERED_BYTES = 24 << 20;
+const MAX_TOPICS = 8;
+const MAX_PIECES = 4096;
+const NAMED_MARKER = /\n#(?:line)? \d+ "(.*)"((?: \d)*)(?=\n)/g;
+
+/** A slice would keep the whole text in memory. */
+const copyOf = (text: string): ByteString => bytesIn(Buffer.from(text, 'latin1'));
+
+export class Piece {
+  static readonly #known = new LRUCache<string, Piece>({
+    maxSize: REMEMBERED_BYTES,
+    sizeCalculation: ({ text }) => text.length + 1024,
+  });
+  readonly #learnt = new Map<string, unknown>();
+
+  private constructor(readonly text: ByteString) {}
+
+  static of(text: string): Piece {
+    const known = Piece.#known.get(text);
+    if (known) return known;
+    const piece = new Piece(copyOf(text));
+    Piece.#known.set(piece.text, piece);
+    return piece;
+  }
+
+  /** `topic` must stand for all that `learn` depends on, besides the text. */
+  derive<T>(topic: string, learn: (text: ByteString) => T): T {
+    if (this.#learnt.size > MAX_TOPICS) this.#learnt.clear();
+    return memoized(this.#learnt as Map<string, T>, topic, () => learn(this.text));
+  }
+}
+
+export const joined = (pieces: readonly Piece[]): Piece => Piece.of(pieces.map(({ text }) => text).join(''));
+
+export function unquoted(name: string): ByteString {
+  const unescaped = (_: string, octal: string, plain?: string): string =>
+    plain ?? String.fromCharCode(Number.parseInt(octal, 8));
+  return copyOf(name.replace(/\\(?:([0-7]{3})|(.))/g, unescaped));
+}
+
+/** `toolkit` is the start of the names of headers that are not the project's, though they are no system headers. */
+export function partition(text: ByteString, toolkit?: string): Partition {
+  const main = /^#(?:line)? \d+ "(.*)"/.exec(text)?.[1] ?? '';
+  const files = new Map<string, SourceFile>([[main, { own: true, inclusions: 0 }]]);
+  const headers = new Map<string, Header>();
+  const cuts = [0];
+  let inOwn = true;
+  for (const { 1: name = '', 2: flags = '', index } of text.matchAll(NAMED_MARKER)) {
+    const system = flags.includes('3');
+    let file = files.get(name);
+    if (!file) {
+      file = { own: !system && name[0] !== '<' && !(toolkit && name.startsWith(toolkit)), inclusions: 0 };
+      files.set(name, file);
+    }
+    if (file.own !== inOwn) cuts.push(index + 1);
+    inOwn = file.own;
+    if (!flags.startsWith(' 1') || /^<(built-in|command[ -]line)>$/.test(name)) continue;
+    file.inclusions += 1;
+    if (!headers.has(name + flags)) headers.set(name + flags, { file: unquoted(name), system });
+  }
+  const starts = cuts.length > MAX_PIECES ? [0] : cuts;
+  const pieces = starts.map((start, at) => Piece.of(text.slice(start, starts[at + 1])));
+  return { pieces, files, headers: [...headers.values()] };
+}
