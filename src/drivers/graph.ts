@@ -143,7 +143,9 @@ export class Graph<File extends Artifact> {
     );
     // Temporary names may differ from the plain compiler's, but an output's own name is the user's.
     for (const { path: target, content } of outputs) {
-      if (fileHolds(await this.session.fileOf(content), [`${HERE}/${OUTPUT}`, ` -o ${OUTPUT}1${path.extname(target)} `]))
+      if (
+        fileHolds(await this.session.fileOf(content), [`${HERE}/${OUTPUT}`, ` -o ${OUTPUT}1${path.extname(target)} `])
+      )
         throw new Bypass('the output records its command line', target);
     }
     return { ...joinMessages(messages), ...joinCosts(results), outputs };

@@ -3,6 +3,7 @@
 import { expect, test } from 'vitest';
 import { KILN } from '../support/paths.ts';
 import { SEED } from '../support/seed.ts';
+import { DIAGNOSED, LOOK_ALIKES } from './declarations.mjs';
 import { randomEdits, scriptedEdits } from './edits.mjs';
 import { compareAfterEach } from './harness.mjs';
 import { everyMutation } from './mutations.mjs';
@@ -14,13 +15,17 @@ function expectPlainResultsAndReuse(edits) {
   return report;
 }
 
-const WHOLE_FILE = 'first unchanged unrelatedVariable comment unusedDefine hostEdit kernelEdit earlierState'.split(' ');
+const WHOLE_FILE =
+  'first unchanged unrelatedVariable comment unusedDefine unusedDeclaration hostEdit kernelEdit earlierState'.split(
+    ' ',
+  );
 const PER_ARCHITECTURE = [...WHOLE_FILE, 'architectureAdded', 'architectureDropped'];
 
 test.each([
   ['nvcc', PER_ARCHITECTURE],
   ['clang19', PER_ARCHITECTURE],
   ['gcc', WHOLE_FILE],
+  ['clang19-host', WHOLE_FILE],
 ])('%s reuses the expected steps after each kind of edit', (driver, kinds) => {
   const { asserted } = expectPlainResultsAndReuse(scriptedEdits(driver, ['reuse']));
   expect(Object.keys(asserted)).toEqual(kinds);
@@ -36,6 +41,22 @@ test.each([
   ['a wrapper as host compiler', 'nvcc', ['ccbin-program']],
 ])('%s: %s gives the plain result', (_, driver, faults) => {
   expect(expectPlainResultsAndReuse(scriptedEdits(driver, faults)).rejected).toEqual([]);
+});
+
+const faultsFor = (declarations) => Object.keys(declarations).map((name) => name.replaceAll(' ', '-'));
+
+test.each([
+  ['gcc', [...faultsFor(LOOK_ALIKES), 'outdented-comment', 'fall-through', 'macro-debug-info']],
+  ['nvcc', ['overload']],
+])('%s gives the plain result after an edit that only looks harmless', (driver, faults) => {
+  expect(expectPlainResultsAndReuse(scriptedEdits(driver, faults)).rejected).toEqual([]);
+});
+
+test.each([
+  ['gcc', faultsFor(DIAGNOSED)],
+  ['nvcc', ['conflict-in-this-file-only']],
+])('%s diagnoses a declaration that nothing names', (driver, faults) => {
+  expect(expectPlainResultsAndReuse(scriptedEdits(driver, faults)).rejected).not.toEqual([]);
 });
 
 test('clang diagnoses edits that keep the tokens', () => {

@@ -47,6 +47,7 @@ class Editor {
       architectures: this.state.architectures,
       calm: this.exactKnobs.length === 0,
       reuse,
+      sibling: changes.some(([name]) => name === 'unusedDeclaration' || name === 'lookAlike') && this.driver.file,
       during: during && this.#changeOnDisk(during),
     };
   }
@@ -94,6 +95,7 @@ function* eachReuse(editor) {
     'topComment',
     'headerComment',
     'unusedDefine',
+    'unusedDeclaration',
     'hostConstant',
     'kernelConstant',
   ])
@@ -139,6 +141,8 @@ function* randomWalk(editor, random) {
   const weighted = [
     [3, turnFor('comment')],
     [1, turnFor('unusedDefine')],
+    [4, turnFor('unusedDeclaration')],
+    [3, () => [turnOneOf(['lookAlike'])]],
     [1, turnFor('unrelatedVariable')],
     [2, turnFor('hostEdit')],
     [2, turnFor('kernelEdit')],

@@ -2,6 +2,7 @@
 
 /** Step names by role. HIP's `compile` is a front end and a back end in one process. */
 const STEPS = {
+  gcc: { hostBack: /^compile$/ },
   nvcc: {
     deviceFront: /^cicc /,
     optimiser: /^nvvm /,
@@ -42,7 +43,9 @@ const EXPECTED = {
   unrelatedVariable: { outcome: 'hit', only: PLAN },
   comment: { only: LIGHT },
   unusedDefine: { only: LIGHT },
-  // Either of those two, where clang's front end must run because `clang -E` leaves macros in pragmas unexpanded.
+  // A sibling has just compiled the declaration.
+  unusedDeclaration: { only: LIGHT },
+  // Any of those three, where clang's front end must run because `clang -E` leaves macros in pragmas unexpanded.
   sameBitcode: { skips: ['deviceBack', 'hostBack'] },
   hostEdit: { runs: ['deviceFront', 'hostBack'], skips: ['deviceBack'] },
   kernelEdit: { runs: ['optimiser'], skips: ['hostBack'] },
@@ -51,9 +54,9 @@ const EXPECTED = {
   splitAtBitcode: { uses: ['deviceFront', 'optimiser'] },
 };
 
-/** gcc is cached whole: what is not a hit is a miss. */
+/** gcc compiles in one step, which any edit to code repeats. */
 const expectedOf = (pipeline, reuse) =>
-  pipeline === 'gcc' && EXPECTED[reuse].outcome !== 'hit' ? { outcome: 'miss' } : EXPECTED[reuse];
+  pipeline === 'gcc' && EXPECTED[reuse].runs ? { outcome: 'miss', runs: ['hostBack'] } : EXPECTED[reuse];
 
 /** How a call, as `kiln why --json` tells it, breaks the expectation. Empty if it does not. */
 export function violations({ pipeline, reuse, newTargets }, call) {

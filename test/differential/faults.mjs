@@ -1,6 +1,8 @@
 // Short sequences of edits that a cache with a given fault gets wrong: the first sets the scene, the last shows it.
 // Each edit maps knobs to values (knobs.mjs). `during` is not a knob: it turns knobs while Kiln compiles.
 
+import { DIAGNOSED, LOOK_ALIKES } from './declarations.mjs';
+
 const fresh = (n) => n;
 const ALL = ['nvcc', 'hip', 'gcc'];
 
@@ -49,7 +51,30 @@ const duringCompile = (watched, afterReads, values, next) => ({
 const save = (afterReads, next) => duringCompile('include/config.h', afterReads, { configValue: 0 }, next);
 const retarget = (afterReads, next) => duringCompile('sdk-1/version.h', afterReads, { sdk: 'sdk-2' }, next);
 
+/** The declaration is added, and then removed from another version of the program. */
+const lookAlike = (name) => [
+  name.replaceAll(' ', '-'),
+  {
+    families: ALL,
+    edits: [
+      { lookAlike: 'none', warnings: '-Wall', flags: '-O2' },
+      { lookAlike: name },
+      { hostConstant: fresh },
+      { lookAlike: 'none' },
+    ],
+  },
+];
+
 export const FAULTS = {
+  ...Object.fromEntries(Object.keys({ ...LOOK_ALIKES, ...DIAGNOSED }).map(lookAlike)),
+  'outdented-comment': {
+    families: ['gcc'],
+    edits: [
+      { warnings: '-Wall', indent: '\t', outdentedComment: '// gcc reads this indentation.\n', hostConstant: fresh },
+      { outdentedComment: '' },
+    ],
+  },
+  'macro-debug-info': recordedCommand('-O2 -g3', ['gcc']),
   'unroll-define': macroInPragma('unroll', '#define'),
   'unroll-option': macroInPragma('unroll', '-D'),
   'pack-define': macroInPragma('pack', '#define'),

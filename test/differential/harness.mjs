@@ -4,6 +4,7 @@
 //   calm    no option or construct lets Kiln take the exact path
 //   reuse   the row of expectations.mjs that describes the change from the edit before
 //   during  files to save and links to retarget while Kiln compiles (change-on-read.py)
+//   sibling the source's name, if another source with the same headers is to be compiled first
 //   namesInPragmas  some pragma has an operand that may be a macro
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
@@ -16,17 +17,18 @@ const RECENT = 5;
 const digest = (value) => createHash('sha256').update(JSON.stringify(value)).digest('hex');
 const stateOf = ({ files, links, times, argv, env }) => digest([files, links, times, argv, env]);
 
-/** `recent` holds the last compiles, oldest first; `stored` is true of those that were calm, silent and stored. */
+/** `recent` holds the last compiles, oldest first; `stored` is set for those that were calm, silent and stored. */
 function reuseToAssert(edit, state, recent) {
   const previous = recent.at(-1);
   if (edit.reuse === 'splitAtBitcode') return edit.reuse;
   if (!previous) return 'first';
   if (previous.stored && previous.state === state)
     return isDeepStrictEqual(previous.edit.unrelatedEnv, edit.unrelatedEnv) ? 'unchanged' : 'unrelatedVariable';
-  if (recent.some((earlier) => earlier.stored && earlier.state === state)) return 'earlierState';
+  if (recent.some((earlier) => earlier.stored === 'now' && earlier.state === state)) return 'earlierState';
   if (!previous.stored) return undefined;
-  const keepsTokens = edit.reuse === 'comment' || edit.reuse === 'unusedDefine';
-  return keepsTokens && edit.namesInPragmas && edit.pipeline.startsWith('hip') ? 'sameBitcode' : edit.reuse;
+  const keepsTokens = ['comment', 'unusedDefine', 'unusedDeclaration'].includes(edit.reuse);
+  if (!keepsTokens || !edit.namesInPragmas || edit.pipeline === 'nvcc') return edit.reuse;
+  return edit.pipeline === 'gcc' ? undefined : 'sameBitcode';
 }
 
 class Comparison {
@@ -63,7 +65,7 @@ class Comparison {
     return parts.length === 0;
   }
 
-  /** Returns whether the result is in the store. */
+  /** Returns when the result was stored: `now`, `before`, or never. */
   #checkReuse(edit, state) {
     const { calls, steps } = this.workspace.ask('why', '--last');
     const [{ outcome, notStored, causes }] = calls;
@@ -80,7 +82,7 @@ class Comparison {
       const seen = steps.map(({ name, where }) => `${name} (${where})`).join(', ');
       this.#found('unexpected', edit, { reuse, problems, outcome, steps: seen });
     }
-    return ['hit', 'partial', 'miss'].includes(outcome) && !notStored;
+    return !notStored && { hit: 'before', partial: 'now', miss: 'now' }[outcome];
   }
 
   add(edit) {
@@ -88,6 +90,7 @@ class Comparison {
     const state = stateOf(edit);
     workspace.write(edit);
     const plain = this.#plainResult(edit, state);
+    if (edit.sibling) workspace.compileSibling(edit);
     const cached = workspace.compileWithKiln(edit);
     report.compared += 1;
     if (plain.status !== 0) report.rejected.push(edit.label);
@@ -96,7 +99,7 @@ class Comparison {
     const calm = edit.calm && !edit.during && plain.status === 0 && plain.stdout + plain.stderr === '';
     if (calm) report.calm += 1;
     // After a wrong result, the store does not hold the steps that the next edit should reuse.
-    const stored = calm && this.#checkReuse(edit, state) && agrees;
+    const stored = calm && agrees && this.#checkReuse(edit, state);
     this.#recent = [...this.#recent, { edit, state, stored }].slice(-RECENT);
   }
 }

@@ -4,6 +4,8 @@
 // messages, fail, or see positions or its own command line, so Kiln may take the exact path. A function stands for a
 // value that was never used before: it is given the number of the edit. `reuse` is a row of expectations.mjs.
 
+import { DIAGNOSED, LOOK_ALIKES, UNUSED } from './declarations.mjs';
+
 const serial = (n) => n;
 /** The first moves the lines below it each time. */
 const comments = [(n) => `// note ${n}\n`.repeat(n), (n) => `\n\n/* note\n   ${n} */\n`, (n) => '\n'.repeat(n)];
@@ -15,6 +17,7 @@ const COMMON = {
   headerComment: { reuse: 'comment', calm: comments },
   leadingComment: { reuse: 'comment', calm: comments },
   unusedDefine: { reuse: 'unusedDefine', calm: [serial] },
+  unusedDeclaration: { reuse: 'unusedDeclaration', calm: UNUSED },
   unrelatedVariable: { reuse: 'unrelatedVariable', calm: [serial] },
   hostConstant: { reuse: 'hostEdit', calm: [serial] },
   hostFunction: {
@@ -53,6 +56,7 @@ const COMMON = {
   // Headers
   macro: { calm: ['((x) + 1)', '((x) * 2)', '((x) ^ 5)'] },
   alignment: { calm: ['', 'alignas(16)'] },
+  lookAlike: { calm: ['none', ...Object.keys(LOOK_ALIKES)], exact: Object.keys(DIAGNOSED) },
   configValue: { calm: [serial] },
   leading: { calm: ['none', 'counter', 'visibility', 'deviceVariable'] },
   folder: { calm: ['data', 'locale', 'gconv', 'zoneinfo', 'proc', 'two words', '.hidden', 'größe'] },
@@ -70,6 +74,7 @@ const COMMON = {
   // Spellings of the same tokens, which only a warning tells apart
   comparison: { calm: ['SAME(a)'], exact: ['(a == a)'] },
   indent: { calm: [' '], exact: ['\t'] },
+  outdentedComment: { calm: ['', '// gcc reads this indentation.\n'] },
   documented: { calm: ['a'], exact: ['missing'] },
   caseComment: { calm: ['fall through'], exact: ['and so on'] },
   // The command line and the environment

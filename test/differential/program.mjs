@@ -1,5 +1,6 @@
 // Turns a state (knobs.mjs) into one compile of a small GPU program: its files, command line and environment.
 import { TINY_HIP } from '../support/compilers.mjs';
+import { DIAGNOSED, IN_HEADER, IN_SOURCE, LOOK_ALIKES, MORE } from './declarations.mjs';
 import { PROJECT } from './workspace.mjs';
 import { FLAGS_VARIABLE, wrapperPath } from './wrappers.mjs';
 
@@ -83,16 +84,21 @@ ${when(k.pragmaMacro === 'pack', '#pragma pack(pop)')}
 const int FROM_FOLDER =
 #include "tables/${k.folder}/value.def"
 ;
+${IN_HEADER}
+${k.unusedDeclaration}
+${{ none: '', ...LOOK_ALIKES, ...DIAGNOSED }[k.lookAlike]}
 `;
 }
 
-function source(k, { family }) {
-  const launch = when(family !== 'gcc', '<<<1, 1>>>');
-  return `${k.topComment}#include <config.h>
+const includes = (k) => `#include <config.h>
 #include <version.h>
 #include <${k.runtime.include}>
 #include <leading.h>
-#include "common.h"
+#include "common.h"`;
+
+function source(k, { family }) {
+  const launch = when(family !== 'gcc', '<<<1, 1>>>');
+  return `${k.topComment}${includes(k)}
 ${k.directive}
 ${when(k.position.includes('name_sum'), NAME_SUM)}
 int first_symbol() { return sizeof(${k.raw}); }
@@ -111,6 +117,7 @@ ${k.pragmaMacro === 'unroll' ? pragma(family, 'unroll IN_PRAGMA') : k.unroll}
 ${when(k.namespace, '}')}
 template <class T> __global__ void scale(T *out, float by) { *out = *out / by; }
 ${k.hostFunction}
+${IN_SOURCE}
 ${when(k.copies !== 'none', COUNT_COPIES)}
 /// \\param ${k.documented} any number
 int adjust(int a) {
@@ -121,7 +128,7 @@ int adjust(int a) {
   }
         if (a > 9)
           a /= 3;
-${k.indent}  a += WRAPPER_VALUE;
+${k.outdentedComment}${k.indent}  a += WRAPPER_VALUE;
   return a;
 }
 void fail(const char *, int, const char *);
@@ -162,6 +169,8 @@ export function render(k, driver) {
   return {
     files: {
       [driver.file]: source(k, driver),
+      [`sibling-${driver.file}`]: `${includes(k)}\nint sibling() { return 1; }\n`,
+      'more.h': MORE,
       'common.h': commonHeader(k, driver),
       // Of one length, so that only the content and the time tell two versions apart.
       'include/config.h': `#define CONFIG_VALUE ${`${k.configValue}`.padStart(6)}\n`,

@@ -99,6 +99,11 @@ export class Workspace {
     return this.#compile([...watcher, this.kiln], edit);
   }
 
+  compileSibling(edit) {
+    const argv = edit.argv.map((arg) => (arg === edit.sibling || arg === 'k.o' ? `sibling-${arg}` : arg));
+    this.#compile([this.kiln], { ...edit, argv });
+  }
+
   /** The report of a `kiln` command. */
   ask(...args) {
     const { status, stdout, stderr } = this.#run([this.kiln, ...args, '--json']);

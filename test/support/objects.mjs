@@ -20,7 +20,8 @@ export function meaning(file) {
     .split(/^(?=Contents of section |RELOCATION RECORDS FOR )/m)
     .slice(1)) {
     const [title] = section.split('\n');
-    if (title.includes('.note.nv.tkinfo:')) parts[title] = wording(bytes.toString('latin1').match(/tmpxft_\S+ -[^\0]*/)?.[0] ?? '');
+    if (title.includes('.note.nv.tkinfo:'))
+      parts[title] = wording(bytes.toString('latin1').match(/tmpxft_\S+ -[^\0]*/)?.[0] ?? '');
     else if (!title.includes('.debug_')) parts[title] = digest(`${parts[title]}${section}`);
   }
   const symbols = tool('readelf', '-sW', file).split('\n');
