@@ -23,6 +23,8 @@ const SERVERS: Record<Work, (engine: Engine, request: Request) => Promise<Served
   exec: serveExec,
   kernel: serveKernel,
 };
+/** Most steps end sooner than this, and the main process need not be woken to watch their memory. */
+const UNWATCHED_MS = 150;
 const CLIENT_GONE = new Error('the client has gone');
 const MADE_ROOM = new Error('stopped to make room');
 
@@ -86,8 +88,12 @@ function schedule<T>(job: StepJob, signal: AbortSignal, work: JobWork<T>): Promi
       let stopper: AbortController | undefined;
       const run = async (): Promise<void> => {
         stopper = stopperAfter(signal);
-        const attempt = work(stopper.signal, (group) => void main.stepStarted(id, group));
+        let watch: NodeJS.Timeout | undefined;
+        const attempt = work(stopper.signal, (group) => {
+          watch = setTimeout(() => void main.stepStarted(id, group), UNWATCHED_MS);
+        });
         await attempt.then(resolve, (error) => error === MADE_ROOM || reject(error));
+        clearTimeout(watch);
         stopper.abort();
       };
       steps.set(id, { run, stop: () => stopper?.abort(MADE_ROOM) });
