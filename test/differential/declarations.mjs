@@ -26,11 +26,13 @@ template <class T> int operator+(const Span &, const T &) { return 1; }
 template <class T> __attribute__((noinline)) int of_unnamed(T) { return sizeof(T); }`;
 
 export const IN_SOURCE = `#include "more.h"
-enum { LAST_UNNAMED };
+struct Outer { struct { int a; } inner; };
+typedef struct { int a; union { int b; float c; }; } Record;
+__global__ void of_record(Record *out, Outer in) { struct { int a; } local = {in.inner.a}; out->b = local.a; }
 struct Late { char c; double d; };
 int observe(Pair pair, Span span, char *to, const char *from) {
   __builtin_strcpy(to, from);
-  return ask(pair) + (span + 1) + of_unnamed(LAST_UNNAMED) + sizeof(Late) + __builtin_strlen(to);
+  return ask(pair) + (span + 1) + of_unnamed(LAST_TYPE) + of_unnamed(Outer().inner) + sizeof(Late) + __builtin_strlen(to);
 }`;
 
 /** Only the program includes this, and not the sibling that compiles each new declaration first. */

@@ -57,7 +57,7 @@ const lookAlike = (name) => [
   {
     families: ALL,
     edits: [
-      { lookAlike: 'none', warnings: '-Wall', flags: '-O2' },
+      { lookAlike: 'none', warnings: '-Wall', flags: '-O2', lastTypeName: name === 'unnamed type' ? '' : 'Last' },
       { lookAlike: name },
       { hostConstant: fresh },
       { lookAlike: 'none' },

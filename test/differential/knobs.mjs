@@ -57,6 +57,7 @@ const COMMON = {
   macro: { calm: ['((x) + 1)', '((x) * 2)', '((x) ^ 5)'] },
   alignment: { calm: ['', 'alignas(16)'] },
   lookAlike: { calm: ['none', ...Object.keys(LOOK_ALIKES)], exact: Object.keys(DIAGNOSED) },
+  lastTypeName: { calm: ['Last'], exact: [''] },
   configValue: { calm: [serial] },
   leading: { calm: ['none', 'counter', 'visibility', 'deviceVariable'] },
   folder: { calm: ['data', 'locale', 'gconv', 'zoneinfo', 'proc', 'two words', '.hidden', 'größe'] },

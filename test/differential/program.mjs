@@ -117,6 +117,7 @@ ${k.pragmaMacro === 'unroll' ? pragma(family, 'unroll IN_PRAGMA') : k.unroll}
 ${when(k.namespace, '}')}
 template <class T> __global__ void scale(T *out, float by) { *out = *out / by; }
 ${k.hostFunction}
+enum ${k.lastTypeName} { LAST_TYPE };
 ${IN_SOURCE}
 ${when(k.copies !== 'none', COUNT_COPIES)}
 /// \\param ${k.documented} any number
