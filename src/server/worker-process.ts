@@ -2,10 +2,13 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import type { BirpcReturn } from 'birpc';
 import { DIST } from '../base/install.ts';
+import { cpuTimesOf, readProc } from '../base/processes.ts';
 import type { Declined, Reply, Request } from '../engine/types.ts';
 import type { Work } from './protocol.ts';
 import type { MainServices } from './wiring.ts';
 import { connectTo, type ToMain, type ToWorker } from './worker-rpc.ts';
+
+const SAMPLE_MS = 2000;
 
 export class WorkerDied extends Error {}
 
@@ -19,6 +22,7 @@ export class WorkerProcess {
   readonly #held = new Map<number, AbortController>();
   readonly #watchers = new Map<number, (group: number) => void>();
   #lastId = 0;
+  #sample = { at: Date.now(), ranMs: 0, share: 0 };
 
   /** `args` are those of worker.ts. */
   constructor(
@@ -46,6 +50,16 @@ export class WorkerProcess {
   /** The requests that it has not yet answered, stored and recorded. */
   get load(): number {
     return this.#requests.size;
+  }
+
+  /** The share of the time that its thread ran, between the last two questions that were far enough apart. */
+  busyShare(): number {
+    const at = Date.now();
+    if (at - this.#sample.at >= SAMPLE_MS) {
+      const ranMs = Number.parseInt(readProc(this.pid, 'schedstat'), 10) / 1e6 || cpuTimesOf(this.pid).ownMs;
+      this.#sample = { at, ranMs, share: (ranMs - this.#sample.ranMs) / (at - this.#sample.at) };
+    }
+    return this.#sample.share;
   }
 
   /** `answer` rejects with `WorkerDied` if the worker exits first. `done` never rejects. */

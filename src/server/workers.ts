@@ -8,8 +8,9 @@ import type { Work } from './protocol.ts';
 import type { MainServices } from './wiring.ts';
 import { WorkerDied, WorkerProcess } from './worker-process.ts';
 
-/** A compile keeps its worker busy for less than a tenth of its time, and each worker costs some 100 MB. */
-const REQUESTS_PER_WORKER = 6;
+/** Each worker costs over 100 MB. Between these numbers of requests, another starts only if the worker is busy. */
+const REQUESTS_PER_WORKER = { least: 4, most: 24 };
+const BUSY_SHARE = 0.75;
 const ATTEMPTS = 2;
 
 export interface Usage {
@@ -91,7 +92,10 @@ export class Workers {
   #choose(work: Work, jobs: number): WorkerProcess {
     // Both questions of a `kiln exec` must reach the same worker.
     const [least] = work === 'exec' ? this.#all : this.#all.toSorted((a, b) => a.load - b.load);
-    if (least && (work === 'exec' || least.load < REQUESTS_PER_WORKER || this.#all.length >= jobs / 2)) return least;
+    const hasRoom = (worker: WorkerProcess): boolean =>
+      worker.load < REQUESTS_PER_WORKER.least ||
+      (worker.load < REQUESTS_PER_WORKER.most && worker.busyShare() < BUSY_SHARE);
+    if (least && (work === 'exec' || this.#all.length >= jobs / 2 || hasRoom(least))) return least;
     const worker = new WorkerProcess(this.services, this.args, () => this.#all.splice(this.#all.indexOf(worker), 1));
     this.#all.push(worker);
     return worker;

@@ -162,6 +162,8 @@ function* randomWalk(editor, random) {
     if (editor.state.architectures.length > 1 && !random.oneIn(3)) yield editor.dropArchitecture();
     else if (editor.exactKnobs.length > 0 && random.oneIn(2))
       yield editor.apply('reset', editor.initialValues(editor.exactKnobs));
+    else if (editor.state.pragmaMacro !== 'none' && random.oneIn(4)) yield editor.turn('pragmaMacro', 'none');
+    else if (editor.state.leading !== 'none' && random.oneIn(8)) yield editor.turn('leading', 'none');
     else if (otherRuntime && random.oneIn(otherRuntime === editor.initial.runtime ? 6 : 20))
       yield editor.apply('edit', { runtime: otherRuntime });
     else yield* random.pick(weighted)();

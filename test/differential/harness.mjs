@@ -32,9 +32,19 @@ function reuseToAssert(edit, state, recent) {
 }
 
 class Comparison {
-  report = { compared: 0, calm: 0, saves: 0, asserted: {}, rejected: [], differences: [], unexpected: [] };
+  report = {
+    compared: 0,
+    calm: 0,
+    saves: 0,
+    unrepeatable: 0,
+    asserted: {},
+    rejected: [],
+    differences: [],
+    unexpected: [],
+  };
   #plainResults = new Map();
   #recent = [];
+  #hostIsBehind = false;
 
   constructor(workspace, onFinding) {
     this.workspace = workspace;
@@ -59,7 +69,11 @@ class Comparison {
   #compare(edit, plain, cached) {
     // A compile that overlaps a save may read either version, each pass for itself. The next must be exact.
     const compared = edit.during ? ['status'] : Object.keys({ ...plain, ...cached });
-    const parts = compared.filter((part) => !isDeepStrictEqual(plain[part], cached[part]));
+    const unlike = (other) => compared.filter((part) => !isDeepStrictEqual(plain[part], other[part]));
+    // What differs between two plain runs may differ: nvcc's unit id can hold its process id.
+    const unrepeatable = unlike(cached).length > 0 && !edit.during ? unlike(this.workspace.compilePlain(edit)) : [];
+    if (unrepeatable.length > 0) this.report.unrepeatable += 1;
+    const parts = unlike(cached).filter((part) => !unrepeatable.includes(part));
     const only = (result) => Object.fromEntries(parts.map((part) => [part, result[part]]));
     if (parts.length > 0) this.#found('differences', edit, { parts, plain: only(plain), kiln: only(cached) });
     return parts.length === 0;
@@ -69,7 +83,10 @@ class Comparison {
   #checkReuse(edit, state) {
     const { calls, steps } = this.workspace.ask('why', '--last');
     const [{ outcome, notStored, causes }] = calls;
-    const reuse = reuseToAssert(edit, state, this.#recent);
+    const asserted = reuseToAssert(edit, state, this.#recent);
+    // cudafe++ hands the host compiler the unused declarations too, the next time that it runs.
+    const reuse = asserted === 'kernelEdit' && this.#hostIsBehind ? undefined : asserted;
+    if (steps.some(({ name, where }) => name === 'host' && where === 'local')) this.#hostIsBehind = false;
     const problems = outcome === 'bypass' || outcome === 'failed' ? [`${outcome}: ${JSON.stringify(causes)}`] : [];
     if (notStored) problems.push(`not stored: ${JSON.stringify(notStored)}`);
     if (reuse) {
@@ -91,6 +108,7 @@ class Comparison {
     workspace.write(edit);
     const plain = this.#plainResult(edit, state);
     if (edit.sibling) workspace.compileSibling(edit);
+    this.#hostIsBehind ||= Boolean(edit.sibling) && edit.pipeline === 'nvcc';
     const cached = workspace.compileWithKiln(edit);
     report.compared += 1;
     if (plain.status !== 0) report.rejected.push(edit.label);

@@ -114,9 +114,13 @@ export class Batch {
     await this.#expectNone(() => {
       const processes = rig.processes();
       const servers = processes.filter(({ isServer }) => isServer);
-      const lasting = processes.filter(
-        (one) => one.isServer || (one.isWorker && servers.some(({ pid }) => pid === one.parent)),
-      );
+      const childrenOf = (parents) => processes.filter((one) => parents.some(({ pid }) => pid === one.parent));
+      const workers = childrenOf(servers).filter(({ isWorker }) => isWorker);
+      const lasting = [
+        ...servers,
+        ...workers,
+        ...childrenOf(workers).filter(({ command }) => command.endsWith('/trace serve')),
+      ];
       const isTemporary = (file) => /\/\.kiln-(?!build\/)|\/v1\/tmp\/.|\.taken$/.test(file);
       const isLiveSocket = (file) =>
         /-[0-9a-f]{16}$/.test(file) && fs.statSync(file, { throwIfNoEntry: false })?.nlink === 2;
