@@ -81,13 +81,10 @@ function cellsOf({ name, built, seconds: [plain, ...others], differing }) {
   return [name, built, `${plain.toFixed(1)} s`, ...shares, differing.length];
 }
 
-const withRigs = ([tool, ...rest], work, rigs = []) =>
-  tool ? Rig.use(tool, CORES.length, (rig) => withRigs(rest, work, [...rigs, rig])) : work(rigs);
-
 const clone = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-history-')));
 try {
   git(clone, 'clone', '--quiet', '--shared', '--no-checkout', path.resolve(checkout), '.');
-  const rows = await withRigs(tools, (rigs) => replay(rigs, clone));
+  const rows = await Rig.useAll(tools, CORES.length, (rigs) => replay(rigs, clone));
   const edits = rows.slice(1);
   const total = {
     name: `all ${edits.length} commits`,

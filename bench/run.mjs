@@ -20,7 +20,7 @@ if (!values['no-setup'])
   });
 
 // These look for the compilers as they load.
-const { editsOf, twelveFiles } = await import('./launcher/compiles.mjs');
+const { editsOf, sharedHeader, twelveFiles } = await import('./launcher/compiles.mjs');
 const { engineCosts } = await import('./launcher/engine.mjs');
 const { memoryLimit } = await import('./launcher/memory-limit.mjs');
 const { PEERS } = await import('./launcher/rig.mjs');
@@ -42,6 +42,7 @@ const cases = {
           : editsOf(name, subject, tools, Number(values.rounds)),
     ]),
   ),
+  'shared-header': () => sharedHeader('nvcc-unrolled', files['nvcc-unrolled'], tools),
   engine: () => engineCosts(files['nvcc-small'], Number(values.rounds)),
   'time-saved': () => timeSaved(files, Number(values.rounds)),
   store: largeStore,

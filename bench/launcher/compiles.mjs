@@ -148,3 +148,35 @@ export async function twelveFiles(name, subject, tools) {
     tools.map((tool) => (times[tool] / times.plain).toFixed(3)),
   ]);
 }
+
+const HEADER_EDITS = {
+  cold: {},
+  prototype: { prototype: 'int never_named(const Options *);' },
+  'struct that the host code uses': { member: 'int more;' },
+};
+
+/** Processor time, with the tools taking turns at each build. */
+export function sharedHeader(name, subject, tools) {
+  const files = Array.from({ length: 8 }, (_, at) => `${at}${subject.file}`);
+  const state = { prototype: '', member: '' };
+  const build = (rig) => {
+    const header = `#pragma once\nconstexpr float kFactor = 2;\nstruct Options { ${state.member} int size; };\n${state.prototype}\n`;
+    for (const [at, file] of files.entries())
+      checkout(rig, subject, 'one', { file, host: 'sizeof(Options)', kernel: at, symbol: at });
+    rig.write({ 'one/shared.h': header });
+    const rules = files.map(
+      (file) => `${file}.o:\n\t${command(rig, subject, 'one', [0], file).with(-1, '$@').join(' ')}\n`,
+    );
+    rig.write({ 'one/Makefile': `all: ${files.map((file) => `${file}.o`).join(' ')}\n${rules.join('')}` });
+    return rig.cpuSeconds(['make', '-B', `-j${CORES.length}`], 'one');
+  };
+  return Rig.useAll(['plain', ...tools], CORES.length, (rigs) => {
+    for (const rig of rigs) warmUp(rig, subject);
+    const rows = Object.entries(HEADER_EDITS).map(([title, change]) => {
+      Object.assign(state, change);
+      const [plain, ...others] = rigs.map(build);
+      return [title, `${plain.toFixed(1)} s`, ...others.map((seconds) => (seconds / plain).toFixed(3))];
+    });
+    printTable(`${name}, 8 files behind one header`, ['share of plain', 'plain', ...tools], rows);
+  });
+}

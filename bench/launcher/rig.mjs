@@ -51,6 +51,10 @@ export class Rig {
     }
   }
 
+  static useAll([tool, ...rest], cores, work, rigs = []) {
+    return tool ? Rig.use(tool, cores, (rig) => Rig.useAll(rest, cores, work, [...rigs, rig])) : work(rigs);
+  }
+
   constructor(tool, cores, port) {
     this.launcher = { plain: [], kiln: [KILN] }[tool] ?? [path.join(PEERS, tool)];
     this.pin = ['-c', CORES.slice(0, cores).join()];

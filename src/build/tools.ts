@@ -1,16 +1,14 @@
 // Runs a build step through the server or, if the server declines, with the plain tool in a child process.
-import { spawn } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { errorMessage } from '../base/errors.ts';
 import type { Environment } from '../base/files.ts';
+import { runProgram } from '../base/run.ts';
 import { askForWork } from '../server/client.ts';
 import { writeEmbedded } from './embed.ts';
 import type { Action } from './model.ts';
 import type { BuildRpc, Stepped } from './rpc.ts';
-
-const MAX_MESSAGE_BYTES = 8 << 20;
 
 export class Tools {
   #useServer: boolean;
@@ -59,39 +57,10 @@ export class Tools {
     }
   }
 
-  #run([program = '', ...args]: string[], signal: AbortSignal): Promise<Stepped> {
+  async #run(argv: string[], signal: AbortSignal): Promise<Stepped> {
+    const { status, killedBy, error, printed } = await runProgram(argv, { cwd: this.root, env: this.env, signal });
     signal.throwIfAborted();
-    // In its own process group, so that killing it kills its descendants too.
-    const child = spawn(program, args, {
-      cwd: this.root,
-      env: this.env,
-      detached: true,
-      stdio: ['ignore', 'pipe', 'pipe'],
-    });
-    const chunks: Buffer[] = [];
-    let size = 0;
-    const keep = (chunk: Buffer): void => {
-      size += chunk.length;
-      if (size <= MAX_MESSAGE_BYTES) chunks.push(chunk);
-    };
-    const pipes = [child.stdout.on('data', keep), child.stderr.on('data', keep)];
-    const kill = (): void => {
-      try {
-        if (child.pid) process.kill(-child.pid, 'SIGKILL');
-      } catch {
-        // It has already ended.
-      }
-      for (const pipe of pipes) pipe.destroy();
-    };
-    signal.addEventListener('abort', kill);
-    return new Promise((resolve, reject) => {
-      child.on('error', (error) => keep(Buffer.from(`${error.message}\n`)));
-      child.on('close', (status, killedBy) => {
-        signal.removeEventListener('abort', kill);
-        if (signal.aborted) return reject(signal.reason);
-        const messages = Buffer.concat(chunks).toString() + (killedBy ? `${program} was stopped by ${killedBy}\n` : '');
-        resolve({ status: status ?? 1, messages, cached: false });
-      });
-    });
+    const ending = error ? `${error.message}\n` : killedBy ? `${argv[0]} was stopped by ${killedBy}\n` : '';
+    return { status: ending ? 1 : status, messages: printed() + ending, cached: false };
   }
 }

@@ -1,10 +1,10 @@
 // Runs a real miss and hit with each compiler, through the shipped command. The trials use a temporary store and server
 // and no shared cache, so they leave the user's untouched.
-import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Environment, readIfPresent } from '../base/files.ts';
 import { DIST, nativeFinder } from '../base/install.ts';
+import { runProgram } from '../base/run.ts';
 import { sampleFor } from '../drivers/fingerprint.ts';
 import { type DoctorFinding, type Examination, failed, ok, warning } from './check.ts';
 import type { CompilerCandidate } from './compilers.ts';
@@ -27,21 +27,21 @@ interface Stats {
 
 export type Run = (argv: string[], extra?: Environment) => Promise<Ran>;
 
-function runIn([program = '', ...args]: string[], cwd: string, env: Environment, signal?: AbortSignal): Promise<Ran> {
+async function runIn(argv: string[], cwd: string, env: Environment, interrupt?: AbortSignal): Promise<Ran> {
   const startedAt = performance.now();
-  return new Promise((resolve) => {
-    const child = execFile(program, args, { cwd, env, signal, timeout: TIMEOUT_MS }, (error, stdout, stderr) => {
-      const lines = stderr.split('\n').filter((line) => line.trim());
-      const said = (lines.find((line) => /error|fatal/i.test(line)) ?? lines[0])?.trim().slice(0, 300);
-      const problem = error
-        ? error.killed
-          ? 'it did not finish in 2 minutes'
-          : (said ?? `status ${error.code}`)
-        : undefined;
-      resolve({ problem, stdout, ms: performance.now() - startedAt });
-    });
-    child.stdin?.end();
-  });
+  const deadline = AbortSignal.timeout(TIMEOUT_MS);
+  const signal = AbortSignal.any([deadline, ...(interrupt ? [interrupt] : [])]);
+  const { status, error, printed } = await runProgram(argv, { cwd, env, signal });
+  const lines = String(printed('stderr'))
+    .split('\n')
+    .filter((line) => line.trim());
+  const said = (lines.find((line) => /error|fatal/i.test(line)) ?? lines[0])?.trim().slice(0, 300);
+  const problem = deadline.aborted ? 'it did not finish in 2 minutes' : (said ?? `status ${error?.code ?? status}`);
+  return {
+    problem: status === 0 ? undefined : problem,
+    stdout: String(printed('stdout')),
+    ms: performance.now() - startedAt,
+  };
 }
 
 function isolated({ env, cwd, scratch }: Examination): Environment {

@@ -1,9 +1,9 @@
 // Gets kernels compiled: by the server if it will, else by the plain compiler.
-import { execFile } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { readIfPresent } from '../base/files.ts';
+import { runProgram } from '../base/run.ts';
 import { temporaryFolder } from '../base/temporary.ts';
 import { askForAnswer } from '../server/client.ts';
 import { inOldSyntax, type Recipe } from './recipe.ts';
@@ -47,20 +47,14 @@ export class KernelCompiler {
     return { code: reply.status === 0 ? reply.stdout : undefined, messages: reply.stderr.toString() };
   }
 
-  async #runPlain([program = '', ...args]: string[]): Promise<Outcome> {
+  async #runPlain(argv: string[]): Promise<Outcome> {
     const { cwd, signal } = this;
-    signal.throwIfAborted();
     const folder = temporaryFolder(os.tmpdir(), 'kernel');
     const object = `${folder}/kernel.o`;
     try {
-      return await new Promise((resolve) => {
-        execFile(program, [...args, '-o', object], { cwd, signal, maxBuffer: 32 << 20 }, (error, stdout, stderr) =>
-          resolve({
-            code: error ? undefined : readIfPresent(object),
-            messages: stdout + stderr || (error?.message ?? ''),
-          }),
-        );
-      });
+      const { status, error, printed } = await runProgram([...argv, '-o', object], { cwd, signal });
+      signal.throwIfAborted();
+      return { code: status === 0 ? readIfPresent(object) : undefined, messages: error?.message ?? String(printed()) };
     } finally {
       fs.rmSync(folder, { recursive: true, force: true });
     }

@@ -71,16 +71,15 @@ test("a call's own TMPDIR is empty when the call ends", async () => {
 });
 
 test('many calls at once get several workers, which share results and die with the server', async () => {
-  const p = new Launcher(Object.fromEntries(Array.from({ length: 8 }, (_, n) => [`${n}.c`, `int x${n};\n`])));
-  p.env.KILN_JOBS = '8';
+  const names = Array.from({ length: 26 }, (_, n) => `${n}.c`);
+  const p = new Launcher(Object.fromEntries(names.map((name, n) => [name, `int x${n};\n`])));
+  p.env.KILN_JOBS = '4';
   const gate = gated(p);
-  const all = () => Promise.all(Array.from({ length: 8 }, (_, n) => p.kiln(`gcc -Bbin -c ${n}.c`)));
-  const compiling = all();
-  await until(() => gate.waiting().length === 8);
-  expect(workersOf(p)).toHaveLength(2);
+  const compiling = Promise.all(names.map((name) => p.kiln(`gcc -Bbin -c ${name}`)));
+  await until(() => workersOf(p).length === 2);
   gate.open();
-  expect((await compiling).map(({ status }) => status)).toEqual(Array(8).fill(0));
-  expect(await p.json('stats')).toMatchObject({ misses: 8, bypasses: {} });
+  expect((await compiling).map(({ status }) => status)).toEqual(names.map(() => 0));
+  expect(await p.json('stats')).toMatchObject({ misses: names.length, bypasses: {} });
   process.kill((await p.json('server status')).pid, 'SIGKILL');
   await until(() => workersOf(p).length === 0);
 });
