@@ -17,21 +17,24 @@ const [STARTED, ENDED] = [0, 4];
 const HEADER_BYTES = 12;
 
 class Spawner {
-  readonly #child: ChildProcessByStdio<Writable, Readable, null>;
+  readonly #child: ChildProcessByStdio<Writable, Readable, Readable>;
   readonly #listeners = new Map<number, Listener>();
   #lastId = 0;
   #unread: Buffer = Buffer.alloc(0);
 
   constructor(program: string, onExit: () => void) {
-    this.#child = spawn(program, ['serve'], { cwd: '/', detached: true, stdio: ['pipe', 'pipe', 'ignore'] });
+    this.#child = spawn(program, ['serve'], { cwd: '/', detached: true, stdio: 'pipe' });
     const died = (): void => {
       onExit();
       for (const listener of this.#listeners.values()) listener.ended(true);
       this.#listeners.clear();
     };
-    this.#child.on('error', died).unref();
+    this.#child.on('error', died).on('close', died);
     this.#child.stdin.on('error', () => {});
-    this.#child.stdout.on('data', (bytes: Buffer) => this.#read(bytes)).on('close', died);
+    this.#child.stdout.on('data', (bytes: Buffer) => this.#read(bytes));
+    this.#child.stderr.on('data', (bytes: Buffer) => {
+      for (const listener of this.#listeners.values()) listener.wrote(2, bytes);
+    });
   }
 
   get pid(): number {
@@ -46,7 +49,7 @@ class Spawner {
     const request = Buffer.from(`size${fields.join('\0')}\0`);
     request.writeUInt32LE(request.length - 4);
     this.#listeners.set(id, listener);
-    (this.#child.stdout as Socket).ref();
+    this.#keepAlive('ref');
     this.#child.stdin.write(request);
   }
 
@@ -62,8 +65,13 @@ class Spawner {
       else if (this.#listeners.delete(id)) listener?.ended((data.readInt32LE() & 0x7f) !== 0);
     }
     this.#unread = unread;
-    // An idle spawner does not keep a command from exiting.
-    if (this.#listeners.size === 0) (this.#child.stdout as Socket).unref();
+    if (this.#listeners.size === 0) this.#keepAlive('unref');
+  }
+
+  /** An idle spawner does not keep a command from exiting. */
+  #keepAlive(how: 'ref' | 'unref'): void {
+    const child = this.#child;
+    for (const handle of [child, child.stdout as Socket, child.stderr as Socket]) handle[how]();
   }
 }
 

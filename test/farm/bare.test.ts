@@ -53,7 +53,7 @@ test('nvcc: every heavy step runs there, no blob goes twice, and the results are
 test('nvcc: line tables and warnings, which name the sources, are the same', async () => {
   const warned = `${KERNEL}int twice(int x) { int unused; if ((x = 1) > 0u) return x; }\n`;
   const p = new Client({ ...CUDA, 'k.cu': warned }, worker.url, { LANG: 'C.UTF-8' });
-  expect(allOf(await p.farmed('nvcc -lineinfo -Xcompiler -Wall -c k.cu'))).toEqual({ steps: 4, ...WHOLLY });
+  expect(allOf(await p.farmed('nvcc -lineinfo -Xcompiler -Wall -c k.cu'))).toEqual({ steps: 5, ...WHOLLY });
   expect(p.last.stderr).toMatch(/#177-D[\s\S]*\| int twice/);
 });
 
@@ -139,7 +139,7 @@ test('what belongs to this machine stays on it', async () => {
       ...sources(),
       'bin/my-gcc': '#!/bin/sh\nexec gcc "$@"\n',
       't.c': 'char t[] = __DATE__;\n',
-      options: '-march=native',
+      options: '-march=native -O3',
       'own.specs': '*self_spec:\n+ -march=native\n',
     },
     worker.url,

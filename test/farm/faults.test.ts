@@ -175,7 +175,7 @@ test('a refusing farm is tried three times, then set aside, and used again when 
   expect((await p.farmed(`${COMPILE} -O3`)).keptLocal).toEqual({ 'the farm is set aside after faults': 1 });
   down = false;
   let round = 0;
-  await until(async () => (await p.farmed(`${COMPILE} -DROUND=${round++}`)).steps === 1);
+  await until(async () => (await p.farmed(`${COMPILE} --param=max-inline-insns-auto=${round++}`)).steps === 1);
 });
 
 test('no farm at the address, one that never answers, and one that is only a cache', async () => {

@@ -33,6 +33,8 @@ test('an empty or damaged client or tracer is not run, and is compiled again', a
   for (const [at, [name, harm]] of harms.entries()) {
     const file = `${folder}/${name}`;
     const whole = fs.readFileSync(file);
+    // A running server has the tracer open.
+    if (name === 'trace') await p.kiln('server stop');
     harm(file);
     expect(await p.kiln(`gcc -c a.c -o ${at}.o`)).toMatchObject({ status: 0, stderr: '' });
     expect(p.read(`${at}.o`)).toContain('ELF');

@@ -58,7 +58,7 @@ test("an sccache script works with one word changed, and ccache's variables reac
   for (const flag of ['--start-server', '--zero-stats']) expect((await first.kiln(flag)).status).toBe(0);
   await first.compiles();
   expect((await first.kiln('--stop-server')).status).toBe(0);
-  expect(JSON.parse((await first.kiln('--show-stats --stats-format=json')).stdout).remote.uploads).toBe(1);
+  expect(JSON.parse((await first.kiln('--show-stats --stats-format=json')).stdout).remote.uploads).toBe(2);
   expect((await first.kiln('-s -z')).stdout).toMatch(/Misses +1\n/);
   expect((await first.kiln('-s')).stdout).toMatch(/Misses +0\n/);
 

@@ -79,7 +79,8 @@ describe.each(Object.keys(KINDS))('%s', (kind) => {
   test("makes one machine's compile a hit on another, which when read-only adds nothing", async () => {
     const [files, more] = [sources(), sources()];
     const first = new Machine(files, { ...AWS_KEYS, KILN_REMOTE: url });
-    expect(await first.builds()).toMatchObject({ misses: 1, remote: { uploads: 1, uploadsDropped: 0 } });
+    // The whole result, and its one step.
+    expect(await first.builds()).toMatchObject({ misses: 1, remote: { uploads: 2, uploadsDropped: 0 } });
     const second = new Machine(files, { ...AWS_KEYS, KILN_REMOTE: `${url}${url.includes('?') ? '&' : '?'}readonly` });
     await second.compiles();
     second.write(more);

@@ -18,15 +18,16 @@ test('an export holds what the build used, and makes those compiles hits elsewhe
   await first.kiln('stats --zero');
   for (const command of [used, made]) await first.compiles(command);
   const file = `${first.base}/build.kiln`;
-  expect(await first.json(['cache', 'export', file])).toMatchObject({ results: 2, bytes: fs.statSync(file).size });
-  expect((await first.json('cache export all.kiln --all')).results).toBe(3);
+  // Two whole results, and the step that ran.
+  expect(await first.json(['cache', 'export', file])).toMatchObject({ results: 3, bytes: fs.statSync(file).size });
+  expect((await first.json('cache export all.kiln --all')).results).toBe(6);
   await first.kiln('cache export recent.kiln --since 1h');
   expect(first.read('recent.kiln', 'hex')).toBe(first.read('all.kiln', 'hex'));
 
   const second = new Machine(files);
   const keyed = await second.json(['cache', 'import', file], { env: { KILN_TEAM_KEY: 'key' } });
-  expect(keyed).toMatchObject({ results: 0, blobs: 0, unsigned: 2 });
-  expect((await second.json(['cache', 'import', file])).results).toBe(2);
+  expect(keyed).toMatchObject({ results: 0, blobs: 0, unsigned: 3 });
+  expect((await second.json(['cache', 'import', file])).results).toBe(3);
   for (const command of [used, made]) await second.compiles(command);
   expect(await second.builds(unused)).toMatchObject({ hits: 2, misses: 1 });
 });

@@ -35,8 +35,8 @@ test.each(['redis', 'webdav'])('a %s server that hangs holds up one lookup only'
   const machine = new Machine(sources(), { KILN_REMOTE: relay.reroute(server.url), KILN_REMOTE_TIMEOUT: '0.3s' });
   for (const level of [0, 1, 2]) await machine.compiles(`${COMPILE} -O${level}`);
   const stopped = await machine.kiln('server stop');
-  expect([stopped.status, stopped.stderr]).toEqual([0, expect.stringMatching(/3 uploads .* given up/)]);
-  expect((await machine.json('stats')).remote).toMatchObject({ errors: { timeout: 1 }, uploadsDropped: 3 });
+  expect([stopped.status, stopped.stderr]).toEqual([0, expect.stringMatching(/6 uploads .* given up/)]);
+  expect((await machine.json('stats')).remote).toMatchObject({ errors: { timeout: 1 }, uploadsDropped: 6 });
 });
 
 test.each(['killed', 'silent'])('a server that is %s in mid-download gives a miss', async (fate) => {

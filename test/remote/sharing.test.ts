@@ -24,10 +24,10 @@ test('another checkout and toolchain path hit in two round trips; another header
   await second.compiles(there);
   expect(relay.roundTrips - before).toBe(2);
   second.write({ 'k.h': '#define N 2\n' });
-  expect(await second.builds(there)).toMatchObject({ hits: 2, remote: { hits: 1, uploads: 1 } });
+  expect(await second.builds(there)).toMatchObject({ hits: 2, remote: { hits: 1, uploads: 2 } });
 
-  // Both versions are now under one key, and the older one's facts are fetched on their own.
-  expect(redis.ask('keys', 'kiln/v1/entries/*').split('\n')).toHaveLength(1);
+  // Each version has its own step. Both whole results are under one key, and the older one's facts are fetched on their own.
+  expect(redis.ask('keys', 'kiln/v1/entries/*').split('\n')).toHaveLength(3);
   const third = new Machine(files, { KILN_REMOTE: redis.url });
   const command = [copyGcc(`${third.base}/gcc`), `-I${third.root}`, '-c', third.path('k.c'), '-o', 'k.o'];
   expect((await third.builds(command)).hits).toBe(1);
@@ -110,4 +110,10 @@ test('the folder that kiln exec made is shared', async () => {
     ]);
     expect((await machine.finish()).remote).toMatchObject({ hits, uploads: 1 - hits });
   }
+});
+
+test('a host compile that differs only in an unused macro is reused on another machine', async () => {
+  const [files, env] = [sources(), { KILN_REMOTE: serversForThisTest().fresh() }];
+  await new Machine(files, env).builds(`${COMPILE} -DREVISION=1`);
+  expect(await new Machine(files, env).builds(`${COMPILE} -DREVISION=2`)).toMatchObject({ partialHits: 1, misses: 0 });
 });

@@ -19,10 +19,11 @@ function forge(file, change) {
 test('an entry cannot write outside the outputs of the request, or read a local file', async () => {
   const shared = serversForThisTest().fresh();
   const files = sources();
-  await new Machine(files, { KILN_REMOTE: shared }).builds();
+  const wholeOnly = { KILN_TOKEN_KEYS: '0' };
+  await new Machine(files, { ...wholeOnly, KILN_REMOTE: shared }).builds();
   const [entry] = filesUnder(`${shared}/kiln/v1/entries`);
   const sound = fs.readFileSync(entry);
-  const machine = new Machine(files, { KILN_REMOTE: `${shared}?readonly`, KILN_READONLY: '1' });
+  const machine = new Machine(files, { ...wholeOnly, KILN_REMOTE: `${shared}?readonly`, KILN_READONLY: '1' });
   const alsoWrites = (target) => (result) => result.outputs.push({ ...result.outputs[0], path: target });
   const forgeries = [
     ...['../escaped', `${machine.base}/escaped`, 'k.c', 'k.d', '\0B/k.h'].map(alsoWrites),
@@ -68,7 +69,7 @@ test('with a team key, only what it signed is used', async () => {
   };
   const team = { KILN_TEAM_KEY: 'our team key' };
   await afresh({});
-  expect(await afresh(team)).toMatchObject({ hits: 0, remote: { errors: { unsigned: 1 } } });
+  expect(await afresh(team)).toMatchObject({ hits: 0, remote: { errors: { unsigned: 2 } } });
   expect((await afresh({ KILN_TEAM_KEY: 'another', KILN_READONLY: '1' })).hits).toBe(0);
   expect((await afresh({})).hits).toBe(1);
   // An unsigned upload does not push the signed result out.

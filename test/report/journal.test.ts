@@ -56,7 +56,7 @@ test('damaged, removed and unwritable records fail nothing, and the store comman
   p.write({ 'k.h': '#define K 2\n' });
   expect(await p.why('gcc -c k.c')).toEqual(['miss', 'header k.h changed']);
   expect((await p.json('cache verify')).damaged).toEqual([]);
-  expect((await p.json('cache export all.kiln --all')).results).toBe(2);
+  expect((await p.json('cache export all.kiln --all')).results).toBe(4);
   await p.kiln('cache clear');
   expect((await p.explain('gcc -c k.c')).causes[0].kind).toBe('evicted');
   fs.rmSync(p.records, { recursive: true });

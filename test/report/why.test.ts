@@ -19,7 +19,7 @@ test('names the source, the header and the header that hides another', async () 
   p.write({ 'first/k.h': '#define K 4\n' });
   expect(await p.why(GCC)).toEqual(['miss', 'first/k.h appeared and hides include/k.h']);
   expect((await p.kiln('why k.o')).stdout).toMatch(
-    /^k\.c -> k\.o: miss; .*\n\nWhy\n {2}first\/k\.h appeared.*\n\nSteps\n {2}plan +ran on this machine/,
+    /^k\.c -> k\.o: miss; .*\n\nWhy\n {2}first\/k\.h appeared.*\n\nDeclarations\n {2}k changed in k\.c\n\nSteps\n {2}plan +ran on this machine/,
   );
   // With no name, a compile of the same output starts a new build.
   expect((await p.kiln('why')).stdout).toBe((await p.kiln('why k.c')).stdout);
@@ -56,7 +56,7 @@ test('names the tool, a variable of its script, and an eviction', async () => {
   await p.kiln('cache clean', { env: { KILN_MAX_SIZE: '1' } });
   const evicted = await p.explain(command, { env });
   expect(evicted.causes).toMatchObject([{ kind: 'evicted', cure: expect.stringContaining('KILN_MAX_SIZE') }]);
-  expect(causesOf(evicted, 'preprocess')).toEqual([evicted.causes[0].text]);
+  expect(causesOf(evicted, 'compile')).toEqual([evicted.causes[0].text]);
 });
 
 test("tells of another checkout's path, and of a result that was not stored", async () => {

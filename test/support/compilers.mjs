@@ -29,6 +29,7 @@ export const TINY_HIP = `#pragma once
 #define __noinline__ __attribute__((noinline))
 #define __forceinline__ inline __attribute__((always_inline))
 #define __launch_bounds__(n) __attribute__((amdgpu_flat_work_group_size(1, n)))
+typedef __SIZE_TYPE__ size_t;
 struct dim3 { unsigned x, y, z; dim3(unsigned x = 1) : x(x), y(1), z(1) {} };
 extern "C" int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
 extern "C" int __hipPushCallConfiguration(dim3, dim3, unsigned long = 0, void * = 0);
