@@ -44,7 +44,8 @@ class Comparison {
   };
   #plainResults = new Map();
   #recent = [];
-  #hostIsBehind = false;
+  /** nvcc's steps that have not seen the present unused declarations. They change the host's text, and the names of types in bitcode. */
+  #behind = new Set();
 
   constructor(workspace, onFinding) {
     this.workspace = workspace;
@@ -84,9 +85,8 @@ class Comparison {
     const { calls, steps } = this.workspace.ask('why', '--last');
     const [{ outcome, notStored, causes }] = calls;
     const asserted = reuseToAssert(edit, state, this.#recent);
-    // cudafe++ hands the host compiler the unused declarations too, the next time that it runs.
-    const reuse = asserted === 'kernelEdit' && this.#hostIsBehind ? undefined : asserted;
-    if (steps.some(({ name, where }) => name === 'host' && where === 'local')) this.#hostIsBehind = false;
+    const reuse = this.#behind.has({ kernelEdit: 'host', hostEdit: 'cicc' }[asserted]) ? undefined : asserted;
+    for (const { name, where } of steps) if (where === 'local') this.#behind.delete(name.split(' ')[0]);
     const problems = outcome === 'bypass' || outcome === 'failed' ? [`${outcome}: ${JSON.stringify(causes)}`] : [];
     if (notStored) problems.push(`not stored: ${JSON.stringify(notStored)}`);
     if (reuse) {
@@ -108,7 +108,7 @@ class Comparison {
     workspace.write(edit);
     const plain = this.#plainResult(edit, state);
     if (edit.sibling) workspace.compileSibling(edit);
-    this.#hostIsBehind ||= Boolean(edit.sibling) && edit.pipeline === 'nvcc';
+    if (edit.sibling && edit.pipeline === 'nvcc') this.#behind = new Set(['host', 'cicc']);
     const cached = workspace.compileWithKiln(edit);
     report.compared += 1;
     if (plain.status !== 0) report.rejected.push(edit.label);

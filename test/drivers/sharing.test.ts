@@ -109,3 +109,12 @@ test('HIP with absolute paths hits in a second checkout', async () => {
   const p = checkouts({ 'k.hip': '#include "tiny.h"\n__global__ void k(int *o) { *o = 1; }\n', 'tiny.h': TINY_HIP });
   expect(await second(p, (root) => [...HIP, '-cuid=k', '-MD', '-c', `${root}/k.hip`, '-o', 'k.o'])).toBe('hit');
 });
+
+test.each([
+  ['nvcc -lineinfo -cubin', 'k.cu', '__global__ void k(int *x) { *x = 1; }\n'],
+  ['clang-19 -g -c', 'k.c', 'int x;\n'],
+])('%s of a relative source names the checkout that it ran in', async (compiler, name, text) => {
+  const p = checkouts({ [name]: text });
+  for (const root of ['one', 'two']) fs.utimesSync(p.path(`${root}/${name}`), 1e9, 1e9);
+  expect(await second(p, () => `${compiler} ../${name}`)).toBe('miss');
+});

@@ -68,15 +68,16 @@ async function inHalves(
   const name = command.name.replace('cicc', 'nvvm');
   const step = frontStep(build, { ...command, argv, makes }, inputs);
   const front = await session.run({ ...step, before: [name, ...(step.before ?? [])] });
+  const hasLines = halves.back.includes(LINE_INFO);
   const backEnd: Step = {
     name,
     argv: [cicc, ...halves.back, `${HERE}/${BITCODE}`, '-o', `${HERE}/${ptx}`],
     env,
     inputs: { [BITCODE]: outputOf(front, BITCODE) },
     outputs: [ptx],
-    key: {},
-    stamps: halves.back.includes(LINE_INFO),
-    remoteInputs: { sources: halves.back.includes(LINE_INFO) ? build.sources : undefined },
+    key: { positional: hasLines },
+    stamps: hasLines,
+    remoteInputs: { sources: hasLines ? build.sources : undefined },
     before: step.before ?? [],
     mayFail: true,
     quiet: true,

@@ -70,9 +70,13 @@ const UNUSED = /\.cudafe1\.(c|gpu)$/;
 /** nvcc spells the paths of its own headers from here. */
 const toolkitFolder = (env: Environment): ByteString => asBytes(`${env.TOP}/`);
 
-/** Whether an output is packed IR, which varies with the source's path and cannot be searched for it. */
+/**
+ * Whether an output is packed IR, which varies with the source's path and cannot be searched for it.
+ * In the bitcode of Kiln's own split, a path reaches the PTX only through line tables.
+ */
 export function isPacked({ argv }: NvccCommand): boolean {
-  return argv.some((arg) => /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/.test(arg)) && !argv.includes('-lgenfe');
+  const packs = argv.some((arg) => /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/.test(arg));
+  return packs && !argv.includes('--no-line-numbers');
 }
 
 export async function preprocess(
