@@ -12,8 +12,9 @@ import { hidesPaths, seesPositions, without } from './options.ts';
 import { coveredBy, type Pass, type PassOptions, withoutDependencies, withoutDisplay } from './preprocess.ts';
 import { macroOptions } from './text/sources.ts';
 
-/** These record macros, or the command line, in the output. */
-const RECORDS_OPTIONS = /^-(g(gdb)?3|dD|debug-info-macro|dwarf-debug-flags)$/;
+/** These record macros or the command line in the output, or choose C90, in which `//` is an extension. */
+const NEEDS_EXACT_KEY =
+  /^-(g(gdb)?3|dD|debug-info-macro|dwarf-debug-flags|ansi|std=((c|gnu)(89|90)|iso9899:199[04].*))$/;
 /** Before this release, gcc names a static variable after the number of declarations before it. */
 export const FIRST_GCC_TO_OMIT = 10;
 
@@ -31,7 +32,7 @@ export function hostPassOptions(
   exposure: Exposure,
 ): Partial<PassOptions> | undefined {
   const [job = []] = jobs;
-  const listed = (arg: string): boolean => (arg.startsWith('-W') ? isHarmlessWarning(arg) : !RECORDS_OPTIONS.test(arg));
+  const listed = (arg: string): boolean => (arg.startsWith('-W') ? isHarmlessWarning(arg) : !NEEDS_EXACT_KEY.test(arg));
   const harmless =
     exposure !== 'unknown' && !hidesPaths(jobs.flat()) && job.every(listed) && !job.includes('-include-pch');
   if (!settings.token_keys || !reply.replayable || !makesOneObject(jobs) || !harmless) return undefined;

@@ -20,7 +20,7 @@ import { hostKey, hostPassOptions } from './host-key.ts';
 import { isClangFrontEnd, isGccFrontEnd, type Jobs } from './jobs.ts';
 import { hidesPaths, seesPositions, valuesOf } from './options.ts';
 import { DEPFILE, declarationCheck, preprocessJob, remoteInputsOf } from './preprocess.ts';
-import { NAMED_BY_POSITION } from './text/unnamed-types.ts';
+import { NAMED_BY_COUNT, NAMED_BY_POSITION } from './text/unnamed-types.ts';
 
 /** Symbols that are named after the unit id, and so prove nothing about what else the unit defines. */
 const OF_THE_UNIT = /^__(hip_(cuid|fatbin|gpubin)|fatbinwrap|cuda)|\.(static|intern|anon)\./;
@@ -106,7 +106,11 @@ async function runKeyed(
     inspectOutputs(file) {
       const named = file(OBJECT).holds(NAMED_BY_POSITION);
       const opaque = hidden || named || hasCompressedSections(file(OBJECT).path);
-      return { notes: undefined, positional: named, roots: opaque ? session.resolver.roots.names : [] };
+      return {
+        notes: undefined,
+        positional: named || file(OBJECT).holds(NAMED_BY_COUNT),
+        roots: opaque ? session.resolver.roots.names : [],
+      };
     },
   });
   // gcc's preprocessor passes over a precompiled header, so the key says nothing of what was compiled.

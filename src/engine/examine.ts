@@ -30,6 +30,8 @@ export function examine<Notes>(context: Context, step: Step<Notes>, { run, here 
   const { resolver } = context;
   const { key, outputs = [], writes = [], copies } = step;
   const { status, stdout, stderr, cpuMs } = run;
+  // Its input may hold a declaration that the source no longer has.
+  if (status !== 0 && key?.hasStaleLineInfo) throw new Restart(true);
   if (status !== 0 && !step.mayFail)
     throw new Bypass('the compile failed', `${step.name}: ${asText(stderr).slice(0, 300)}`);
   const { wrapped, compilers } = delegationOf(run);

@@ -9,7 +9,7 @@ import { scanText } from '../../src/drivers/text/scan.ts';
 
 const SYSTEM = `typedef unsigned long size_t;
 namespace std { template <class C> class basic_string { }; typedef basic_string<char> string; extern string nothing; }
-struct Heavy { Heavy(); };`;
+struct Heavy { Heavy(); }; struct Derived : Heavy { };`;
 
 function scan(header, { before = '', main = 'int used;' } = {}) {
   const text = `# 1 "k.cc"\n# 1 "/s.h" 1 3\n${SYSTEM}\n# 2 "k.cc" 2\n${before}\n# 1 "a.h" 1\n${header}\n# 9 "k.cc" 2\n${main}\n`;
@@ -29,6 +29,7 @@ test.each([
   'typedef struct { int a; } T, *P; using U = const T *;',
   'int\n# 1 "a.h" 3 4\nf\n# 1 "a.h"\n(int);',
   'void f(int); void f(long);',
+  'struct alignas(16) S { wchar_t w; bool b; }; __attribute__((cold)) int stride(S, __builtin_va_list);',
 ])('%s is left out', (declaration) => {
   expect(isLeftOut(declaration)).toBe(true);
 });
@@ -42,6 +43,10 @@ test.each([
   'Heavy operator+(Heavy, Heavy);',
   'void f(std::basic_string<int>);',
   'void f(Heavy = 0);',
+  'void f(Heavy array[2]);',
+  'void f(Derived);',
+  'Heavy f();',
+  'struct S { struct size_t *p; };',
   'void f(const Heavy & = {});',
   'void f(Unknown *);',
   'void f(struct Undeclared *);',
@@ -94,6 +99,16 @@ test.each([
   expect(scan(`${opener}void f();\n${closer}`).tokens.digest).not.toBe(
     scan(`${opener}void h();\n${closer}`).tokens.digest,
   );
+});
+
+test('a tag in another namespace does not keep a struct from declaring its own', () => {
+  const before = 'namespace a { struct node; } namespace z { } using namespace z;';
+  expect(isLeftOut('struct Y { struct node *p; };', { before })).toBe(false);
+});
+
+test('a declaration after `#pragma GCC system_header` is another one', () => {
+  const [plain, quiet] = ['', '# 1 "a.h" 3\n'].map((marker) => scan(`${marker}int f();`).reduced.declarations.unused);
+  expect(quiet).not.toEqual(plain);
 });
 
 test('an unnamed type leaves a mark only before one that is mangled by its number', () => {

@@ -111,3 +111,40 @@ test('kiln why names the declaration that changed, and kiln report ranks its hea
   expect((await shop.kiln('why --last')).stdout).toContain('Declarations\n  struct n::Used changed in shared.h\n\n');
   expect((await shop.json('report')).headers).toMatchObject([{ name: 'shared.h', declarations: ['struct n::Used'] }]);
 });
+
+test.each([
+  ['g++', 'cc'],
+  ['nvcc', 'cu'],
+])('with %s, an unused unnamed type counts where a compound literal is named after it', async (compiler, extension) => {
+  const shop = project(extension, { [`b.${extension}`]: '#include "shared.h"\nconst int *p = (const int[]){1, 2};\n' });
+  await shop.follows(`${compiler} -c b.${extension}`, async () => {
+    add(shop, 'typedef struct { int a; } Fresh;\n');
+    await shop.same(`${compiler} -c a.${extension}`);
+  });
+});
+
+test('a new declaration does not hold up a cicc that runs again unsplit', async () => {
+  const warnsInBackEnd = '#include "shared.h"\n__global__ void k(int *o) { int l = o[1]; atomicAdd(&l, 1); *o = l; }\n';
+  const shop = project('cu', { 'a.cu': warnsInBackEnd });
+  await shop.same('nvcc -w -cubin a.cu');
+  add(shop, 'void fresh(int);\n');
+  await shop.same('nvcc -w -cubin a.cu');
+});
+
+test('a declaration that only the host compiler rejects is forgotten once it is removed', async () => {
+  const shop = project('cu', { 'shared.h': `${HEADER}const int bad(int);\n` });
+  const command = 'nvcc -Xcompiler -Wignored-qualifiers,-Werror -diag-suppress 815 -c a.cu';
+  await shop.same(command, { fails: true });
+  shop.write({ 'shared.h': HEADER });
+  await shop.twice(command);
+});
+
+test.each([
+  ['gcc', '#pragma GCC diagnostic error "-Wcomment"\nint a; /* x */\n', '/* x /* y */'],
+  ['clang-19 -std=c89 -pedantic-errors', 'int a;\n#define M 2 /* x */\n', '// x'],
+])('%s rejects a comment that its preprocessor accepts', async (compiler, text, comment) => {
+  const shop = project('c', { 'a.c': text });
+  await shop.same(`${compiler} -c a.c`);
+  shop.edit('a.c', '/* x */', comment);
+  await shop.same(`${compiler} -c a.c`, { fails: true });
+});

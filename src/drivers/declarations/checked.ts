@@ -24,6 +24,8 @@ export interface Checker {
 export class DeclarationCheck {
   readonly #key: string;
   #release = (): void => {};
+  /** A second step that reads the pass must not wait for the lock that the first one took. */
+  #checked: Promise<boolean> | undefined;
 
   constructor(
     private readonly session: Session,
@@ -38,7 +40,11 @@ export class DeclarationCheck {
   }
 
   get omitted(): StepKey['omitted'] {
-    return { digest: digestOfRecord(this.declarations.unused), isHarmless: () => this.#areChecked() };
+    const isHarmless = (): Promise<boolean> => {
+      this.#checked ??= this.#areChecked();
+      return this.#checked;
+    };
+    return { digest: digestOfRecord(this.declarations.unused), isHarmless };
   }
 
   /** Call with the results of all the steps that read the pass's text. */

@@ -20,6 +20,7 @@ export interface Head {
   /** It starts with `typedef`, or is `using NAME =`. */
   isAlias: boolean;
   hasBody: boolean;
+  hasBases: boolean;
   /** A quick test that spares parsing templates and function definitions. */
   mayBePlain: boolean;
 }
@@ -80,6 +81,7 @@ export function readHead(tokens: readonly string[]): Head {
     unnamed: unnamed && !namedByTypedef,
     isAlias,
     hasBody: head.includes(BRACES),
+    hasBases: head.includes(':'),
     mayBePlain,
   };
 }

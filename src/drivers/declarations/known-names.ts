@@ -5,7 +5,7 @@ import { MATH } from '../text/harmless.ts';
 /** gcc calls `stpcpy` for `strcpy` once it is declared, and a declaration's attributes apply to such calls. */
 const OF_THE_C_LIBRARY = String.raw`
   c?(${MATH}|[jy][01n]|gamma|drem|pow10|scalb|significand)([flq]|[fd]\d+x?)?(_r)? (l{1,2}|imax)abs ffs(l{0,2}|imax)
-  w?mem(p?cpy|ccpy|move|set|cmp|r?chr) (str|stp|wcs)[a-z]+ b(cmp|copy|zero) r?index (m|c|re)alloc free alloca aligned_alloc posix_memalign
+  w?mem(p?cpy|ccpy|move|set|cmp|r?chr) (str|stp|wcs)(n?(cpy|cat|cmp|casecmp|len|dup)|l(cpy|cat)|r?chr|c?spn|pbrk|str|fmon|ftime) b(cmp|copy|zero) r?index (m|c|re)alloc free alloca aligned_alloc posix_memalign
   v?(s|sn|f)?(printf|scanf)(_unlocked)? f?put(s|c|char)(_unlocked)? fwrite(_unlocked)? abort exit atexit fork exec[lv][pe]? d?c?gettext
   (isw?|tow?)(alnum|alpha|ascii|blank|cntrl|digit|graph|lower|print|punct|space|upper|xdigit) fe[a-z]+(except|flag|env|round)`;
 

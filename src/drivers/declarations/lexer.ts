@@ -10,7 +10,7 @@ const [NEWLINE, SPACE, QUOTE, HASH, APOSTROPHE, DOT, COLON, BACKSLASH] = [10, 32
 const IN_WORD = Uint8Array.from({ length: 256 }, (_, code) =>
   Number(/[\w$\\\x80-\xff]/.test(String.fromCharCode(code))),
 );
-const MARKER = /#(?:line)? (\d+)(?: "(.*)"(?: \d)*)?[ \t]*$/my;
+const MARKER = /#(?:line)? (\d+)(?: "(.*)"((?: \d)*))?[ \t]*$/my;
 const RAW_OPENER = /(?:u8|[uUL])?R"([^\s()\\]{0,16})\(/y;
 
 /** Thirty bits, so that V8 keeps it as a small integer. */
@@ -68,6 +68,7 @@ export class Lexer {
   line = 1;
   /** As the line markers quote it. */
   file = '';
+  inSystemHeader = false;
 
   constructor(
     private readonly text: string,
@@ -111,7 +112,9 @@ export class Lexer {
     if (!match) return false;
     this.end = MARKER.lastIndex;
     this.line = Number(match[1]);
-    if (match[2] !== undefined && match[2] !== this.file) this.file = match[2];
+    if (match[2] === undefined) return true;
+    if (match[2] !== this.file) this.file = match[2];
+    this.inSystemHeader = Boolean(match[3]?.includes('3'));
     return true;
   }
 

@@ -15,13 +15,19 @@ export interface Meaning {
   unnamedTypes: number;
   /** It declares a tag in passing, as `struct node *next;` does. */
   declaresInPassing: boolean;
+  /** The tags that it declares as `typedef struct handle *handle_t;` does. They are among `entities`. */
+  tagsOfAliases: string[];
 }
 
 /** These bound the time for any text. Past them a declaration is not taken to be plain. */
 const [MAX_LENGTH, MAX_DECLARERS, MAX_DEPTH] = [1 << 15, 64, 100];
-const TYPES: readonly Entity[] = ['incomplete', 'class', 'plain'];
+const TYPES: readonly Entity[] = ['incomplete', 'class', 'library', 'plain'];
+/** Each is a keyword in some languages, and a typedef or nothing in others. */
+const MAY_BE_BUILT_IN = /^(bool|wchar_t|char(8|16|32)_t|_Float(16|32|64|128)|__builtin_va_list)$/;
 
 export const inStd = ({ scope }: Declaration): boolean => /^::std(::|$)/.test(scope.path);
+
+const encloses = (path: string, { scope }: Declaration): boolean => `${scope.path}::`.startsWith(`${path}::`);
 
 const satisfies = (entity: Entity, need: Entity): boolean =>
   entity === need || (TYPES.includes(need) && TYPES.indexOf(entity) > TYPES.indexOf(need));
@@ -74,30 +80,45 @@ export class Meanings {
     const parts = new Set([digest as Digest]);
     const found = new Map<Use, Entity>();
     const entities = new Map<string, Entity>();
+    const tagsOfAliases: string[] = [];
     let declaresInPassing = false;
     for (const use of form.uses) {
       const [name = ''] = use.path;
       let entity = this.#lookUp(declaration, use.path, parts);
       // Its own tag is in scope from its opening brace on.
       const isOwn = use.path.length === 1 && name === head.tag;
-      if (isOwn || (entity === 'absent' && use.mayDeclare)) {
+      if (entity === 'absent' && MAY_BE_BUILT_IN.test(name)) entity = 'plain';
+      if (isOwn || (entity && use.mayDeclare && !this.#hasTag(declaration, name))) {
         entity = 'incomplete';
-        if (!isOwn && head.names.includes(name)) entities.set(name, entity);
+        if (!isOwn && head.isAlias && head.names.includes(name)) tagsOfAliases.push(name);
         else declaresInPassing ||= !isOwn;
       }
       if (entity === undefined || entity === 'absent' || !satisfies(entity, use.need)) return null;
       found.set(use, entity);
       parts.add(usingDirectives);
     }
+    for (const tag of tagsOfAliases) entities.set(tag, 'incomplete');
     for (const [name, entity] of form.names)
       entities.set(name, typeof entity === 'string' ? entity : (found.get(entity) as Entity));
-    return { digest: digestOf([...parts].join('\n')), entities, unnamedTypes: form.unnamedTypes, declaresInPassing };
+    return {
+      digest: digestOf([...parts].join('\n')),
+      entities,
+      unnamedTypes: form.unnamedTypes,
+      declaresInPassing,
+      tagsOfAliases,
+    };
+  }
+
+  /** Whether `struct NAME` surely refers to an earlier declaration. */
+  #hasTag(from: Declaration, name: string): boolean {
+    const declaresTag = (one: Declaration): boolean =>
+      one.head.tag === name || this.of(one)?.tagsOfAliases.includes(name) === true;
+    return (this.declarersBefore(from, name) ?? []).some((one) => encloses(one.scope.path, from) && declaresTag(one));
   }
 
   /** Adds what it finds to `parts`. Undefined if the name may stand for anything but a type or an enumerator. */
   #lookUp(from: Declaration, path: readonly string[], parts: Set<string>): Entity | 'absent' | undefined {
-    const enclosing = `${from.scope.path}::`;
-    let isSearched = (scope: string): boolean => from.usingDirectives !== '' || enclosing.startsWith(`${scope}::`);
+    let isSearched = (scope: string): boolean => from.usingDirectives !== '' || encloses(scope, from);
     let declarers: Declaration[] = [];
     for (const [at, name] of path.entries()) {
       const earlier = this.declarersBefore(from, name);
@@ -123,7 +144,9 @@ export class Meanings {
     if (declarer.isNamespace || declarer.scope.inUnnamedNamespace) return undefined;
     const meaning = this.of(declarer);
     if (meaning) return meaning.entities.get(name);
-    if (declarer.head.tag === name) return declarer.head.hasBody ? 'class' : 'incomplete';
-    return declarer.head.isAlias && inStd(declarer) ? 'class' : undefined;
+    const { tag, hasBody, hasBases, isAlias } = declarer.head;
+    if (tag !== name) return isAlias && inStd(declarer) ? 'library' : undefined;
+    // Bases decide whether a class is abstract, and are not in its digest.
+    return hasBody && inStd(declarer) ? 'library' : hasBody && !hasBases ? 'class' : 'incomplete';
   }
 }

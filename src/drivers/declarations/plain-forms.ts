@@ -9,8 +9,8 @@
 // or is one enumerator. Attributes must be on a list.
 import { anyOf } from '../../base/patterns.ts';
 
-/** What a name may stand for. A `class` is any complete type that is not of a plain form. */
-export type Entity = 'incomplete' | 'class' | 'plain' | 'enumerator' | 'function';
+/** What a name may stand for. Of the complete types that are not of a plain form, `library` is one in `std`, and `class` one without bases. */
+export type Entity = 'incomplete' | 'class' | 'library' | 'plain' | 'enumerator' | 'function';
 
 /** A name that a declaration looks up. */
 export interface Use {
@@ -30,14 +30,13 @@ export interface Form {
 }
 
 const QUALIFIER = /^(const|volatile|restrict|__restrict(__)?)$/;
-const FUNDAMENTAL =
-  /^(void|bool|_Bool|char(8_t|16_t|32_t)?|short|int|long|float|double|(un)?signed|__signed__|__int128)$/;
+const FUNDAMENTAL = /^(void|_Bool|char|short|int|long|float|double|(un)?signed|__signed__|__int128)$/;
 const KEYWORD = anyOf(`
   struct union enum class typedef using extern static inline constexpr consteval constinit template typename operator friend virtual
   explicit mutable register auto decltype sizeof alignof typeof new delete this throw noexcept requires namespace asm thread_local`);
 const ATTRIBUTE = anyOf(`
   visibility deprecated nodiscard warn_unused_result noreturn nothrow leaf pure const malloc nonnull returns_nonnull format
-  unused maybe_unused aligned packed mode host device global device_builtin`);
+  unused maybe_unused cold hot aligned packed mode host device global device_builtin`);
 const LITERAL = /^(0[xX][\da-fA-F']+|0[bB][01']+|\d[\d'.]*([eE]\d*)?)[uUlLfF]*$|^['"]|^(true|false|nullptr|__null)$/;
 const OPERATOR = /^[-+*/%|&^~!<>?:.]$/;
 
@@ -47,6 +46,7 @@ interface Declarator {
   name: string | undefined;
   /** The last `*` or `&` before the name. */
   indirection: string;
+  isArray: boolean;
 }
 
 class Parser {
@@ -110,6 +110,10 @@ class Parser {
 
   #attributes(): void {
     for (this.#take('__extension__'); ; ) {
+      if (this.#take('alignas')) {
+        this.#require(this.#take('(') && this.#take(LITERAL) && this.#take(')'));
+        continue;
+      }
       const isStandard = this.#next === '[' && this.tokens[this.#at + 1] === '[';
       if (!isStandard && !this.#take('__attribute__')) return;
       this.#expect(...(isStandard ? '[[' : '(('));
@@ -203,8 +207,8 @@ class Parser {
 
   /** A member or a parameter. Its initialiser must not call a constructor. */
   #object(type: Use | undefined, byValue: Use['need']): void {
-    const { indirection } = this.#declarator();
-    if (!indirection) this.#needs(type, byValue);
+    const { indirection, isArray } = this.#declarator();
+    if (!indirection) this.#needs(type, isArray ? 'plain' : byValue);
     if (this.#take(':')) this.#expression();
     if (!this.#take('=') && this.#next !== '{') return;
     if (indirection !== '*') this.#needs(type, 'plain');
@@ -222,13 +226,14 @@ class Parser {
     const toFunction = this.#next === '(' && this.tokens[this.#at + 1] === '*' && this.#take('(') && this.#pointers();
     const name = this.#name();
     this.#attributes();
+    const isArray = this.#next === '[';
     for (; this.#take('['); this.#expect(']')) this.#expression();
     if (toFunction) {
       this.#expect(')');
       this.#parameters();
     }
     this.#attributes();
-    return { name, indirection: toFunction || indirection };
+    return { name, indirection: toFunction || indirection, isArray };
   }
 
   #parameters(): void {
@@ -246,7 +251,7 @@ class Parser {
   }
 
   #prototype(type: Use | undefined): void {
-    if (!this.#pointers()) this.#needs(type, 'class');
+    if (!this.#pointers()) this.#needs(type, 'library');
     const name = this.#name();
     this.#require(name);
     this.#parameters();
@@ -254,8 +259,9 @@ class Parser {
     this.form.names.set(name, 'function');
   }
 
-  #alias(name: string | undefined, type: Use | undefined, { indirection }: Declarator): void {
+  #alias(name: string | undefined, type: Use | undefined, { indirection, isArray }: Declarator): void {
     this.#require(name);
+    if (isArray && !indirection) this.#needs(type, 'plain');
     this.form.names.set(
       name,
       indirection === '*' || (!type && !indirection) ? 'plain' : indirection ? 'class' : (type as Use),

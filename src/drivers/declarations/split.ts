@@ -34,6 +34,8 @@ export interface Declaration {
   pragmas: Pragmas;
   /** Stands for every using-directive so far, if an enclosing scope has one. */
   usingDirectives: string;
+  /** Its first token counts as a system header's, after `#pragma GCC system_header` or from a system macro. */
+  startsInSystemHeader: boolean;
   /** It only opens a namespace. */
   isNamespace: boolean;
 }
@@ -193,7 +195,7 @@ class Splitter {
 
   #declaration(): void {
     const previous = this.#previous;
-    const { start, file, line: firstLine, count: firstToken } = this.#lexer;
+    const { start, file, line: firstLine, count: firstToken, inSystemHeader } = this.#lexer;
     const sharesFirstLine = this.#sharesLine();
     const { pragmas, scopes, withUsingDirective, usingDirectives } = this.#state;
     const scope = scopes.at(-1) as Scope;
@@ -217,6 +219,7 @@ class Splitter {
       scope,
       pragmas,
       usingDirectives: withUsingDirective.some((path) => scope.path.startsWith(path)) ? usingDirectives : '',
+      startsInSystemHeader: inSystemHeader,
       isNamespace: opens,
     };
     if (opens) this.#open(declaration, tokens);

@@ -45,7 +45,10 @@ const idOf = (parts: string[]): string => digestOf(parts.join('\n')).slice(0, ID
 function candidateOf(declaration: Declaration, meanings: Meanings): Candidate | null {
   const meaning = !inStd(declaration) && meanings.of(declaration);
   if (!meaning || meaning.declaresInPassing) return null;
-  const parts = [meaning.digest, declaration.scope.openers, allOf(declaration.pragmas)];
+  const { segment, start, end, scope, pragmas, startsInSystemHeader } = declaration;
+  // Compilers keep quiet about the tokens that a line marker gives to a system header.
+  const markers = segment.text.slice(start, end).replace(/^# \d+ ".*"/gm, '#');
+  const parts = [meaning.digest, scope.openers, allOf(pragmas), `${startsInSystemHeader} ${markers}`];
   for (const name of meaning.entities.keys()) {
     // An earlier declaration of the same name, in any namespace, may conflict with this one.
     const earlier = meanings.declarersBefore(declaration, name);

@@ -17,7 +17,7 @@ import { isExempt } from '../../inputs/exempt.ts';
 import { HERE } from '../../inputs/trace.ts';
 import type { Done } from '../graph.ts';
 import { valuesOf } from '../options.ts';
-import { NAMED_BY_POSITION } from '../text/unnamed-types.ts';
+import { NAMED_BY_COUNT, NAMED_BY_POSITION } from '../text/unnamed-types.ts';
 import { type NvccCompile, type NvccFile, preprocess, tokenKey } from './front.ts';
 import type { NvccCommand } from './plan.ts';
 
@@ -111,7 +111,7 @@ function compile(build: NvccCompile, command: NvccCommand, inputs: Record<string
       const asks = texts.some((text) =>
         files.derive(text, 'architecture', () => (asksForArchitecture(text) ? 'yes' : '')),
       );
-      const named = outputs.some((name) => file(name).holds(NAMED_BY_POSITION));
+      const named = outputs.some((name) => file(name).holds([...NAMED_BY_POSITION, ...NAMED_BY_COUNT]));
       const hidden = hides(build, outputs.map(file)) ? roots.names : [];
       return { notes: undefined, uses: asks ? ['architectures'] : [], roots: hidden, positional: named };
     },

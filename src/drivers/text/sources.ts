@@ -15,8 +15,8 @@ const REST_OF_LINE = /[ \t]*(?:\n|$)/y;
 /** Trigraphs, old line ends and line splices with spaces, or inside a comment's delimiter, are not worth lexing. */
 const UNUSUAL = /\?\?\/|\r|\\[ \t]+\n|[/*]\\\n/;
 
-/** gcc takes such a comment for the attribute. */
-const FALLS_THROUGH = /fall|thr(u|ough)/i;
+/** gcc takes some comments for `[[fallthrough]]`. It warns of others, but `gcc -E` ignores a pragma that asks it to. */
+const READ_BY_GCC = /fall|thr(u|ough)|.\/\*|\?\?|\\\n/is;
 const RENUMBERS = /^[ \t]*#[ \t]*(line\b|\d)/m;
 
 export interface Omissions {
@@ -46,7 +46,7 @@ function codeLines(text: string, forGcc: boolean | undefined): string[] | undefi
     REST_OF_LINE.lastIndex = LEXEME.lastIndex = end + closer.length;
     if (lexeme[0] !== '/' || !REST_OF_LINE.test(text)) continue;
     const comment = text.slice(match.index, LEXEME.lastIndex);
-    if (forGcc && FALLS_THROUGH.test(comment)) continue;
+    if (forGcc && READ_BY_GCC.test(comment)) continue;
     kept.push(text.slice(from, match.index), comment.replace(/[^\n]+/g, ''));
     from = LEXEME.lastIndex;
   }

@@ -26,3 +26,6 @@ export function computesWithNames(text: string): boolean {
   }
   return false;
 }
+
+/** g++ names a compound literal, too, by its count of unnamed types, in which unused declarations have a part. */
+export const NAMED_BY_COUNT = ['._anon_'];
