@@ -7,48 +7,47 @@
 // The server was chosen so that this takes no privilege (src/server/address.ts).
 #include "tracer.h"
 
+#include "parking.h"
+#include "rights.h"
 #include "spawn.h"
 
 #include <pthread.h>
-#include <sched.h>
 
-enum { RESOURCES = 16, IOPRIO_OF_PROCESS = 1, MAX_CORES = 8192 };
-
-static struct rlimit limits[RESOURCES];
+static struct rights wanted;
 
 // The tracer keeps the server's limits, since it needs descriptor 200.
 static void set_limits(void) {
   for (int resource = 0; resource < RESOURCES; resource++) {
-    if (setrlimit(resource, &limits[resource])) give_up("setting the caller's limits");
+    if (setrlimit(resource, &wanted.limits[resource])) give_up("setting the caller's limits");
   }
-}
-
-// Some sandboxes lack these system calls, so a failed read is ignored. A value that is read and differs must be set.
-static void copy_scheduling(pid_t caller) {
-  unsigned long cores[MAX_CORES / LONG_BIT] = {0};
-  struct sched_param realtime = {0};
-  if (!sched_getaffinity(caller, sizeof cores, (cpu_set_t *)cores) && sched_setaffinity(0, sizeof cores, (cpu_set_t *)cores))
-    give_up("setting the caller's affinity");
-  long policy = syscall(SYS_sched_getscheduler, caller);
-  syscall(SYS_sched_getparam, caller, &realtime);
-  if (policy >= 0 && policy != syscall(SYS_sched_getscheduler, 0) &&
-      syscall(SYS_sched_setscheduler, 0, policy & ~SCHED_RESET_ON_FORK, &realtime))
-    give_up("setting the caller's scheduling policy");
-  int nice = getpriority(PRIO_PROCESS, caller);
-  if (nice != getpriority(PRIO_PROCESS, 0) && setpriority(PRIO_PROCESS, 0, nice)) give_up("setting the caller's nice value");
-  long io = syscall(SYS_ioprio_get, IOPRIO_OF_PROCESS, caller);
-  // Kernels before 5.18 report class 0, "none", with a level that they refuse to set.
-  if (io >= 0 && io != syscall(SYS_ioprio_get, IOPRIO_OF_PROCESS, 0) &&
-      syscall(SYS_ioprio_set, IOPRIO_OF_PROCESS, 0, io >> 13 ? io : 0))
-    give_up("setting the caller's I/O priority");
 }
 
 static void run_as(pid_t caller) {
-  for (int resource = 0; resource < RESOURCES; resource++) {
-    if (prlimit(caller, resource, NULL, &limits[resource])) give_up("reading the caller's limits");
-  }
-  copy_scheduling(caller);
+  struct rights own;
+  if (!read_rights(caller, &wanted) || !read_rights(0, &own)) give_up("reading the caller's limits");
+  if (memcmp(wanted.cores, own.cores, sizeof own.cores) && sched_setaffinity(0, sizeof own.cores, (cpu_set_t *)wanted.cores))
+    give_up("setting the caller's affinity");
+  if (wanted.policy != own.policy && syscall(SYS_sched_setscheduler, 0, wanted.policy, &wanted.realtime))
+    give_up("setting the caller's scheduling policy");
+  if (wanted.nice != own.nice && setpriority(PRIO_PROCESS, 0, wanted.nice)) give_up("setting the caller's nice value");
+  if (wanted.io != own.io && syscall(SYS_ioprio_set, IOPRIO_OF_PROCESS, 0, wanted.io))
+    give_up("setting the caller's I/O priority");
   pthread_atfork(NULL, NULL, set_limits);
+}
+
+// Each child of a parked program gets a report of its own, which repeats paths that earlier ones had.
+static void follow_parking(const char *path) {
+  char token[64];
+  int status;
+  long program_ms, peak_kb;
+  if (starts(path, FOLDER_MESSAGE)) folder = strdup(path + strlen(FOLDER_MESSAGE));
+  else if (sscanf(path, END_MESSAGE "%d %ld %ld %63s", &status, &program_ms, &peak_kb, token) == 4) {
+    report_end(status, program_ms, peak_kb);
+    fputs(token, report);
+    fflush(report);
+    tdestroy(seen, free);
+    seen = NULL;
+  } else { field("P"); field(path); }
 }
 
 static int trace(int argc, char **argv) {
@@ -57,6 +56,7 @@ static int trace(int argc, char **argv) {
   folder = argv[0];
   umask(atoi(argv[1]));
   if (atoi(argv[3])) run_as(atoi(argv[3]));
+  if (getenv(PARKING_VARIABLE)) on_private_path = follow_parking;
   open_report(3);
   int status = follow(argv + 4, atoi(argv[2]), &usage);
   return finish(status, &usage);

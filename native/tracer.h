@@ -9,6 +9,7 @@
 //   F  PID  CHILD               a process or thread was created
 //   E  PID  CWD  EXECUTABLE  ARGC ARGV...  ENVC ENV...     a program started
 //   Q  PID  WAIT_STATUS         a process ended
+//   P  PATH                     a path in the private folder; only for a program that may be parked
 //   U  REASON                   something happened that paths do not describe
 //   T  CPU_MS                   the tracer's own time
 //   Z  WAIT_STATUS  CPU_MS  PEAK_KB            the last record
@@ -89,6 +90,8 @@ static char root[PATH_MAX];
 // May change a call after it has been reported. If it returns 1, `after_call` runs when the call returns.
 static int (*before_call)(pid_t, const struct call *, struct user_regs_struct *);
 static void (*after_call)(pid_t);
+// If set, it is given each path in the private folder, and a new process is reported at once.
+static void (*on_private_path)(const char *);
 static pid_t copier;
 static char start_cwd[PATH_MAX];
 static int cwd_may_differ;
@@ -215,7 +218,10 @@ static int compare_records(const void *first, const void *second) {
 }
 
 static void note(char kind, const char *path) {
-  if (starts(path, "/proc/self/fd/200/") || starts(path, folder)) return;
+  if (starts(path, "/proc/self/fd/200/") || starts(path, folder)) {
+    if (on_private_path) on_private_path(path);
+    return;
+  }
   char moved[3 * PATH_MAX], state[96] = "-", *record;
   size_t size;
   FILE *out = open_memstream(&record, &size);
@@ -313,6 +319,7 @@ static void on_exec(pid_t pid) {
 static void on_fork(pid_t pid) {
   unsigned long child;
   if (!ptrace(PTRACE_GETEVENTMSG, pid, 0, &child)) { field("F"); number(pid); number(child); }
+  if (on_private_path) fflush(report);
 }
 
 // Opens a pseudo-terminal and returns its slave side. A child copies the master side to standard error.
@@ -401,11 +408,16 @@ static long cpu_ms(const struct rusage *usage) {
          (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec + 500) / 1000;
 }
 
+// The tracer's own time is that since the last such records.
+static void report_end(int status, long program_ms, long peak_kb) {
+  static long reported_ms;
+  struct rusage own;
+  if (!getrusage(RUSAGE_SELF, &own)) { field("T"); number(cpu_ms(&own) - reported_ms); reported_ms = cpu_ms(&own); }
+  field("Z"); number(status); number(program_ms); number(peak_kb);
+}
+
 // Returns the tracer's own exit status.
 static int finish(int status, const struct rusage *usage) {
-  struct rusage own;
-  if (!getrusage(RUSAGE_SELF, &own)) { field("T"); number(cpu_ms(&own)); }
-  field("Z"); number(status); number(cpu_ms(usage));
-  number(usage->ru_maxrss);
+  report_end(status, cpu_ms(usage), usage->ru_maxrss);
   return fflush(report) ? 125 : 0;
 }

@@ -24,3 +24,16 @@ export function stopperAfter(...sources: AbortSignal[]): AbortController {
   }
   return stopper;
 }
+
+/** Calls `stop` if the signal fires before `work` has settled, and then rejects once it has. */
+export async function stoppedBy<T>(signal: AbortSignal, stop: () => void, work: Promise<T>): Promise<T> {
+  if (signal.aborted) stop();
+  signal.addEventListener('abort', stop);
+  return work.finally(() => {
+    signal.removeEventListener('abort', stop);
+    signal.throwIfAborted();
+  });
+}
+
+/** A fresh promise each time: a shared one would keep every callback that was ever attached to it. */
+export const never = (): Promise<never> => new Promise(() => {});

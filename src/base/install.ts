@@ -22,7 +22,7 @@ export function requireSupportedNode(): void {
     throw new Error(`${process.execPath} is Node ${process.versions.node}; put Node 20 or later on PATH`);
 }
 
-export type NativeProgram = 'client' | 'trace' | 'realpath' | 'relocate';
+export type NativeProgram = 'client' | 'trace' | 'realpath' | 'park' | 'relocate';
 
 function* cCompilers(env: Environment): Generator<string> {
   yield* ['cc', 'gcc', 'clang', 'amdclang'];
@@ -40,9 +40,9 @@ function compile(name: NativeProgram, folder: string, env: Environment): string 
     const compiler = findProgram(candidate, env, '/');
     if (!compiler) continue;
     // A static program starts sooner, and still runs when containers share the store.
-    const isLibrary = name === 'realpath';
-    for (const linking of isLibrary ? [['-shared', '-fPIC']] : [['-static'], []]) {
-      const args = ['-O1', '-s', ...linking, `-DBUILD_ID="${BUILD.id}"`, source, '-o', program];
+    const isLibrary = name === 'realpath' || name === 'park';
+    for (const linking of isLibrary ? [['-shared', '-fPIC', '-ldl']] : [['-static'], []]) {
+      const args = ['-O1', '-s', `-DBUILD_ID="${BUILD.id}"`, source, '-o', program, ...linking];
       if (!statOf(folder)) throw new Error('the store has been removed');
       if (spawnSync(compiler, args, { env: own, stdio: 'ignore', timeout: 60_000 }).status !== 0) continue;
       // Each program answers a call without arguments with status 125.

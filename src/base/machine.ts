@@ -39,6 +39,14 @@ export function allowedMemory(read = readText, installed = os.totalmem()): numbe
   return bytes;
 }
 
+/** The share of the machine's memory that programs could still take without swapping. */
+export function availableMemoryShare(): number {
+  const [total, available] = ['MemTotal', 'MemAvailable'].map((name) =>
+    Number(new RegExp(`^${name}:\\s*(\\d+)`, 'm').exec(readText('/proc/meminfo') ?? '')?.[1]),
+  );
+  return (available ?? 1) / (total ?? 1);
+}
+
 /** The cores that a process may run on. If it has ended, gives this process's core count. */
 export function affinityOf(pid: number): { mask: string; count: number } {
   const mask = /^Cpus_allowed:\s*(\S+)/m.exec(readProc(pid, 'status'))?.[1];
@@ -54,7 +62,7 @@ export function affinityOf(pid: number): { mask: string; count: number } {
 }
 
 /** The leader and its descendants. On kernels that do not list children, the members of its process group. */
-function processTree(leader: number): string[] {
+export function processTree(leader: number): string[] {
   if (readText(`/proc/self/task/${process.pid}/children`) === undefined) {
     return listIfPresent('/proc').filter((pid) => /^\d+$/.test(pid) && Number(statFields(pid)[2]) === leader);
   }
@@ -63,9 +71,11 @@ function processTree(leader: number): string[] {
   return pids;
 }
 
+export const residentBytesOf = (pid: number | string): number => (Number(statFields(pid)[21]) || 0) * pageBytes();
+
 /** The resident memory of a process group. */
 export function residentBytes(leader: number): number {
-  return processTree(leader).reduce((sum, pid) => sum + (Number(statFields(pid)[21]) || 0) * pageBytes(), 0);
+  return processTree(leader).reduce((sum, pid) => sum + residentBytesOf(pid), 0);
 }
 
 /** The CPU time of a process and its descendants, and whether any of them is runnable or waiting for a disk. */

@@ -63,7 +63,8 @@ const off = (meaning: string): Setting<boolean> => project(SWITCH, false, 'off',
 const secret = (meaning: string): Setting<string | undefined> => personal(SECRET, undefined, 'none', meaning);
 const on = (meaning: string): Setting<boolean> => project(SWITCH, true, 'on', meaning);
 
-const SPLIT_TOOLKITS = ['12.0', '12.1', '12.2', '12.4', '12.6', '12.8', '12.9', '13.0', '13.1', '13.2'];
+/** The CUDA versions whose front ends, split and parked, were compared with plain nvcc (docs/reuse.md). */
+export const COMPARED_TOOLKITS = ['12.0', '12.1', '12.2', '12.4', '12.6', '12.8', '12.9', '13.0', '13.1', '13.2'];
 
 export const SETTINGS = {
   dir: personal<string | undefined>(PATH, undefined, '`$XDG_CACHE_HOME/kiln`', 'The store. Each has its own server.'),
@@ -164,10 +165,12 @@ export const SETTINGS = {
   cut_off: on('Split compiles at their bitcode, and stop there when it is unchanged.'),
   cut_off_toolkits: project(
     VERSIONS,
-    SPLIT_TOOLKITS,
-    `\`${SPLIT_TOOLKITS}\``,
+    COMPARED_TOOLKITS,
+    `\`${COMPARED_TOOLKITS}\``,
     'The CUDA versions for which `cicc` is split: those that were [compared](reuse.md#evidence).',
   ),
+  park: on("Keep nvcc's front ends in memory after a file's headers, and resume them for its next edit."),
+  park_timeout: personal(DURATION, 600_000, '`10m`', 'A parked front end is ended after this long without use.'),
   snapshots: off(
     "Precompile a HIP file's leading headers once they are seen again. This can give [wrong code](reuse.md#header-snapshots).",
   ),

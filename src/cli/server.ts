@@ -29,6 +29,9 @@ async function status(options: JsonOption, checked: Checked = {}): Promise<void>
           ['Requests', `${running.requests}, ${running.active} in progress`],
           ['Budget', `${running.jobs} jobs, ${formatSize(running.memoryBudgetBytes)}`],
           ['Memory', `${formatSize(running.memoryBytes)}, at most ${formatSize(running.peakMemoryBytes)}`],
+          ...(running.parked ?? []).map(({ step, source, pid, memoryBytes, runs }) =>
+            row('Parked', `${step} of ${source}: process ${pid}, ${formatSize(memoryBytes)}, runs: ${runs}`),
+          ),
           ...(running.pendingUploads ? [row('Uploads', `${running.pendingUploads} pending`)] : []),
           ...(checked.remotes ?? []).map((remote) => row('Shared cache', remote)),
           ...(checked.toolchains ?? []).map(({ compiler, fingerprint }) =>
@@ -56,7 +59,7 @@ async function start(options: JsonOption & { requireRemote?: boolean }): Promise
   }
   if (!limitsAllowServer())
     throw new Error('a resource limit (ulimit -a) is too low for a server; raise it as docs/server.md says');
-  for (const name of ['client', 'trace', 'realpath'] as const) nativeFinder(env, process.cwd())(name);
+  for (const name of ['client', 'trace', 'realpath', 'park'] as const) nativeFinder(env, process.cwd())(name);
   if (!(await startServer({ patient: true })))
     throw new Error(`the server of version ${BUILD.version} did not start; compiles will run without the cache`);
   // Only now, so that a compile which started the server is told of a bad setting by it.

@@ -18,6 +18,8 @@ export interface DriverReply extends PlainCost, Pick<DryRun, 'temporary' | 'nest
   env: Environment;
   /** Running the plan's steps is all that the wrappers would have done. */
   replayable: boolean;
+  /** Any wrappers became the driver by `exec`, so none can act on its failure. */
+  hasLastWord: boolean;
 }
 
 export async function askDriver({ session, argv }: CompilerCall, flags: string[]): Promise<DriverReply> {
@@ -35,6 +37,7 @@ export async function askDriver({ session, argv }: CompilerCall, flags: string[]
   return {
     ...{ stdout: asText(run.stdout), stderr: asText(run.stderr), cpuMs: run.cpuMs, reused: false },
     ...{ args, env: driver.env, temporary, nested, wrappers, predicts },
+    hasLastWord: driver.pid === run.programs[0]?.pid,
     replayable: onlyStarts && driver === compilers.at(-1) && driver.cwd === cwd,
   };
 }

@@ -16,6 +16,7 @@ const OPTIMISATIONS = [
   'snapshots',
   'device_link',
   'omit_unused',
+  'park',
 ] as const;
 
 /** They are in the key so that whoever turns an optimisation off is not served an output that it made. */

@@ -1,10 +1,11 @@
 // A plan's commands, wired into a graph by the temporary files that they name.
 
 import path from 'node:path';
+import { never } from '../base/aborts.ts';
 import { fileHolds, under } from '../base/files.ts';
 import { asBytes, type ByteString } from '../base/roots.ts';
 import type { Artifact, Output } from '../engine/artifact.ts';
-import { Bypass } from '../engine/bypass.ts';
+import { Bypass, StepFailed } from '../engine/bypass.ts';
 import type { Session } from '../engine/session.ts';
 import type { Messages, PlainCost } from '../engine/types.ts';
 import { HERE } from '../inputs/trace.ts';
@@ -78,16 +79,23 @@ export interface Done<File extends Artifact> extends Messages, PlainCost {
   uncacheableReason?: string | undefined;
 }
 
+export interface Ended extends Messages, PlainCost {
+  status: number;
+  outputs: Output[];
+  /** How many of the plan's commands succeeded before the first that failed. */
+  succeeded: number;
+}
+
 /** Runs each command as soon as the files it asks for exist, and reports in the plan's order. */
-export class Graph<File extends Artifact> {
+export class Graph<File extends Artifact, Command extends PlannedCommand = PlannedCommand> {
   readonly #files = new Map<string, () => Promise<File>>();
   readonly #results: Promise<Done<File>>[] = [];
-  readonly #commands: PlannedCommand[] = [];
+  readonly #commands: Command[] = [];
   readonly #followUps: Promise<unknown>[] = [];
 
   constructor(private readonly session: Session) {}
 
-  add(command: PlannedCommand, work: () => Promise<Done<File>>): void {
+  add(command: Command, work: () => Promise<Done<File>>): void {
     // Started a moment later, so that a command may ask for any file in the plan.
     const result = Promise.resolve().then(work);
     result.catch(() => {});
@@ -103,7 +111,7 @@ export class Graph<File extends Artifact> {
   }
 
   /** Runs `work` once the commands have succeeded. */
-  after(commands: readonly PlannedCommand[], work: (results: Done<File>[]) => Promise<void>): void {
+  after(commands: readonly Command[], work: (results: Done<File>[]) => Promise<void>): void {
     const results = commands.map((command) => this.#results[this.#commands.indexOf(command)] as Promise<Done<File>>);
     this.#followUps.push(Promise.allSettled([Promise.all(results).then(work)]));
   }
@@ -121,11 +129,39 @@ export class Graph<File extends Artifact> {
     );
   }
 
-  /** `temporary` is the folder of the plan's temporary files. */
-  async finish(temporary: string): Promise<Messages & PlainCost & { outputs: Output[] }> {
-    const { request, scratch } = this.session;
-    const results = await Promise.all(this.#results);
+  /** The results up to the first failure in the plan's order, at which the driver would have stopped. */
+  async #inOrder(mayReport: (command: Command, run: StepFailed['run']) => boolean): Promise<Done<File>[]> {
+    const otherError = Promise.race(
+      this.#results.map((result) =>
+        result.then(
+          () => never(),
+          (error) => (error instanceof StepFailed ? never() : Promise.reject(error)),
+        ),
+      ),
+    );
+    const results: Done<File>[] = [];
+    for (const [at, command] of this.#commands.entries()) {
+      try {
+        results.push(await Promise.race([this.#results[at] as Promise<Done<File>>, otherError]));
+      } catch (error) {
+        if (!(error instanceof StepFailed) || error.step.extra || !mayReport(command, error.run)) throw error;
+        return [...results, { ...error.run, outputs: {} }];
+      }
+    }
     await Promise.all(this.#followUps);
+    return results;
+  }
+
+  /**
+   * `temporary` is the folder of the plan's temporary files. `mayReport` says whether a command's failure is given to
+   * the user as it is; any other is thrown.
+   */
+  async finish(temporary: string, mayReport?: (command: Command, run: StepFailed['run']) => boolean): Promise<Ended> {
+    const { request, scratch } = this.session;
+    if (!mayReport) await Promise.all(this.#results);
+    const results = await this.#inOrder(mayReport ?? (() => false));
+    const status = results.at(-1)?.status ?? 0;
+    const succeeded = results.length - Number(status !== 0);
     const messages = results.map(({ stdout, stderr }, at) => {
       const { reads = [], makes = [] } = this.#commands[at] ?? {};
       // A message that names a temporary file names it as the driver would have.
@@ -137,7 +173,9 @@ export class Graph<File extends Artifact> {
         ) as ByteString;
       return { stdout: restore(stdout), stderr: restore(stderr) };
     });
-    const finals = this.#commands.flatMap(({ finals, makes }) => finals.filter((final) => makes.has(final)));
+    const finals = this.#commands
+      .slice(0, succeeded)
+      .flatMap(({ finals, makes }) => finals.filter((final) => makes.has(final)));
     const outputs = await Promise.all(
       finals.map(async (final) => ({ path: under(request.cwd, final), content: await this.file(final) })),
     );
@@ -148,6 +186,6 @@ export class Graph<File extends Artifact> {
       )
         throw new Bypass('the output records its command line', target);
     }
-    return { ...joinMessages(messages), ...joinCosts(results), outputs };
+    return { ...joinMessages(messages), ...joinCosts(results), outputs, status, succeeded };
   }
 }

@@ -1,7 +1,6 @@
 // Compiles that run as one step: the command runs unchanged, and its trace gives the facts.
 
 import fs from 'node:fs';
-import { stripVTControlCharacters } from 'node:util';
 import { fileHolds, statOf, under } from '../base/files.ts';
 import { asText } from '../base/roots.ts';
 import { usesFarm } from '../base/settings.ts';
@@ -13,6 +12,7 @@ import type { Built } from '../engine/whole-result.ts';
 import type { Facts } from '../inputs/facts.ts';
 import { withStamps } from '../inputs/observe.ts';
 import type { DriverReply } from './ask-driver.ts';
+import { blamesTheSource } from './blame.ts';
 import type { DeclarationCheck } from './declarations/checked.ts';
 import type { CompilerCall } from './driver.ts';
 import type { Exposure } from './harmless-options.ts';
@@ -42,15 +42,6 @@ function outputsOf(jobs: string[][], temporary: string): { objects: string[]; de
     return named.find(Boolean) ?? [];
   });
   return { objects: own(objects), depfiles: own(depfiles) };
-}
-
-/**
- * Whether a failure is plainly the source's. A program that speaks in its own name, or of a temporary
- * file, may have been killed or have run out of room that the plain compiler would have had.
- */
-function blamesTheSource(status: number, stderr: string): boolean {
-  const text = stripVTControlCharacters(stderr);
-  return status === 1 && /^\S.*:\d+: /m.test(text) && !/^[^\s:]+: (?!In |At )|\/kiln-steps-/m.test(text);
 }
 
 /** Compilers remove a half-written output when they are interrupted, but steps are stopped with SIGKILL. */

@@ -12,6 +12,21 @@ export class Bypass extends Error {
   }
 }
 
+/** A step's tool failed. The plain compiler runs, unless the driver can tell that it would only say the same. */
+export class StepFailed extends Bypass {
+  constructor(
+    readonly step: { name: string; extra?: boolean },
+    readonly run: { status: number; stdout: ByteString; stderr: ByteString; cpuMs: number; reused: boolean },
+  ) {
+    super('the compile failed', `${step.name}: ${asText(run.stderr).slice(0, 300)}`);
+  }
+}
+
+/** A step on a guessed input was not started, or not finished. */
+export class Withdrawn extends Error {
+  override readonly name = 'Withdrawn';
+}
+
 /** The failure of a tool that was killed, perhaps for a full disk, is no error in its input, so the plain tool runs. */
 export function bypassIfCutShort({ status, stderr }: { status: number; stderr: ByteString }): void {
   if (status > 128 || (status !== 0 && /\bsignal\b|unable to execute command/.test(stderr)))

@@ -5,8 +5,9 @@ import { affinityOf, allowedCores, allowedMemory } from '../base/machine.ts';
 import type { Settings } from '../base/settings.ts';
 import { type Cost, History } from './history.ts';
 import { jobserverPipe, Slots } from './jobserver.ts';
-import { type Job, type JobWork, type Quotas, Scheduler } from './scheduler.ts';
-import type { Coordinator, Engine, StepJob } from './types.ts';
+import { ParkedProcesses } from './parking/budget.ts';
+import { type Job, type JobWork, NOT_AT_ONCE, type Quotas, Scheduler } from './scheduler.ts';
+import type { Coordinator, Engine, ParkedProcess, StepJob } from './types.ts';
 
 /** The rest is left for the server, the build tool, links and the delay in noticing growth. */
 const MEMORY_SHARE = 0.8;
@@ -14,6 +15,7 @@ const MEMORY_SHARE = 0.8;
 export class MainCoordinator implements Coordinator {
   readonly scheduler = new Scheduler({ jobs: allowedCores(), memory: allowedMemory() * MEMORY_SHARE });
   readonly history: History;
+  readonly parked = new ParkedProcesses();
   readonly #cgroupCores = allowedCores(undefined, Number.POSITIVE_INFINITY);
   readonly #holders = new Map<Digest, Promise<void>>();
   /** The requests that have a step waiting or running. */
@@ -25,6 +27,7 @@ export class MainCoordinator implements Coordinator {
     private readonly buildOf: (pid: number) => string,
   ) {
     this.history = new History(services.store);
+    this.scheduler.evictable = this.parked;
     this.scheduler.onMadeRoom = (): void => services.counters.add('steps stopped for memory');
   }
 
@@ -73,8 +76,8 @@ export class MainCoordinator implements Coordinator {
   }
 
   async schedule<T>(step: StepJob, signal: AbortSignal, work: JobWork<T>): Promise<T | undefined> {
-    const { unit, name, before, alone, caller } = step;
-    if (step.ifCoreIsSpare && !this.scheduler.hasCoreToSpare(caller.jobs)) return undefined;
+    const { unit, name, before, alone, caller, only } = step;
+    if (only === 'on a spare core' && !this.scheduler.hasCoreToSpare(caller.jobs)) return undefined;
     const shared = this.#callers.get(caller.id) ?? {
       slots: new Slots(jobserverPipe(caller.makeflags, caller.pid)),
       quotas: this.quotasOf(caller.pid, caller),
@@ -85,7 +88,11 @@ export class MainCoordinator implements Coordinator {
     const path = [name, ...before].reduce((sum, one) => sum + this.history.estimate(unit, one).ms, 0);
     try {
       const { slots, quotas } = shared;
-      return await this.scheduler.run({ ...this.memoryOf(unit, name), path, alone, slots, quotas, signal }, work);
+      const job = { ...this.memoryOf(unit, name), path, alone, atOnce: only === 'at once', slots, quotas, signal };
+      return await this.scheduler.run(job, work);
+    } catch (error) {
+      if (error === NOT_AT_ONCE) return undefined;
+      throw error;
     } finally {
       if (--shared.steps === 0) {
         shared.slots.close();
@@ -104,6 +111,16 @@ export class MainCoordinator implements Coordinator {
 
   recordCost(unit: string, step: string, cost: Cost): void {
     this.history.record(unit, step, cost);
+  }
+
+  async keepParked(parked: ParkedProcess, caller: StepJob['caller']): Promise<boolean> {
+    const kept = this.parked.add(parked, this.scheduler.room(this.quotasOf(caller.pid, caller)));
+    this.scheduler.reconsider();
+    return kept;
+  }
+
+  usesParked(pid: number): void {
+    this.parked.use(pid);
   }
 
   saveCosts(unit: string): void {

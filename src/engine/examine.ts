@@ -3,12 +3,11 @@
 import fs from 'node:fs';
 import { under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
-import { asText } from '../base/roots.ts';
 import type { Facts, InputResolver } from '../inputs/facts.ts';
 import { INPUT_CHANGED, observe } from '../inputs/observe.ts';
 import type { Access, Finished } from '../inputs/trace.ts';
 import { delegationOf } from '../inputs/wrappers.ts';
-import { Bypass, Restart } from './bypass.ts';
+import { Bypass, Restart, StepFailed } from './bypass.ts';
 import { type Inspection, outputNames, type Step, type StepResult } from './step.ts';
 import { StepFile } from './step-file.ts';
 import { conditionalInputsOf } from './step-key.ts';
@@ -29,11 +28,12 @@ function dropWrappersOwn(resolver: InputResolver, facts: Facts, run: Finished, u
 export function examine<Notes>(context: Context, step: Step<Notes>, { run, here }: Executed): StepResult<Notes> {
   const { resolver } = context;
   const { key, outputs = [], writes = [], copies } = step;
-  const { status, stdout, stderr, cpuMs } = run;
+  const { status, stdout, stderr, resumed } = run;
+  const cpuMs = run.cpuMs + (resumed?.skippedMs ?? 0);
+  const reused = Boolean(resumed?.fromEarlierCall);
   // Its input may hold a declaration that the source no longer has.
   if (status !== 0 && key?.hasStaleLineInfo) throw new Restart(true);
-  if (status !== 0 && !step.mayFail)
-    throw new Bypass('the compile failed', `${step.name}: ${asText(stderr).slice(0, 300)}`);
+  if (status !== 0 && !step.mayFail) throw new StepFailed(step, { status, stdout, stderr, cpuMs, reused });
   const { wrapped, compilers } = delegationOf(run);
   const compilerFrom = compilers.at(-1)?.from;
   const { strays, ...observed } = observe(resolver, run, {
@@ -89,6 +89,6 @@ export function examine<Notes>(context: Context, step: Step<Notes>, { run, here 
     facts,
     hasStaleLineInfo: Boolean(key?.hasStaleLineInfo),
     uncacheableReason,
-    reused: false,
+    reused,
   };
 }

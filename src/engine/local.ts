@@ -1,15 +1,18 @@
 // Runs one step on this machine: lays out its folder, waits for the scheduler, and traces it.
 import fs from 'node:fs';
 import path from 'node:path';
+import { stopperAfter } from '../base/aborts.ts';
+import type { NativeProgram } from '../base/install.ts';
 import { HERE } from '../inputs/trace.ts';
-import { Bypass } from './bypass.ts';
+import { Bypass, Withdrawn } from './bypass.ts';
+import { type Prepared, runParked } from './parking/run.ts';
 import { runTraced } from './run-traced.ts';
 import type { Executed, StepJob, Task } from './types.ts';
 
 /** A compiler named in a plan may itself be a link to Kiln or to another cache. */
 const NO_NESTED_CACHE = { KILN_DISABLE: '1', CCACHE_DISABLE: '1' };
 
-export const PRELOAD = `${path.dirname(HERE)}/kiln-realpath.so`;
+export const PRELOAD = `${path.dirname(HERE)}/kiln-preload.so`;
 
 /** Makes a fresh folder that holds the step's inputs, and gives the real path of its `HERE`. */
 export function layOut({ session, inputs }: Task): string {
@@ -19,7 +22,7 @@ export function layOut({ session, inputs }: Task): string {
   return here;
 }
 
-type Admission = Pick<StepJob, 'alone' | 'ifCoreIsSpare'>;
+type Admission = Pick<StepJob, 'alone' | 'only'>;
 
 function attempt(task: Task, admission: Admission): Promise<Executed | undefined> {
   const { session, step } = task;
@@ -30,39 +33,55 @@ function attempt(task: Task, admission: Admission): Promise<Executed | undefined
   const caller = { id, pid: request.pid, makeflags: (jobserver && request.env.MAKEFLAGS) || '', jobs, memory };
   const job = { unit, name: step.name, before: step.before ?? [], caller, ...admission };
   return engine.coordinator.schedule(job, task.signal, async (signal, onStart) => {
-    const here = layOut(task);
-    const folder = path.dirname(here);
-    const env: Record<string, string> = { ...step.env, ...NO_NESTED_CACHE, TMPDIR: folder };
-    const preload = step.searchesHeaders && !env.LD_PRELOAD && engine.native('realpath');
-    if (preload) {
-      fs.symlinkSync(preload, `${folder}/${path.basename(PRELOAD)}`);
-      env.LD_PRELOAD = PRELOAD;
-    }
-    const { cwd, umask, columns, pid: caller } = request;
-    return {
-      here,
-      run: await runTraced({ tracer, argv: step.argv, cwd, env, umask, columns, folder, caller, signal, onStart }),
+    const prepare = (inputs: Task['inputs'], library?: string): Prepared => {
+      const here = layOut({ ...task, inputs });
+      const folder = path.dirname(here);
+      const env: Record<string, string> = { ...step.env, ...NO_NESTED_CACHE, TMPDIR: folder };
+      if (library) {
+        fs.symlinkSync(library, `${folder}/${path.basename(PRELOAD)}`);
+        env.LD_PRELOAD = PRELOAD;
+      }
+      const { cwd, umask, columns, pid } = request;
+      return {
+        here,
+        launch: { tracer, argv: step.argv, cwd, env, umask, columns, folder, caller: pid, signal, onStart },
+      };
     };
+    const library = (name: NativeProgram): string | undefined =>
+      step.env.LD_PRELOAD ? undefined : engine.native(name);
+    step.onStart?.();
+    const parked = await runParked({ ...task, signal }, { caller, prepare, library: () => library('park') });
+    if (parked) return parked;
+    if (step.parking && step.guess) throw new Withdrawn();
+    const { here, launch } = prepare(task.inputs, step.searchesHeaders ? library('realpath') : undefined);
+    if (!step.guess) return { here, run: await runTraced(launch) };
+    const stopper = stopperAfter(signal, step.guess.isWrong);
+    return { here, run: await runTraced({ ...launch, signal: stopper.signal }).finally(() => stopper.abort()) };
   });
 }
 
-async function run(task: Task, { alone, ifCoreIsSpare }: Admission): Promise<Executed | undefined> {
+async function run(task: Task, admission: Admission): Promise<Executed | undefined> {
   const { session, step } = task;
-  const executed = await attempt(task, { alone, ifCoreIsSpare });
+  const executed = await attempt(task, admission);
   if (!executed) return undefined;
+  const { status, killed, stderr } = executed.run;
   // The loader refused the library: the compiler is built for another C library, or the store has been removed.
-  if (step.searchesHeaders && executed.run.stderr.includes(PRELOAD))
-    return run({ ...task, step: { ...step, searchesHeaders: false } }, { alone, ifCoreIsSpare: false });
-  if (alone || executed.run.status === 0 || !executed.run.killed) return executed;
+  const refused = (step.searchesHeaders || step.parking) && stderr.includes(PRELOAD);
+  if (!refused && (admission.alone || status === 0 || !killed)) return executed;
+  if (step.guess) return undefined;
+  if (refused)
+    return run({ ...task, step: { ...step, searchesHeaders: false, parking: undefined } }, { alone: admission.alone });
   session.engine.counters.add('steps run again alone');
-  return run(task, { alone: true, ifCoreIsSpare: false });
+  return run({ ...task, step: { ...step, parking: undefined } }, { alone: true });
 }
 
-export function runLocally(task: Task): Promise<Executed> {
-  return run(task, { alone: false, ifCoreIsSpare: false }) as Promise<Executed>;
+export async function runLocally(task: Task): Promise<Executed> {
+  const executed = await run(task, { alone: false, only: task.step.guess && 'at once' });
+  if (!executed) throw new Withdrawn();
+  return executed;
 }
 
 /** Undefined, at once, if the step would have to wait for a core. */
 export function runOnSpareCore(task: Task): Promise<Executed | undefined> {
-  return run(task, { alone: false, ifCoreIsSpare: true });
+  return run(task, { alone: false, only: 'on a spare core' });
 }

@@ -1,10 +1,11 @@
 // Runs a program under native/trace.c.
+import { stoppedBy } from '../base/aborts.ts';
 import type { Environment } from '../base/files.ts';
 import { signalIfRunning } from '../base/processes.ts';
 import { bytesIn } from '../base/roots.ts';
 import { type Finished, parseReport, type Trace } from '../inputs/trace.ts';
 import { Bypass } from './bypass.ts';
-import { startTracer } from './spawner.ts';
+import { countUnreaped, startTracer } from './spawner.ts';
 
 export interface Launch {
   tracer: string;
@@ -33,41 +34,84 @@ const killedTrace = (): Trace => ({
   peakBytes: 0,
 });
 
-export async function runTraced(launch: Launch): Promise<Finished> {
-  const { tracer, argv, cwd, env, umask, columns, folder, signal } = launch;
-  signal.throwIfAborted();
-  const startedAt = Date.now();
-  const streams: Buffer[][] = [[], [], []];
-  let total = 0;
-  let group: number | undefined;
-  // The tracer may not lead its group yet.
-  const kill = (): void => void (group && [group, -group].map((pid) => signalIfRunning(pid, 'SIGKILL')));
-  const args = [folder, String(umask), String(columns ?? -1), String(launch.caller ?? 0), ...argv];
-  signal.addEventListener('abort', kill);
-  const killed = await new Promise<boolean>((ended) =>
-    startTracer(tracer, args, cwd, env, {
-      ended,
-      started(pid) {
-        group = pid;
-        if (signal.aborted) kill();
-        else launch.onStart(pid);
+/** A tracer and its program. */
+export class TracedProcess {
+  hasEnded = false;
+  #group: number | undefined;
+  #wasKilled = false;
+  /** Standard output, standard error and the report, since they were last taken. */
+  #streams: Buffer[][] = [[], [], []];
+  #bytes = 0;
+  /** The CPU time in the parts that were taken before the end. */
+  readonly #taken = { programMs: 0, tracerMs: 0 };
+  #onChange = (): void => {};
+
+  constructor({ tracer, argv, cwd, env, umask, columns, folder, caller, onStart }: Omit<Launch, 'signal'>) {
+    startTracer(tracer, [folder, String(umask), String(columns ?? -1), String(caller ?? 0), ...argv], cwd, env, {
+      started: (pid) => {
+        this.#group = pid;
+        if (this.#wasKilled) this.kill();
+        else onStart(pid);
       },
-      wrote(descriptor, bytes) {
-        total += bytes.length;
-        if (total > MAX_OUTPUT_BYTES) kill();
-        else streams[descriptor - 1]?.push(bytes);
+      wrote: (descriptor, bytes) => {
+        this.#bytes += bytes.length;
+        if (this.#bytes > MAX_OUTPUT_BYTES) this.kill();
+        else this.#streams[descriptor - 1]?.push(bytes);
+        this.#onChange();
       },
-    }),
-  ).finally(() => signal.removeEventListener('abort', kill));
+      ended: (killed) => {
+        this.hasEnded = true;
+        this.#wasKilled = killed;
+        // A tracer that was killed has not waited for its program.
+        countUnreaped(-this.#taken.tracerMs - (killed ? 0 : this.#taken.programMs));
+        this.#onChange();
+      },
+    });
+  }
+
+  kill(): void {
+    if (this.hasEnded) return;
+    this.#wasKilled = true;
+    // The tracer may not lead its group yet.
+    if (this.#group) for (const pid of [this.#group, -this.#group]) signalIfRunning(pid, 'SIGKILL');
+  }
+
+  /** Waits for the end, or until every stream ends in `token`. `onReport` sees the report as it grows. */
+  async take(token?: string, onReport?: (report: Buffer) => void): Promise<Finished> {
+    const startedAt = Date.now();
+    const endsInToken = (chunks: Buffer[]): boolean =>
+      token !== undefined && Buffer.concat(chunks.slice(-token.length)).subarray(-token.length).toString() === token;
+    await new Promise<void>((resolve) => {
+      this.#onChange = (): void => {
+        onReport?.(Buffer.concat(this.#streams[2] ?? []));
+        if (this.hasEnded || this.#streams.toReversed().every(endsInToken)) resolve();
+      };
+      this.#onChange();
+    });
+    this.#onChange = (): void => {};
+    if (this.#bytes > MAX_OUTPUT_BYTES) throw new Bypass('too much output');
+    const end = this.hasEnded || !token ? undefined : -token.length;
+    const streams = this.#streams.map((chunks) => Buffer.concat(chunks).subarray(0, end));
+    const [stdout, stderr, report] = streams as [Buffer, Buffer, Buffer];
+    [this.#streams, this.#bytes] = [[[], [], []], 0];
+    const diedAtStop = token !== undefined && report.includes(`\0${token}`);
+    const cutShort = this.#wasKilled && this.#group ? killedTrace() : undefined;
+    const trace = diedAtStop ? killedTrace() : (parseReport(report) ?? cutShort);
+    if (!trace) throw new Bypass('tracing is not allowed here', stderr.toString().trim());
+    const { cpuMs, tracerMs = 0 } = trace;
+    // The last record has the program's whole time.
+    if (this.hasEnded) trace.cpuMs = Math.max(0, cpuMs - this.#taken.programMs);
+    else {
+      this.#taken.programMs += cpuMs;
+      this.#taken.tracerMs += tracerMs;
+      countUnreaped(cpuMs + tracerMs);
+    }
+    return { ...trace, stdout: bytesIn(stdout), stderr: bytesIn(stderr), startedAt, ms: Date.now() - startedAt };
+  }
+}
+
+export function runTraced({ signal, ...launch }: Launch): Promise<Finished> {
   signal.throwIfAborted();
-  if (total > MAX_OUTPUT_BYTES) throw new Bypass('too much output');
-  const [stdout, stderr, report] = streams.map((chunks) => Buffer.concat(chunks)) as [Buffer, Buffer, Buffer];
-  const trace = parseReport(report) ?? (killed && group ? killedTrace() : undefined);
-  if (!trace) throw new Bypass('tracing is not allowed here', stderr.toString().trim());
-  return Object.assign(trace, {
-    stdout: bytesIn(stdout),
-    stderr: bytesIn(stderr),
-    startedAt,
-    ms: Date.now() - startedAt,
-  });
+  const traced = new TracedProcess(launch);
+  return stoppedBy(signal, () => traced.kill(), traced.take());
 }

@@ -3,6 +3,7 @@
 // A job waits until its quota has a core free, its expected memory fits and its request has a slot. While
 // jobs run their real memory is watched; if together they outgrow the budget or a quota, the youngest is
 // stopped and waits again, now with a better estimate. A job always runs when nothing else does.
+// Parked front ends have only the memory that jobs leave.
 
 import { residentBytes } from '../base/machine.ts';
 import type { Slots } from './jobserver.ts';
@@ -31,6 +32,8 @@ export interface Job {
   expectedBytes(): number;
   observedBytes(bytes: number): void;
   alone: boolean;
+  /** Rejects with `NOT_AT_ONCE` rather than wait, or pass a job that waits. */
+  atOnce?: boolean;
   /** A plain compiler. It is measured until it ends, and neither `signal` nor a lack of memory stops it once admitted. */
   unstoppable?: boolean;
   /** By default, the budget's cores. */
@@ -41,6 +44,15 @@ export interface Job {
 
 /** `signal` stops this attempt. `watch` names the process group whose memory counts. */
 export type JobWork<T> = (signal: AbortSignal, watch: (group: number) => void) => Promise<T>;
+
+/** Processes that hold memory only to save time. */
+export interface Evictable {
+  readonly isEmpty: boolean;
+  /** `inUse` allows ending those that a job is using. */
+  shrinkTo(bytes: number, inUse: boolean): void;
+}
+
+export const NOT_AT_ONCE = new Error('the job would have to wait');
 
 interface Running {
   job: Job;
@@ -68,6 +80,7 @@ export class Scheduler {
   #waiting: Waiting[] = [];
   #timer: NodeJS.Timeout | undefined;
   onMadeRoom: () => void = () => {};
+  evictable: Evictable | undefined;
 
   constructor(
     readonly budget: MachineBudget,
@@ -77,6 +90,12 @@ export class Scheduler {
   /** Whether a step that could run elsewhere may take one of `cores`. A quarter are kept for the steps that feed it. */
   hasCoreToSpare(cores = this.budget.jobs): boolean {
     return this.#running.length + this.#waiting.length < Math.max(1, Math.floor(cores * 0.75));
+  }
+
+  /** The memory that the running jobs are not expected to need, within the budget and the quotas. */
+  room(quotas?: Quotas): number {
+    const limits = [{ quotas }, ...this.#running.map(({ job }) => job)].flatMap((one) => this.#memoryLimits(one));
+    return Math.min(...limits.map(({ id, size }) => size - this.#promised(this.#sharing(id))));
   }
 
   async run<T>(job: Job, work: JobWork<T>): Promise<T> {
@@ -103,17 +122,20 @@ export class Scheduler {
   #admission(job: Job): Promise<Running> {
     return new Promise((resolve, reject) => {
       job.signal.throwIfAborted();
-      const withdraw = (): void => {
+      const withdraw = (reason: unknown): void => {
+        job.signal.removeEventListener('abort', onAbort);
         this.#waiting = this.#waiting.filter((waiting) => waiting.job !== job);
-        reject(job.signal.reason);
+        reject(reason);
       };
-      job.signal.addEventListener('abort', withdraw);
+      const onAbort = (): void => withdraw(job.signal.reason);
+      job.signal.addEventListener('abort', onAbort);
       const admit = (running: Running): void => {
-        job.signal.removeEventListener('abort', withdraw);
+        job.signal.removeEventListener('abort', onAbort);
         resolve(running);
       };
-      this.#waiting.push({ job, since: Date.now(), admit });
+      if (!job.atOnce || this.#waiting.length === 0) this.#waiting.push({ job, since: Date.now(), admit });
       this.#admit();
+      if (job.atOnce && !this.#running.some((running) => running.job === job)) withdraw(NOT_AT_ONCE);
     });
   }
 
@@ -123,15 +145,27 @@ export class Scheduler {
   }
 
   /** The limits on a job's memory: its own quota if it has one, then the budget. */
-  #memoryLimits({ quotas }: Job): Quota[] {
+  #memoryLimits({ quotas }: { quotas?: Quotas | undefined }): Quota[] {
     const budget = { id: BUDGET, size: Math.max(this.budget.memory, quotas?.memory?.size ?? 0) };
     return quotas?.memory ? [quotas.memory, budget] : [budget];
   }
 
+  #sharing(limit: string): Running[] {
+    return this.#running.filter(({ job }) => limit === BUDGET || job.quotas?.memory?.id === limit);
+  }
+
+  #promised(jobs: Running[]): number {
+    return jobs.reduce((sum, { reserved, job }) => sum + Math.max(reserved, job.expectedBytes()), 0);
+  }
+
   #fits(bytes: number, { id, size }: Quota): boolean {
-    const sharing = this.#running.filter(({ job }) => id === BUDGET || job.quotas?.memory?.id === id);
-    const promised = sharing.reduce((sum, other) => sum + Math.max(other.reserved, other.job.expectedBytes()), 0);
-    return sharing.length === 0 || promised + bytes <= size;
+    const sharing = this.#sharing(id);
+    return sharing.length === 0 || this.#promised(sharing) + bytes <= size;
+  }
+
+  /** Call when a process has become evictable. */
+  reconsider(): void {
+    this.#admit();
   }
 
   #admit(): void {
@@ -156,8 +190,10 @@ export class Scheduler {
         waiting.admit(running);
       }
     }
+    const mayEvict = this.#running.length > 0 && this.evictable?.isEmpty === false;
+    if (mayEvict) this.evictable?.shrinkTo(this.#running[0]?.job.alone ? 0 : this.room(), false);
     // The tracer reports a lone step's peak, but nothing else measures a plain compiler.
-    if (this.#running.length + this.#waiting.length > 1 || this.#running[0]?.job.unstoppable) {
+    if (this.#running.length + this.#waiting.length > 1 || this.#running[0]?.job.unstoppable || mayEvict) {
       this.#timer ??= setInterval(() => this.#watch(), WATCH_MS);
     } else {
       clearInterval(this.#timer);
@@ -170,6 +206,7 @@ export class Scheduler {
       .filter(({ stopper }) => !stopper.signal.aborted)
       .sort((a, b) => Number(b.job.unstoppable ?? false) - Number(a.job.unstoppable ?? false));
     const totals = new Map<string, number>();
+    let unused = Number.POSITIVE_INFINITY;
     for (const running of live) {
       const { job, group } = running;
       const bytes = group === undefined ? 0 : this.measure(group);
@@ -178,11 +215,13 @@ export class Scheduler {
       const limits = this.#memoryLimits(job).map(({ id, size }) => ({ id, size, used: totals.get(id) ?? 0 }));
       if (job.unstoppable || bytes === 0 || limits.every(({ size, used }) => used === 0 || used + bytes <= size)) {
         for (const { id, used } of limits) totals.set(id, used + bytes);
+        unused = Math.min(unused, ...limits.map(({ size, used }) => size - used - bytes));
       } else {
         running.stopper.abort(MADE_ROOM);
         this.onMadeRoom();
       }
     }
+    this.evictable?.shrinkTo(unused, true);
     this.#admit();
   }
 }

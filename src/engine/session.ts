@@ -25,6 +25,7 @@ export interface Attempt {
 }
 
 export class Session implements StepContext {
+  static readonly #open = new Set<Session>();
   declare readonly engine: Context['engine'];
   declare readonly request: Context['request'];
   declare readonly settings: Context['settings'];
@@ -54,6 +55,11 @@ export class Session implements StepContext {
     this.scratch = new Scratch(context.request.env, context.request.cwd);
     this.#stopper = stopperAfter(context.request.signal);
     this.signal = this.#stopper.signal;
+    Session.#open.add(this);
+  }
+
+  get isAlone(): boolean {
+    return Session.#open.size === 1;
   }
 
   get facts(): ReadonlyMap<string, string> {
@@ -66,7 +72,11 @@ export class Session implements StepContext {
 
   /** Finds a step's result, or runs it. The call comes to depend on all that the result depends on. */
   async run<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
-    const result = await this.runSpeculative(step);
+    return this.use(await this.runSpeculative(step));
+  }
+
+  /** Makes the call depend on all that a result of `runSpeculative` depends on. */
+  use<Notes>(result: StepResult<Notes>): StepResult<Notes> {
     const shared = new Map([...result.facts].filter(([name]) => !name.startsWith('given:')));
     if (!mergeFacts(this.#facts, shared)) this.#uncacheableReason ??= INPUT_CHANGED;
     this.#uncacheableReason ??= result.uncacheableReason;
@@ -109,6 +119,7 @@ export class Session implements StepContext {
 
   /** Stops what still runs, waits for the steps' stores, runs `last`, and removes the temporary files. */
   async close(last?: () => Promise<void>): Promise<void> {
+    Session.#open.delete(this);
     this.#stopper.abort(new Bypass('the request ended'));
     await yieldToEventLoop();
     while (this.#pending.length > 0) await Promise.allSettled(this.#pending.splice(0));
@@ -177,8 +188,9 @@ export class Session implements StepContext {
       Object.entries(step.inputs ?? {}).map(async ([name, input]) => [name, await this.fileOf(input)] as const),
     );
     const executed = await executor({ session: this, step, inputs, signal: this.signal });
-    const { status, cpuMs, peakBytes } = executed.run;
-    if (status === 0) coordinator.recordCost(this.unit, step.name, { ms: cpuMs, bytes: peakBytes });
+    const { status, cpuMs, peakBytes, resumed } = executed.run;
+    if (status === 0)
+      coordinator.recordCost(this.unit, step.name, { ms: cpuMs + (resumed?.skippedMs ?? 0), bytes: peakBytes });
     const examined = this.observer.steps.ran(step, executed);
     const result = examine(this, step, executed);
     examined(result);

@@ -85,8 +85,15 @@ export function startTracer(program: string, ...job: Parameters<Spawner['start']
   spawner.start(...job);
 }
 
-/** The CPU time of the running spawners and of the steps that they have seen end. The kernel adds it to this process's children's only at their exit. */
+let unreapedMs = 0;
+
+/** Adds the time of a tracer that outlives its step, or takes it back once the kernel counts it. */
+export function countUnreaped(ms: number): void {
+  unreapedMs += ms;
+}
+
+/** The CPU time of the running spawners and of the steps that have ended. The kernel adds it to this process's children's only at a spawner's exit. */
 export function spawnersMs(): number {
   const times = [...spawners.values()].map(({ pid }) => cpuTimesOf(pid));
-  return times.reduce((sum, { ownMs, childrenMs }) => sum + ownMs + childrenMs, 0);
+  return times.reduce((sum, { ownMs, childrenMs }) => sum + ownMs + childrenMs, unreapedMs);
 }

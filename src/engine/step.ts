@@ -49,6 +49,12 @@ export interface Step<Notes = undefined> {
   remoteInputs?: RemoteInputs;
   /** The names of the longest chain of steps that wait for this one. */
   before?: string[];
+  /** Set if its tool may be parked after the headers, and forked for later texts (engine/parking/). */
+  parking?: Parking | undefined;
+  /** Set if one of its inputs is a guess. It runs only on an idle core, and rejects with `Withdrawn` if it does not finish. */
+  guess?: Guess;
+  /** Called when it starts on this machine. */
+  onStart?: (() => void) | undefined;
   /** Tried on a miss, before the step itself. Its result is stored as the step's. */
   shortcut?: (() => Promise<StepResult<Notes> | undefined>) | undefined;
   /** Examines a fresh result. `file` takes a name in `HERE`. */
@@ -57,6 +63,21 @@ export interface Step<Notes = undefined> {
     run: Finished,
     facts: ReadonlyMap<string, string>,
   ): Inspection<Notes>;
+}
+
+export interface Parking {
+  /** The input that the tool reads from start to end. */
+  text: string;
+  /** The absolute path of that text's source. */
+  source: string;
+  /** A process that is parked for the same source, output and step replaces the earlier one. */
+  output: string;
+}
+
+export interface Guess {
+  input: string;
+  /** Fires when the guess has turned out wrong. A front end still goes on to where it can be parked. */
+  isWrong: AbortSignal;
 }
 
 /** What a step opens besides its inputs, its program and that program's libraries. A wrong guess there costs time only. */
@@ -143,7 +164,7 @@ export interface StepResult<Notes = undefined> extends StepRecord<Notes> {
   hasStaleLineInfo: boolean;
   /** Why neither this result nor one that is keyed on its notes may be stored. */
   uncacheableReason?: string | undefined;
-  /** An earlier request made it. */
+  /** An earlier request made it, or parsed its headers. */
   reused: boolean;
 }
 

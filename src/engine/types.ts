@@ -98,10 +98,21 @@ export interface StepJob {
   before: string[];
   /** Nothing else may run beside it. */
   alone: boolean;
-  /** Run it only if a core is spare now. */
-  ifCoreIsSpare: boolean;
+  /** Run it only if a core is spare now, or only if nothing waits and it can start at once. */
+  only?: 'on a spare core' | 'at once' | undefined;
   /** `id` is the same for the steps of one request, which share its jobserver tokens. */
   caller: { id: string; pid: number; makeflags: string } & Pick<Settings, 'jobs' | 'memory'>;
+}
+
+export interface ParkedProcess {
+  pid: number;
+  step: string;
+  source: string;
+  /** Identifies the command line, so that its next request goes to the worker that has the process. */
+  call: string;
+  /** The process id of that worker. */
+  worker?: number;
+  timeoutMs: number;
 }
 
 /** The state that all of a server's requests share. It lives in the main process, and workers reach it by messages. */
@@ -110,17 +121,23 @@ export interface Coordinator {
   released(key: Digest, signal: AbortSignal): Promise<void>;
   /** Waits for one holder at most: if its result does not serve the waiters, they run side by side. Gives the release. */
   lock(key: Digest, signal: AbortSignal): Promise<() => void>;
-  /** Runs `work` when the job is admitted, and again if it is stopped to make room. Undefined if no core was spare. */
+  /** Runs `work` when the job is admitted, and again if it is stopped to make room. Undefined if `only` kept it out. */
   schedule<T>(job: StepJob, signal: AbortSignal, work: JobWork<T>): Promise<T | undefined>;
   hasCoreToSpare(jobs: Settings['jobs']): Promise<boolean>;
   expectedCost(unit: string, step: string): Promise<Cost>;
   recordCost(unit: string, step: string, cost: Cost): void;
   saveCosts(unit: string): void;
+  /** Counts a parked front end against the budget, and kills it when its memory is needed. False if there is no room. */
+  keepParked(parked: ParkedProcess, caller: StepJob['caller']): Promise<boolean>;
+  /** The parked front end is about to run a step. */
+  usesParked(pid: number): void;
 }
 
 /** What a step's executor may know of the steps around it. */
 export interface StepContext extends Context {
   id: string;
+  /** This process serves no other call, as when a user compiles one file. */
+  isAlone: boolean;
   scratch: Scratch;
   signal: AbortSignal;
   /** All that the results used so far depend on. */

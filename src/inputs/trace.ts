@@ -41,6 +41,8 @@ export interface Trace {
   programs: Started[];
   /** Things that happened which facts cannot describe. */
   unknowns: string[];
+  /** The paths in the private folder that it used. Only for a program that may be parked. */
+  privatePaths?: string[];
   /** As a shell gives it: 128 and above for a signal. */
   status: number;
   /** Some process got SIGKILL, which is how the kernel reclaims memory. */
@@ -56,6 +58,8 @@ export interface Finished extends Trace {
   stderr: ByteString;
   startedAt: number;
   ms: number;
+  /** Set if it went on from a parked front end. `cpuMs` leaves out `skippedMs`, which an earlier run spent. */
+  resumed?: { skippedMs: number; fromEarlierCall: boolean };
 }
 
 /** A process from its creation or an exec to its next exec. Until its first exec it has no program of its own. */
@@ -125,6 +129,7 @@ export function parseReport(report: Buffer): Trace | undefined {
   const accesses: Access[] = [];
   const tree = new ProcessTree();
   const unknowns = isUtf8(report) ? [] : ['uses a name that is not UTF-8'];
+  const privatePaths: string[] = [];
   let killed = false;
   let tracerMs = 0;
   while (at < fields.length) {
@@ -140,14 +145,15 @@ export function parseReport(report: Buffer): Trace | undefined {
       if (next() === '9') killed = true;
     } else if (kind === 'T') {
       tracerMs = Number(next()) || 0;
+    } else if (kind === 'P') {
+      privatePaths.push(next());
     } else if (kind === 'U') {
       unknowns.push(next());
     } else if (kind === 'Z') {
       const [wait = 0, cpuMs = 0, peakKb = 0] = [next(), next(), next()].map(Number);
       const status = wait & 0x7f ? 128 + (wait & 0x7f) : wait >> 8;
-      return at < fields.length
-        ? { accesses, programs: tree.programs(), unknowns, status, killed, cpuMs, tracerMs, peakBytes: peakKb * 1024 }
-        : undefined;
+      const seen = { accesses, programs: tree.programs(), unknowns, privatePaths };
+      return at < fields.length ? { ...seen, status, killed, cpuMs, tracerMs, peakBytes: peakKb * 1024 } : undefined;
     } else {
       accesses.push({ kind: kind as Access['kind'], path: next(), state: next() });
     }

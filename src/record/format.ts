@@ -38,6 +38,8 @@ const STEP = v.object({
   ms: amount,
   cpuMs: v.optional(amount),
   savedMs: v.optional(amount),
+  /** Set if it resumed a parked front end: the CPU time of the headers, which an earlier call parsed. */
+  skippedMs: v.optional(amount),
   peakBytes: v.optional(amount),
   worker: text,
   sentBytes: v.optional(amount),

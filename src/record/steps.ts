@@ -63,10 +63,13 @@ export class Steps implements StepObserver {
     // A step's shortcut runs under the step's name.
     const search =
       this.#misses.findLast((miss) => miss.step === step) ?? this.#misses.findLast((miss) => miss.step.name === name);
-    const { startedAt: at, ms, cpuMs, tracerMs = 0, peakBytes } = run;
+    const { startedAt: at, ms, cpuMs, tracerMs = 0, peakBytes, resumed } = run;
     this.spentMs += cpuMs + tracerMs;
     if (!farm) this.overhead.exclude(cpuMs + tracerMs);
+    // It ran on a placeholder, and its result is not used.
+    if (step.guess && !step.key) return () => {};
     const record: RecordedStep = { name, where: farm ? 'farm' : 'local', at, ms, cpuMs, peakBytes, ...farm };
+    if (resumed?.fromEarlierCall) record.skippedMs = resumed.skippedMs;
     const entry = this.#add({ step, record, search, outputs: {}, notStored: REFUSED });
     return ({ status, outputs, facts, uncacheableReason }) => {
       const notStored = status === 0 ? (uncacheableReason ?? REFUSED) : 'the compile failed';

@@ -6,6 +6,7 @@
 // Reply: frames of a type byte, a little-endian u32 length and that many bytes.
 import { isUtf8 } from 'node:buffer';
 import type { Readable } from 'node:stream';
+import type { ParkedStatus } from '../engine/parking/budget.ts';
 import { parseEnvironment } from '../inputs/trace.ts';
 
 /** Requests that the engine answers. */
@@ -42,6 +43,8 @@ export interface ServerStatus {
   jobs: number;
   memoryBudgetBytes: number;
   pendingUploads: number;
+  /** A server of an earlier version has no such list. */
+  parked?: ParkedStatus[];
 }
 
 export const FRAME = {

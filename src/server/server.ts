@@ -104,6 +104,7 @@ export class Server {
       this.#listener.close();
       while (this.#active.size > 0) await Promise.allSettled(this.#active);
       const lost = await this.#finishUploads();
+      await this.#services.coordinator.parked.endAll();
       await this.#workers.stop();
       // The connection that asked for this closes with the process, which is what its client waits for.
       setImmediate(() => process.exit(0));
@@ -137,6 +138,7 @@ export class Server {
 
   #tick(): void {
     void this.#sweep();
+    this.#services.coordinator.parked.expire();
     if (!this.#ownsSocket()) void this.end();
     // It keeps listening while it uploads, so that `kiln server stop` can still wait for that.
     else if (this.#isIdle()) void this.#finishUploads().then(() => void (this.#isIdle() && this.end()));
@@ -273,6 +275,7 @@ export class Server {
       ...(await this.#workers.usage()),
       jobs: cores.size,
       memoryBudgetBytes: Math.round(memory?.size ?? coordinator.scheduler.budget.memory),
+      parked: coordinator.parked.list(),
       pendingUploads: await this.#workers.pendingUploads(),
     };
   }

@@ -117,6 +117,8 @@ export class WorkerProcess {
       expectedCost: (unit, step) => coordinator.expectedCost(unit, step),
       recordCost: (unit, step, cost) => coordinator.recordCost(unit, step, cost),
       saveCosts: (unit) => coordinator.saveCosts(unit),
+      keepParked: (parked, caller) => coordinator.keepParked({ ...parked, worker: this.pid }, caller),
+      usesParked: (pid) => coordinator.usesParked(pid),
       count: (name, amount) => counters.add(name, amount),
       originOf: records.originOf,
       latest: records.latest,

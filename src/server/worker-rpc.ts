@@ -26,7 +26,10 @@ export interface ToWorker {
 }
 
 export interface ToMain
-  extends Pick<Coordinator, 'hasCoreToSpare' | 'expectedCost' | 'recordCost' | 'saveCosts'>,
+  extends Pick<
+      Coordinator,
+      'hasCoreToSpare' | 'expectedCost' | 'recordCost' | 'saveCosts' | 'keepParked' | 'usesParked'
+    >,
     Omit<Records, 'add'> {
   /** Resolves when the key is locked, until `release`. */
   lock(id: number, key: Digest): Promise<void>;

@@ -63,7 +63,7 @@ const served: ToWorker = {
   finishUploads: (withinMs) => engine.results.finishUploads(withinMs),
 };
 const main = connectTo<ToMain, ToWorker>(process, served, [
-  ...(['stepStarted', 'release', 'recordCost', 'saveCosts'] as const),
+  ...(['stepStarted', 'release', 'recordCost', 'saveCosts', 'usesParked'] as const),
   ...(['count', 'record', 'done'] as const),
 ]);
 
@@ -90,6 +90,7 @@ function schedule<T>(job: StepJob, signal: AbortSignal, work: JobWork<T>): Promi
         stopper = stopperAfter(signal);
         let watch: NodeJS.Timeout | undefined;
         const attempt = work(stopper.signal, (group) => {
+          clearTimeout(watch);
           watch = setTimeout(() => void main.stepStarted(id, group), UNWATCHED_MS);
         });
         await attempt.then(resolve, (error) => error === MADE_ROOM || reject(error));
@@ -110,6 +111,8 @@ const coordinator: Coordinator = {
   expectedCost: main.expectedCost,
   recordCost: main.recordCost,
   saveCosts: main.saveCosts,
+  keepParked: main.keepParked,
+  usesParked: main.usesParked,
 };
 
 const records: Records = {

@@ -34,7 +34,9 @@ export class Workers {
   async serve(work: Work, request: Request, jobs: number): Promise<Reply | Declined> {
     for (let attempt = 1; ; attempt++) {
       request.signal.throwIfAborted();
-      const { answer, done } = this.#choose(work, jobs).serve(work, request);
+      const holder = this.services.coordinator.parked.workerOf(request);
+      const worker = this.#all.find(({ pid }) => pid === holder) ?? this.#choose(work, jobs);
+      const { answer, done } = worker.serve(work, request);
       // Eviction must not take a result's first blobs for garbage while its entry is still to come.
       void this.services.store.writes.track(() => done);
       try {

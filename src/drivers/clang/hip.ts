@@ -164,7 +164,7 @@ export async function compileHip(
     );
   }
 
-  const built = await graph.finish(temporary);
+  const { succeeded: _, ...built } = await graph.finish(temporary);
   const linked = jobs.some((job, at) => isHostLink(job, jobs[at - 1]));
   const first = built.outputs[0]?.content;
   const linkable = jobs.some((job) => isPass(job) && (!job.includes('-fcuda-is-device') || job.includes('-fgpu-rdc')));

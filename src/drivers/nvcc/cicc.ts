@@ -7,8 +7,9 @@ import path from 'node:path';
 import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
 import { HERE } from '../../inputs/trace.ts';
 import { joinCosts } from '../driver.ts';
-import { type FrontNotes, frontStep, type NvccCompile, type NvccFile } from './front.ts';
+import { type FrontNotes, type NvccCompile, stepsAfter, toolkitOf } from './front.ts';
 import type { NvccCommand } from './plan.ts';
+import { runCicc, textInputs } from './side-by-side.ts';
 
 const BITCODE = 'front.bc';
 const LINE_INFO = '-generate-line-info';
@@ -45,19 +46,9 @@ export function splitOptions(args: readonly string[]): Halves | undefined {
   return { front, back };
 }
 
-function toolkitOf({ commands }: NvccCompile): string {
-  const defined = (part: string): string | undefined =>
-    commands
-      .flatMap(({ argv }) => argv)
-      .find((arg) => arg.startsWith(`-D__CUDACC_VER_${part}__=`))
-      ?.split('=')[1];
-  return `${defined('MAJOR')}.${defined('MINOR')}`;
-}
-
 async function inHalves(
   build: NvccCompile,
   command: NvccCommand,
-  inputs: Record<string, NvccFile>,
   halves: Halves,
 ): Promise<StepResult<FrontNotes> | undefined> {
   const { session, env } = build;
@@ -66,8 +57,7 @@ async function inHalves(
   const argv = [cicc, ...halves.front, '-o', `${HERE}/${BITCODE}`];
   const makes = new Map([...command.makes].map(([planned, name]) => [planned, name === ptx ? BITCODE : name]));
   const name = command.name.replace('cicc', 'nvvm');
-  const step = frontStep(build, { ...command, argv, makes }, inputs);
-  const front = await session.run({ ...step, before: [name, ...(step.before ?? [])] });
+  const front = await runCicc(build, { ...command, argv, makes }, [name]);
   const hasLines = halves.back.includes(LINE_INFO);
   const backEnd: Step = {
     name,
@@ -78,7 +68,7 @@ async function inHalves(
     key: { positional: hasLines },
     stamps: hasLines,
     remoteInputs: { sources: hasLines ? build.sources : undefined },
-    before: step.before ?? [],
+    before: stepsAfter(command),
     mayFail: true,
     quiet: true,
   };
@@ -89,15 +79,12 @@ async function inHalves(
   return { ...front, ...joinCosts([front, back]), outputs: { ...front.outputs, ...back.outputs } };
 }
 
-export async function compileDevice(
-  build: NvccCompile,
-  command: NvccCommand,
-  inputs: Record<string, NvccFile>,
-): Promise<StepResult<FrontNotes>> {
+export async function compileDevice(build: NvccCompile, command: NvccCommand): Promise<StepResult<FrontNotes>> {
   const { session, exposure } = build;
   const { cut_off, cut_off_toolkits } = session.settings;
-  const listed = exposure !== 'unknown' && !Object.values(inputs).some(({ tokens }) => tokens?.unlisted);
+  const texts = Object.values(await textInputs(build, command));
+  const listed = exposure !== 'unknown' && !texts.some(({ tokens }) => tokens?.unlisted);
   const splits = cut_off && listed && cut_off_toolkits.includes(toolkitOf(build));
   const halves = splits ? splitOptions(command.argv.slice(1)) : undefined;
-  return (halves && (await inHalves(build, command, inputs, halves))) ?? session.run(frontStep(build, command, inputs));
+  return (halves && (await inHalves(build, command, halves))) ?? runCicc(build, command);
 }

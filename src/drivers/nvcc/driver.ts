@@ -14,9 +14,11 @@ import { type Exposure, exposureOf, widest } from '../harmless-options.ts';
 import { hidesPaths, seesPositions, uncacheableOption } from '../options.ts';
 import { compileDevice } from './cicc.ts';
 import { formatDepfile, optionValue, ownOptions } from './depfile.ts';
-import { frontDone, frontStep, type NvccCompile, type NvccFile, preprocess } from './front.ts';
+import { isUsersError } from './failure.ts';
+import { frontDone, type NvccCompile, type NvccFile, preprocess } from './front.ts';
 import { fatbinary, host } from './host.ts';
 import { type NvccCommand, type NvccPlan, parseNvccPlan } from './plan.ts';
+import { newForesight, runCudafe } from './side-by-side.ts';
 
 /** nvlink reads only NVIDIA's sections of an object, so an edit to host code alone does not repeat it. */
 function deviceLink({ session: { resolver }, exposure }: NvccCompile, step: Step): Step {
@@ -40,6 +42,7 @@ async function runCommand(build: NvccCompile, command: NvccCommand): Promise<Don
   const { session, graph, env } = build;
   if (command.role === 'preprocess') return preprocess(build, command);
   if (command.role === 'host') return host(build, command);
+  if (command.role === 'cicc') return frontDone(build, await compileDevice(build, command));
   const inputs = await graph.inputs(command.reads);
   const step = {
     name: command.name,
@@ -51,9 +54,7 @@ async function runCommand(build: NvccCompile, command: NvccCommand): Promise<Don
   };
   switch (command.role) {
     case 'cudafe':
-      return frontDone(build, await session.run(frontStep(build, command, inputs)));
-    case 'cicc':
-      return frontDone(build, await compileDevice(build, command, inputs));
+      return frontDone(build, await runCudafe(build, command, inputs));
     case 'fatbinary':
       return fatbinary(build, command, inputs);
     case 'ptxas':
@@ -172,7 +173,7 @@ async function runPlan(
   const facts: Facts = new Map();
   session.resolver.note(facts, 'file', session.resolver.mask(libdevice));
 
-  const graph = new Graph<NvccFile>(session);
+  const graph = new Graph<NvccFile, NvccCommand>(session);
   const output = optionValue(options, ['-o', '--output-file']) ?? commands.at(-1)?.finals[0] ?? '';
   const build: NvccCompile = {
     ...call,
@@ -184,11 +185,15 @@ async function runPlan(
     hostRuns,
     moduleIds: [],
     sources: new Map(),
+    foresight: newForesight(),
   };
   for (const command of commands) graph.add(command, () => runCommand(build, command));
-  const built = await graph.finish(reply.temporary);
+  const { succeeded, ...built } = await graph.finish(
+    reply.temporary,
+    ({ role }, { status, stderr }) => reply.hasLastWord && !plan.isThreaded && isUsersError(role, status, stderr),
+  );
 
-  if (plan.depfile !== undefined) {
+  if (plan.depfile !== undefined && succeeded >= plan.depfileAfter) {
     const passes = commands.filter(({ role }) => role === 'preprocess');
     const sources = new Set(passes.map(({ argv }) => argv[argv.lastIndexOf('-o') - 1] ?? ''));
     if (sources.size !== 1) throw new Bypass('several dependency files');
@@ -208,10 +213,9 @@ async function runPlan(
     ...built,
     ...joinMessages([{ stdout: asBytes(reply.stdout), stderr: asBytes(plan.notices) }, built]),
     ...joinCosts([reply, built]),
-    status: 0,
     facts,
     uncacheableReason: commands.some(({ role }) => role === 'link') ? LINKS : undefined,
-    boundTo: await boundTo(build, built, userSeed),
+    boundTo: built.status === 0 ? await boundTo(build, built, userSeed) : undefined,
     pin: { args: id?.pin ?? [], source: id?.source },
   };
 }

@@ -4,6 +4,7 @@ import { digestOfRecord } from '../../base/digest.ts';
 import type { Environment } from '../../base/files.ts';
 import { findProgram } from '../../base/programs.ts';
 import { asBytes, type ByteString } from '../../base/roots.ts';
+import { COMPARED_TOOLKITS } from '../../base/settings.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import type { Step, StepKey, StepResult } from '../../engine/step.ts';
@@ -41,8 +42,13 @@ export interface ModuleId {
   source: string;
 }
 
+export interface Announcement<T> {
+  made: Promise<T>;
+  make(value: T): void;
+}
+
 export interface NvccCompile extends CompilerCall {
-  graph: Graph<NvccFile>;
+  graph: Graph<NvccFile, NvccCommand>;
   commands: NvccCommand[];
   env: Environment;
   /** The user's output, or the empty string. */
@@ -54,6 +60,8 @@ export interface NvccCompile extends CompilerCall {
   moduleIds: ModuleId[];
   /** What its preprocessors have looked at so far. */
   sources: Facts;
+  /** What steps tell each other ahead of their results, by planned path: a file's maker has started; a guess at a file. */
+  foresight: { startOf(planned: string): Announcement<void>; guessAt(planned: string): Announcement<NvccFile> };
 }
 
 export interface FrontNotes {
@@ -77,6 +85,15 @@ const toolkitFolder = (env: Environment): ByteString => asBytes(`${env.TOP}/`);
 export function isPacked({ argv }: NvccCommand): boolean {
   const packs = argv.some((arg) => /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/.test(arg));
   return packs && !argv.includes('--no-line-numbers');
+}
+
+export function toolkitOf({ commands }: NvccCompile): string {
+  const defined = (part: string): string | undefined =>
+    commands
+      .flatMap(({ argv }) => argv)
+      .find((arg) => arg.startsWith(`-D__CUDACC_VER_${part}__=`))
+      ?.split('=')[1];
+  return `${defined('MAJOR')}.${defined('MINOR')}`;
 }
 
 export async function preprocess(
@@ -105,6 +122,7 @@ export async function preprocess(
           startedAt,
           clang,
           omitsUnused,
+          readsThisText: true,
           toolkit: toolkitFolder(env),
         },
       );
@@ -131,7 +149,7 @@ export function tokenKey({ session, exposure }: NvccCompile, inputs: Record<stri
   const files = Object.entries(inputs);
   return {
     content: files.map(([name, { tokens, digest }]) => [name, tokens?.digest ?? digest]),
-    positions: digestOfRecord(files.map(([, { digest }]) => digest)),
+    positions: digestOfRecord(files.map(([, { tokens, digest }]) => tokens?.lines ?? digest)),
     hasStaleLineInfo: files.some(([, { hasStaleLineInfo }]) => hasStaleLineInfo),
     omitted: files.find(([, { check }]) => check)?.[1].check?.omitted,
     positional:
@@ -156,6 +174,15 @@ function seeding(
   return { args: ['--frandom-seed', String(seed)], suffix: new RegExp(`_${seed.toString(16)}$`), unit };
 }
 
+export const stepsAfter = ({ role, name }: NvccCommand): string[] =>
+  role === 'cudafe' ? ['cicc', 'ptxas'] : [name.replace('cicc compute', 'ptxas sm'), 'host'];
+
+/** For the C++ that cudafe++ and cicc write. */
+export function tokensOfGenerated({ session, env }: NvccCompile, text: Buffer): Tokens {
+  const options = { dropSwitchedOff: true, readsThisText: true, toolkit: toolkitFolder(env) };
+  return scanText(session.resolver.roots, text, options).tokens;
+}
+
 /** The step for cudafe++ or cicc. Whichever has `--gen_module_id_file` makes the module id. */
 export function frontStep(build: NvccCompile, command: NvccCommand, inputs: Record<string, NvccFile>): FrontStep {
   const { session, env } = build;
@@ -175,6 +202,7 @@ export function frontStep(build: NvccCompile, command: NvccCommand, inputs: Reco
   const idName = idFile && path.basename(idFile);
   const seed = idFile === undefined ? undefined : seeding(build, command, source);
   const key = tokenKey(build, inputs);
+  const text = Object.keys(inputs).find((name) => name.endsWith('.ii'));
   return {
     name: command.name,
     argv: [command.argv[0] ?? '', ...(seed?.args ?? []), ...command.argv.slice(1)],
@@ -188,22 +216,18 @@ export function frontStep(build: NvccCompile, command: NvccCommand, inputs: Reco
     statsForExistence: true,
     stamps: Boolean(key.positional),
     remoteInputs: { sources: key.positional ? build.sources : undefined },
-    before: command.role === 'cudafe' ? ['cicc', 'ptxas'] : [command.name.replace('cicc compute', 'ptxas sm'), 'host'],
+    before: stepsAfter(command),
+    parking: text && COMPARED_TOOLKITS.includes(toolkitOf(build)) ? { text, source, output: build.output } : undefined,
     key: { ...key, args: command.argv, conditionalInputs: { unit: seed?.unit ?? '' } },
     inspectOutputs(file) {
-      const text = idName && outputs.includes(idName) ? file(idName).bytes().toString('latin1') : '';
+      const id = idName && outputs.includes(idName) ? file(idName).bytes().toString('latin1') : '';
       // Where the id is not written out, as with -ptx, the seed shows in the output if it was used.
       const [, number] = seed?.args ?? [];
       const shows = (name: string): boolean => file(name).holds([Number(number).toString(16)]);
-      const seeded = text ? seed?.suffix.test(text) : !number || isPacked(command) || outputs.some(shows);
+      const seeded = id ? seed?.suffix.test(id) : !number || isPacked(command) || outputs.some(shows);
       const pin = number && seeded ? [`-frandom-seed=${number}`] : [];
-      const moduleId = seed && { text, seeded: Boolean(seeded), pin, source };
-      const tokens: FrontNotes['tokens'] = {};
-      for (const name of marked)
-        tokens[name] = scanText(session.resolver.roots, file(name).bytes(), {
-          dropSwitchedOff: true,
-          toolkit: toolkitFolder(env),
-        }).tokens;
+      const moduleId = seed && { text: id, seeded: Boolean(seeded), pin, source };
+      const tokens = Object.fromEntries(marked.map((name) => [name, tokensOfGenerated(build, file(name).bytes())]));
       return {
         notes: { tokens, moduleId },
         uses: moduleId?.seeded ? ['unit'] : [],

@@ -16,6 +16,7 @@ import type { StepFile } from '../../engine/step-file.ts';
 import { isExempt } from '../../inputs/exempt.ts';
 import { HERE } from '../../inputs/trace.ts';
 import type { Done } from '../graph.ts';
+import { runOnGuess } from '../guess.ts';
 import { valuesOf } from '../options.ts';
 import { NAMED_BY_COUNT, NAMED_BY_POSITION } from '../text/unnamed-types.ts';
 import { type NvccCompile, type NvccFile, preprocess, tokenKey } from './front.ts';
@@ -78,7 +79,7 @@ function hostRemoteInputs({ sources }: NvccCompile, { argv }: NvccCommand): Remo
   return { sources, discoveryCommands: [argv.map((arg) => (arg === '-c' ? '-E' : arg)), assemble] };
 }
 
-function compile(build: NvccCompile, command: NvccCommand, inputs: Record<string, NvccFile>): Promise<StepResult> {
+function hostStep(build: NvccCompile, command: NvccCommand, inputs: Record<string, NvccFile>): Step {
   const { session, env } = build;
   const { roots, files } = session.resolver;
   const outputs = [...command.makes.values()];
@@ -96,7 +97,7 @@ function compile(build: NvccCompile, command: NvccCommand, inputs: Record<string
   const architectures = command.argv.filter((arg) => ARCHITECTURE_MACRO.test(arg)).join(' ');
   const words = runs ? [...command.argv, runs] : command.argv;
   const args = key.positional ? words : words.map((arg) => arg.replace(PLAIN_ARCHITECTURE, '$1'));
-  return session.run({
+  return {
     ...step,
     explainsWrappers,
     key: { ...key, args, conditionalInputs: { architectures } },
@@ -115,7 +116,25 @@ function compile(build: NvccCompile, command: NvccCommand, inputs: Record<string
       const hidden = hides(build, outputs.map(file)) ? roots.names : [];
       return { notes: undefined, uses: asks ? ['architectures'] : [], roots: hidden, positional: named };
     },
-  });
+  };
+}
+
+/** `inputs` are besides those that the plan's commands make. */
+async function compile(
+  build: NvccCompile,
+  command: NvccCommand,
+  reads: [planned: string, name: string][],
+  inputs: Record<string, NvccFile> = {},
+): Promise<StepResult> {
+  const { session, graph, foresight } = build;
+  const stub = reads.find(([planned]) => planned.endsWith('.stub.c'));
+  const others = { ...(await graph.inputs(reads.filter((read) => read !== stub))), ...inputs };
+  if (!stub) return session.run(hostStep(build, command, others));
+  const [planned, name] = stub;
+  const guess = foresight.guessAt(planned).made.then((file) => ({ file }));
+  return runOnGuess(session, { name, actual: graph.file(planned), guess }, (file) =>
+    hostStep(build, command, { ...others, [name]: file }),
+  );
 }
 
 /** The C text less the data and its length. Only the ends of the file are read: it can be huge. */
@@ -135,14 +154,14 @@ async function detached(
   build: NvccCompile,
   command: NvccCommand,
   packer: NvccCommand,
-  inputs: Promise<Record<string, NvccFile>>,
+  reads: [planned: string, name: string][],
 ): Promise<Done<NvccFile> | undefined> {
   const { session, graph } = build;
   const [[planned, name] = ['', '']] = packer.makes;
   const [objectName = ''] = command.makes.values();
   const bare = { ...packer, argv: packer.argv.filter((arg) => !arg.includes(`file=${HERE}/`)) };
   const empty = await fatbinary(build, bare, {}, true);
-  const host = await compile(build, command, { ...(await inputs), [name]: outputOf(empty, name) });
+  const host = await compile(build, command, reads, { [name]: outputOf(empty, name) });
   const fileOf = (artifact: Artifact): Promise<string> => session.fileOf(artifact);
   const [real, placeholder] = await Promise.all([graph.file(planned).then(fileOf), fileOf(outputOf(empty, name))]);
   const splice = {
@@ -192,7 +211,7 @@ async function plainSource(build: NvccCompile, command: NvccCommand): Promise<Do
 
 export async function host(build: NvccCompile, command: NvccCommand): Promise<Done<NvccFile>> {
   if (command.reads.size === 0) return plainSource(build, command);
-  const { graph, commands, session } = build;
+  const { commands, session } = build;
   const makerOf = (planned: string): NvccCommand | undefined => commands.find(({ makes }) => makes.has(planned));
   const plannedAs = (name: string): string | undefined =>
     commands.flatMap(({ makes }) => [...makes.keys()]).find((planned) => path.basename(planned) === name);
@@ -211,10 +230,9 @@ export async function host(build: NvccCompile, command: NvccCommand): Promise<Do
     build.exposure === 'none' &&
     !command.argv.some((arg) => arg.startsWith('-mcmodel'))
   ) {
-    const others = graph.inputs([...reads].filter(([planned]) => !packer.makes.has(planned)));
-    others.catch(() => {});
+    const others = [...reads].filter(([planned]) => !packer.makes.has(planned));
     const done = await detached(build, command, packer, others);
     if (done) return done;
   }
-  return compile(build, command, await graph.inputs(reads));
+  return compile(build, command, [...reads]);
 }

@@ -23,6 +23,10 @@ export interface NvccPlan {
   commands: NvccCommand[];
   /** The dependency file, which nvcc writes itself from the preprocessed text. */
   depfile: string | undefined;
+  /** How many commands come before that. */
+  depfileAfter: number;
+  /** With `--threads`, more than one command may fail. */
+  isThreaded: boolean;
   /** What nvcc itself had to say. */
   notices: string;
 }
@@ -71,7 +75,7 @@ export function parseNvccPlan(text: string, driverEnv: Environment, temporary: s
     return at >= 0 && collected.test(line.slice(at + 2)) ? line.slice(0, at) : line;
   };
   const made = new Set<string>();
-  const plan: NvccPlan = { env, commands: [], depfile: undefined, notices: '' };
+  const plan: NvccPlan = { env, commands: [], depfile: undefined, depfileAfter: 0, isThreaded: false, notices: '' };
   for (const whole of text.split(/(?<=\n)/)) {
     const line = whole.slice(3).replace(/\n$/, '');
     const [, variable, value] = /^(\w+)=(.*)$/.exec(line) ?? [];
@@ -83,8 +87,11 @@ export function parseNvccPlan(text: string, driverEnv: Environment, temporary: s
     } else if (filter !== undefined) {
       if (plan.depfile) throw new Bypass('several dependency files');
       plan.depfile = filter;
+      plan.depfileAfter = plan.commands.length;
     } else if (!line.startsWith(`rm ${temporary}`)) {
-      const words = shellWords(withoutCollection(line), env);
+      const spelled = withoutCollection(line);
+      plan.isThreaded ||= spelled !== line;
+      const words = shellWords(spelled, env);
       const role = roleOf(words);
       // Every architecture's nvlink writes this one file, and the last one's stays.
       made.delete(words.find((word) => word.startsWith(REGISTRATIONS))?.slice(REGISTRATIONS.length) ?? '');

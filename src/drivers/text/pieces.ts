@@ -3,6 +3,7 @@
 import { LRUCache } from 'lru-cache';
 import { memoized } from '../../base/memoize.ts';
 import { type ByteString, bytesIn } from '../../base/roots.ts';
+import { UNREAD } from './positions.ts';
 
 export interface Header {
   file: ByteString;
@@ -61,6 +62,20 @@ export function unquoted(name: string): ByteString {
   const unescaped = (_: string, octal: string, plain?: string): string =>
     plain ?? String.fromCharCode(Number.parseInt(octal, 8));
   return copyOf(name.replace(/\\(?:([0-7]{3})|(.))/g, unescaped));
+}
+
+/** The main file's own text and all the rest, each with its markers. `UNREAD` stands for the main file's code in the rest. */
+export function mainAndHeaders(text: string): [main: string, headers: string] {
+  const main = /^#(?:line)? \d+ "(.*)"/.exec(text)?.[1];
+  const cuts = [0];
+  for (const { 1: name, index } of text.matchAll(NAMED_MARKER))
+    if ((name === main) !== (cuts.length % 2 === 1)) cuts.push(index + 1);
+  const parts = cuts.map((start, at) => text.slice(start, cuts[at + 1]));
+  const inPlaceOf = (part: string): string => (/^[ \t]*[^#\s]/m.test(part) ? `${UNREAD}\n` : '');
+  return [
+    parts.filter((_, at) => at % 2 === 0).join(''),
+    parts.map((part, at) => (at % 2 === 0 ? inPlaceOf(part) : part)).join(''),
+  ];
 }
 
 /** `toolkit` is the start of the names of headers that are not the project's, though they are no system headers. */

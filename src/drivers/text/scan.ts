@@ -3,8 +3,16 @@ import { type Digest, digestOf } from '../../base/digest.ts';
 import { type ByteString, bytesIn, type Roots } from '../../base/roots.ts';
 import { type Reduced, reduce, type SourceOf } from '../declarations/unused.ts';
 import { changesMacrosByPragma } from './harmless.ts';
-import { type Header, joined, partition, unquoted } from './pieces.ts';
-import { endsInRawString, type TokenOptions, type Tokens, tokensOf } from './tokens.ts';
+import { type Header, joined, mainAndHeaders, partition, unquoted } from './pieces.ts';
+import { mainFileIsSeen } from './positions.ts';
+import {
+  compiledLines,
+  endsInRawString,
+  type TokenOptions,
+  type Tokens,
+  tokensOf,
+  withoutRawStrings,
+} from './tokens.ts';
 import { computesWithNames } from './unnamed-types.ts';
 
 export interface ScanOptions extends TokenOptions {
@@ -18,6 +26,8 @@ export interface ScanOptions extends TokenOptions {
   digest?: boolean;
   /** Leave the unused declarations out of `tokens`. */
   omitsUnused?: boolean | undefined;
+  /** The compiler reads this text, so its lines are all that it can see. */
+  readsThisText?: boolean;
   /** Set if the compiler reads the source, not this text. */
   sourceOf?: SourceOf;
 }
@@ -43,6 +53,15 @@ export function expansionOf(preprocessed: string, lastLine: number): string {
   return digestOf(head.replace(/^(?:# \d+ .*|\s*)\n/gm, ''));
 }
 
+/** If the text sees only its headers' positions, those go into the digest, and the main file's may still move. */
+function withHeaderPositions(tokens: Tokens, compiled: string): Tokens {
+  const [main, headers] = mainAndHeaders(compiled);
+  // What looks like a marker may be part of a raw string.
+  if (endsInRawString(main) || endsInRawString(headers) || mainFileIsSeen(main, withoutRawStrings(headers)))
+    return tokens;
+  return { ...tokens, positional: false, digest: digestOf(Buffer.from(tokens.digest + headers, 'latin1')) };
+}
+
 export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions = {}): Scanned {
   const text = bytesIn(bytes);
   const { files, headers, pieces: cut } = partition(text, options.toolkit);
@@ -52,7 +71,10 @@ export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions = {})
   const hasOwnHeader =
     options.startedAt !== undefined && [...files.values()].some((one) => one.own && one.inclusions > 0);
   const reduced = hasOwnHeader ? reduce(pieces, files, roots, options) : undefined;
-  const tokens = tokensOf(reduced?.pieces ?? pieces, roots, options);
+  let tokens = tokensOf(reduced?.pieces ?? pieces, roots, options);
+  const compiled = options.dropSwitchedOff ? compiledLines(text) : text;
+  if (options.dropSwitchedOff) tokens.lines = digestOf(Buffer.from(compiled, 'latin1'));
+  if (options.readsThisText && tokens.positional && !tokens.unlisted) tokens = withHeaderPositions(tokens, compiled);
   if (options.sourceOf && !options.clang)
     tokens.unlisted ||= pieces.some((piece) => piece.derive('macros', changesMacrosByPragma));
   return {

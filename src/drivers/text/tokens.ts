@@ -4,6 +4,7 @@ import { type Digest, digestOf } from '../../base/digest.ts';
 import type { ByteString, RootName, Roots } from '../../base/roots.ts';
 import { extensionsIn } from './harmless.ts';
 import type { Piece } from './pieces.ts';
+import { UNREAD } from './positions.ts';
 
 export interface Tokens {
   /** Of the tokens, their layout within lines, and the file that each comes from. */
@@ -12,6 +13,8 @@ export interface Tokens {
   roots: RootName[];
   /** The program can see its own line numbers and file names, or is not known not to. */
   positional: boolean;
+  /** Of the text exactly, less what cudafe++ switched off. Only with `dropSwitchedOff`. */
+  lines?: Digest;
   /** It uses an extension that is not known to be harmless. */
   unlisted: boolean;
   /** A pragma has an operand that may be a macro. */
@@ -83,18 +86,35 @@ function* aroundRawStrings(text: string): Generator<[piece: string, raw: boolean
 }
 
 /** cudafe++ leaves device code in the host's text, between `#if 0` and `#endif`. A block with a conditional in it stays. */
-function withoutSwitchedOff(code: string): string {
+function withoutSwitchedOff(code: string, replace: (block: string, end: number) => string = () => ''): string {
   const kept: string[] = [];
   let from = 0;
   let opened: number | undefined;
   for (const { 0: directive, index } of code.matchAll(CONDITIONAL)) {
     if (opened !== undefined && directive === '#endif\n') {
-      kept.push(code.slice(from, opened));
-      from = index + directive.length;
+      const end = index + directive.length;
+      kept.push(code.slice(from, opened), replace(code.slice(opened, end), end));
+      from = end;
     }
     opened = directive === '#if 0\n' ? index : undefined;
   }
   return kept.join('') + code.slice(from);
+}
+
+/** The text with every line that is compiled at its number. A switched-off block keeps its length unless a marker follows. */
+export function compiledLines(text: string): string {
+  const parts = [...aroundRawStrings(text)].map(([part, raw]) => {
+    const blank = (block: string, end: number): string =>
+      /^#(line)? \d/.test(part.slice(end, end + 7)) ? '' : block.replace(/[^\n]+/g, '');
+    return raw ? part : withoutSwitchedOff(part, blank);
+  });
+  return parts.join('');
+}
+
+/** Of the lines with a raw string only the words stay, each as a call of what cannot be read. */
+export function withoutRawStrings(text: string): string {
+  const reduced = (part: string): string => part && ` ${part} `.replace(/[^\w$\x80-\xff]+/g, `(${UNREAD}\n`);
+  return [...aroundRawStrings(text)].map(([part, raw]) => (raw ? reduced(part) : part)).join('');
 }
 
 /** Whether a string in the text spells a moment between two times, in any time zone. */

@@ -1,0 +1,43 @@
+// Which failures of nvcc's steps are plainly the user's. Their messages are given as they are; after any other
+// the plain compiler runs, since a step may have failed for want of something that the plain compiler would have had.
+import { stripVTControlCharacters } from 'node:util';
+import { blamesTheSource } from '../blame.ts';
+import type { Role } from './plan.ts';
+
+type Judge = (status: number, text: string) => boolean;
+
+/** "catastrophic error" and "internal error" are not of this form. */
+const ofFrontEnd: Judge = (status, text) =>
+  status <= 2 &&
+  /^\S.*\(\d+\): error\b/m.test(text) &&
+  /^(\d+ errors? detected in the compilation of |Compilation terminated)/m.test(text) &&
+  !/\b(catastrophic|internal|LLVM) error/i.test(text);
+
+const ofPtxas: Judge = (status, text) =>
+  status === 255 &&
+  /^ptxas (.*, line \d+; )?error +: /m.test(text) &&
+  !/^ptxas .*fatal +: (?!Ptx assembly aborted due to errors)|memory allocation/im.test(text);
+
+const ofNvlink: Judge = (status, text) =>
+  status === 255 && /^nvlink error +: (Undefined reference|Multiple definition)/m.test(text);
+
+/** GNU ld, gold, lld and mold. */
+const ofLinker: Judge = (status, text) =>
+  status === 1 &&
+  /undefined (reference|symbol)|multiple definition|duplicate symbol|(cannot find|unable to find library) -l/.test(
+    text,
+  ) &&
+  !/No space left|[Mm]emory exhausted|signal \d/.test(text);
+
+const JUDGES: Partial<Record<Role, Judge>> = {
+  preprocess: blamesTheSource,
+  cudafe: ofFrontEnd,
+  cicc: ofFrontEnd,
+  ptxas: ofPtxas,
+  nvlink: ofNvlink,
+  host: blamesTheSource,
+  link: ofLinker,
+};
+
+export const isUsersError = (role: Role, status: number, stderr: string): boolean =>
+  JUDGES[role]?.(status, stripVTControlCharacters(stderr)) ?? false;
