@@ -58,7 +58,7 @@ function replay(rigs, clone) {
     const matching = [...objects.keys()].filter((source) => new RegExp(values.files).test(source)).sort();
     sample ??= matching.filter((_, at) => at % Number(values.every) === 0);
     const targets = sample.flatMap((source) => objects.get(source) ?? []);
-    const seconds = rigs.map((rig) => rig.cpuSeconds(['ninja', `-j${CORES.length}`, ...targets], 'build'));
+    const seconds = rigs.map((rig) => rig.times(['ninja', `-j${CORES.length}`, ...targets], 'build').cpu);
     const codeIn = (rig, target) => {
       const file = `${rig.base}/build/${target}`;
       const version = `${file} ${fs.statSync(file).mtimeMs}`;

@@ -15,21 +15,31 @@ const { values, positionals } = parseArgs({
 });
 if (!values['no-setup'])
   setUp({
-    apt: [...apt, 'librocprim-dev'],
-    conda: { peers: ['ccache', 'sccache'], cutlass: ['--no-deps', 'cutlass=4.3.5'] },
+    apt: [...apt, 'librocprim-dev', 'python3-dev'],
+    conda: {
+      peers: ['ccache', 'sccache'],
+      cutlass: ['--no-deps', 'cutlass=4.3.5'],
+      torch: ['--no-deps', 'libtorch=2.13.0=cpu_generic*', 'pybind11-global'],
+    },
   });
 
 // These look for the compilers as they load.
 const { editsOf, sharedHeader, twelveFiles } = await import('./launcher/compiles.mjs');
+const { editLoop } = await import('./launcher/edit-loop.mjs');
 const { engineCosts } = await import('./launcher/engine.mjs');
 const { memoryLimit } = await import('./launcher/memory-limit.mjs');
 const { PEERS } = await import('./launcher/rig.mjs');
 const { largeStore, manyClients } = await import('./launcher/scale.mjs');
 const { timeSaved } = await import('./launcher/time-saved.mjs');
+const { subjects, torchExtension } = await import('./launcher/subjects.mjs');
 // The heavy file is for the farm's benchmark.
-const { 'cub-heavy': _, ...files } = (await import('./launcher/subjects.mjs')).subjects(
-  `${root}/.tools/cutlass/include`,
-);
+const { 'cub-heavy': _, ...files } = subjects(`${root}/.tools/cutlass/include`);
+const python = execFileSync('python3', ['-c', 'import sysconfig; print(sysconfig.get_path("include"))']);
+const edited = {
+  torch: torchExtension(`${root}/.tools/torch/include`, String(python).trim()),
+  cub: files.cub,
+  cutlass: files.cutlass,
+};
 
 const tools = values.tools.split(',');
 const cases = {
@@ -40,6 +50,12 @@ const cases = {
         name.endsWith('small')
           ? twelveFiles(name, subject, tools)
           : editsOf(name, subject, tools, Number(values.rounds)),
+    ]),
+  ),
+  ...Object.fromEntries(
+    Object.entries(edited).map(([name, subject]) => [
+      `${name}-loop`,
+      () => editLoop(name, subject, Number(values.rounds)),
     ]),
   ),
   'shared-header': () => sharedHeader('nvcc-unrolled', files['nvcc-unrolled'], tools),

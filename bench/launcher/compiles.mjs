@@ -168,7 +168,7 @@ export function sharedHeader(name, subject, tools) {
       (file) => `${file}.o:\n\t${command(rig, subject, 'one', [0], file).with(-1, '$@').join(' ')}\n`,
     );
     rig.write({ 'one/Makefile': `all: ${files.map((file) => `${file}.o`).join(' ')}\n${rules.join('')}` });
-    return rig.cpuSeconds(['make', '-B', `-j${CORES.length}`], 'one');
+    return rig.times(['make', '-B', `-j${CORES.length}`], 'one').cpu;
   };
   return Rig.useAll(['plain', ...tools], CORES.length, (rigs) => {
     for (const rig of rigs) warmUp(rig, subject);

@@ -78,7 +78,7 @@ export class Rig {
   }
 
   /** Returns the seconds taken. */
-  run(argv, folder = '.') {
+  run(argv, folder = '.', fails = false) {
     const cwd = path.join(this.base, folder);
     const start = performance.now();
     const { status, stderr } = spawnSync('taskset', [...this.pin, ...argv], {
@@ -86,19 +86,23 @@ export class Rig {
       env: { ...this.env, PWD: cwd },
       stdio: ['ignore', 'ignore', 'pipe'],
     });
-    if (status !== 0) throw new Error(`${argv.join(' ')} failed: ${stderr}`);
+    if ((status !== 0) !== fails) throw new Error(`${argv.join(' ')} ended with ${status}: ${stderr}`);
     return (performance.now() - start) / 1000;
   }
 
-  /** Processor time by the kernel's count. Kiln's includes its server's, until all is stored. */
-  cpuSeconds(argv, folder) {
+  /** In seconds. Processor time is the kernel's count; Kiln's includes its server's, until all is stored. */
+  times(argv, folder, fails) {
     const serverMs = () => {
       const { cpuMs = 0, childCpuMs = 0 } = this.launcher[0] === KILN ? this.kilnJson('server', 'status') : {};
       return cpuMs + childCpuMs;
     };
     const before = serverMs() + childrenMs();
-    this.run(argv, folder);
-    return (childrenMs() + serverMs() - before) / 1000;
+    const wall = this.run(argv, folder, fails);
+    return { wall, cpu: (childrenMs() + serverMs() - before) / 1000 };
+  }
+
+  parkedBytes() {
+    return this.kilnJson('server', 'status').parked.reduce((sum, { memoryBytes }) => sum + memoryBytes, 0);
   }
 
   /** The median of runs that a shell starts and times, as Node's own fork would swamp a hit. */

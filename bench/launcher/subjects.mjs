@@ -64,6 +64,17 @@ const ROCPRIM = `void primitives(void *t, size_t &n, float *a, float *b, size_t 
 }
 `;
 
+const EXTENSION = `#include <torch/extension.h>
+#include "shared.h"
+__global__ void scale(float *x) { x[threadIdx.x] *= kFactor + KERNEL_VALUE; }
+torch::Tensor scaled(torch::Tensor x) {
+  TORCH_CHECK(x.numel() >= HOST_VALUE, "too few elements");
+  scale<<<1, x.numel()>>>(x.data_ptr<float>());
+  return x;
+}
+PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("scaled", &scaled); }
+`;
+
 const nvcc = (text, args = []) => ({
   driver: 'nvcc',
   file: 'k.cu',
@@ -92,4 +103,13 @@ export const subjects = (cutlass) => ({
   rocprim: hip(`#include <rocprim/rocprim.hpp>\n${EDITABLE}${ROCPRIM}`, ['-w']),
   'nvcc-small': nvcc(STANDARD + EDITABLE),
   'hip-small': hip(STANDARD + EDITABLE),
+});
+
+/** With the options that `torch.utils.cpp_extension` gives. */
+export const torchExtension = (torch, python) => ({
+  ...nvcc(EXTENSION),
+  command: [
+    ...['nvcc', '-std=c++20', '--expt-relaxed-constexpr', '--compiler-options', '-fPIC', '-DTORCH_EXTENSION_NAME=k'],
+    ...[torch, `${torch}/torch/csrc/api/include`, python].flatMap((folder) => ['-isystem', folder]),
+  ],
 });

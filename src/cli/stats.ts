@@ -9,6 +9,7 @@ import { type JsonOption, labelled, report } from './print.ts';
 
 const EVENTS = [
   'device compiles cut off',
+  'front ends resumed',
   'header snapshots used',
   'store errors',
   'results refused for their outputs',

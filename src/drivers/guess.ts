@@ -24,7 +24,7 @@ export async function runOnGuess<File extends Artifact, Notes>(
   input: LateInput<File, Notes>,
   stepFor: (file: File) => Step<Notes>,
 ): Promise<StepResult<Notes>> {
-  const guess = await Promise.race([input.actual.then(() => undefined), input.guess]);
+  const guess = await Promise.race([input.actual.then(() => undefined), input.guess.catch(() => undefined)]);
   if (!guess || usesFarm(session.settings)) return session.run(stepFor(await input.actual));
   const startedAt = Date.now();
   const wrong = new AbortController();
@@ -35,6 +35,7 @@ export async function runOnGuess<File extends Artifact, Notes>(
     guess: { input: input.name, isWrong: wrong.signal },
   });
   const early = running.catch(() => undefined);
+  input.actual.catch(() => wrong.abort());
   const actual = await input.actual;
   if (actual.digest === guess.file.digest) {
     const result = await running.catch((error) => (error instanceof StepFailed ? Promise.reject(error) : undefined));

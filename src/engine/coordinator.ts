@@ -119,8 +119,8 @@ export class MainCoordinator implements Coordinator {
     return kept;
   }
 
-  usesParked(pid: number): void {
-    this.parked.use(pid);
+  setParkedBusy(pid: number, isBusy: boolean): void {
+    this.parked.setBusy(pid, isBusy);
   }
 
   saveCosts(unit: string): void {

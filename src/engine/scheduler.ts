@@ -75,6 +75,9 @@ const GROWTH = 1.25;
 const BUDGET = 'budget';
 const MADE_ROOM = new Error('stopped to make room');
 
+/** The less urgent are stopped first. A job that runs only at once is a guess. */
+const urgencyOf = ({ unstoppable, atOnce }: Job): number => (unstoppable ? 1 : atOnce ? -1 : 0);
+
 export class Scheduler {
   readonly #running: Running[] = [];
   #waiting: Waiting[] = [];
@@ -204,7 +207,7 @@ export class Scheduler {
   #watch(): void {
     const live = this.#running
       .filter(({ stopper }) => !stopper.signal.aborted)
-      .sort((a, b) => Number(b.job.unstoppable ?? false) - Number(a.job.unstoppable ?? false));
+      .sort((a, b) => urgencyOf(b.job) - urgencyOf(a.job));
     const totals = new Map<string, number>();
     let unused = Number.POSITIVE_INFINITY;
     for (const running of live) {

@@ -129,8 +129,8 @@ export interface Coordinator {
   saveCosts(unit: string): void;
   /** Counts a parked front end against the budget, and kills it when its memory is needed. False if there is no room. */
   keepParked(parked: ParkedProcess, caller: StepJob['caller']): Promise<boolean>;
-  /** The parked front end is about to run a step. */
-  usesParked(pid: number): void;
+  /** A front end is busy from `keepParked`, or from this call, until the step that uses it ends. */
+  setParkedBusy(pid: number, isBusy: boolean): void;
 }
 
 /** What a step's executor may know of the steps around it. */

@@ -36,6 +36,8 @@ export interface ReportStep {
   cpuMs: number;
   savedMs: number;
   peakBytes: number;
+  /** Set if it resumed a parked front end: the CPU time of the headers, which it did not parse again. */
+  skippedMs?: number | undefined;
   worker?: string | undefined;
   sentBytes: number;
   receivedBytes: number;

@@ -29,7 +29,7 @@ function stepOf(step: RecordedStep, call: number, start: number, shorten: Shorte
     target.replace(/^(?:compute_(.*)|(\d+)0)$/, 'sm_$1$2') || (/^(host|cudafe)$/.test(phase) ? 'host' : '');
   const causes = (step.causes ?? []).map((cause) => explain(cause, shorten));
   const figures = { startMs: Math.max(0, at - start), ms, cpuMs, savedMs, peakBytes, worker, sentBytes, receivedBytes };
-  return { call, name, phase, architecture, where, row: 0, ...figures, causes };
+  return { call, name, phase, architecture, where, row: 0, ...figures, skippedMs: step.skippedMs, causes };
 }
 
 function callOf(call: RecordedCall, steps: ReportStep[], start: number, shorten: Shorten): ReportCall {

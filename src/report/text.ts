@@ -29,7 +29,9 @@ const indented = (indent: string, treatment: Treatment | undefined): string[] =>
   treatmentLines(treatment).map((line) => indent + line);
 
 function stepRow(step: ReportStep): string[] {
-  const why = hasRun(step) ? step.causes.map(({ text }) => text).join('; ') : 'saved';
+  const resumed =
+    step.skippedMs === undefined ? [] : [`resumed after the headers (${formatTime(step.skippedMs)} saved)`];
+  const why = hasRun(step) ? [...step.causes.map(({ text }) => text), ...resumed].join('; ') : 'saved';
   return [step.name, placeOf(step), formatTime(hasRun(step) ? costOf(step) : step.savedMs), why];
 }
 

@@ -118,7 +118,7 @@ export class WorkerProcess {
       recordCost: (unit, step, cost) => coordinator.recordCost(unit, step, cost),
       saveCosts: (unit) => coordinator.saveCosts(unit),
       keepParked: (parked, caller) => coordinator.keepParked({ ...parked, worker: this.pid }, caller),
-      usesParked: (pid) => coordinator.usesParked(pid),
+      setParkedBusy: (pid, isBusy) => coordinator.setParkedBusy(pid, isBusy),
       count: (name, amount) => counters.add(name, amount),
       originOf: records.originOf,
       latest: records.latest,

@@ -28,7 +28,7 @@ export interface ToWorker {
 export interface ToMain
   extends Pick<
       Coordinator,
-      'hasCoreToSpare' | 'expectedCost' | 'recordCost' | 'saveCosts' | 'keepParked' | 'usesParked'
+      'hasCoreToSpare' | 'expectedCost' | 'recordCost' | 'saveCosts' | 'keepParked' | 'setParkedBusy'
     >,
     Omit<Records, 'add'> {
   /** Resolves when the key is locked, until `release`. */

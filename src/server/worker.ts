@@ -63,7 +63,7 @@ const served: ToWorker = {
   finishUploads: (withinMs) => engine.results.finishUploads(withinMs),
 };
 const main = connectTo<ToMain, ToWorker>(process, served, [
-  ...(['stepStarted', 'release', 'recordCost', 'saveCosts', 'usesParked'] as const),
+  ...(['stepStarted', 'release', 'recordCost', 'saveCosts', 'setParkedBusy'] as const),
   ...(['count', 'record', 'done'] as const),
 ]);
 
@@ -112,7 +112,7 @@ const coordinator: Coordinator = {
   recordCost: main.recordCost,
   saveCosts: main.saveCosts,
   keepParked: main.keepParked,
-  usesParked: main.usesParked,
+  setParkedBusy: main.setParkedBusy,
 };
 
 const records: Records = {

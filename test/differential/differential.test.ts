@@ -7,6 +7,7 @@ import { DIAGNOSED, LOOK_ALIKES } from './declarations.mjs';
 import { randomEdits, scriptedEdits } from './edits.mjs';
 import { compareAfterEach } from './harness.mjs';
 import { everyMutation } from './mutations.mjs';
+import { resumedEdits } from './resumed.mjs';
 
 function expectPlainResultsAndReuse(edits) {
   const report = compareAfterEach(KILN, edits);
@@ -80,4 +81,9 @@ test("cicc split at its bitcode gives plain nvcc's cubin for a sample of device 
   const sample = everyMutation(4, 54);
   const { asserted } = expectPlainResultsAndReuse(sample);
   expect(asserted).toEqual({ splitAtBitcode: sample.length });
+});
+
+test('parked front ends resume after edits below their place, and give the plain result after any', () => {
+  const { asserted, rejected } = expectPlainResultsAndReuse(resumedEdits().slice(0, 20));
+  expect([asserted, rejected.length]).toEqual([{ resumed: 16, afresh: 4 }, 4]);
 });

@@ -6,6 +6,7 @@
 //   during  files to save and links to retarget while Kiln compiles (change-on-read.py)
 //   sibling the source's name, if another source with the same headers is to be compiled first
 //   namesInPragmas  some pragma has an operand that may be a macro
+//   resumes whether nvcc's front ends must, or must not, go on from where they were parked
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { violations } from './expectations.mjs';
@@ -102,6 +103,18 @@ class Comparison {
     return !notStored && { hit: 'before', partial: 'now', miss: 'now' }[outcome];
   }
 
+  #checkResumed(edit) {
+    const { calls, steps } = this.workspace.ask('why', '--last');
+    const ran = steps.filter(({ name, where }) => /^(cudafe|cicc)\b/.test(name) && where === 'local');
+    const problems = ran
+      .filter(({ skippedMs }) => (skippedMs !== undefined) !== edit.resumes)
+      .map(({ name }) => `${name} ${edit.resumes ? 'started afresh' : 'resumed'}`);
+    if (ran.length === 0 || calls[0].outcome === 'bypass') problems.push(`no front end served a ${calls[0].outcome}`);
+    if (problems.length > 0) this.#found('unexpected', edit, { problems });
+    const kind = edit.resumes ? 'resumed' : 'afresh';
+    this.report.asserted[kind] = (this.report.asserted[kind] ?? 0) + 1;
+  }
+
   add(edit) {
     const { workspace, report } = this;
     const state = stateOf(edit);
@@ -114,6 +127,7 @@ class Comparison {
     if (plain.status !== 0) report.rejected.push(edit.label);
     if (edit.during && workspace.holds(edit.during)) report.saves += 1;
     const agrees = this.#compare(edit, plain, cached);
+    if (edit.resumes !== undefined) this.#checkResumed(edit);
     const calm = edit.calm && !edit.during && plain.status === 0 && plain.stdout + plain.stderr === '';
     if (calm) report.calm += 1;
     // After a wrong result, the store does not hold the steps that the next edit should reuse.

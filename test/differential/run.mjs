@@ -3,6 +3,7 @@
 //   node test/differential/run.mjs DRIVER script [PART…]    scripted edits; a PART is `reuse` or a key of FAULTS
 //   node test/differential/run.mjs mutations [PART PARTS]   every device attribute
 //   node test/differential/run.mjs libraries [CUTLASS]      CUB, CUTLASS (its include folder), targets and options
+//   node test/differential/run.mjs resumed                  edits around the place where front ends are parked
 //   node test/differential/run.mjs replay FILE              the edits that led to a finding
 // KILN_TEST_DIST chooses the build of Kiln, and KILN_TEST_NVCC the nvcc, by its absolute path.
 // Findings and progress go to standard error as they come, and a summary to standard output.
@@ -13,17 +14,19 @@ import { randomEdits, scriptedEdits } from './edits.mjs';
 import { compareAfterEach } from './harness.mjs';
 import { librariesAndOptions } from './libraries.mjs';
 import { everyMutation } from './mutations.mjs';
+import { resumedEdits } from './resumed.mjs';
 
 const PROGRESS_EVERY = 20;
 
 function editsOf([what, ...rest]) {
   if (what === 'mutations') return everyMutation(...rest.map(Number));
   if (what === 'libraries') return librariesAndOptions(...rest);
+  if (what === 'resumed') return resumedEdits();
   if (what === 'replay' && rest.length === 1) return JSON.parse(fs.readFileSync(rest[0], 'utf8'));
   if (rest[0] === 'script') return scriptedEdits(what, rest.length > 1 ? rest.slice(1) : undefined);
   if (rest.length === 2 && rest.every((word) => /^\d+$/.test(word))) return randomEdits(what, ...rest.map(Number));
   console.error(
-    'usage: run.mjs DRIVER SEED COUNT | DRIVER script [PART…] | mutations [PART PARTS] | libraries [CUTLASS] | replay FILE',
+    'usage: run.mjs DRIVER SEED COUNT | DRIVER script [PART…] | mutations [PART PARTS] | libraries [CUTLASS] | resumed | replay FILE',
   );
   process.exit(2);
 }

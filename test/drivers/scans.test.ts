@@ -43,6 +43,7 @@ const CODE = [
   ...['{', '}', ';', '<', 'int f();', 'struct a{a*b;};', 'typedef a a;', 'namespace a{', 'using namespace a;', 'enum{'],
   ...['\n# 1 "/s.h" 1 3\n', '\n# 2 "k.h" 2\n', '\n#pragma pack(push)\n'],
   '__builtin_FILE (), __builtin_LINE (), __extension__ __PRETTY_FUNCTION__',
+  ...['\nint a(int l = __builtin_LINE());', 'a(', '='],
 ];
 const PLAN = [
   ...['\n', ' ', '"', "'", '\\', '$', '${', 'x', '=', ',', '-o ', '#$ ', '#$ A=$A', '#$ gcc -E ', '#$ ptxas '],
@@ -65,7 +66,14 @@ const READERS = {
   'preprocessed text': [
     CODE,
     (text) => {
-      const options = { startedAt: 0, dropSwitchedOff: true, omitsUnused: true, sourceOf: () => '', leadingLines: 1 };
+      const options = {
+        startedAt: 0,
+        dropSwitchedOff: true,
+        readsThisText: true,
+        omitsUnused: true,
+        sourceOf: () => '',
+        leadingLines: 1,
+      };
       const inHeader = `# 1 "k.cu"\n# 1 "k.h" 1\n${text}`;
       return [scanText(roots, Buffer.from(inHeader, 'latin1'), options), computesWithNames(text)];
     },

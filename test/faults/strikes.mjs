@@ -77,6 +77,11 @@ export const STRIKES = {
     batch.serverKilled = true;
     return found.length > 0 && signal(random.pick(found).pid, random.pick(['SIGKILL', 'SIGKILL', 'SIGSEGV']));
   },
+  'kill-parked': ({ rig }, random) => {
+    // native/park.c takes its commands from this descriptor.
+    const parked = rig.processes().filter(({ pid }) => fs.existsSync(`/proc/${pid}/fd/201`));
+    return parked.length > 0 && signal(random.pick(parked).pid, random.pick(['SIGKILL', 'SIGTERM', 'SIGSEGV']));
+  },
   'kill-client': killClient,
   'kill-compiler': ({ rig }, random) => {
     const all = rig.processes();

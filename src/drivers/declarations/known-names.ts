@@ -12,6 +12,11 @@ const OF_THE_C_LIBRARY = String.raw`
 const OF_THE_LANGUAGE =
   'main std begin end get FILE tm (sig)?jmp_buf ucontext_t f(env|except)_t va_list (size|ptrdiff|wchar|max_align)_t';
 
+const OF_COROUTINES = String.raw`
+  await_(ready|suspend|resume|transform) yield_value return_(value|void) (initial|final)_suspend get_return_object\w* unhandled_exception`;
+
 const OF_RUNTIMES = String.raw`(cuda|hip|cu|nv)[A-Z]\w* dim3 fatbinData hostRef\w+ (omp|GOMP|GOACC|acc)_\w+`;
 
-export const KNOWN_TO_COMPILERS = anyOf(String.raw`_\w* ${OF_THE_C_LIBRARY} ${OF_THE_LANGUAGE} ${OF_RUNTIMES}`);
+export const KNOWN_TO_COMPILERS = anyOf(
+  String.raw`_\w* ${OF_THE_C_LIBRARY} ${OF_THE_LANGUAGE} ${OF_COROUTINES} ${OF_RUNTIMES}`,
+);

@@ -14,7 +14,7 @@ import { type Exposure, exposureOf, widest } from '../harmless-options.ts';
 import { hidesPaths, seesPositions, uncacheableOption } from '../options.ts';
 import { compileDevice } from './cicc.ts';
 import { formatDepfile, optionValue, ownOptions } from './depfile.ts';
-import { isUsersError } from './failure.ts';
+import { isUsersError, leavesOutputsAlone } from './failure.ts';
 import { frontDone, type NvccCompile, type NvccFile, preprocess } from './front.ts';
 import { fatbinary, host } from './host.ts';
 import { type NvccCommand, type NvccPlan, parseNvccPlan } from './plan.ts';
@@ -190,7 +190,11 @@ async function runPlan(
   for (const command of commands) graph.add(command, () => runCommand(build, command));
   const { succeeded, ...built } = await graph.finish(
     reply.temporary,
-    ({ role }, { status, stderr }) => reply.hasLastWord && !plan.isThreaded && isUsersError(role, status, stderr),
+    (command, { status, stderr }) =>
+      reply.hasLastWord &&
+      !plan.isThreaded &&
+      isUsersError(command.role, status, stderr) &&
+      leavesOutputsAlone(build, command),
   );
 
   if (plan.depfile !== undefined && succeeded >= plan.depfileAfter) {

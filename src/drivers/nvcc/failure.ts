@@ -1,8 +1,10 @@
 // Which failures of nvcc's steps are plainly the user's. Their messages are given as they are; after any other
 // the plain compiler runs, since a step may have failed for want of something that the plain compiler would have had.
 import { stripVTControlCharacters } from 'node:util';
+import { statOf, under } from '../../base/files.ts';
 import { blamesTheSource } from '../blame.ts';
-import type { Role } from './plan.ts';
+import type { NvccCompile } from './front.ts';
+import type { NvccCommand, Role } from './plan.ts';
 
 type Judge = (status: number, text: string) => boolean;
 
@@ -38,6 +40,16 @@ const JUDGES: Partial<Record<Role, Judge>> = {
   host: blamesTheSource,
   link: ofLinker,
 };
+
+/** nvcc's own tools leave an earlier output in place when they fail, and so does gcc unless it pipes to the assembler. */
+export function leavesOutputsAlone({ commands, hostRuns, session }: NvccCompile, command: NvccCommand): boolean {
+  if (command.role !== 'host' || !command.finals.some((final) => statOf(under(session.request.cwd, final))))
+    return true;
+  const isGcc = commands.some(
+    ({ argv }) => argv.some((arg) => arg.startsWith('--gnu_version=')) && !argv.includes('--clang'),
+  );
+  return isGcc && !hostRuns.has(command) && !command.argv.includes('-pipe');
+}
 
 export const isUsersError = (role: Role, status: number, stderr: string): boolean =>
   JUDGES[role]?.(status, stripVTControlCharacters(stderr)) ?? false;

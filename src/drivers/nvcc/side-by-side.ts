@@ -82,19 +82,21 @@ export async function runCicc(
   const unit = JSON.stringify([session.request.cwd, command.argv, build.output]);
   const last = lastIds.get(unit);
   const actual = graph.file(planned);
-  const guess = foresight.startOf(planned).made.then(() => ({
-    file: session.artifactFrom(last ?? PLACEHOLDER),
-    isPlaceholder: last === undefined,
-  }));
-  const onWrong = async ({ outputs }: StepResult<FrontNotes>, guessed: Artifact, real: Artifact): Promise<void> => {
+  const started = session.settings.park ? foresight.startOf(planned).made : never();
+  const guess = started.then(() => ({ file: session.artifactFrom(last ?? PLACEHOLDER), isPlaceholder: !last }));
+  const onWrong = async (
+    { outputs, hasStaleLineInfo }: StepResult<FrontNotes>,
+    guessed: Artifact,
+    real: Artifact,
+  ): Promise<void> => {
     const [plannedStub = '', stubName = ''] = [...command.makes].find(([path]) => path.endsWith('.stub.c')) ?? [];
     const stub = outputs[stubName];
     if (!stub) return;
     const text = withOtherId(await read(stub), await read(guessed), await read(real));
     const tokens = tokensOfGenerated(build, Buffer.from(text, 'latin1'));
-    foresight.guessAt(plannedStub).make({ ...session.artifactFrom(text), tokens });
+    foresight.guessAt(plannedStub).make({ ...session.artifactFrom(text), tokens, hasStaleLineInfo });
   };
-  const input = { name, actual, guess: session.settings.park ? guess : never(), onWrong };
+  const input = { name, actual, guess, onWrong };
   const result = await runOnGuess(session, input, (id) => stepFor({ [name]: id }));
   if (session.settings.park) lastIds.set(unit, await read(await actual));
   return result;

@@ -24,8 +24,8 @@ export const UNREAD = '@';
 const DIGRAPH = /^(<%|%>|<:|:>)$/;
 const OPERATOR_WORD = /^(and|or|xor|bitand|bitor|(and|or|xor|not)_eq)$/;
 const WORD = /^[A-Za-z_$\x80-\xff]/;
-/** A name after one of these may be that of a constructor, a deduction guide or an operator. */
-const NO_RETURN_TYPE = /^(explicit|constexpr|consteval|inline|friend|virtual|operator|__\w*)$/;
+/** With a requires-clause, these are all the words that the grammar allows before a constructor, a deduction guide or an operator. */
+const NO_RETURN_TYPE = /^(explicit|constexpr|consteval|inline|friend|virtual|export|operator|__\w*)$/;
 const AFTER_PARAMETERS = /^(const|noexcept|override|final|&)$/;
 const isOpening = (token: string): boolean => token === '(' || token === '[' || token === '{';
 const isClosing = (token: string): boolean => token === ')' || token === ']' || token === '}';
@@ -54,6 +54,15 @@ function isInBlock(after: readonly string[]): boolean {
   return false;
 }
 
+/** `before` is in reverse. */
+function followsRequires(before: readonly string[]): boolean {
+  for (const [token] of outermost(before, isClosing)) {
+    if (token === 'requires') return true;
+    if (token === ';' || token === '{') break;
+  }
+  return false;
+}
+
 /** `before` is in reverse. Gives the function whose default argument the call is in, or '' if it is in no initialiser. */
 function receiverOf(before: readonly string[], after: readonly string[]): string | undefined {
   if (before[0] === '(' && before[1] === 'decltype' && after.slice(0, 3).join('') === '())') return '';
@@ -67,7 +76,8 @@ function receiverOf(before: readonly string[], after: readonly string[]): string
     else if (token === '(' && assigned) {
       const [name = '', type = ''] = before.slice(at + 1);
       const hasType = WORD.test(type) ? !NO_RETURN_TYPE.test(type) : type === '*' || type === '&';
-      return hasType && WORD.test(name) && !KNOWN_TO_COMPILERS.test(name) ? name : undefined;
+      const isNamed = WORD.test(name) && !KNOWN_TO_COMPILERS.test(name);
+      return hasType && isNamed && !followsRequires(before.slice(at + 1)) ? name : undefined;
     }
   }
   return undefined;

@@ -3,14 +3,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { digestOfRecord } from '../../base/digest.ts';
 import { availableMemoryShare, processTree, residentBytesOf } from '../../base/machine.ts';
-import { runningProcess, signalIfRunning } from '../../base/processes.ts';
+import { readProc, runningProcess, signalIfRunning } from '../../base/processes.ts';
 import type { Evictable } from '../scheduler.ts';
 import type { ParkedProcess, Request } from '../types.ts';
 
 export interface ParkedStatus extends Pick<ParkedProcess, 'pid' | 'step' | 'source'> {
   memoryBytes: number;
   idleMs: number;
-  /** The steps that it has run. */
+  /** The steps that have used it. */
   runs: number;
 }
 
@@ -20,10 +20,12 @@ interface Entry extends ParkedProcess {
   bytes: number;
   usedAt: number;
   runs: number;
+  isBusy: boolean;
 }
 
 const MAX_PARKED = 16;
-const MARGIN = 1.5;
+/** The share of its parent's pages that a child is expected to copy. */
+const COPIED = 0.5;
 /** The budget knows nothing of other programs, such as the one that loads the kernel under work. */
 const LEAST_AVAILABLE = 0.1;
 
@@ -31,7 +33,13 @@ export const callOf = ({ cwd, argv }: Pick<Request, 'cwd' | 'argv'>): string => 
 
 const isRunning = ({ pid, startedAt }: Entry): boolean =>
   startedAt !== undefined && runningProcess(pid)?.startedAt === startedAt;
-const hasChild = ({ pid }: Entry): boolean => processTree(pid).length > 1;
+
+/** A running step is charged for all its pages, so its parent counts only for those that it no longer shares. */
+function unsharedBytes({ pid, bytes, isBusy }: Entry): number {
+  if (!isBusy) return bytes;
+  if (processTree(pid).length === 1) return 0;
+  return Number(/^Private_Dirty:\s*(\d+)/m.exec(readProc(pid, 'smaps_rollup'))?.[1] ?? bytes / 1024) * 1024;
+}
 
 export class ParkedProcesses implements Evictable {
   /** Least recently used first. */
@@ -41,25 +49,25 @@ export class ParkedProcesses implements Evictable {
     return this.#entries.length === 0;
   }
 
-  /** `room` is what the running steps leave. It must hold the process, with a margin for its child to grow. */
+  /** `room` is what the running steps leave, the one that uses this process among them. */
   add(parked: ParkedProcess, room: number): boolean {
     const { pid } = parked;
     const bytes = residentBytesOf(pid);
     this.#entries = this.#entries.filter((entry) => entry.pid !== pid && isRunning(entry));
-    if (MARGIN * bytes > room || availableMemoryShare() < 2 * LEAST_AVAILABLE) return false;
-    this.shrinkTo(room - MARGIN * bytes, false);
-    const [oldest] = this.#entries.length >= MAX_PARKED ? this.#entries.filter((entry) => !hasChild(entry)) : [];
+    if (COPIED * bytes > room || availableMemoryShare() < 2 * LEAST_AVAILABLE) return false;
+    this.shrinkTo(room - COPIED * bytes, false);
+    const [oldest] = this.#entries.length >= MAX_PARKED ? this.#entries.filter(({ isBusy }) => !isBusy) : [];
     if (oldest) this.#end(oldest);
-    this.#entries.push({ ...parked, startedAt: runningProcess(pid)?.startedAt, bytes, usedAt: Date.now(), runs: 0 });
+    const { startedAt } = runningProcess(pid) ?? {};
+    this.#entries.push({ ...parked, startedAt, bytes, usedAt: Date.now(), runs: 1, isBusy: true });
     return true;
   }
 
-  use(pid: number): void {
+  setBusy(pid: number, isBusy: boolean): void {
     const entry = this.#entries.find((one) => one.pid === pid);
     if (!entry) return;
     this.#entries = [...this.#entries.filter((one) => one !== entry), entry];
-    entry.usedAt = Date.now();
-    entry.runs += 1;
+    Object.assign(entry, { isBusy, usedAt: Date.now(), runs: entry.runs + Number(isBusy) });
   }
 
   /** The worker that has a front end parked for this command line. */
@@ -69,12 +77,15 @@ export class ParkedProcesses implements Evictable {
   }
 
   shrinkTo(bytes: number, inUse: boolean): void {
-    const fits = (): boolean => this.#entries.reduce((sum, entry) => sum + entry.bytes, 0) <= bytes;
-    if (fits()) return;
+    if (this.#entries.reduce((sum, entry) => sum + entry.bytes, 0) <= bytes) return;
     this.#entries = this.#entries.filter(isRunning);
-    const busy = this.#entries.filter(hasChild);
-    for (const entry of [...this.#entries.filter((one) => !busy.includes(one)), ...(inUse ? busy : [])]) {
-      if (!fits()) this.#end(entry);
+    const idleFirst = this.#entries.toSorted((a, b) => Number(a.isBusy) - Number(b.isBusy));
+    const sizes = idleFirst.map(unsharedBytes);
+    let total = sizes.reduce((sum, size) => sum + size, 0);
+    for (const [at, entry] of idleFirst.entries()) {
+      if (total <= bytes || (entry.isBusy && (!inUse || !sizes[at]))) continue;
+      total -= sizes[at] ?? 0;
+      this.#end(entry);
     }
   }
 
@@ -83,8 +94,8 @@ export class ParkedProcesses implements Evictable {
     if (this.isEmpty) return;
     const isShort = availableMemoryShare() < LEAST_AVAILABLE;
     for (const entry of this.#entries) {
-      if (hasChild(entry)) entry.usedAt = Date.now();
-      else if (isShort || Date.now() - entry.usedAt > entry.timeoutMs || !isRunning(entry)) this.#end(entry);
+      const isDue = isShort || Date.now() - entry.usedAt > entry.timeoutMs;
+      if ((isDue && !entry.isBusy) || !isRunning(entry)) this.#end(entry);
     }
   }
 

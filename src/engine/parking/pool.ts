@@ -25,6 +25,8 @@ export interface Parked {
   reportedMs: number;
   wasResumed: boolean;
   isBusy: boolean;
+  /** The main process counts it against the budget. */
+  isKept: boolean;
 }
 
 /** With this many processes parked in vain, the caller is building, not editing. */
@@ -56,6 +58,8 @@ export function namesUsed({ history }: FrontEnd, { text }: Parking): string[] {
 export class Pool {
   /** Oldest first. */
   #all: Parked[] = [];
+  /** The keys of the processes that could not stay, as for want of memory. */
+  readonly refused = new LRUCache<Digest, true>({ max: 512, ttl: 600_000 });
   readonly #lastPrefixes = new LRUCache<Digest, Prefix[]>({ max: 512 });
 
   /** One that is in the state that a new process would reach on this text and these inputs. */
@@ -77,6 +81,7 @@ export class Pool {
    * after all headers. A fork slows the run a little, so a build of many files parks few.
    */
   choosePrefix({ session, step }: Task, key: Digest, text: Buffer): Prefix | undefined {
+    if (step.guess && this.refused.has(key)) return undefined;
     const prefixes = prefixesOf(text);
     const shared = sharedPrefix(prefixes, this.#lastPrefixes.get(key) ?? []);
     this.#lastPrefixes.set(key, prefixes);

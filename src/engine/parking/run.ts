@@ -30,19 +30,26 @@ interface ParkingTask extends Task, Admitted {
 
 const pool = new Pool();
 
-/** Call at each stop. False if the process may not stay: it has used an output, cannot fork, or has no room. */
-async function keep({ session, step, parking, caller }: ParkingTask, parked: Parked): Promise<boolean> {
-  const { frontEnd } = parked;
-  for (const name of namesUsed(frontEnd, parking)) {
+/** False if the process has used an output, or a guess. Otherwise ties it to the inputs that it has read. */
+function tieToInputs({ step, parking }: ParkingTask, { frontEnd, inputs }: Parked): boolean {
+  return namesUsed(frontEnd, parking).every((name) => {
     const input = step.inputs?.[name];
-    if (!input || (name === step.guess?.input && !frontEnd.awaitsInput)) return false;
-    if (name !== step.guess?.input) parked.inputs.set(name, input.digest);
-  }
+    if (name === step.guess?.input) return frontEnd.awaitsInput;
+    return input && inputs.set(name, input.digest);
+  });
+}
+
+/** Call at each stop. */
+async function askToKeep(task: ParkingTask, parked: Parked): Promise<void> {
+  const { session, step, parking, caller } = task;
   const { request, settings, engine } = session;
-  const description = { pid: frontEnd.pid, step: step.name, source: parking.source, call: callOf(request) };
-  return (
-    frontEnd.canFork && engine.coordinator.keepParked({ ...description, timeoutMs: settings.park_timeout }, caller)
-  );
+  const { frontEnd } = parked;
+  const about = { step: step.name, source: parking.source, call: callOf(request), timeoutMs: settings.park_timeout };
+  parked.isKept = false;
+  if (tieToInputs(task, parked) && frontEnd.canFork)
+    parked.isKept = await engine.coordinator.keepParked({ ...about, pid: frontEnd.pid }, caller);
+  if (parked.isKept) pool.refused.delete(parked.key);
+  else pool.refused.set(parked.key, true);
 }
 
 /** Splits the process's time into what this run reports as spent and what it skipped. */
@@ -65,37 +72,46 @@ function ownResult(task: Task, parked: Parked, here: string): Executed | undefin
   return history && history.status < 125 ? { here, run: withCosts(task, parked, history, 0) } : undefined;
 }
 
-/** `isNew` is for a process that has just reached a stop. */
-async function runFrom(task: ParkingTask, parked: Parked, isNew: boolean): Promise<Executed | undefined> {
-  const { session, step, signal } = task;
+async function runFrom(task: ParkingTask, parked: Parked): Promise<Executed | undefined> {
+  const { step, signal } = task;
   const { frontEnd } = parked;
   const { here, launch } = task.prepare(task.inputs);
-  let isKept = !isNew || (await keep(task, parked));
   // A parent is never given a guess: it would be of no use for the real input.
-  if (isKept && frontEnd.awaitsInput && !step.guess) {
+  if (parked.isKept && frontEnd.awaitsInput && !step.guess) {
+    parked.isKept = false;
     await frontEnd.proceed('stop', launch);
     if (frontEnd.hasEnded) return ownResult(task, parked, here);
-    isKept = !frontEnd.awaitsInput && (await keep(task, parked));
+    if (!frontEnd.awaitsInput) await askToKeep(task, parked);
   }
-  if (!isKept && step.guess) return void pool.remove(parked);
-  if (!isKept) {
+  if (!parked.isKept && step.guess) throw new Withdrawn();
+  if (!parked.isKept) {
     await frontEnd.proceed('end', launch);
     return ownResult(task, parked, here);
   }
   if (frontEnd.awaitsInput || step.guess?.isWrong.aborted) throw new Withdrawn();
-  session.engine.coordinator.usesParked(frontEnd.pid);
   const stopper = stopperAfter(signal, step.guess?.isWrong ?? signal);
   const run = await frontEnd.fork({ ...launch, signal: stopper.signal }).finally(() => stopper.abort());
   return run && { here, run: withCosts(task, parked, run, run.cpuMs) };
 }
 
-async function whileBusy(parked: Parked, work: () => Promise<Executed | undefined>): Promise<Executed | undefined> {
+async function whileBusy(
+  { session }: Task,
+  parked: Parked,
+  work: () => Promise<Executed | undefined>,
+): Promise<Executed | undefined> {
+  const { coordinator } = session.engine;
+  const { frontEnd } = parked;
   parked.isBusy = true;
+  if (parked.isKept) coordinator.setParkedBusy(frontEnd.pid, true);
+  // The call that started it was charged for its time, even if it reported none.
+  if (parked.startedBy !== session.id) parked.reportedMs = frontEnd.history?.cpuMs ?? 0;
   try {
     return await work();
   } finally {
     parked.isBusy = false;
-    parked.frontEnd.becomeIdle();
+    coordinator.setParkedBusy(frontEnd.pid, false);
+    if (parked.isKept) frontEnd.becomeIdle();
+    else pool.remove(parked);
   }
 }
 
@@ -110,14 +126,15 @@ function runNew(task: ParkingTask, key: string, text: Buffer): Promise<Executed 
   const parked: Parked = {
     frontEnd: new FrontEnd(launch, parking.text, prefix.length),
     ...{ key, prefix, slot: JSON.stringify([parking.source, parking.output, step.name]), inputs: new Map() },
-    ...{ startedBy: session.id, reportedMs: 0, wasResumed: false, isBusy: true },
+    ...{ startedBy: session.id, reportedMs: 0, wasResumed: false, isBusy: true, isKept: false },
   };
   pool.add(parked);
-  return whileBusy(parked, async () => {
+  return whileBusy(task, parked, async () => {
     await parked.frontEnd.reachStop(signal);
-    if (!parked.frontEnd.hasEnded) return runFrom(task, parked, true);
-    // It never stopped, and may have missed the input that was held back.
-    return step.guess ? undefined : ownResult(task, parked, here);
+    // If it never stopped, it may have missed the input that was held back.
+    if (parked.frontEnd.hasEnded) return step.guess ? undefined : ownResult(task, parked, here);
+    await askToKeep(task, parked);
+    return runFrom(task, parked);
   });
 }
 
@@ -129,6 +146,6 @@ export async function runParked(plain: Task, admitted: Admitted): Promise<Execut
   const task = { ...plain, ...admitted, parking };
   const key = keyOf(task);
   const parked = plain.session.settings.recache ? undefined : pool.find(task, key, fs.readFileSync(file));
-  const resumed = parked && (await whileBusy(parked, () => runFrom(task, parked, false)));
+  const resumed = parked && (await whileBusy(task, parked, () => runFrom(task, parked)));
   return resumed ?? runNew(task, key, fs.readFileSync(file));
 }
