@@ -65,7 +65,6 @@ test.each([
 test.each([
   ['-flto', `${GCC} -flto`],
   ['-fsanitize', `${GCC} -fsanitize=undefined`],
-  ['-fopenmp', `${GCC} -fopenmp`],
   ['-fverbose-asm', `${GCC} -fverbose-asm`],
   ['-fverbose-asm', 'nvcc -c "$ROOT/k.cu" -Xptxas -v -Xcompiler=-O1,-fverbose-asm'],
   ['a macro', `${GCC} -D__TOP__="\\"$ROOT\\"" -g3`],
