@@ -188,6 +188,7 @@ export class Session implements StepContext {
       Object.entries(step.inputs ?? {}).map(async ([name, input]) => [name, await this.fileOf(input)] as const),
     );
     const executed = await executor({ session: this, step, inputs, signal: this.signal });
+    if (executed.run.status === 0 && step.failsWith?.test(executed.run.stderr)) executed.run.status = 1;
     const { status, cpuMs, peakBytes, resumed } = executed.run;
     if (status === 0)
       coordinator.recordCost(this.unit, step.name, { ms: cpuMs + (resumed?.skippedMs ?? 0), bytes: peakBytes });

@@ -45,6 +45,8 @@ export interface Step<Notes = undefined> {
   quiet?: boolean;
   /** A failure is returned rather than thrown. */
   mayFail?: boolean;
+  /** Matches the messages of a run that failed though its tool ended with 0. Its status is then 1. */
+  failsWith?: RegExp | undefined;
   /** Set when a build farm may run it. */
   remoteInputs?: RemoteInputs;
   /** The names of the longest chain of steps that wait for this one. */

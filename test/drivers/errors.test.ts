@@ -12,6 +12,12 @@ const MISTAKES = [
   ['the device preprocessor', '#ifdef __CUDA_ARCH__\n#error device\n#endif\n#warning both\n', '-MD -c'],
   ['cudafe++', 'int f() { int idle; return x; }\n', '-MD -c'],
   ['cicc, for two architectures', 'int h();\n__global__ void k() { h(); }\n', '-MD -c -arch=all-major'],
+  [
+    'a warning of cicc as an error',
+    '__global__ void k() {\n#ifdef __CUDA_ARCH__\nint idle;\n#endif\n}\n',
+    '-c -Werror all-warnings',
+  ],
+  ["cicc's limit of errors", `#ifdef __CUDA_ARCH__\n${'static_assert(false);\n'.repeat(101)}#endif\n`, '-c'],
   ['ptxas', '__global__ void k() { asm("unknown;"); }\n', '-c'],
   ['the host compiler', 'int f(int a, unsigned b) { return a < b; }\n', '-MD -c -Xcompiler -Wall,-Werror'],
   [

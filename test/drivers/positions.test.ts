@@ -48,7 +48,7 @@ test.each([
 
 test('a kernel edit leaves the host compile alone unless a line that the host sees has moved', async () => {
   const source = (kernel, host) =>
-    `#include "l.h"\n__global__ void k(int *x) {${kernel}}\nint f(int *x) { k<<<1, 1>>>(x); return ${host}; }\n`;
+    `#include "l.h"\n__global__ void k(int *x) {\n${kernel}\n}\nint f(int *x) { k<<<1, 1>>>(x); return ${host}; }\n`;
   const p = new Launcher({ 'l.h': `${HERE}inline int own() { return here(); }\n` });
   const hostAfter = async (kernel, host) => {
     p.write({ 'k.cu': source(kernel, host) });
@@ -85,7 +85,7 @@ test('a prefix to park at is one of the text, and a shared one is one of both', 
 });
 
 test('a stub takes another module id, with the lengths in its mangled names', () => {
-  expect(withOtherId('_ZN13_INTERNAL_abc1xE _ZN14_GLOBAL__N__abc1yE id_abc', '_abc', '_longer')).toBe(
-    '_ZN16_INTERNAL_longer1xE _ZN17_GLOBAL__N__longer1yE id_longer',
+  expect(withOtherId('_ZN13_INTERNAL_abc1xE _ZN15_GLOBAL__N__abc1yE id_abc', '_abc', '_longer')).toBe(
+    '_ZN16_INTERNAL_longer1xE _ZN18_GLOBAL__N__longer1yE id_longer',
   );
 });

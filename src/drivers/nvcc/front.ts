@@ -217,6 +217,8 @@ export function frontStep(build: NvccCompile, command: NvccCommand, inputs: Reco
     stamps: Boolean(key.positional),
     remoteInputs: { sources: key.positional ? build.sources : undefined },
     before: stepsAfter(command),
+    // Run alone, cicc's front end ends with 0 after errors in the source.
+    failsWith: /^\d+ errors? detected in the compilation of /m,
     parking: text && COMPARED_TOOLKITS.includes(toolkitOf(build)) ? { text, source, output: build.output } : undefined,
     key: { ...key, args: command.argv, conditionalInputs: { unit: seed?.unit ?? '' } },
     inspectOutputs(file) {
