@@ -84,6 +84,6 @@ test("cicc split at its bitcode gives plain nvcc's cubin for a sample of device 
 });
 
 test('parked front ends resume after edits below their place, and give the plain result after any', () => {
-  const { asserted, rejected } = expectPlainResultsAndReuse(resumedEdits().slice(0, 20));
-  expect([asserted, rejected.length]).toEqual([{ resumed: 16, afresh: 4 }, 4]);
+  const { asserted, rejected } = expectPlainResultsAndReuse(resumedEdits().slice(0, 21));
+  expect([asserted, rejected.length]).toEqual([{ resumed: 16, afresh: 5 }, 4]);
 });

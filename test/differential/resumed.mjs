@@ -39,19 +39,20 @@ const EDITS = [
   ['inside it again', { header: `${WARNS}\nconstexpr int kMore = 1;`, kernel: 'kMore' }, true],
   ['warning in the headers and below', { kernel: '6', after: 'int warns() { int idle; return 0; }' }, true],
   ['above the headers', { above: 'struct First { int a; };\nFirst first;', after: '' }, false],
-  ['warning before the parked place', { kernel: '7' }, true],
+  // After a new variable or option they are parked at the very end of the headers.
+  ['a variable', { env: { LC_ALL: 'C' }, kernel: '7' }, false],
+  ['warning before the parked place', { kernel: '8' }, true],
   [
-    'headers that use the module id',
-    { above: '// Nothing.', header: INTERNAL, before: '', kernel: 'twice(count)' },
+    'an option, and headers that use the module id',
+    { options: '--expt-relaxed-constexpr', header: INTERNAL, before: '', kernel: 'twice(count)' },
     false,
   ],
   ['kernel after those', { kernel: 'twice(count) + 2' }, true],
   ['another id after those', { parameter: 'short' }, undefined],
-  ['an option', { options: '--expt-relaxed-constexpr', kernel: '8' }, false],
-  ['kernel with that option', { kernel: '9' }, true],
-  ['a variable', { env: { LC_ALL: 'C' }, kernel: '10' }, false],
+  ['many more headers', { before: '#include <regex>' }, false],
+  ['kernel after them', { kernel: '9' }, true],
   ...['-lineinfo', '-G', '-rdc=true --extended-lambda'].flatMap((options, at) => [
-    [options, { options, kernel: `${20 + at}` }, undefined],
+    [options, { options, before: '', kernel: `${20 + at}` }, undefined],
     [`kernel with ${options}`, { kernel: `${30 + at}`, before: '\n'.repeat(at + 1) }, true],
   ]),
 ];

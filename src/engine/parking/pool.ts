@@ -9,7 +9,7 @@ import { HERE } from '../../inputs/trace.ts';
 import type { Parking } from '../step.ts';
 import type { Task } from '../types.ts';
 import type { FrontEnd } from './front-end.ts';
-import { type Prefix, prefixesOf, sharedPrefix, startsWith } from './prefix.ts';
+import { type Prefix, prefixesOf, sharedPrefix, startsWith, stillPays } from './prefix.ts';
 
 export interface Parked {
   frontEnd: FrontEnd;
@@ -71,6 +71,7 @@ export class Pool {
         !parked.isBusy &&
         [...parked.inputs].every(([name, digest]) => step.inputs?.[name]?.digest === digest) &&
         startsWith(text, parked.prefix) &&
+        stillPays(text, parked.prefix) &&
         history !== undefined &&
         !observe(session.resolver, history).changedSince(),
     );
