@@ -5,6 +5,7 @@
 Each of the four series has two cores of its own, and they run at once where there are eight.
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -47,11 +48,12 @@ def series(builder: str, cached: bool, cores: list[int]) -> None:
         env = {**os.environ, "PATH": f"{KILN}:{os.environ['PATH']}", "KILN_DIR": f"{name}/store"}
         env |= {"TORCH_NO_COMPILER_WRAPPER": "1", **({"PYTORCH_NVCC": "kiln nvcc"} if cached else {})}
 
-        def run(*argv: str) -> None:
+        def run(*argv: str) -> str:
             pinned = ["taskset", "-c", ",".join(map(str, cores)), *argv]
             done = subprocess.run(pinned, cwd=folder, env=env, capture_output=True, text=True, check=False)
             if done.returncode:
                 sys.exit(f"{argv} failed:\n{done.stdout}{done.stderr}")
+            return done.stdout
 
         try:
             for title, kernel, host in EDITS if cached else EDITS[:2]:
@@ -63,6 +65,9 @@ def series(builder: str, cached: bool, cores: list[int]) -> None:
                     run(sys.executable, "setup.py", "build_ext", "--inplace")
                 run(sys.executable, "-c", "import torch\n" + (LOAD if builder == "load" else "import ext\n") + check)
                 figures = f"compile {compile_seconds(folder):.1f} s, in all {time.monotonic() - started:.1f} s"
+                if cached:
+                    stats = json.loads(run("kiln", "stats", "--zero", "--json"))
+                    figures += f"; steps {stats['steps']}, {stats['events']}, bypasses {stats['bypasses']}"
                 print(f"{builder}, {'Kiln' if cached else 'plain'}, {title}: {figures}", flush=True)
         finally:
             run("kiln", "server", "stop")
