@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { usesFarm } from '../base/settings.ts';
 import type { Artifact } from '../engine/artifact.ts';
-import { StepFailed } from '../engine/bypass.ts';
+import { StepFailed, Withdrawn } from '../engine/bypass.ts';
 import type { Session } from '../engine/session.ts';
 import type { Step, StepResult } from '../engine/step.ts';
 
@@ -18,6 +18,29 @@ export interface LateInput<File extends Artifact, Notes> {
 
 /** A run on a wrong guess may go on for this share of the time that it has had. */
 const GRACE = 0.2;
+const RETRY_AFTER_MS = [50, 250, 1000];
+
+/** One of the call's own short steps may hold the idle core just when it is asked for. */
+async function onIdleCore<Notes>(
+  session: Session,
+  step: Step<Notes>,
+  until: Promise<unknown>,
+): Promise<StepResult<Notes>> {
+  let hasStarted = false;
+  const onStart = (): void => {
+    hasStarted = true;
+    step.onStart?.();
+  };
+  for (let attempt = 0; ; attempt++) {
+    try {
+      return await session.runSpeculative({ ...step, onStart });
+    } catch (error) {
+      const ms = RETRY_AFTER_MS[attempt];
+      if (!(error instanceof Withdrawn) || hasStarted || !ms || !session.isAlone) throw error;
+      if (await Promise.race([until.then(() => true), sleep(ms, false, { ref: false })])) throw error;
+    }
+  }
+}
 
 export async function runOnGuess<File extends Artifact, Notes>(
   session: Session,
@@ -29,11 +52,12 @@ export async function runOnGuess<File extends Artifact, Notes>(
   const startedAt = Date.now();
   const wrong = new AbortController();
   const { key, ...step } = stepFor(guess.file);
-  const running = session.runSpeculative({
+  const guessed: Step<Notes> = {
     ...step,
     ...(key && !guess.isPlaceholder ? { key } : {}),
     guess: { input: input.name, isWrong: wrong.signal },
-  });
+  };
+  const running = onIdleCore(session, guessed, input.actual);
   const early = running.catch(() => undefined);
   input.actual.catch(() => wrong.abort());
   const actual = await input.actual;
