@@ -29,7 +29,7 @@ test.each([
   ['clang19-host', WHOLE_FILE],
 ])('%s reuses the expected steps after each kind of edit', (driver, kinds) => {
   const { asserted } = expectPlainResultsAndReuse(scriptedEdits(driver, ['reuse']));
-  expect(Object.keys(asserted)).toEqual(kinds);
+  expect(Object.keys(asserted).sort()).toEqual(kinds.toSorted());
 });
 
 test.each([

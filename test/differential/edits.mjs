@@ -95,16 +95,15 @@ function* eachReuse(editor) {
     'topComment',
     'headerComment',
     'unusedDefine',
-    'unusedDeclaration',
     'hostConstant',
     'kernelConstant',
   ])
     yield editor.turn(name, editor.knobs[name].calm[0]);
   yield editor.undo(2);
   const [, second] = editor.driver.architectures;
-  if (!second) return;
-  yield editor.addArchitecture(second);
-  yield editor.dropArchitecture();
+  if (second) yield* [editor.addArchitecture(second), editor.dropArchitecture()];
+  // Last, since with nvcc the edit after it may run one step more.
+  yield editor.turn('unusedDeclaration', editor.knobs.unusedDeclaration.calm[0]);
 }
 
 /** Each part is `reuse`, for every row of expectations.mjs, or the name of a fault. The default is all that apply. */
