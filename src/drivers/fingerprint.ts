@@ -63,7 +63,8 @@ export async function fingerprintOf(
   fs.writeFileSync(`${folder}/${file}`, text);
   const argv = [compiler, ...args, ...options, '-c', `${folder}/${file}`, '-o', `${folder}/sample.o`];
   const request = { ...asked, argv, umask: 0o077, columns: undefined };
-  const settings = { ...given, recache: true, readonly: true };
+  // A parked front end would keep a command that has no server from ending.
+  const settings = { ...given, recache: true, readonly: true, park: false };
   // The sample's compile is neither stored nor recorded.
   const observer = engine.observe(request, 'compile', settings);
   let session: Session | undefined;

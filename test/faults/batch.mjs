@@ -160,7 +160,10 @@ export class Batch {
     if (cached.length === 0 || this.problems.length > 0) return;
     // Another user's server writes its counts only once a second, unless that user asks for them.
     for (const { who } of some) if (who.env) await this.rig.command('stats', who);
-    const { notStored } = JSON.parse((await this.rig.command('stats --zero --json')).stdout);
+    const { notStored } = JSON.parse((await this.rig.command('stats --json')).stdout);
+    // It keeps those that it may not write, and would write them once their folder has been removed.
+    for (const { who } of some) if (who.env) await this.rig.command('stats --zero', who);
+    await this.rig.command('stats --zero');
     for (const reason of Object.keys(notStored)) this.problems.push(`not stored, with no fault at work: ${reason}`);
     for (const checkout of cached) await again(checkout);
     const stats = await this.rig.command('stats --json');
