@@ -75,6 +75,7 @@ async function stats(options: JsonOption & { zero?: boolean }): Promise<void> {
     steps: { reused: count('steps reused'), run: count('steps run') },
     bypasses: group(counts, 'bypass: '),
     notStored: group(counts, 'not stored: '),
+    notSplit: group(counts, 'not split: '),
     remote: {
       hits: count('remote hits'),
       misses: count('remote misses'),
@@ -111,6 +112,7 @@ async function stats(options: JsonOption & { zero?: boolean }): Promise<void> {
     ]),
     ...section(`Run by the plain compiler (each call is in ${settings.dir}/bypass.log)`, data.bypasses),
     ...section('Compiled but not stored whole', data.notStored),
+    ...section('Not split into steps, and so cached only whole', data.notSplit),
     ...section('Shared caches (whole results and steps)', remoteRows(data.remote)),
     ...section(`Errors of shared caches (examples are in ${settings.dir}/bypass.log)`, data.remote.errors),
     ...section('Build farm', farmRows(data.farm)),

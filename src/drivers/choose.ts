@@ -3,7 +3,8 @@ import path from 'node:path';
 import { readIfPresent, under } from '../base/files.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { askDriver, type DriverReply } from './ask-driver.ts';
-import { compileHip, splits } from './clang/hip.ts';
+import { compileHip } from './clang/hip.ts';
+import { isHip, obstacleIn } from './clang/plan.ts';
 import type { CompilerCall, Driver, PlannedCompile } from './driver.ts';
 import { type Exposure, exposureOf } from './harmless-options.ts';
 import { isHostLink, type Jobs, parseJobs } from './jobs.ts';
@@ -33,10 +34,14 @@ async function gccOrClang(call: CompilerCall): Promise<PlannedCompile> {
   if (/\berror: /.test(reply.stderr.replace(/^ .*/gm, ''))) throw new Bypass('the compile failed');
   const { wrappers } = reply;
   const exposure = exposureOfCall(reply, parsed, call.session.request.cwd);
-  if (family === 'clang' && splits(parsed, reply))
-    return { wrappers, build: () => compileHip(call, reply, parsed, exposure) };
+  const forHip = family === 'clang' && isHip(parsed);
+  const obstacle = forHip ? obstacleIn(parsed, reply) : undefined;
+  if (forHip && !obstacle) return { wrappers, build: () => compileHip(call, reply, parsed, exposure) };
   if (jobs.some((job, at) => isHostLink(job, jobs[at - 1]))) throw new Bypass('links');
-  return { wrappers, build: () => compileWhole(call, reply, parsed, exposure) };
+  return {
+    wrappers,
+    build: async () => ({ ...(await compileWhole(call, reply, parsed, exposure)), unsplitReason: obstacle }),
+  };
 }
 
 const DRIVERS: [name: RegExp, driver: Driver][] = [

@@ -23,7 +23,7 @@ const CODE_GENERATION = String.raw`
   stack-protector(-[a-z]+)? stack-clash-protection cf-protection trivial-auto-var-init zero-call-used-regs lifetime-dse
   inline(-[a-z-]+)? unroll-(all-)?loops peel-loops unswitch-loops (slp-)?vectorize tree-[a-z-]+ ipa-[a-z-]+ vect-cost-model
   devirtualize gcse schedule-insns2? rename-registers prefetch-loop-arrays reorder-[a-z-]+ toplevel-reorder
-  var-tracking(-assignments)? finite-loops offload-uniform-block openmp-simd
+  var-tracking(-assignments)? finite-loops offload-uniform-block offload-lto openmp-simd
   fast-math finite-math-only math-errno unsafe-math-optimizations associative-math reciprocal-math signed-zeros
   trapping-math rounding-math signaling-nans honor-(nans|infinities) approx-func fp-(contract|model|eval-method)
   denormal-fp-math(-f32)? excess-precision float-store cx-(limited-range|fortran-rules) single-precision-constant
@@ -41,7 +41,7 @@ const OF_GCC_AND_CLANG = String.raw`
   --?std=.* -ansi -pedantic(-errors)? -pipe -pthread -fopenmp -nostd\S+ --?(stdlib|rtlib|unwindlib)=.* -shared -static\S* -rdynamic -(no-)?pie
   -no-canonical-prefixes -Qunused-arguments --(start|end)-no-unused-arguments -g0 -gno-.* -emit-llvm -m(?!odule).* -cl-.*
   -f(no-)?(${CODE_GENERATION.trim().split(/\s+/).join('|')})(=.*)? -fno-(lto|openmp|sanitize.*|(implicit-|cxx-)?modules)
-  -X(clang|arch_\w+) -nogpu\w+ -nocuda\w+ -nohipwrapperinc -no-hip-rt -cuid=.* -parallel-jobs=.* --genco
+  -X(clang|arch_\w+) -nogpu\w+ -nocuda\w+ -nohipwrapperinc -no-hip-rt -(no-)?use-spirv-backend -cuid=.* -parallel-jobs=.* --genco
   --(no-)?(rocm|hip|cuda|offload|gpu|amdgpu)-[a-z-]+(=.*)?`;
 
 /** nvcc takes the others too, and passes on what it does not know. */

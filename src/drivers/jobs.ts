@@ -7,7 +7,7 @@ export interface Jobs {
   /** Set for gcc. */
   gccMajor: number | undefined;
   jobs: string[][];
-  /** The driver's own warnings. */
+  /** The driver's own warnings, and those of hipcc. */
   notices: string;
   /** The assembly text that embeds a linked HIP bundle, if the driver was asked to show it. */
   embedder: string;
@@ -33,7 +33,7 @@ export function parseJobs(text: string): Jobs {
       (parsed.embedder && parsed.jobs.length === 0 && /^(#| {2}\.|__hip)/.test(line))
     )
       parsed.embedder += line;
-    else if (/\b(warning|note|remark): /.test(line)) parsed.notices += line;
+    else if (/\b(warning|note|remark): |^(Warning: |\n)/i.test(line) && !line.includes('###')) parsed.notices += line;
     else parsed.familiar = false;
   }
   return parsed;
@@ -53,5 +53,5 @@ export function isHostLink(job: readonly string[], previous: readonly string[] |
   if (tool.startsWith('clang-linker-wrapper')) return !job.some((arg) => arg === '--emit-fatbin-only');
   if (!/(^|-)(collect2|ld(\.\w+)?|lld|mold)(-\d+)?$/.test(tool)) return false;
   const forGpu = job.some((arg) => /^(-plugin-opt=mcpu=gfx|elf64_amdgpu$)/.test(arg));
-  return !forGpu && !previous?.some((arg, at) => arg.startsWith('amdgcn') && previous[at - 1] === '-triple');
+  return !forGpu && !previous?.some((arg, at) => /^amd(gcn|gpu)/.test(arg) && previous[at - 1] === '-triple');
 }

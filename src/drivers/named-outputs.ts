@@ -28,7 +28,7 @@ const SUFFIXES: [mode: RegExp, suffixes: string[]][] = [
 ];
 const DEVICE_ONLY = /^(--genco|--(cuda|offload)-device-only)$/;
 /** clang adds the target to the default name of device code. */
-const DEVICE_NAME = /^(\.\w+)?-(hip|cuda)-(amdgcn|nvptx64|spirv64)-[\w.+:@-]+$/;
+const DEVICE_NAME = /^(\.\w+)?-(hip|cuda)-(amdgcn|amdgpu[\d.]*|nvptx64|spirv64)-[\w.+:@-]+$/;
 
 function valuesFor(args: readonly string[], option: RegExp, joined?: RegExp): string[] {
   return args.flatMap((arg, at) => {

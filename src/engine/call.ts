@@ -41,6 +41,8 @@ export interface Made extends Outcome, PlainCost {
   facts?: Facts;
   /** Why it must not be stored, besides any reason of its steps. */
   uncacheableReason?: string | undefined;
+  /** Why a GPU compile ran as one step, which only the very same call can reuse. */
+  unsplitReason?: string | undefined;
   /** Runs behind the reply, so it may read only private copies. Gives the digest of the stored facts. */
   store?: ((facts: Facts) => Promise<Digest | undefined>) | undefined;
 }
@@ -155,13 +157,14 @@ export async function lookUp(context: Context, call: Omit<Cacheable, 'run'>): Pr
 /** The second half: counts a fresh result, and gives the function that stores it if it may be stored. */
 export function complete(context: Context, made: Made): { result: CallResult; store(): Promise<void> } {
   const { engine, settings, observer } = context;
-  const { store, facts = new Map(), uncacheableReason, reused, ...outcome } = made;
+  const { store, facts = new Map(), uncacheableReason, unsplitReason, reused, ...outcome } = made;
   const succeeded = made.status === 0;
   observer.name({ outputs: made.outputs.map(({ path }) => path) });
-  observer.ran(made, facts, uncacheableReason);
+  observer.ran(made, facts, uncacheableReason, unsplitReason);
   engine.counters.add(!succeeded ? 'failures' : reused ? 'partial hits' : 'misses');
   if (succeeded && uncacheableReason && uncacheableReason !== LINKS)
     engine.counters.add(`not stored: ${withoutDetail(uncacheableReason)}`);
+  if (succeeded && unsplitReason) engine.counters.add(`not split: ${unsplitReason}`);
   const cacheable = succeeded && !uncacheableReason;
   return {
     result: { ...outcome, hit: false, facts: cacheable ? [...eachFact(facts)] : undefined },

@@ -243,7 +243,7 @@ export interface CallObserver {
   refused(detail: string): void;
   /** Call before anything runs: afterwards the files may have changed again. */
   missed(): Promise<unknown>;
-  ran(cost: PlainCost, facts: Facts, notStored: string | undefined): void;
+  ran(cost: PlainCost, facts: Facts, notStored: string | undefined, notSplit?: string): void;
   /** `facts` is the digest of their blob. */
   stored(facts: Digest | undefined): void;
   /** Logs the error, and keeps it for the record. */

@@ -75,6 +75,8 @@ export const CALL = v.object({
   /** Set if this output had no earlier compile: the other output whose compile the causes are relative to. */
   comparedWith: text,
   notStored: text,
+  /** Why a GPU compile ran as one step. */
+  notSplit: text,
   /** What the plain tool would have spent, less all that Kiln spent. Older records have only the steps' figures. */
   savedMs: v.optional(v.pipe(v.number(), v.finite())),
   steps: v.array(STEP),

@@ -75,7 +75,7 @@ export class Recorder implements CallObserver {
   #slot = '';
   #keyed: Keyed | undefined;
   #hit: { savedMs: number | undefined } | undefined;
-  #ran: { cost: PlainCost; facts: Facts; notStored: string | undefined } | undefined;
+  #ran: { cost: PlainCost; facts: Facts; notStored: string | undefined; notSplit: string | undefined } | undefined;
   #stored: { facts: Digest | undefined } | undefined;
   #evidence: Promise<Evidence | undefined> | undefined;
   #detail = '';
@@ -124,8 +124,8 @@ export class Recorder implements CallObserver {
     return this.#evidence;
   }
 
-  ran({ cpuMs, reused }: PlainCost, facts: Facts, notStored: string | undefined): void {
-    this.#ran = { cost: { cpuMs, reused }, facts, notStored };
+  ran({ cpuMs, reused }: PlainCost, facts: Facts, notStored: string | undefined, notSplit?: string): void {
+    this.#ran = { cost: { cpuMs, reused }, facts, notStored, notSplit };
   }
 
   stored(facts: Digest | undefined): void {
@@ -205,6 +205,7 @@ export class Recorder implements CallObserver {
       declarations: this.#changedDeclarations(evidence, causes, steps),
       comparedWith: evidence?.borrowed ? evidence.earlierCall?.output : undefined,
       notStored: this.#keyed && !this.#stored ? (safe(this.#ran?.notStored) ?? REFUSED) : undefined,
+      notSplit: safe(this.#ran?.notSplit),
     };
   }
 

@@ -23,7 +23,7 @@ const NVCC_KEEPS_PATH =
   /^(-G|--device-debug|-lineinfo|--generate-line-info|--?(d?lto|ltoir|gen-opt-lto|dlink-time-opt|optix-ir))$|(^|[=[])lto_\d/;
 /** Bitcode and precompiled headers name their source; a recorded command line holds the prefix map itself. */
 const HOST_KEEPS_PATH =
-  /^(-emit-llvm|-fopenmp|-f(gpu|cuda)-rdc|-foffload-lto.*|--offload-new-driver|-grecord-command-line|(-x)?c(\+\+)?-header)$/;
+  /^(-emit-llvm|-fopenmp|-f(gpu|cuda)-rdc|-foffload-lto=thin|-grecord-command-line|(-x)?c(\+\+)?-header)$/;
 /** The assembler's own debug information. */
 const ASSEMBLER_DEBUG = /(^| )-Wa,\S*-g/;
 /** CMake's response file for nvcc holds only include folders. */

@@ -16,6 +16,7 @@ export interface ReportCall extends Pick<RecordedCall, 'kind' | 'outcome' | 'out
   moreCauses: number;
   declarations: ChangedDeclaration[];
   comparedWith?: string | undefined;
+  notSplit?: string | undefined;
   notStored?: { reason: string; cure: string | undefined } | undefined;
   command?: string | undefined;
   messages?: string | undefined;

@@ -49,6 +49,7 @@ function callOf(call: RecordedCall, steps: ReportStep[], start: number, shorten:
     declarations: (call.declarations ?? []).map((one) => ({ ...one, file: shorten(one.file) })),
     comparedWith: comparedWith && shorten(comparedWith),
     notStored: notStored === undefined ? undefined : { reason: notStored, cure: remedyFor(notStored)?.cure },
+    notSplit: call.notSplit,
     command,
     messages,
   };

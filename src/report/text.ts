@@ -55,6 +55,7 @@ export function callLines({ calls: [call], steps }: Report): string[] {
   if (notStored && !causes.some(({ kind, subject }) => kind === 'unstored' && subject === notStored.reason)) {
     lines.push('', `Not stored whole: ${notStored.reason}`, ...indented('  ', remedyFor(notStored.reason)));
   }
+  if (call.notSplit) lines.push('', `Not split, so any edit compiles all of it: ${call.notSplit}`);
   if (!whole && outcome !== 'bypass' && steps.length > 0)
     lines.push('', 'Steps', ...table(steps.toSorted((a, b) => a.startMs - b.startMs).map(stepRow), [2]));
   if (outcome === 'failed' && messages) lines.push('', ...messages.trimEnd().replaceAll('\t', ' ').split('\n'));
@@ -91,5 +92,9 @@ export function buildLines(report: Report): string[] {
     const number = unstored.filter((one) => one.reason === reason).length;
     lines.push(`  ${count(number, 'call')}: ${reason}`, ...indented('    ', remedyFor(reason)));
   }
+  const unsplit = calls.flatMap(({ notSplit }) => notSplit ?? []);
+  if (unsplit.length > 0) lines.push('', 'Not split, so any edit compiles all of each');
+  for (const reason of new Set(unsplit))
+    lines.push(`  ${count(unsplit.filter((one) => one === reason).length, 'call')}: ${reason}`);
   return lines.map(printable);
 }

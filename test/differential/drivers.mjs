@@ -53,7 +53,9 @@ export const DRIVERS = {
   clang15: hip(clangHip(15)),
   clang19: hip(clangHip(19)),
   clang22: hip(clangHip(22)),
-  'clang22-new-driver': hip([...clangHip(22), '--offload-new-driver'], { pipeline: 'hipNewDriver' }),
+  'clang22-new-driver': hip([...clangHip(22), '--offload-new-driver']),
+  // As clang 23 compiles by default.
+  'clang22-new-driver-lto': hip([...clangHip(22), '--offload-new-driver', '-foffload-lto']),
   'clang19-full': hip(clangHip(19), { runtimes: [HIP_HEADERS.full] }),
   // For faults that HIP's own header has no part in, at a fraction of the time.
   'clang19-stand-in': hip(clangHip(19), { runtimes: [HIP_HEADERS.standIn] }),

@@ -13,17 +13,9 @@ const STEPS = {
   hip: {
     deviceFront: /^front gfx/,
     optimiser: /^back gfx/,
-    deviceBack: /^(back|compile|lld|ld\.lld) gfx/,
+    deviceBack: /^(back|compile|lld|ld\.lld|lto) gfx/,
     hostBack: /^(back|compile) host$/,
-    perTarget: /^(front|back|compile|lld|ld\.lld) /,
-  },
-  // Device passes end at bitcode, and one step generates the code of all architectures.
-  hipNewDriver: {
-    deviceFront: /^(front|compile) gfx/,
-    optimiser: /^clang-linker-wrapper/,
-    deviceBack: /^clang-linker-wrapper/,
-    hostBack: /^(back|compile) host$/,
-    perTarget: /^(front|back|compile) /,
+    perTarget: /^(front|back|compile|lld|ld\.lld|lto) /,
   },
 };
 const PLAN = /^plan\b/;

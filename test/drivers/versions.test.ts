@@ -54,14 +54,14 @@ test.each([15, 22])('clang %i', async (version) => {
   });
 });
 
-test("clang 22's new offload driver", async () => {
-  // A device pass is a preprocess and a compile, and one link serves all of them.
-  const command = [...clang(22), '--offload-new-driver'];
+test.each([[[]], [['-foffload-lto']]])("clang 22's new offload driver %j", async (options) => {
+  // A device pass has a link-time code generator in the place of lld. clang 23 adds the option by itself.
+  const command = [...clang(22), '--offload-new-driver', ...options];
   expect(await afterEachEdit(hipProject(), 'k.hip', command, '--offload-arch=gfx90a')).toEqual({
-    cold: 'miss 6',
+    cold: 'miss 7',
     again: 'hit',
     hostEdit: 'partial 5',
-    kernelEdit: 'partial 5',
-    architectureAdded: 'partial 3',
+    kernelEdit: 'partial 6',
+    architectureAdded: 'partial 4',
   });
 });

@@ -54,6 +54,7 @@ test.each([
   ['nvcc', 'nvcc -g -c "$ROOT/k.cu"'],
   ['hipcc', `hipcc ${NO_RUNTIME}`],
   ['clang for HIP', `${hip(19)} -g`],
+  ['the new offload driver', `${hip(22)} --offload-new-driver -foffload-lto`],
 ])('the printed prefix map gives a hit: %s', async (_, command, names, buildFolder) => {
   const p = new Checkouts(names, buildFolder);
   const cures = [...(await p.compile(command)).matchAll(/Cure: add `(.*)` here and `(.*)` there/g)];
@@ -72,7 +73,6 @@ test.each([
   ['-G', `${NVCC} -G`],
   ['lto_80', 'nvcc -fatbin -rdc=true -gencode=arch=compute_80,code=lto_80 "$ROOT/k.cu"'],
   ['-fgpu-rdc', `${hip(19)} -fgpu-rdc`],
-  ['--offload-new-driver', `${hip(22)} --offload-new-driver`],
 ])('no prefix map is printed, and none would give a hit: %s', async (obstacle, command) => {
   const p = new Checkouts();
   const map = `${command.startsWith('nvcc') ? '-Xcompiler=' : ''}-ffile-prefix-map="$ROOT"=.`;

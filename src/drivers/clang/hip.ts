@@ -1,5 +1,5 @@
-// HIP with clang: a pass and lld for each architecture, the bundler, then the host. Under clang 22's new offload
-// driver the passes end at bitcode, and one linker wrapper makes the code of all architectures from a package of it.
+// HIP with clang: a pass and lld for each architecture, the bundler, then the host. Under the new offload
+// driver the passes end at bitcode, and a linker wrapper makes the code from a package of it (linker-wrapper.ts).
 
 import fs from 'node:fs';
 import path from 'node:path';
@@ -8,6 +8,7 @@ import { escapeRegExp } from '../../base/patterns.ts';
 import { asBytes } from '../../base/roots.ts';
 import { spliceSection } from '../../binary/splice.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
+import { Restart } from '../../engine/bypass.ts';
 import { LINKS } from '../../engine/call.ts';
 import { outputOf } from '../../engine/step.ts';
 import type { Built } from '../../engine/whole-result.ts';
@@ -16,42 +17,20 @@ import type { DriverReply } from '../ask-driver.ts';
 import { type CompilerCall, joinCosts, joinMessages, unitIdentity } from '../driver.ts';
 import { type Done, Graph, type PlannedCommand, type Wiring, wire } from '../graph.ts';
 import type { Exposure } from '../harmless-options.ts';
-import { isClangFrontEnd, isHostLink, type Jobs } from '../jobs.ts';
-import { hidesPaths, valuesOf, without } from '../options.ts';
+import { isHostLink, type Jobs } from '../jobs.ts';
+import { valuesOf, without } from '../options.ts';
 import { DEPFILE } from '../preprocess.ts';
 import { cannotBeLinkedTwice } from '../whole.ts';
+import { generateCode } from './linker-wrapper.ts';
 import { HipPass } from './pass.ts';
+import { isPackager, isPass, makesSpirv, ownOutput, toolOf } from './plan.ts';
 
 const PLACEHOLDER = asBytes('The device code is inserted here.');
-const toolOf = (job: readonly string[]): string => path.basename(job[0] ?? '').replace(/-\d+$/, '');
-const isPass = (job: readonly string[]): boolean => isClangFrontEnd(job) && job.at(-2) === 'hip';
-
-/** Whether every job is one that this driver knows how to run by itself. */
-export function splits({ jobs, familiar, embedder }: Jobs, reply: DriverReply): boolean {
-  const known = (job: string[], at: number): boolean =>
-    isPass(job) ||
-    /^(lld|ld\.lld|clang-offload-bundler|clang-linker-wrapper)$/.test(toolOf(job)) ||
-    // It fails on a file name with a comma, which a step's own names would hide.
-    (toolOf(job) === 'llvm-offload-binary' && !job.some((arg) => /^--image=file=[^,]*,(?!triple=)/.test(arg))) ||
-    (toolOf(job) === 'llvm-mc' && embedder !== '') ||
-    isHostLink(job, jobs[at - 1]);
-  const sideOutputs = jobs
-    .flat()
-    .some((arg) => /^-(split-dwarf|serialize-diag|opt-record-file|stack-usage-file|fembed-offload)/.test(arg));
-  // These write a command line into the output, where it would show `-###` and the step's own file names.
-  const recordsCommand = jobs
-    .flat()
-    .some((arg) => arg.includes('-###') || /^-(fembed-bitcode|record-command-line|dwarf-debug-flags)/.test(arg));
-  const hip = jobs.some((job) => isPass(job) || toolOf(job) === 'llvm-mc');
-  return (
-    hip && familiar && reply.replayable && reply.stdout === '' && !sideOutputs && !recordsCommand && jobs.every(known)
-  );
-}
 
 /** clang's own unit id hashes every option, so it would change with the list of architectures. */
 function unitIdOf(call: CompilerCall, { args }: DriverReply, source: string): string {
   const varying =
-    /^(--(no-)?(offload|cuda-gpu)-arch=|--amdgpu-target=|-MM?D$|-MP$|-f(no-)?(color-diagnostics|diagnostics-color))/;
+    /^(--(no-)?(offload|cuda-gpu)-arch=|--amdgpu-target=|--offload-jobs=|-parallel-jobs=|-MM?D$|-MP$|-f(no-)?(color-diagnostics|diagnostics-color))/;
   return unitIdentity(call, [source, valuesOf(args, '-o').at(-1) ?? ''], without(args, varying, /^-(M[FTQ]|o)$/)).slice(
     0,
     16,
@@ -70,14 +49,14 @@ async function hostPass(
     session.settings.detach_host &&
     argv.includes('-emit-obj') &&
     pass.exposure !== 'unknown' &&
-    !hidesPaths(argv) &&
+    !pass.hidesPaths &&
     !argv.some((arg) => arg.startsWith('-mcmodel'));
   if (planned !== undefined && name !== undefined && detaches) {
     const [objectName = ''] = command.makes.values();
     const host = await pass.compile({ [name]: session.artifactFrom(PLACEHOLDER) });
     const splice = {
       object: await session.fileOf(outputOf(host, objectName)),
-      sections: ['.hip_fatbin'],
+      sections: ['.hip_fatbin', '.llvm.offloading'],
       placeholder: Buffer.from(PLACEHOLDER),
       payload: await session.fileOf(await graph.file(planned)),
       padTo: 1,
@@ -125,7 +104,11 @@ export async function compileHip(
   const graph = new Graph<Artifact>(session);
   const made = new Set<string>();
   const depfiles = new Map<string, HipPass>();
+  const passes: HipPass[] = [];
+  const generators: PlannedCommand[] = [];
   const unitIds = new Set<string>();
+  const linksBitcode = !jobs.some((job) => job.includes('-fgpu-rdc'));
+  let packager: PlannedCommand | undefined;
   for (const [at, planned] of jobs.entries()) {
     const job = planned.map((arg) => {
       if (pinned || !arg.startsWith('-cuid=')) return arg;
@@ -141,30 +124,55 @@ export async function compileHip(
       const last =
         depfile !== undefined &&
         !jobs.slice(at + 1).some((later) => valuesOf(later, '-dependency-file').includes(depfile));
-      const pass = new HipPass(session, env, exposure, reply.cpuMs, command, last);
+      const isTemporary =
+        linksBitcode &&
+        command.finals.length === 0 &&
+        jobs.some((later) => /^(lld|ld\.lld|clang-linker-wrapper)$/.test(toolOf(later)));
+      const pass = new HipPass({
+        session,
+        env,
+        exposure,
+        startMs: reply.cpuMs,
+        command,
+        dependencies: last,
+        isTemporary,
+      });
+      passes.push(pass);
       if (last) depfiles.set(depfile, pass);
       graph.add(command, () => hostPass(call, graph, command, pass));
       continue;
     }
     const own = toolOf(job) === 'llvm-mc' ? embedding(call, command, embedder, wiring) : {};
     const linksDevice = /(lld|linker-wrapper)$/.test(toolOf(job)) && !links;
-    const cached = linksDevice && (session.settings.device_link || !embedder);
+    const cached = makesSpirv(job) || (linksDevice && (session.settings.device_link || !embedder));
     const architecture = job.find((arg) => arg.startsWith('-plugin-opt=mcpu='))?.slice(17) ?? '';
-    graph.add(command, async () =>
+    const asPlanned = async (): Promise<Done<Artifact>> =>
       session.run({
         name: links ? 'link' : `${toolOf(job)} ${architecture}`.trim(),
         argv: command.argv,
         env,
         inputs: { ...own, ...(await graph.inputs(command.reads)) },
         outputs: [...command.makes.values()],
+        // The passes have tied their bitcode to a checkout if they had to.
+        marked: isPackager(job) ? [...command.makes.values()] : [],
         ...(cached ? { key: {} } : {}),
         ...(linksDevice ? { remoteInputs: {} } : {}),
         ...(links ? { writes: command.finals.map((final) => under(cwd, final)) } : {}),
-      }),
-    );
+      });
+    if (isPackager(job)) packager = command;
+    generators.push(command);
+    const wrapper = job.includes('--emit-fatbin-only') &&
+      packager && { session, env, graph, packager, wrapper: command };
+    graph.add(command, async () => (wrapper && (await generateCode(wrapper))) || asPlanned());
   }
 
+  let hasLinkMessages = false;
+  graph.after(generators, async (results) => {
+    hasLinkMessages = results.some(({ stdout, stderr }) => stdout + stderr !== '');
+  });
   const { succeeded: _, ...built } = await graph.finish(temporary);
+  // A code generator's messages may give those offsets.
+  if (hasLinkMessages && passes.some(({ hasStaleOffsets }) => hasStaleOffsets)) throw new Restart(true);
   const linked = jobs.some((job, at) => isHostLink(job, jobs[at - 1]));
   const first = built.outputs[0]?.content;
   const linkable = jobs.some((job) => isPass(job) && (!job.includes('-fcuda-is-device') || job.includes('-fgpu-rdc')));
@@ -174,7 +182,7 @@ export async function compileHip(
     const content = fs.readFileSync(await session.fileOf(outputOf(await pass.preprocessed, DEPFILE)));
     built.outputs.push({ path: under(cwd, depfile), content });
   }
-  const messages = joinMessages([{ stdout: '', stderr: asBytes(notices) }, built]);
+  const messages = joinMessages([{ stdout: asBytes(ownOutput(reply)), stderr: asBytes(notices) }, built]);
   return {
     ...built,
     ...messages,

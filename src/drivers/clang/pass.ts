@@ -27,6 +27,7 @@ import {
 import { macroOptions } from '../text/sources.ts';
 import { NAMED_BY_POSITION } from '../text/unnamed-types.ts';
 import { type Leading, pchFor, readLeading } from './pch.ts';
+import { recordsOptions } from './plan.ts';
 
 const BITCODE = 'front.bc';
 /** A snapshot defines these two at another place in device code. That shows only if one of them is used. */
@@ -39,25 +40,50 @@ const NAMED_IN_BITCODE = NAMED_BY_POSITION.flatMap(bitcodePatterns);
 /** Bitcode holds the source offset of each `asm` statement, and of each call to a function that is marked `warning` or `error`. */
 const HAS_OFFSETS = metadataKindPatterns('srcloc');
 
+/**
+ * The new offload driver gives these to every device pass and to the host's. They hide no path or position besides
+ * what bitcode always holds. A package that the host embeds is tied to a checkout by the passes that made it.
+ */
+const OF_THE_DRIVER = /^-(flto=full|flto-unit)$/;
+const EMBEDS_PACKAGE = /^-fembed-offload-object=/;
+
+export interface PassPlan {
+  session: Session;
+  env: Environment;
+  exposure: Exposure;
+  /** What it costs to start clang, which a split compile does once more than the plain one. */
+  startMs: number;
+  command: PlannedCommand;
+  /** Its preprocessor also writes the dependency file. */
+  dependencies: boolean;
+  /** Only a code generator reads its output, so the source's name in bitcode reaches nothing. */
+  isTemporary: boolean;
+}
+
 export class HipPass {
   readonly architecture: string;
+  readonly exposure: Exposure;
+  readonly hidesPaths: boolean;
   readonly preprocessed: Promise<StepResult<Pass>>;
+  /** Its bitcode is from another version of the source, and holds that one's offsets of `asm` statements. */
+  hasStaleOffsets = false;
+  private readonly session: Session;
+  private readonly env: Environment;
+  readonly #seesPositions: boolean;
   readonly #job: string[];
   readonly #output: string;
   readonly #leading: Leading | undefined;
 
-  constructor(
-    private readonly session: Session,
-    private readonly env: Environment,
-    readonly exposure: Exposure,
-    /** What it costs to start clang, which a split compile does once more than the plain one. */
-    private readonly startMs: number,
-    command: PlannedCommand,
-    dependencies: boolean,
-  ) {
+  constructor(private readonly plan: PassPlan) {
+    const { session, env, exposure, command, dependencies } = plan;
     const { argv } = command;
-    this.architecture = argv.includes('-fcuda-is-device') ? (valuesOf(argv, '-target-cpu')[0] ?? 'device') : 'host';
-    this.#job = without(withoutDependencies(argv), undefined, /^-o$/);
+    [this.session, this.env, this.exposure] = [session, env, exposure];
+    const isDevice = argv.includes('-fcuda-is-device');
+    this.architecture = isDevice ? (valuesOf(argv, '-target-cpu')[0] ?? 'device') : 'host';
+    const own = without(argv, isDevice ? OF_THE_DRIVER : EMBEDS_PACKAGE);
+    this.hidesPaths = hidesPaths(own);
+    this.#seesPositions = seesPositions(own);
+    this.#job = without(recordsOptions(argv) ? argv : withoutDependencies(argv), undefined, /^-o$/);
     [this.#output = ''] = command.makes.values();
     const leading = session.settings.snapshots ? readLeading(under(session.request.cwd, argv.at(-1) ?? '')) : undefined;
     this.#leading = leading;
@@ -75,12 +101,24 @@ export class HipPass {
   }
 
   async compile(inputs: Record<string, Artifact>): Promise<StepResult<unknown>> {
+    const result = await this.#compile(inputs);
+    this.hasStaleOffsets = result.hasStaleLineInfo && this.#job.includes('-emit-llvm-bc');
+    return result;
+  }
+
+  async #compile(inputs: Record<string, Artifact>): Promise<StepResult<unknown>> {
     const { session } = this;
     const pass = await this.preprocessed;
-    const listed = this.exposure === 'none' && !seesPositions(this.#job) && !pass.notes.tokens.unlisted;
-    if (session.settings.cut_off && this.#job.includes('-emit-obj') && listed) {
+    const listed = this.exposure === 'none' && !this.#seesPositions && !pass.notes.tokens.unlisted;
+    const hasBackEnd =
+      this.#job.includes('-emit-obj') || (this.plan.isTemporary && this.#job.includes('-emit-llvm-bc'));
+    // It links the device libraries again after the optimiser.
+    const relinks = this.#job.includes('-mlink-builtin-bitcode-postopt');
+    if (session.settings.cut_off && hasBackEnd && listed && !relinks) {
       const job = this.#job.flatMap((arg) =>
-        arg === '-emit-obj' ? ['-emit-llvm-bc', '-disable-llvm-passes', '-emit-llvm-uselists'] : arg,
+        arg === '-emit-obj' || arg === '-emit-llvm-bc'
+          ? ['-emit-llvm-bc', '-disable-llvm-passes', '-emit-llvm-uselists']
+          : arg,
       );
       const front = await this.#fromSource('front', job, BITCODE, pass, inputs);
       const back = await session.run(this.#backEnd(outputOf(front, BITCODE)));
@@ -89,15 +127,20 @@ export class HipPass {
       const reordered =
         silent && front.notes && fileHolds(await session.fileOf(outputOf(back, this.#output)), MOVED_BY_PCH);
       const { cpuMs, reused } = joinCosts([front, back]);
-      const plainMs = cpuMs - Math.min(this.startMs, back.cpuMs);
-      if (silent && !reordered) return { ...back, stdout: front.stdout, stderr: front.stderr, cpuMs: plainMs, reused };
+      const plainMs = cpuMs - Math.min(this.plan.startMs, back.cpuMs);
+      const { stdout, stderr, hasStaleLineInfo } = front;
+      if (silent && !reordered) return { ...back, stdout, stderr, hasStaleLineInfo, cpuMs: plainMs, reused };
     }
     return this.#fromSource('compile', this.#job, this.#output, pass, inputs);
   }
 
   #backEnd(bitcode: Artifact): Step {
     const unneeded = /^(-mlink-builtin-bitcode|-mlink-bitcode-file|-fcuda-include-gpubinary)$/;
-    const options = without(withoutPreprocessing(withoutDisplay(this.#job.slice(0, -3))), /^-cuid=/, unneeded);
+    const options = without(
+      withoutPreprocessing(withoutDisplay(this.#job.slice(0, -3))),
+      /^-(cuid|fembed-offload-object)=/,
+      unneeded,
+    );
     const argv = [...options, '-o', `${HERE}/${this.#output}`, '-x', 'ir', `${HERE}/${BITCODE}`];
     const key = { args: without(argv, /-compilation-dir=/) };
     return {
@@ -105,6 +148,7 @@ export class HipPass {
       argv,
       env: this.env,
       inputs: { [BITCODE]: bitcode },
+      marked: argv.includes('-emit-llvm-bc') ? [this.#output] : [],
       outputs: [this.#output],
       key,
       remoteInputs: {},
@@ -124,18 +168,18 @@ export class HipPass {
     const { session } = this;
     const { tokens, code, positions, extra } = pass.notes;
     const all = session.resolver.roots.names;
-    const debug = seesPositions(job) || this.exposure !== 'none';
+    const debug = this.#seesPositions || this.exposure !== 'none';
     const bitcode = job.includes('-emit-llvm-bc');
     // Bitcode that is an output names its source file, and holds offsets into it.
-    const opaque = hidesPaths(job) || this.exposure === 'unknown' || extra === 'names' || (bitcode && debug);
-    const published = bitcode && role !== 'front';
+    const opaque = this.hidesPaths || this.exposure === 'unknown' || extra === 'names' || (bitcode && debug);
+    const published = bitcode && role !== 'front' && !this.plan.isTemporary;
     const step: Step<boolean | undefined> = {
       name: `${role} ${this.architecture}`,
       argv: [...job, '-o', `${HERE}/${output}`],
       env: this.env,
       inputs,
       outputs: [output],
-      marked: role === 'front' ? [output] : [],
+      marked: bitcode && !published ? [output] : [],
       before: [`back ${this.architecture}`],
       inspectOutputs(file) {
         const named = file(output).holds(bitcode ? NAMED_IN_BITCODE : NAMED_BY_POSITION);
@@ -149,7 +193,8 @@ export class HipPass {
     const positional = debug || opaque || tokens.positional || !session.settings.token_keys;
     const listed =
       !positional && !tokens.namesInPragmas && job.every((arg) => !arg.startsWith('-W') || isHarmlessWarning(arg));
-    const options = debug ? withoutDisplay(job) : without(withoutDisplay(job), /-compilation-dir=/);
+    const shown = recordsOptions(job) ? job : withoutDisplay(job);
+    const options = debug ? shown : without(shown, /-compilation-dir=/);
     const sources = pass.notes.sources.map((name) => pass.facts.get(name));
     step.remoteInputs = remoteInputsOf(job, pass.facts);
     const check = declarationCheck(session, job, this.env, pass);

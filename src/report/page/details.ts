@@ -37,6 +37,7 @@ export function callDetails({ calls }: Report, position: number): Child[] {
       moreCauses > 0 && el('li', `and ${moreCauses} more`),
       ...call.declarations.map((one) => el('li', changeOf(one))),
       notStored && cured(`not stored whole: ${notStored.reason}`, remedyFor(notStored.reason)),
+      call.notSplit && el('li', `not split: ${call.notSplit}`),
     ),
     command && el('pre', command),
     messages && el('pre', messages),
