@@ -24,8 +24,10 @@ export function parseJobs(text: string): Jobs {
   const family = /clang version \d/.test(text) ? 'clang' : /^COLLECT_GCC_OPTIONS=/m.test(text) ? 'gcc' : undefined;
   const gccMajor = Number(/^\S*gcc\S* \S+ (\d+)\./m.exec(text)?.[1]) || undefined;
   const parsed: Jobs = { family, gccMajor, jobs: [], notices: '', embedder: '', configurations: [], familiar: true };
+  let hasBanner = false;
   for (const line of text.split(/(?<=\n)/)) {
     parsed.configurations.push(...(/^Configuration file: (.+)/.exec(line)?.slice(1) ?? []));
+    hasBanner ||= BANNER.test(line.trimEnd());
     if (BANNER.test(line.trimEnd()) || line === '') continue;
     if (/^ \S/.test(line)) parsed.jobs.push(quotedWords(line));
     else if (
@@ -33,7 +35,8 @@ export function parseJobs(text: string): Jobs {
       (parsed.embedder && parsed.jobs.length === 0 && /^(#| {2}\.|__hip)/.test(line))
     )
       parsed.embedder += line;
-    else if (/\b(warning|note|remark): |^(Warning: |\n)/i.test(line) && !line.includes('###')) parsed.notices += line;
+    else if (/\b(warning|note|remark): /.test(line) || (!hasBanner && /^(Warning: [^#]*|\n)$/.test(line)))
+      parsed.notices += line;
     else parsed.familiar = false;
   }
   return parsed;

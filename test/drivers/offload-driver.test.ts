@@ -54,6 +54,27 @@ test('a warning of the code generator is the plain one after its line has moved'
   }
 });
 
+test.each(['-Xoffload-linker --lto-emit-llvm', '--offload-device-only -S -emit-llvm'])(
+  'an output that keeps the offsets of `asm` follows them: %s',
+  async (options) => {
+    const p = new Launcher(FILES);
+    for (const comment of ['', '// A comment.\n']) {
+      p.write({ 'k.hip': `${comment}#include "tiny.h"\n__global__ void k() { asm volatile("s_nop 0"); }\n` });
+      await p.same(`${NEW} -cuid=k -c k.hip ${options}`);
+    }
+  },
+);
+
+test('a translator that rewrites its input runs before the bundler', async () => {
+  // Debian has no translator for clang 19, whose plan names one file for its input and its output.
+  const p = new Launcher({ ...FILES, 'bin/llvm-spirv': '#!/bin/sh\nfor last; do :; done\necho translated >"$last"\n' });
+  p.env.PATH = `${p.path('bin')}:${p.env.PATH}`;
+  const { stats } = await p.same(
+    `${clangHip(19).join(' ')} -nogpuinc -nogpulib --offload-arch=amdgcnspirv -cuid=k -c k.hip`,
+  );
+  expect([stats.notSplit, stats.bypasses]).toEqual([{}, {}]);
+});
+
 test.each(['', ' -foffload-lto'])('checkouts share, before and after an edit%s', async (option) => {
   const compiler = NEW + option;
   const p = new Launcher();
@@ -117,7 +138,8 @@ test.each([
 test.each([
   ['-gsplit-dwarf -g', '', '-split-dwarf-file writes another file'],
   ['-frecord-command-line', '', 'the output records its command line'],
-  ['', 'echo "$@"', 'a wrapper prints the command line'],
+  ['', 'echo "$#"', 'a wrapper prints a line that Kiln does not know'],
+  ['-fgpu-rdc -fuse-cuid=none', '', 'relocatable code has no unit id'],
   ['', 'echo starting >&2', 'the plan has a line that Kiln does not know'],
 ])('stats and why say why a call is cached only whole: %s%s', async (options, line, reason) => {
   const p = new Launcher({ ...FILES, 'bin/clang++': `#!/bin/sh\n${line}\nexec ${OLD} "$@"\n` });

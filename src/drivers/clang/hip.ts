@@ -23,7 +23,7 @@ import { DEPFILE } from '../preprocess.ts';
 import { cannotBeLinkedTwice } from '../whole.ts';
 import { generateCode } from './linker-wrapper.ts';
 import { HipPass } from './pass.ts';
-import { isPackager, isPass, makesSpirv, ownOutput, toolOf } from './plan.ts';
+import { isPackager, isPass, linksItsBitcode, makesSpirv, ownOutput, toolOf, withDistinctOutputs } from './plan.ts';
 
 const PLACEHOLDER = asBytes('The device code is inserted here.');
 
@@ -91,10 +91,11 @@ export async function compileHip(
   plan: Jobs,
   exposure: Exposure,
 ): Promise<Built> {
-  const { jobs, notices, embedder } = plan;
+  const { notices, embedder } = plan;
   const { session } = call;
   const { env, temporary } = reply;
   const { cwd } = session.request;
+  const jobs = withDistinctOutputs(plan.jobs, temporary);
   const wiring: Wiring = {
     temporaries: new RegExp(`${escapeRegExp(temporary)}/(?:(?!,triple=)[^"\\n])*`, 'g'),
     localName: (planned, clash) => `file${clash}${path.extname(planned)}`,
@@ -107,7 +108,6 @@ export async function compileHip(
   const passes: HipPass[] = [];
   const generators: PlannedCommand[] = [];
   const unitIds = new Set<string>();
-  const linksBitcode = !jobs.some((job) => job.includes('-fgpu-rdc'));
   let packager: PlannedCommand | undefined;
   for (const [at, planned] of jobs.entries()) {
     const job = planned.map((arg) => {
@@ -124,10 +124,7 @@ export async function compileHip(
       const last =
         depfile !== undefined &&
         !jobs.slice(at + 1).some((later) => valuesOf(later, '-dependency-file').includes(depfile));
-      const isTemporary =
-        linksBitcode &&
-        command.finals.length === 0 &&
-        jobs.some((later) => /^(lld|ld\.lld|clang-linker-wrapper)$/.test(toolOf(later)));
+      const isTemporary = command.finals.length === 0 && linksItsBitcode(plan, reply);
       const pass = new HipPass({
         session,
         env,

@@ -184,7 +184,9 @@ export class HipPass {
       inspectOutputs(file) {
         const named = file(output).holds(bitcode ? NAMED_IN_BITCODE : NAMED_BY_POSITION);
         const sourceRoots = published ? session.resolver.roots.within(job.at(-1) ?? '') : [];
-        const offsets = published && file(output).holds(HAS_OFFSETS);
+        const offsets = published
+          ? file(output).holds(HAS_OFFSETS)
+          : job.includes('-emit-llvm') && file(output).holds(['!srcloc']);
         return { notes: undefined, positional: named || offsets, roots: opaque || named ? all : sourceRoots };
       },
     };

@@ -26,6 +26,9 @@ const SIDE_OUTPUT = /^-(split-dwarf|serialize-diag|opt-record-file|stack-usage-f
 /** The command line in such an output would show `-###` and the step's own file names. */
 const RECORDS_COMMAND = /-###|^-(fembed-bitcode|record-command-line|dwarf-debug-flags)/;
 
+/** Any other line may be different in a real run. */
+const OF_HIPCC = /^$|^hipcc-(args|cmd):|^Warning: |^(HIP|ROCM|ROCCLR|HSA|DEVICE_LIB)_\w*=/;
+
 /** Why the call must run as one step, if it must. */
 export function obstacleIn({ jobs, familiar, embedder }: Jobs, reply: DriverReply): string | undefined {
   const isKnown = (job: string[], at: number): boolean =>
@@ -41,10 +44,14 @@ export function obstacleIn({ jobs, familiar, embedder }: Jobs, reply: DriverRepl
     recordsOptions(job) ? job.includes('-dependency-file') : job.some((arg) => RECORDS_COMMAND.test(arg));
   if (!reply.replayable) return 'a wrapper does more than start the compiler';
   if (!familiar) return 'the plan has a line that Kiln does not know';
-  if (/#\\?#\\?#/.test(ownOutput(reply))) return 'a wrapper prints the command line';
+  if (!reply.stdout.split('\n').every((line) => OF_HIPCC.test(line)) || /#\\?#/.test(ownOutput(reply)))
+    return 'a wrapper prints a line that Kiln does not know';
   if (unknown) return `the plan runs ${toolOf(unknown)}${isClangFrontEnd(unknown) ? ' on a file that is not HIP' : ''}`;
   if (sideOutput) return `${sideOutput} writes another file`;
   if (jobs.some(records)) return 'the output records its command line';
+  // Its passes must agree on the names of static kernels, which then hash the source's inode.
+  if (jobs.some((job) => isPass(job) && job.includes('-fgpu-rdc') && !job.some((arg) => /^-cuid=./.test(arg))))
+    return 'relocatable code has no unit id';
   // The packager fails on such a name, which a step's own names would hide.
   if (jobs.some((job) => isPackager(job) && job.some((arg) => /^--image=file=[^,]*,(?!triple=)/.test(arg))))
     return 'a file name has a comma';
@@ -56,3 +63,28 @@ export const ownOutput = ({ stdout }: DriverReply): string =>
   stdout.replace(/^hipcc-(args|cmd):.*/gm, (line) =>
     line.replace(/ (-###|-\\#\\#\\#)( -fhip-dump-offload-linker-script)?(?= )/, ''),
   );
+
+/** clang 19 translates SPIR-V in place. A step never writes its input, so such an output gets a new name. */
+export function withDistinctOutputs(jobs: readonly string[][], temporary: string): string[][] {
+  const names = new Map<string, string>();
+  return jobs.map((job) => {
+    const renamed = job.map((arg) =>
+      arg.replace(/^(-inputs?=)?(.*)/s, (_, option = '', file) => option + (names.get(file) ?? file)),
+    );
+    const at = job.indexOf('-o') + 1;
+    const output = job[at] ?? '';
+    if (at === 0 || !output.startsWith(temporary)) return renamed;
+    const earlier = names.get(output);
+    const name = earlier ? `${earlier}.again${path.extname(output)}` : output;
+    names.set(output, name);
+    return renamed.with(at, name);
+  });
+}
+
+/** Whether the passes' bitcode goes only to code generators of this call, whose output is machine code alone. */
+export function linksItsBitcode({ jobs }: Jobs, { args }: DriverReply): boolean {
+  const links = jobs.filter((job) => /^(lld|ld\.lld|clang-linker-wrapper)$/.test(toolOf(job)));
+  const mayKeepBitcode =
+    args.some((arg) => arg.startsWith('-Xoffload-')) || links.flat().some((arg) => /embed-bitcode|emit-llvm/.test(arg));
+  return links.length > 0 && !mayKeepBitcode && !jobs.some((job) => job.includes('-fgpu-rdc'));
+}
