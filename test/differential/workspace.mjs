@@ -24,6 +24,8 @@ export class Workspace {
       ...process.env,
       AWS_EC2_METADATA_DISABLED: 'true',
       KILN_REMOTE: 'none',
+      // So that steps also run on guessed inputs where there is one core.
+      KILN_JOBS: '2',
       HIP_PLATFORM: 'amd',
       KILN_DIR: `${this.base}/store`,
       PWD: this.cwd,
