@@ -95,18 +95,22 @@ test.each(DRIVERS)('the number of link jobs changes no step: %s', async (_, comp
   expect(heavy(await ranHere(p))).toEqual([]);
 });
 
-test.each([22, 19])(
-  'relocatable code is compiled in steps, and a kernel edit leaves the host alone: clang %i',
-  async (version) => {
-    const compiler = `${clangHip(version).join(' ')} ${OPTIONS} --offload-new-driver`;
-    const p = new Launcher(FILES);
-    const command = `${compiler} -fgpu-rdc -cuid=k -c k.hip`;
-    await p.same(command);
-    p.edit('k.hip', '/ 3', '/ 5');
-    await p.same(command);
-    expect(heavy(await ranHere(p))).toEqual(['compile gfx906', 'front host']);
-  },
-);
+test('relocatable code is compiled in steps, and a kernel edit leaves the host alone', async () => {
+  const p = new Launcher(FILES);
+  const command = `${NEW} -fgpu-rdc -cuid=k -c k.hip`;
+  await p.same(command);
+  p.edit('k.hip', '/ 3', '/ 5');
+  await p.same(command);
+  expect(heavy(await ranHere(p))).toEqual(['compile gfx906', 'front host']);
+});
+
+test("relocatable code is cached whole under clang 19's new driver, which ignores -cuid", async () => {
+  const p = new Launcher(FILES);
+  const { stats } = await p.same(
+    `${clangHip(19).join(' ')} ${OPTIONS} --offload-new-driver -fgpu-rdc -cuid=k -c k.hip`,
+  );
+  expect(stats.notSplit).toEqual({ 'relocatable code has no unit id': 1 });
+});
 
 test.each(DRIVERS)('SPIR-V leaves the other architectures their steps: %s', async (_, compiler) => {
   const p = new Launcher(FILES);
