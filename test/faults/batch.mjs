@@ -108,11 +108,23 @@ export class Batch {
     this.problems.push(...find().slice(0, 8));
   }
 
+  /** A parked front end and its tracer may stay only if a server knows of them. */
+  async #listedAsParked() {
+    const pids = [];
+    for (const who of new Set([undefined, ...this.checkouts.map(({ who }) => (who.env ? who : undefined))])) {
+      const { stdout } = await this.rig.command('server status --json', who);
+      pids.push(...(JSON.parse(stdout).parked ?? []).map(({ pid }) => pid));
+    }
+    return pids;
+  }
+
   async #expectNothingLeft() {
     if (this.problems.length > 0) return;
     const { rig } = this;
+    const listed = await this.#listedAsParked();
     await this.#expectNone(() => {
       const processes = rig.processes();
+      const parked = processes.filter(({ pid }) => listed.includes(pid));
       const servers = processes.filter(({ isServer }) => isServer);
       const childrenOf = (parents) => processes.filter((one) => parents.some(({ pid }) => pid === one.parent));
       const workers = childrenOf(servers).filter(({ isWorker }) => isWorker);
@@ -120,6 +132,8 @@ export class Batch {
         ...servers,
         ...workers,
         ...childrenOf(workers).filter(({ command }) => command.endsWith('/trace serve')),
+        ...parked,
+        ...processes.filter(({ pid }) => parked.some(({ parent }) => parent === pid)),
       ];
       const isTemporary = (file) => /\/\.kiln-(?!build\/)|\/v1\/tmp\/.|\.taken$/.test(file);
       const isLiveSocket = (file) =>
