@@ -1,7 +1,7 @@
 // Runs one step on this machine: lays out its folder, waits for the scheduler, and traces it.
 import fs from 'node:fs';
 import path from 'node:path';
-import { stopperAfter } from '../base/aborts.ts';
+import { settledOrAborted, stopperAfter } from '../base/aborts.ts';
 import type { NativeProgram } from '../base/install.ts';
 import { HERE } from '../inputs/trace.ts';
 import { Bypass, Withdrawn } from './bypass.ts';
@@ -76,9 +76,12 @@ async function run(task: Task, admission: Admission): Promise<Executed | undefin
 }
 
 export async function runLocally(task: Task): Promise<Executed> {
-  const executed = await run(task, { alone: false, only: task.step.guess && 'at once' });
-  if (!executed) throw new Withdrawn();
-  return executed;
+  const { guess, yieldsTo } = task.step;
+  const executed = await run(task, { alone: false, only: (guess || yieldsTo) && 'at once' });
+  if (executed) return executed;
+  if (!yieldsTo) throw new Withdrawn();
+  await settledOrAborted(yieldsTo, task.signal);
+  return runLocally({ ...task, step: { ...task.step, yieldsTo: undefined } });
 }
 
 /** Undefined, at once, if the step would have to wait for a core. */

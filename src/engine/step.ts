@@ -51,6 +51,8 @@ export interface Step<Notes = undefined> {
   remoteInputs?: RemoteInputs;
   /** The names of the longest chain of steps that wait for this one. */
   before?: string[];
+  /** Unless a core is idle, it waits for this to settle before it waits for a core. */
+  yieldsTo?: Promise<unknown> | undefined;
   /** Set if its tool may be parked after the headers, and forked for later texts (engine/parking/). */
   parking?: Parking | undefined;
   /** Set if one of its inputs is a guess. It runs only on an idle core, and rejects with `Withdrawn` if it does not finish. */

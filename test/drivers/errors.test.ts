@@ -38,6 +38,14 @@ test('each step that can meet a mistake gives the plain messages, status and fil
   }
 });
 
+test("on one core, cudafe++'s error comes before any work for the device, as in nvcc", async () => {
+  const p = new Launcher({ 'k.cu': 'int f() { return x; }\n' });
+  await p.same('nvcc -c k.cu', { fails: true, env: { KILN_JOBS: '1' } });
+  const { steps } = await p.json('why --last');
+  const names = steps.map(({ name }) => name);
+  expect(names.filter((name) => /^(preprocess|cudafe|cicc)/.test(name))).toEqual(['preprocess', 'cudafe']);
+});
+
 test('of two sources, the first is compiled when the second fails', async () => {
   const p = new Launcher({ 'a.cu': 'int a() { return 1; }\n', 'b.cu': 'int b() { return x; }\n' });
   await p.same('nvcc -c a.cu b.cu', { fails: true });

@@ -18,7 +18,7 @@ import { isUsersError, leavesOutputsAlone } from './failure.ts';
 import { frontDone, type NvccCompile, type NvccFile, preprocess } from './front.ts';
 import { fatbinary, host } from './host.ts';
 import { type NvccCommand, type NvccPlan, parseNvccPlan } from './plan.ts';
-import { newForesight, runCudafe } from './side-by-side.ts';
+import { cudafeBefore, newForesight, runCudafe } from './side-by-side.ts';
 
 /** nvlink reads only NVIDIA's sections of an object, so an edit to host code alone does not repeat it. */
 function deviceLink({ session: { resolver }, exposure }: NvccCompile, step: Step): Step {
@@ -40,7 +40,7 @@ function deviceLink({ session: { resolver }, exposure }: NvccCompile, step: Step
 
 async function runCommand(build: NvccCompile, command: NvccCommand): Promise<Done<NvccFile>> {
   const { session, graph, env } = build;
-  if (command.role === 'preprocess') return preprocess(build, command);
+  if (command.role === 'preprocess') return preprocess(build, command, { yieldsTo: cudafeBefore(build, command) });
   if (command.role === 'host') return host(build, command);
   if (command.role === 'cicc') return frontDone(build, await compileDevice(build, command));
   const inputs = await graph.inputs(command.reads);

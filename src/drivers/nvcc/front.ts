@@ -99,12 +99,13 @@ export function toolkitOf({ commands }: NvccCompile): string {
 export async function preprocess(
   { session, env, commands, sources, hostRuns, exposure, graph }: NvccCompile,
   command: NvccCommand,
-  more: Pick<Step, 'extra' | 'explainsWrappers'> = { explainsWrappers: hostRuns.get(command)?.predicts },
+  more: Pick<Step, 'extra' | 'explainsWrappers' | 'yieldsTo'>,
 ): Promise<Done<NvccFile>> {
   const [name = ''] = command.makes.values();
   const compilers = compilersOf(commands, hostRuns, command);
   const omitsUnused = session.settings.omit_unused && exposure === 'none' && compilers.length > 0;
   const result = await session.run({
+    explainsWrappers: hostRuns.get(command)?.predicts,
     ...more,
     name: command.name,
     argv: command.argv,

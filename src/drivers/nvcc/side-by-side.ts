@@ -6,6 +6,7 @@ import { LRUCache } from 'lru-cache';
 import { never } from '../../base/aborts.ts';
 import { memoized } from '../../base/memoize.ts';
 import { type ByteString, bytesIn } from '../../base/roots.ts';
+import { usesFarm } from '../../base/settings.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import type { StepResult } from '../../engine/step.ts';
 import { runOnGuess } from '../guess.ts';
@@ -57,6 +58,20 @@ export function runCudafe(
 ): Promise<StepResult<FrontNotes>> {
   const [planned = ''] = moduleIdIn(command.makes) ?? [];
   return build.session.run({ ...frontStep(build, command, inputs), onStart: build.foresight.startOf(planned).make });
+}
+
+/**
+ * Settles when the cudafe++ that nvcc runs before `command` has started or has a result. It finds most errors, so
+ * someone who waits for this one file sees them no later than with nvcc.
+ */
+export function cudafeBefore(
+  { session, commands, graph, foresight }: NvccCompile,
+  command: NvccCommand,
+): Promise<unknown> | undefined {
+  const cudafe = commands.slice(0, commands.indexOf(command)).find(({ role }) => role === 'cudafe');
+  const [planned] = (cudafe && moduleIdIn(cudafe.makes)) ?? [];
+  if (!planned || !session.isAlone || usesFarm(session.settings)) return undefined;
+  return Promise.race([foresight.startOf(planned).made, Promise.allSettled([graph.file(planned)])]);
 }
 
 /** The inputs of a cicc command but for the module id. */
