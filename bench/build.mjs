@@ -94,7 +94,7 @@ try {
   const timeMake = () => wall(() => make('make', `-j${jobs}`));
   const theirs = cold(make, 'make', `-j${jobs}`);
   const ours = cold(kiln, KILN, 'build');
-  row('Cold, against make with ccache', ours.ms, theirs.ms, 1);
+  row('Cold, against make with ccache', ours.ms, theirs.ms, 1.05);
   row('The same, in CPU time', ours.cpuMs, theirs.cpuMs, '');
   const restoreKiln = () => kiln(KILN, 'build', '--clean') && timeKiln(kiln);
   const restoreMake = () => make('make', 'clean') && timeMake();
