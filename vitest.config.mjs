@@ -4,7 +4,8 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     setupFiles: ['test/support/seed.ts', 'test/support/certificates.ts'],
-    maxWorkers: 2,
+    // One more than CI's cores, since tests wait for servers and timeouts.
+    maxWorkers: 3,
     // A guard against hangs only: speed targets live in the benchmark.
     testTimeout: 300_000,
     hookTimeout: 300_000,
