@@ -77,7 +77,7 @@ async function run(task: Task, admission: Admission): Promise<Executed | undefin
 
 export async function runLocally(task: Task): Promise<Executed> {
   const { guess, yieldsTo } = task.step;
-  const executed = await run(task, { alone: false, only: (guess || yieldsTo) && 'at once' });
+  const executed = await run(task, { alone: false, only: guess ? 'at once' : yieldsTo && 'with several cores' });
   if (executed) return executed;
   if (!yieldsTo) throw new Withdrawn();
   await settledOrAborted(yieldsTo, task.signal);

@@ -51,7 +51,7 @@ export interface Step<Notes = undefined> {
   remoteInputs?: RemoteInputs;
   /** The names of the longest chain of steps that wait for this one. */
   before?: string[];
-  /** Unless a core is idle, it waits for this to settle before it waits for a core. */
+  /** If its caller has one core, it waits for this to settle before it asks for that core. */
   yieldsTo?: Promise<unknown> | undefined;
   /** Set if its tool may be parked after the headers, and forked for later texts (engine/parking/). */
   parking?: Parking | undefined;
