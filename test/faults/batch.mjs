@@ -21,10 +21,11 @@ export class Batch {
 
   constructor(rig, oracles, checkouts) {
     Object.assign(this, { rig, oracles, checkouts });
+    this.visitors = new Set(checkouts.map(({ who }) => who).filter(({ env }) => env));
   }
 
   async run(kinds, random) {
-    const { rig, checkouts } = this;
+    const { rig, checkouts, visitors } = this;
     const workers = checkouts.map((checkout, at) => this.#work(checkout, random.fork(`worker ${at}`)));
     for (const [at, kind] of kinds.entries()) await this.#strike(kind, random.fork(`strike ${at}`));
     this.#striking = false;
@@ -35,7 +36,6 @@ export class Batch {
       (file) => this.shortages > 0 && !/\/tmp\/\.?kiln-/.test(file.slice(rig.base.length)),
     );
     for (const file of reports) fs.rmSync(file, { recursive: true, force: true });
-    const visitors = new Set(checkouts.map(({ who }) => who).filter(({ env }) => env));
     // A server that dies after its last client is cleared up after by the next.
     if (this.serverKilled) for (const who of [undefined, ...visitors]) await rig.command('server start', who);
     await this.#expectNothingLeft();
@@ -111,7 +111,7 @@ export class Batch {
   /** A parked front end and its tracer may stay only if a server knows of them. */
   async #listedAsParked() {
     const pids = [];
-    for (const who of new Set([undefined, ...this.checkouts.map(({ who }) => (who.env ? who : undefined))])) {
+    for (const who of [undefined, ...this.visitors]) {
       const { stdout } = await this.rig.command('server status --json', who);
       pids.push(...(JSON.parse(stdout).parked ?? []).map(({ pid }) => pid));
     }
