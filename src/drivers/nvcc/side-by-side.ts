@@ -62,7 +62,7 @@ export function runCudafe(
 
 /**
  * Settles when the cudafe++ that nvcc runs before `command` has started or has a result. It finds most errors, so
- * someone who waits for this one file sees them no later than with nvcc.
+ * on one core a lone compile reports them before it preprocesses for the device, as nvcc does.
  */
 export function cudafeBefore(
   { session, commands, graph, foresight }: NvccCompile,
