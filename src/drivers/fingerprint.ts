@@ -82,7 +82,7 @@ export async function fingerprintOf(
       for (const name of listIfPresent(library)) resolver.note(facts, 'file', resolver.mask(`${library}/${name}`));
     }
     const lasting = resolver.inThisEnvironment(eachFact(facts)).filter(([kind, subject]) => {
-      if (kind === 'root' || kind === 'given' || kind === 'copies') return false;
+      if (kind === 'root' || kind === 'given' || kind === 'copies' || kind === 'canonical') return false;
       return (
         kind === 'env' || kind === 'environment' || kind === 'which' || !isInside(folder, resolver.locate(subject))
       );

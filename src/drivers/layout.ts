@@ -7,6 +7,7 @@ import { ancestors, type Environment, isInside, readIfPresent, statOf, under } f
 import { memoized } from '../base/memoize.ts';
 import { type RootFolders, Roots } from '../base/roots.ts';
 import type { FileCache } from '../inputs/file-cache.ts';
+import { type LinkedRoot, linkedRoot, ROOT_LINKS } from './root-links.ts';
 
 export interface Layout {
   roots: Roots;
@@ -57,7 +58,6 @@ const BUILD_ENVIRONMENT = /(?<=^|^-[A-Za-z]+=?)\/.*?\/((pip-)?build-env-[^/]+|bu
 
 export function findLayout(files: FileCache, location: CompileLocation): Layout {
   const { cwd, env, source, baseDir, toolchain, args = [] } = location;
-  const [environment] = args.flatMap((arg) => (arg.includes('build') && BUILD_ENVIRONMENT.exec(arg)?.[0]) || []);
   files.newRound();
   const folder = spelledFolder(env, cwd);
   const tooWide = (candidate: string): boolean => ['/', '/tmp', '/home', env.HOME, env.TMPDIR].includes(candidate);
@@ -74,7 +74,13 @@ export function findLayout(files: FileCache, location: CompileLocation): Layout 
       return new RegExp(`^${name}:\\w+=(.*)$`, 'm').exec(fs.readFileSync(`${build}/CMakeCache.txt`, 'utf8'))?.[1] ?? '';
     });
   const cmakeSource = (build && cmake('CMAKE_HOME_DIRECTORY')) || undefined;
-  const start = cmakeSource ?? (source === undefined ? folder : path.dirname(path.resolve(folder, source)));
+  const linked = (name: LinkedRoot, words: readonly string[]): string | undefined =>
+    build && words.some((word) => word.includes(ROOT_LINKS[name])) ? linkedRoot(build, name) : undefined;
+  const environment =
+    args.flatMap((arg) => (arg.includes('build') && BUILD_ENVIRONMENT.exec(arg)?.[0]) || [])[0] ?? linked('E', args);
+  const sourceFolder = source === undefined ? folder : path.dirname(path.resolve(folder, source));
+  const isThroughLink = isInside(`${build}/${ROOT_LINKS.B}`, sourceFolder);
+  const start = cmakeSource ?? (isThroughLink ? linked('B', [sourceFolder]) : undefined) ?? sourceFolder;
   const project =
     baseDir ??
     nearest(start, isRepository) ??

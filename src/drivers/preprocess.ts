@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import type { Digest } from '../base/digest.ts';
 import { type Environment, readIfPresent, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
-import { asText, type ByteString, type MaskedPath } from '../base/roots.ts';
+import { asText, type ByteString, type MaskedPath, type RootName } from '../base/roots.ts';
 import type { Session } from '../engine/session.ts';
 import type { Inspection, RemoteInputs, Shortcut, Step, StepResult } from '../engine/step.ts';
 import { EPOCH } from '../inputs/environment.ts';
@@ -14,6 +14,7 @@ import { DeclarationCheck } from './declarations/checked.ts';
 import type { Declarations, SourceOf } from './declarations/unused.ts';
 import { isGccFrontEnd } from './jobs.ts';
 import { valuesOf, without } from './options.ts';
+import { prefixMapsOf } from './text/file-names.ts';
 import type { Leading } from './text/leading.ts';
 import type { ScanOptions } from './text/scan.ts';
 import { scanText } from './text/scan.ts';
@@ -28,10 +29,12 @@ export interface Pass {
   sources: string[];
   /** If asked for: of those sources without their comments, and of the macros on the command line that they use. */
   code: Digest;
-  /** With `code`: the macros on the command line that they do not use. An older stored result lacks it. */
-  unusedMacros?: string[];
+  /** With `code`: the macros on the command line that they do not use. */
+  unusedMacros: string[];
   /** The code computes with names that hold positions. */
   computesWithNames: boolean;
+  /** The roots that such names may hold. */
+  nameRoots: RootName[];
   /** If asked for. */
   leading: Leading | undefined;
   declarations: Declarations | undefined;
@@ -136,8 +139,9 @@ export function preprocessJob(
         omitsUnused,
         sourceOf: sourceReader(session.request.cwd),
         digest: true,
+        prefixMaps: prefixMapsOf(job),
       });
-      const { tokens, main, headers, reduced, computesWithNames, leading } = scanned;
+      const { tokens, main, headers, reduced, computesWithNames, nameRoots, leading } = scanned;
       const keepsLines = options.keepsLines || tokens.positional || computesWithNames;
       const named = [{ file: main, system: false }, ...headers].map(
         ({ file, system }) =>
@@ -153,6 +157,7 @@ export function preprocessJob(
         code: options.code ? digestOfSources(session.resolver, macros, facts, sources) : '',
         unusedMacros: unused,
         computesWithNames,
+        nameRoots,
         leading,
         declarations: reduced?.declarations,
       };
@@ -174,7 +179,7 @@ export function coveredBy({ facts, notes }: StepResult<Pass>): Facts {
   const covered: Facts = new Map();
   for (const [kind, subject, value] of eachFact(facts)) {
     const name = `${kind}:${subject}`;
-    if (kind === 'kind' || kind === 'link' || kind === 'copies' || sources.has(name)) covered.set(name, value);
+    if (/^(kind|link|canonical|copies)$/.test(kind) || sources.has(name)) covered.set(name, value);
   }
   return covered;
 }

@@ -22,7 +22,7 @@ import type { Exposure } from './harmless-options.ts';
 import { hostKey, hostPassOptions, mayReadGccPch } from './host-key.ts';
 import { isClangFrontEnd, isGccFrontEnd, type Jobs } from './jobs.ts';
 import { hasSeed, hidesPaths, seesPositions, valuesOf } from './options.ts';
-import { DEPFILE, declarationCheck, preprocessJob, remoteInputsOf } from './preprocess.ts';
+import { DEPFILE, declarationCheck, type Pass, preprocessJob, remoteInputsOf } from './preprocess.ts';
 import { NAMED_BY_COUNT, NAMED_BY_POSITION } from './text/unnamed-types.ts';
 
 /** Symbols that are named after the unit id, and so prove nothing about what else the unit defines. */
@@ -98,7 +98,7 @@ async function runKeyed(
   step: Step,
   key: StepKey,
   check: DeclarationCheck | undefined,
-  hidden: boolean,
+  { nameRoots }: Pass,
 ): Promise<StepResult> {
   const keyed: Step = {
     ...step,
@@ -106,11 +106,11 @@ async function runKeyed(
     copies: { [OBJECT]: step.writes?.[0] ?? '' },
     inspectOutputs(file) {
       const named = file(OBJECT).holds(NAMED_BY_POSITION);
-      const opaque = hidden || named || hasCompressedSections(file(OBJECT).path);
+      const ofNames = named ? nameRoots : [];
       return {
         notes: undefined,
         positional: named || file(OBJECT).holds(NAMED_BY_COUNT),
-        roots: opaque ? session.resolver.roots.names : [],
+        roots: hasCompressedSections(file(OBJECT).path) ? session.resolver.roots.names : ofNames,
       };
     },
   };
@@ -157,13 +157,7 @@ export async function compileWhole(
   const step = { ...compileStep(call, reply, jobs, writes), allowsSideOutputs };
   const compiled = await withoutHalfOutputs(writes, () =>
     pass && key
-      ? runKeyed(
-          call,
-          step,
-          key,
-          declarationCheck(session, jobs[0] ?? [], reply.env, pass),
-          pass.notes.computesWithNames,
-        )
+      ? runKeyed(call, step, key, declarationCheck(session, jobs[0] ?? [], reply.env, pass), pass.notes)
       : session.run(step),
   );
   const passes = await checks;
@@ -195,13 +189,13 @@ export async function compileWhole(
     (object !== '' && hasCompressedSections(object)) ||
     args.some((arg) => /^(-emit-llvm(-bc)?|-emit-pch|--output-pch.*|-fcuda-is-device)$/.test(arg));
   const positional = args.some((arg) => /^-(emit-llvm|emit-pch|-output-pch)/.test(arg)) || seesPositions(args);
-  const named =
-    passes.some((one) => one.status === 'fulfilled' && one.value.notes.computesWithNames) ||
-    (!copy && object !== '' && fileHolds(object, NAMED_BY_POSITION));
+  const named = !copy && object !== '' && fileHolds(object, NAMED_BY_POSITION);
+  const inNames = passes.flatMap((one) => (one.status === 'fulfilled' ? one.value.notes.nameRoots : []));
   const facts: Facts = new Map();
   for (const [name, folder] of resolver.roots.list) {
     const found = !copy && files.some((file) => fileHolds(file, [folder]));
-    if (found || named || exposure === 'unknown' || (packed && positional)) resolver.note(facts, 'root', name);
+    const isInName = named && (passes.length === 0 || inNames.includes(name));
+    if (found || isInName || exposure === 'unknown' || (packed && positional)) resolver.note(facts, 'root', name);
   }
   if (exposure === 'unknown') resolver.note(facts, 'variable', EPOCH);
   // The compiler may have made the folder, which a hit would not.

@@ -8,6 +8,7 @@
 //   device:PATH  NVIDIA's sections of an object file
 //   kind:PATH    whether a path is absent, a folder or a file
 //   link:PATH    where a symbolic link points
+//   canonical:PATH  the name by which gcc opens a system header or its folder (canonical-paths.ts)
 //   list:PATH    the names in a folder
 //   which:NAME   the program that a search of PATH finds
 //   wrappers:    the compiler commands that the request's wrappers run (wrappers.ts)
@@ -17,6 +18,7 @@
 //   processor:   the machine's processor, when a file of options asks for `native`
 //   root:NAME    a root's own path, which reached the output
 //   given:NAME   a value that the request or the step supplies, which reached the output
+import fs from 'node:fs';
 import { digestOfRecord } from '../base/digest.ts';
 import { type Environment, statOf, under } from '../base/files.ts';
 import { processorId } from '../base/machine.ts';
@@ -27,7 +29,7 @@ import { wholeEnvironment } from './environment.ts';
 import { ABSENT, type FileCache } from './file-cache.ts';
 import { versionOf } from './file-version.ts';
 
-type PathKind = 'file' | 'stat' | 'stamp' | 'device' | 'kind' | 'link' | 'list';
+type PathKind = 'file' | 'stat' | 'stamp' | 'device' | 'kind' | 'link' | 'canonical' | 'list';
 type NameKind = 'copies' | 'which' | 'wrappers' | 'environment' | 'env' | 'variable' | 'processor' | 'root' | 'given';
 export type FactKind = PathKind | NameKind;
 type SubjectOf<Kind> = [Kind] extends [NameKind] ? string : MaskedPath;
@@ -95,6 +97,12 @@ export class InputResolver {
     return subject[0] === '/' ? subject : under(this.cwd, this.roots.text.expand(subject));
   }
 
+  /** As `locate`, with links and `..` resolved if the path exists. */
+  realPath(subject: MaskedPath): string {
+    const file = this.locate(subject);
+    return statOf(file) ? fs.realpathSync.native(file) : file;
+  }
+
   valueOf<Kind extends FactKind>(kind: Kind, name: SubjectOf<Kind>, conditionalInputs: ConditionalInputs = {}): string {
     const subject = name as MaskedPath;
     switch (kind as FactKind) {
@@ -119,6 +127,10 @@ export class InputResolver {
         return this.files.kind(this.locate(subject));
       case 'link':
         return this.roots.text.mask(this.files.linkTarget(this.locate(subject)));
+      case 'canonical': {
+        const real = this.realPath(subject);
+        return Buffer.byteLength(real) < Buffer.byteLength(this.roots.text.expand(subject)) ? this.mask(real) : subject;
+      }
       case 'list':
         return this.files.listing(this.locate(subject));
       case 'which':

@@ -5,6 +5,7 @@ import path from 'node:path';
 import { isInside, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
 import type { MaskedPath } from '../base/roots.ts';
+import { noteCanonicalPaths } from './canonical-paths.ts';
 import { isExempt, withoutProcSelf } from './exempt.ts';
 import { eachFact, type FactKind, type Facts, type InputResolver, mergeFacts } from './facts.ts';
 import { ABSENT, digestOfListing, type FileCache, FOLDER, PRESENT, UNREADABLE } from './file-cache.ts';
@@ -248,6 +249,7 @@ export function observe(resolver: InputResolver, run: Finished, options: Observe
     else if (kind === 'w' && fs.existsSync(normal(file))) strays.push(file);
   }
   observer.finish();
+  noteCanonicalPaths(resolver, observer.facts, run.programs);
   const changedSince = (): boolean => {
     resolver.files.newRound();
     return !observer.checks.every((check) => check());

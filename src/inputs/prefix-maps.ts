@@ -14,7 +14,8 @@ export function mappedParts(args: readonly string[], roots: Roots): string[] | u
     // Of two maps that fit a path, the later one is applied.
     const hasOwnMap = (folder: string): boolean =>
       maps.slice(at + 1).some(([, kind, later]) => kind === 'file' && later === folder);
-    return roots.list.flatMap(([name, folder]) => {
+    // The list's own order follows the lengths of the paths.
+    return roots.list.toSorted().flatMap(([name, folder]) => {
       if (folder !== old) {
         const isCut = folder.startsWith(old) && !hasOwnMap(folder);
         return isCut ? `${name} ${folder.slice(old.length)}` : [];

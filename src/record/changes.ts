@@ -81,6 +81,8 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
         return appeared(subject, ...read);
       case 'link':
         return { kind: 'link', subject, from: shown(was), to: shown(now) };
+      case 'canonical':
+        return { kind: 'path', subject: 'system header folder', from: shown(was), to: shown(now) };
       case 'list':
         return { kind: 'listing', subject };
       case 'stamp':

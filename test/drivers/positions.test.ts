@@ -2,14 +2,14 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { withOtherId } from '../../src/drivers/nvcc/side-by-side.ts';
-import { mainFileIsSeen } from '../../src/drivers/text/positions.ts';
+import { positionsAreSeen } from '../../src/drivers/text/positions.ts';
 import { compiledLines } from '../../src/drivers/text/tokens.ts';
 import { prefixesOf, sharedPrefix, startsWith } from '../../src/engine/parking/prefix.ts';
 import { Launcher } from '../support/launcher.ts';
 
 const HERE = 'inline int here(int line = __builtin_LINE()) { return line; }\n';
 const seen = (headers, main = 'int f() { return g(); }') =>
-  mainFileIsSeen(main, `\nint before;\n${headers}\nint after;`);
+  positionsAreSeen(main, `\nint before;\n${headers}\nint after;`);
 
 test.each([
   HERE,

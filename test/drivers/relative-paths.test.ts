@@ -4,17 +4,29 @@ import path from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { withRelativeInputs } from '../../src/drivers/relative-paths.ts';
+import { linkRoot } from '../../src/drivers/root-links.ts';
 import { clangHip, TINY_HIP } from '../support/compilers.mjs';
 import { Launcher } from '../support/launcher.ts';
 import { meaning } from '../support/objects.mjs';
 
 const ON = { KILN_RELATIVE_PATHS: '1' };
-const HOST = '#include "h.h"\nconst char *file(int own) { return own ? __FILE__ : header(); }\n';
-const KERNEL = '__global__ void k(int *x) { *x = __FILE__[*x]; }\n';
+const HOST = `#include <h.h>
+const char *file(int own) { return own ? __FILE__ : header(); }
+template <int N> int known() { return N; }
+int computed() { return known<sum(caller())>() + known<ofHeader>() + named([] {}); }
+`;
+const KERNEL = '__global__ void k(int *x) { *x = __FILE__[*x] + __builtin_FILE()[*x]; }\n';
+const HEADER = `inline const char *header() { return __FILE__; }
+constexpr const char *caller(const char *file = __builtin_FILE()) { return file; }
+constexpr int sum(const char *text) { return *text ? *text + sum(text + 1) : 0; }
+constexpr int ofHeader = sum(__builtin_FILE());
+template <class T> int named(T) { constexpr int ofName = sum(__PRETTY_FUNCTION__); return ofName; }
+`;
+const FAR = 'longer/than/any/other/root';
 const FILES = {
   '.git/HEAD': '',
   'build/build.ninja': '',
-  'include/h.h': 'inline const char *header() { return __FILE__; }\n',
+  'include/h.h': HEADER,
   'src/k.cpp': HOST,
   'src/k.cu': HOST + KERNEL,
   'src/k.hip': TINY_HIP.replace('#pragma once', '') + HOST + KERNEL,
@@ -28,8 +40,8 @@ function checkouts(names) {
 test.each([
   ['gcc', ['g++', '-g'], 'k.cpp', 'build', 'a'],
   ['gcc in the root', ['g++', '-g'], 'k.cpp', '.', 'a=1'],
-  ['nvcc', ['nvcc', '-g'], 'k.cu', 'build', 'a 1'],
-  ['nvcc with line tables', ['nvcc', '-lineinfo'], 'k.cu', 'build', 'a'],
+  ['nvcc', ['nvcc', '-g'], 'k.cu', 'build', 'a'],
+  ['nvcc with line tables', ['nvcc', '-lineinfo'], 'k.cu', 'build', 'a 1'],
   ['HIP', [...clangHip(19), '-g', '-nogpuinc', '-nogpulib', '--offload-arch=gfx906'], 'k.hip', 'build', 'a'],
 ])('a second checkout hits, with the object that a bypass gives: %s', async (_, compiler, source, folder, first) => {
   const second = first.replace('a', 'second');
@@ -49,6 +61,34 @@ test.each([
   if (source !== 'k.cpp') return;
   expect((await compile(second, {})).how).toBe('miss');
   expect(fs.readFileSync(object).includes(p.path(`${second}/src`))).toBe(true);
+});
+
+test.each([
+  ['nvcc', 'k.cu'],
+  ['g++', 'k.cpp'],
+])("%s: pip's new build folder and environment hit, in another checkout", async (compiler, source) => {
+  const p = checkouts(['a', FAR]);
+  const compile = (name, suffix, env) => {
+    const [build, include] = [`tmp${suffix}.build-temp`, `pip-build-env-${suffix}/overlay/include`];
+    p.write({ [`${build}/build.ninja`]: '', [`${include}/h.h`]: HEADER });
+    const args = ['-isystem', p.path(include), '-c', p.path(`${name}/src/${source}`), '-o', p.path(`${build}/k.o`)];
+    return p.served([compiler, '-MD', '-MF', 'k.d', ...args], { cwd: build, env });
+  };
+  const made = () => [meaning(p.path('tmp22.build-temp/k.o')), p.read('tmp22.build-temp/k.d').match(/[^\s\\]+/g)];
+  expect((await compile('a', '1', ON)).how).toBe('miss');
+  expect((await compile(FAR, '22', ON)).how).toBe('hit');
+  const cached = made();
+  await compile(FAR, '22', { ...ON, KILN_DISABLE: '1' });
+  expect(made()).toEqual(cached);
+});
+
+test('a link to a root replaces only a link that leads nowhere', () => {
+  const p = new Launcher({ 'build/.src': 'mine', 'one/h.h': '', 'two/h.h': '' });
+  const link = (name, root) => linkRoot(p.path('build'), name, p.path(root));
+  expect([link('B', 'one'), link('E', 'one'), link('E', 'one'), link('E', 'two')]).toEqual([false, true, true, false]);
+  fs.rmSync(p.path('one'), { recursive: true });
+  expect([link('E', 'two'), p.read('build/.src')]).toEqual([true, 'mine']);
+  expect(fs.realpathSync(p.path('build/.build-env'))).toBe(p.path('two'));
 });
 
 test('as ccache, the paths below CCACHE_BASEDIR become relative', async () => {

@@ -20,6 +20,13 @@ async function second(p, command, names = ['one', 'two']) {
 const PLAIN = '#include "v.h"\nint f() { int unused; return V; }\n';
 const LAMBDA =
   'template <class T> const char *name(T) { return __PRETTY_FUNCTION__; }\nconst char *f() { return name([] {}); }\n';
+const CALLER = `#include <source_location>
+template <int N> int known() { return N; }
+int n = known<__builtin_strlen(std::source_location::current().file_name())>();
+`;
+const ASSERT = `void fail(const char *, int, const char *);
+void f() { fail(__builtin_FILE (), __builtin_LINE (), __extension__ __PRETTY_FUNCTION__); }
+`;
 
 test.each([
   ['g++', 'warnings and a dependency file', PLAIN, '-Wall -MD -MP -fdiagnostics-color=always', true],
@@ -28,10 +35,20 @@ test.each([
   ['g++', 'compressed debug information', PLAIN, '-g -gz', false],
   ['g++', 'only the length of __FILE__', 'int n = sizeof(__FILE__);\n', '-O2', false],
   ['g++', '__builtin_FILE', 'int n = __builtin_FILE()[20];\n', '-O2', false],
+  ['g++', 'a position builtin that is never called', '#include <source_location>\nint n;\n', '-std=c++20', true],
+  ['g++', "the length of its caller's name", CALLER, '-std=c++20', false],
+  ['g++', 'that with a prefix map', CALLER, '-std=c++20 -ffile-prefix-map=ROOT=.', true],
+  ['g++', 'that with a map for debug information', CALLER, '-std=c++20 -fdebug-prefix-map=ROOT=.', false],
+  ['g++', "glibc's assert", ASSERT, '-O2', false],
+  ['g++', "glibc's assert with a prefix map", ASSERT, '-ffile-prefix-map=ROOT=.', true],
+  ['nvcc', 'a prefix map, which it ignores', CALLER, '-x cu -std=c++20 -Xcompiler=-ffile-prefix-map=ROOT=.', false],
+  ['clang++-15', 'a prefix map, which it ignores', LAMBDA, '-ffile-prefix-map=ROOT=.', false],
+  ['clang++-19', 'a prefix map for that name', LAMBDA, '-ffile-prefix-map=ROOT=.', true],
   ['clang++-19', 'warnings and a dependency file', PLAIN, '-Wall -MMD', true],
   ['clang++-19', "a lambda's name", LAMBDA, '-O2', false],
 ])('%s with %s', async (compiler, _, source, flags, shared) => {
-  const p = checkouts({ 'src/a.cpp': source, 'inc/v.h': '#define V 1\n' });
+  const names = ['one', 'second'];
+  const p = checkouts({ 'src/a.cpp': source, 'inc/v.h': '#define V 1\n' }, names);
   const command = (root) => [
     compiler,
     ...flags.replace('ROOT', root).split(' '),
@@ -41,7 +58,7 @@ test.each([
     '-o',
     'a.o',
   ];
-  expect((await second(p, command)) === 'hit').toBe(shared);
+  expect((await second(p, command, names)) === 'hit').toBe(shared);
 });
 
 test('checkouts with spaces and other scripts in their names get their own dependency files', async () => {

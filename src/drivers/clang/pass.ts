@@ -190,12 +190,12 @@ export class HipPass {
     inputs: Record<string, Artifact>,
   ): Promise<FromSource> {
     const { session } = this;
-    const { tokens, code, positions, computesWithNames } = pass.notes;
+    const { tokens, code, positions, computesWithNames, nameRoots } = pass.notes;
     const all = session.resolver.roots.names;
     const debug = this.#seesPositions || this.exposure !== 'none';
     const bitcode = job.includes('-emit-llvm-bc');
     // Bitcode that is an output names its source file, and holds offsets into it.
-    const opaque = this.hidesPaths || this.exposure === 'unknown' || computesWithNames || (bitcode && debug);
+    const opaque = this.hidesPaths || this.exposure === 'unknown' || (bitcode && debug);
     const published = bitcode && role !== 'front' && !this.plan.isTemporary;
     const finalIsBitcode = this.#job.includes('-emit-llvm-bc');
     const step: Step<boolean> = {
@@ -214,12 +214,12 @@ export class HipPass {
           ? file(output).holds(HAS_OFFSETS)
           : job.includes('-emit-llvm') && file(output).holds(['!srcloc']);
         const positional = named || (offsets && role !== 'front');
-        return { notes: offsets, positional, roots: opaque || named ? all : sourceRoots };
+        return { notes: offsets, positional, roots: opaque ? all : [...sourceRoots, ...(named ? nameRoots : [])] };
       },
     };
     // The preprocessor may have seen another version of a file, or another time, than this step will.
     if (pass.uncacheableReason) return session.run(step);
-    const positional = debug || opaque || tokens.positional || !session.settings.token_keys;
+    const positional = debug || opaque || computesWithNames || tokens.positional || !session.settings.token_keys;
     const listed = !positional && !tokens.namesInPragmas && this.#hasHarmlessWarnings;
     const shown = recordsOptions(job) ? job : withoutDisplay(job);
     const options = debug ? shown : without(shown, /-compilation-dir=/);

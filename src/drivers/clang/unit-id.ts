@@ -12,7 +12,7 @@ const VARYING =
 
 /** `passes` are all those of the source. */
 export function unitIdOption(call: CompilerCall, { args }: DriverReply, source: string, passes: Pass[]): string {
-  const isUsed = (option: string): boolean => passes.some((pass) => !pass.unusedMacros?.includes(macroName(option)));
+  const isUsed = (option: string): boolean => passes.some((pass) => !pass.unusedMacros.includes(macroName(option)));
   const options = [...without(args, VARYING, /^-(M[FTQ]|[oDU])$/), ...macroOptions(args).filter(isUsed)];
   return `-cuid=${unitIdentity(call, [source, valuesOf(args, '-o').at(-1) ?? ''], options).slice(0, 16)}`;
 }

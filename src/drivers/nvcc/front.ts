@@ -133,7 +133,7 @@ export async function preprocess(
           toolkit: toolkitFolder(env),
         },
       );
-      if (computesWithNames) Object.assign(tokens, { positional: true, roots: session.resolver.roots.names });
+      tokens.positional ||= computesWithNames;
       const notes = { tokens, main, headers, declarations: reduced?.declarations };
       return { notes, roots: tokens.roots, ...ofDates(tokens) };
     },

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { type ByteString, bytesIn } from '../../base/roots.ts';
 import { hasEmptyBody } from './empty-bodies.ts';
-import { mainAndHeaders, type Partition, unquoted } from './pieces.ts';
+import { type Partition, splitByFile, unquoted } from './pieces.ts';
 
 export interface Leading {
   /** `line` is the one after the `#include`. `size` is of the text so far, and `digest` stands for the headers in it. */
@@ -41,7 +41,7 @@ export function leadingOf(
   const mention = firstMention(text, main);
   return {
     stages,
-    hasEmptyBody: hasEmptyBody(mainAndHeaders(bytesIn(text))[0]),
+    hasEmptyBody: hasEmptyBody(splitByFile(bytesIn(text))[0]),
     firstLineAfterName: returns.find(({ offset }) => offset > mention)?.line ?? Number.MAX_SAFE_INTEGER,
   };
 }

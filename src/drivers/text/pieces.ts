@@ -66,12 +66,16 @@ export function unquoted(name: string): ByteString {
   return copyOf(name.replace(/\\(?:([0-7]{3})|(.))/g, unescaped));
 }
 
-/** The main file's own text and all the rest, each with its markers. `UNREAD` stands for the main file's code in the rest. */
-export function mainAndHeaders(text: string): [main: string, headers: string] {
-  const main = /^#(?:line)? \d+ "(.*)"/.exec(text)?.[1];
-  const cuts = [0];
-  for (const { 1: name, index } of text.matchAll(NAMED_MARKER))
-    if ((name === main) !== (cuts.length % 2 === 1)) cuts.push(index + 1);
+const mainFileOf = (text: string): string => /^#(?:line)? \d+ "(.*)"/.exec(text)?.[1] ?? '';
+
+/**
+ * The own text of some files, by default the main file, and all the rest, each with its markers. `UNREAD` stands for
+ * those files' code in the rest.
+ */
+export function splitByFile(text: string, files = new Set([mainFileOf(text)])): [chosen: string, rest: string] {
+  const cuts = files.has(mainFileOf(text)) ? [0] : [0, 0];
+  for (const { 1: name = '', index } of text.matchAll(NAMED_MARKER))
+    if (files.has(name) !== (cuts.length % 2 === 1)) cuts.push(index + 1);
   const parts = cuts.map((start, at) => text.slice(start, cuts[at + 1]));
   const inPlaceOf = (part: string): string => (/^[ \t]*[^#\s]/m.test(part) ? `${UNREAD}\n` : '');
   return [
@@ -82,7 +86,7 @@ export function mainAndHeaders(text: string): [main: string, headers: string] {
 
 /** `toolkit` is the start of the names of headers that are not the project's, though they are no system headers. */
 export function partition(text: ByteString, toolkit?: string): Partition {
-  const main = /^#(?:line)? \d+ "(.*)"/.exec(text)?.[1] ?? '';
+  const main = mainFileOf(text);
   const files = new Map<string, SourceFile>([[main, { own: true, inclusions: 0 }]]);
   const headers = new Map<string, Header>();
   const cuts = [0];

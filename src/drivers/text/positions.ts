@@ -1,7 +1,7 @@
-// Whether the lines of the main file can reach the output through `__builtin_LINE` and its like.
+// Whether the lines or names of some files can reach the output through `__builtin_LINE` and its like.
 //
 // Such a builtin gives its own position, except in a default argument or a default member initialiser: there it gives
-// that of the call, or of the constructor. So its headers let a main file's lines be seen only through the functions
+// that of the call, or of the constructor. So the other files let those files' positions be seen only through the functions
 // that have it in a default argument, and through those that have a call of one there. The search allows two
 // places for a call, and gives up at any other (docs/reuse.md):
 //
@@ -89,23 +89,23 @@ function* mentions(text: string, name: string): Generator<number> {
     if (!isPartOfWord(at - 1) && !isPartOfWord(at + name.length)) yield at;
 }
 
-/** `headers` is the text that is not the main file's own. Its raw strings must have been replaced by `UNREAD`. */
-export function mainFileIsSeen(main: string, headers: string): boolean {
+/** `chosen` is those files' own text, and `rest` all other. Its raw strings must have been replaced by `UNREAD`. */
+export function positionsAreSeen(chosen: string, rest: string): boolean {
   const names = new Set(POSITION_BUILTINS);
   let [mentioned, calls] = [0, 0];
   for (const name of names) {
-    if (names.size > MAX_NAMES || !mentions(main, name).next().done) return true;
-    for (const at of mentions(headers, name)) {
+    if (names.size > MAX_NAMES || !mentions(chosen, name).next().done) return true;
+    for (const at of mentions(rest, name)) {
       if (++mentioned > MAX_MENTIONS) return true;
       const end = at + name.length;
       // Default arguments apply only to a call by name: `f(`, `f<T>(` or `(f)(`.
-      if (/^\s*([^\s(<)#]|\)\s*[^\s()#])/.test(headers.slice(end, end + 80))) continue;
-      const lineStart = headers.indexOf('\n', Math.max(0, at - REACH));
+      if (/^\s*([^\s(<)#]|\)\s*[^\s()#])/.test(rest.slice(end, end + 80))) continue;
+      const lineStart = rest.indexOf('\n', Math.max(0, at - REACH));
       if (++calls > MAX_CALLS || lineStart < 0 || lineStart > at) return true;
-      const before = tokensIn(headers.slice(lineStart, end));
+      const before = tokensIn(rest.slice(lineStart, end));
       // Otherwise it is part of a literal or a directive.
       if (before.pop() !== name) continue;
-      const receiver = receiverOf(before.reverse(), tokensIn(headers.slice(end, end + REACH)));
+      const receiver = receiverOf(before.reverse(), tokensIn(rest.slice(end, end + REACH)));
       if (receiver === undefined) return true;
       if (receiver) names.add(receiver);
     }

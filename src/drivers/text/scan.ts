@@ -1,11 +1,12 @@
 // All that Kiln learns from one preprocessed text.
 import { type Digest, digestOf } from '../../base/digest.ts';
-import { type ByteString, bytesIn, type Roots } from '../../base/roots.ts';
+import { type ByteString, bytesIn, type RootName, type Roots } from '../../base/roots.ts';
 import { type Reduced, reduce, type SourceOf } from '../declarations/unused.ts';
+import { filesByRoot } from './file-names.ts';
 import { changesMacrosByPragma } from './harmless.ts';
 import { type Leading, leadingOf } from './leading.ts';
-import { type Header, joined, mainAndHeaders, partition, unquoted } from './pieces.ts';
-import { mainFileIsSeen } from './positions.ts';
+import { type Header, joined, partition, splitByFile, unquoted } from './pieces.ts';
+import { positionsAreSeen } from './positions.ts';
 import {
   compiledLines,
   endsInRawString,
@@ -38,6 +39,8 @@ export interface Scanned {
   main: ByteString;
   headers: Header[];
   computesWithNames: boolean;
+  /** The roots in its files' names, as the program gets those. */
+  nameRoots: RootName[];
   leading: Leading | undefined;
   digest: Digest;
   /** Only for a text that is fresh from the preprocessor, and has a header of the project's. */
@@ -46,12 +49,14 @@ export interface Scanned {
 
 const digestOfBytes = (text: string): Digest => digestOf(Buffer.from(text, 'latin1'));
 
+/** What looks like a marker may be part of a raw string. */
+const isSeen = ([chosen, rest]: [string, string]): boolean =>
+  endsInRawString(chosen) || endsInRawString(rest) || positionsAreSeen(chosen, withoutRawStrings(rest));
+
 /** If the text sees only its headers' positions, those go into the digest, and the main file's may still move. */
 function withHeaderPositions(tokens: Tokens, compiled: string): Tokens {
-  const [main, headers] = mainAndHeaders(compiled);
-  // What looks like a marker may be part of a raw string.
-  if (endsInRawString(main) || endsInRawString(headers) || mainFileIsSeen(main, withoutRawStrings(headers)))
-    return tokens;
+  const [main, headers] = splitByFile(compiled);
+  if (isSeen([main, headers])) return tokens;
   return { ...tokens, positional: false, digest: digestOfBytes(tokens.digest + headers) };
 }
 
@@ -71,11 +76,18 @@ export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions = {})
   if (options.readsThisText && tokens.positional && !tokens.unlisted) tokens = withHeaderPositions(tokens, compiled);
   if (options.sourceOf && !options.clang)
     tokens.unlisted ||= pieces.some((piece) => piece.derive('macros', changesMacrosByPragma));
+  const computes = Boolean(options.clang) && pieces.some((piece) => piece.derive('names', computesWithNames));
+  const byRoot = filesByRoot(files.keys(), roots, options.prefixMaps);
+  const isComputedWith = (names: Set<string>): boolean =>
+    computes || (tokens.asksForPositions && (tokens.unlisted || isSeen(splitByFile(text, names))));
+  for (const [root, names] of options.startedAt === undefined ? [] : byRoot)
+    if (!tokens.roots.includes(root) && isComputedWith(names)) tokens.roots.push(root);
   return {
     tokens,
     main: unquoted(main),
     headers,
-    computesWithNames: Boolean(options.clang) && pieces.some((piece) => piece.derive('names', computesWithNames)),
+    computesWithNames: computes,
+    nameRoots: [...byRoot.keys()],
     leading: options.contentOf && leadingOf(bytes, parts, options.contentOf),
     digest: options.digest ? digestOf(cut.map((piece) => piece.derive('digest', digestOfBytes)).join()) : '',
     reduced: reduced && { declarations: reduced.declarations, unusedLines: reduced.unusedLines },

@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import { type Digest, digestOf } from '../../base/digest.ts';
 import type { ByteString, RootName, Roots } from '../../base/roots.ts';
+import { type PrefixMaps, rootsInName } from './file-names.ts';
 import { extensionsIn } from './harmless.ts';
 import type { Piece } from './pieces.ts';
 import { UNREAD } from './positions.ts';
@@ -11,6 +12,8 @@ export interface Tokens {
   digest: Digest;
   /** Roots that reach the program, as through `__FILE__`. */
   roots: RootName[];
+  /** It has a builtin that gives a position, outside an `assert`. */
+  asksForPositions: boolean;
   /** The program can see its own line numbers and file names, or is not known not to. */
   positional: boolean;
   /** Of the text exactly, less what cudafe++ switched off. Only with `dropSwitchedOff`. */
@@ -214,12 +217,12 @@ class LineRemover {
 }
 
 /** The line and file that the markers give to each offset, which must rise. A marker may leave the file out. */
-function* placesOf(text: string, offsets: readonly number[]): Generator<string> {
+function* placesOf(text: string, offsets: readonly number[]): Generator<[line: number, file: string]> {
   let [start, line, file, given] = [0, 1, '', ''];
   for (let at = 0, end = text.indexOf('\n'); at < offsets.length; ) {
     if (end < 0 || (offsets[at] ?? 0) < end) {
       // A name is given only when it changes, so that the output is no longer than the text.
-      yield `${line} ${file === given ? '' : file}`;
+      yield [line, file === given ? '' : file];
       given = file;
       at += 1;
       continue;
@@ -235,14 +238,15 @@ export interface TokenOptions {
   /** When the preprocessor started, if the text is fresh from one. */
   startedAt?: number;
   dropSwitchedOff?: boolean;
+  prefixMaps?: PrefixMaps;
 }
 
-/** `times` is all in the text that looks like a date or a time. */
+/** `times` is all in the text that looks like a date or a time, and `asserting` the files whose `assert` asks for their name. */
 function scanPiece(
   text: ByteString,
   roots: Roots,
   dropSwitchedOff: boolean,
-): Omit<Tokens, 'clock' | 'hasDate'> & { times: string } {
+): Omit<Tokens, 'clock' | 'hasDate'> & { times: string; asserting: string[] } {
   const hash = createHash('sha256');
   const found = new Set<RootName>();
   const remover = new LineRemover();
@@ -259,11 +263,14 @@ function scanPiece(
   const asks = [...text.matchAll(SEES_POSITIONS)];
   const seesPositions = asks.some(([, assertion]) => assertion === undefined);
   // It is as if __FILE__ and __LINE__ had been expanded in each assertion.
-  for (const place of placesOf(text, seesPositions ? [] : asks.map(({ index }) => index))) add(`\0${place}`);
+  const places = [...placesOf(text, seesPositions ? [] : asks.map(({ index }) => index))];
+  for (const [line, file] of places) hash.update(`\0${line} ${file}`, 'latin1');
   const { unlisted, usesPaths, namesInPragmas } = extensionsIn(text);
   return {
     digest: hash.digest('hex'),
-    roots: seesPositions || usesPaths ? roots.names : [...found],
+    roots: usesPaths ? roots.names : [...found],
+    asksForPositions: seesPositions,
+    asserting: places.flatMap(([, file]) => file || []),
     positional: seesPositions || unlisted,
     unlisted,
     namesInPragmas,
@@ -275,15 +282,21 @@ function scanPiece(
 export function tokensOf(
   pieces: readonly Piece[],
   roots: Roots,
-  { startedAt, dropSwitchedOff = false }: TokenOptions,
+  { startedAt, dropSwitchedOff = false, prefixMaps }: TokenOptions,
 ): Tokens {
   const scans = pieces.map((piece) =>
     piece.derive(`tokens ${dropSwitchedOff} ${roots.id}`, (text) => scanPiece(text, roots, dropSwitchedOff)),
   );
-  const any = (property: 'positional' | 'unlisted' | 'namesInPragmas'): boolean => scans.some((scan) => scan[property]);
+  const any = (property: 'asksForPositions' | 'positional' | 'unlisted' | 'namesInPragmas'): boolean =>
+    scans.some((scan) => scan[property]);
+  const reached = scans.flatMap((scan) => [
+    ...scan.roots,
+    ...scan.asserting.flatMap((file) => rootsInName(file, roots, prefixMaps)),
+  ]);
   return {
     digest: digestOf(scans.map(({ digest }) => digest).join()),
-    roots: roots.names.filter((name) => scans.some((scan) => scan.roots.includes(name))),
+    roots: roots.names.filter((name) => reached.includes(name)),
+    asksForPositions: any('asksForPositions'),
     positional: any('positional'),
     unlisted: any('unlisted'),
     namesInPragmas: any('namesInPragmas'),

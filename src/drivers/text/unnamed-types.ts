@@ -1,5 +1,5 @@
 // clang spells an unnamed type by where it stands: "(lambda at FILE:LINE:COLUMN)". That text
-// reaches the output through __PRETTY_FUNCTION__, although no token holds the position.
+// reaches the output through __PRETTY_FUNCTION__ and std::source_location, although no token holds the position.
 
 export const NAMED_BY_POSITION = [
   '(lambda at ',
@@ -15,7 +15,7 @@ export const NAMED_BY_POSITION = [
  */
 export function computesWithNames(text: string): boolean {
   let [lineEnd, assertAt] = [-1, -1];
-  for (const { index } of text.matchAll(/__PRETTY_FUNCTION__|__builtin_FUNCSIG|__FUNCSIG__/g)) {
+  for (const { index } of text.matchAll(/__PRETTY_FUNCTION__|__builtin_(?:FUNCSIG|source_location)|__FUNCSIG__/g)) {
     if (index > lineEnd) {
       const lineStart = text.lastIndexOf('\n', index) + 1;
       lineEnd = (text.indexOf('\n', index) + 1 || text.length) - 1;
