@@ -42,6 +42,15 @@ const DEVICE_ONLY = /^(--genco|--(cuda|offload)-device-only)$/;
 /** clang adds the target to the default name of device code. */
 const DEVICE_NAME = /^(\.\w+)?-(hip|cuda)-(amdgcn|amdgpu[\d.]*|nvptx64|spirv64)-[\w.+:@-]+$/;
 
+export const hasSideOutputs = (args: readonly string[]): boolean =>
+  args.some(
+    (arg) => NAMES_SIDE_OUTPUT.test(arg.split('=')[0] ?? '') || SIDE_OUTPUTS.some(([option]) => option.test(arg)),
+  );
+
+/** The options that nvcc passes on to its host compiler. */
+const forHost = (args: readonly string[]): string[] =>
+  valuesFor(args, /^(-Xcompiler|--compiler-options)$/).flatMap((list) => quotedWords(list.replaceAll(',', ' ')));
+
 function valuesFor(args: readonly string[], option: RegExp, joined?: RegExp): string[] {
   return args.flatMap((arg, at) => {
     if (option.test(args[at - 1] ?? '')) return [arg];
@@ -80,10 +89,11 @@ export function namedOutputs(given: readonly string[], env: Environment, cwd: st
   const main = explicit.length > 0 ? explicit : defaults;
   const beside = (suffix: string): string[] => [...main.map(stemOf), ...stems].map((stem) => `${stem}.${suffix}`);
   const depfiles = valuesFor(args, DEPFILE, /^(?:-MF|-Wp,-MM?D,)(.+)/s);
+  const withHost = [...args, ...forHost(args)];
   const names = [
     ...main,
     ...(depfiles.length === 0 && has(WRITES_DEPFILE) ? beside('d') : depfiles),
-    ...valuesFor(args, NAMES_SIDE_OUTPUT),
+    ...valuesFor(withHost, NAMES_SIDE_OUTPUT),
   ];
   const allowed = new Set(names.flatMap(inFolder).map(place));
   const read = new Set(inputs.map(place));
@@ -92,7 +102,9 @@ export function namedOutputs(given: readonly string[], env: Environment, cwd: st
   const starts = [...main.map(stemOf), ...stems].flatMap((stem) =>
     sourceSuffixes.map((own) => place(`${stem}${own}.`)),
   );
-  const sideSuffixes = SIDE_OUTPUTS.flatMap(([option, suffix]) => (has(option) ? suffix : []));
+  const sideSuffixes = SIDE_OUTPUTS.flatMap(([option, suffix]) =>
+    withHost.some((arg) => option.test(arg)) ? suffix : [],
+  );
   const isSideOutput = (target: string): boolean =>
     starts.some(
       (start) => target.startsWith(start) && sideSuffixes.some((one) => one.test(target.slice(start.length))),

@@ -36,11 +36,16 @@ const MAKES_CLANG_MODULES: [RegExp, string] = [
 /** With a seed gcc removes the old counts, and these move them to where Kiln does not look. */
 const MOVES_COUNTS: [RegExp, string] = [/^(-fprofile-(dir|generate|note|prefix-path)=|-dumpdir)/, OF_PROFILES[1]];
 
+/** A dependency file of this name is not written. */
+export const DISCARDED = '/dev/null';
+
 type Refusal = [reason: string, option: string] | undefined;
 
 export const uncacheableOption = (args: readonly string[]): Refusal => firstIn(args, UNCACHEABLE);
-export const unsplittableOption = (args: readonly string[]): Refusal =>
-  firstIn(args, [...UNCACHEABLE, ...OF_MESSAGES, OF_MODULES, OF_PROFILES]);
+/** `inPlace` says that the steps which get the options write under the output's own name. */
+export const unsplittableOption = (args: readonly string[], inPlace = false): Refusal =>
+  firstIn(args, [...UNCACHEABLE, ...OF_MESSAGES, OF_MODULES, ...(inPlace ? [] : [OF_PROFILES])]);
+export const usesProfiles = (args: readonly string[]): boolean => firstIn(args, [OF_PROFILES]) !== undefined;
 export const hasSeed = (args: readonly string[]): boolean => args.some((arg) => arg.startsWith('-frandom-seed'));
 export const uncacheableWhole = (args: readonly string[], family: 'clang' | 'gcc'): Refusal =>
   firstIn(args, family === 'clang' ? [MAKES_CLANG_MODULES] : hasSeed(args) ? [MOVES_COUNTS] : []);
@@ -49,6 +54,7 @@ function firstIn(args: readonly string[], rows: readonly [RegExp, string][]): Re
   for (const [at, arg] of args.entries()) {
     // The report of ptxas or nvlink is an ordinary message.
     if (/^(-X(ptxas|nvlink|cuda-ptxas)|--(ptxas|nvlink)-options)$/.test(args[at - 1] ?? '')) continue;
+    if (arg === DISCARDED && /^(-MF|--dependency-output)$/.test(args[at - 1] ?? '')) continue;
     const row = arg[0] === '-' || arg[0] === '/' ? rows.find(([pattern]) => pattern.test(arg)) : undefined;
     if (row) return [row[1], arg];
   }

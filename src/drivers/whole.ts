@@ -1,8 +1,7 @@
 // Compiles that run as one step: the command runs unchanged, and its trace gives the facts.
 
 import fs from 'node:fs';
-import { dirname } from 'node:path';
-import { fileHolds, statOf, under } from '../base/files.ts';
+import { fileHolds, under } from '../base/files.ts';
 import { asText } from '../base/roots.ts';
 import { usesFarm } from '../base/settings.ts';
 import { hasCompressedSections, strongSymbols } from '../binary/object-file.ts';
@@ -20,6 +19,7 @@ import { runDistributed } from './distributed.ts';
 import type { CompilerCall } from './driver.ts';
 import type { Exposure } from './harmless-options.ts';
 import { hostKey, hostPassOptions, mayReadGccPch } from './host-key.ts';
+import { keepSideOutputs, withoutHalfOutputs } from './in-place.ts';
 import { isClangFrontEnd, isGccFrontEnd, type Jobs } from './jobs.ts';
 import { hasSeed, hidesPaths, seesPositions, valuesOf } from './options.ts';
 import { DEPFILE, declarationCheck, type Pass, preprocessJob, remoteInputsOf } from './preprocess.ts';
@@ -51,20 +51,6 @@ function outputsOf(jobs: string[][], temporary: string): { objects: string[]; de
     return named.find(Boolean) ?? [];
   });
   return { objects: own(objects), depfiles: own(depfiles) };
-}
-
-/** Compilers remove a half-written output when they are interrupted, but steps are stopped with SIGKILL. */
-async function withoutHalfOutputs<T>(files: string[], compile: () => Promise<T>): Promise<T> {
-  const before = files.map((file) => statOf(file, false)?.ctimeMs);
-  try {
-    return await compile();
-  } catch (error) {
-    for (const [at, file] of files.entries()) {
-      const now = statOf(file, false);
-      if (now?.isFile() && now.ctimeMs !== before[at]) fs.rmSync(file, { force: true });
-    }
-    throw error;
-  }
 }
 
 const OBJECT = 'object';
@@ -178,7 +164,8 @@ export async function compileWhole(
   const made = objects.map((file) => copy ?? session.copyOf(under(cwd, file)));
   const depfile = pass && !inPlace && depfiles.length > 0 ? await session.fileOf(outputOf(pass, DEPFILE)) : undefined;
   const outputs = writes.map((path, at): Output => ({ path, content: made[at] ?? fs.readFileSync(depfile ?? path) }));
-  outputs.push(...sideOutputs.map((path) => ({ path, content: session.copyOf(path) })));
+  const facts: Facts = new Map();
+  outputs.push(...keepSideOutputs(session, sideOutputs, facts));
   const files = await Promise.all(made.map((artifact) => session.fileOf(artifact)));
   const [object = ''] = files;
 
@@ -191,15 +178,12 @@ export async function compileWhole(
   const positional = args.some((arg) => /^-(emit-llvm|emit-pch|-output-pch)/.test(arg)) || seesPositions(args);
   const named = !copy && object !== '' && fileHolds(object, NAMED_BY_POSITION);
   const inNames = passes.flatMap((one) => (one.status === 'fulfilled' ? one.value.notes.nameRoots : []));
-  const facts: Facts = new Map();
   for (const [name, folder] of resolver.roots.list) {
     const found = !copy && files.some((file) => fileHolds(file, [folder]));
     const isInName = named && (passes.length === 0 || inNames.includes(name));
     if (found || isInName || exposure === 'unknown' || (packed && positional)) resolver.note(facts, 'root', name);
   }
   if (exposure === 'unknown') resolver.note(facts, 'variable', EPOCH);
-  // The compiler may have made the folder, which a hit would not.
-  for (const file of sideOutputs) resolver.note(facts, 'kind', resolver.mask(dirname(file)));
   // gcc removes old counts if it has a seed, which a hit would not.
   for (const file of !clang && hasSeed(args) ? sideOutputs.filter((name) => name.endsWith('.gcno')) : [])
     resolver.note(facts, 'kind', resolver.mask(file.replace(/gcno$/, 'gcda')));

@@ -72,7 +72,7 @@ export const BYPASSES: Remedy[] = [
   ),
   cured(
     'uses profile data',
-    'profiles and coverage notes are cached, but not for nvcc, or for gcc with `-frandom-seed` and a folder for the counts',
+    'profiles and coverage notes are cached, but not if nvcc also links or has `-frandom-seed` for its host compiler, or if gcc has that and a folder for the counts',
     'drop the option, and any other for profiles or coverage, from builds that do not need them',
   ),
   cured(

@@ -9,7 +9,7 @@ test.each([
   'gcc -Wextra -fsyntax-only a.c',
   'clang-19 -Wextra -MD -fsyntax-only a.c',
   'clang-19 --analyze a.c -o a.plist',
-  'gcc -H -c a.c',
+  'gcc -H -MD -MF /dev/null -c a.c',
   'clang-19 -Wextra --serialize-diagnostics a.dia -c a.c',
 ])('%s hits, and follows its header', async (command) => {
   const p = new Launcher(FILES);

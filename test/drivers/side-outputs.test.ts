@@ -1,4 +1,4 @@
-// gcc and clang calls that read or write more than a source and an object.
+// Calls that read or write more than a source and an object.
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { namedOutputs } from '../../src/drivers/named-outputs.ts';
@@ -54,6 +54,28 @@ test("gcc's precompiled header is restored, so that its users hit", async () => 
   expect(await build()).toEqual(['hit', 'hit']);
   p.edit('all.h', 'return 1', 'return 2');
   expect(await build()).toEqual(['miss', 'miss']);
+});
+
+test("nvcc's host compile writes its side outputs and reads its profile, and device code is still reused", async () => {
+  const main = 'int main(int n, char **) { return n > 5 ? 3 * n : 0; }\n';
+  const p = new Launcher({ 'k.cu': `__global__ void k(int *x) { *x = 1; }\n${main}`, 'out/keep': '' });
+  const command = 'nvcc -Xcompiler=--coverage,-fstack-usage -MD -MF /dev/null -c k.cu -o out/k.o';
+  const made = () => fs.readdirSync(p.path('out')).filter((file) => file !== 'keep');
+  await p.kiln(command);
+  for (const file of made()) fs.rmSync(p.path(`out/${file}`));
+  expect((await p.served(command)).how).toBe('hit');
+  const isNamed = namedOutputs(command.split(' ').slice(1), {}, p.root);
+  expect(made().filter((file) => isNamed(p.path(`out/${file}`)))).toEqual(['k.gcno', 'k.o', 'k.su']);
+  await p.run('nvcc out/k.o -lgcov -o train');
+  await p.run('./train');
+  const { stdout } = await p.run('gcov -n -o out k.cu');
+  expect(stdout).toContain("File 'k.cu'\nLines executed:100.00% of 2");
+  expect(stdout).toContain(`File '${p.env.TMPDIR ?? '/tmp'}/`);
+  const optimised = 'nvcc -Xcompiler=-fprofile-use,-Wno-coverage-mismatch -c k.cu -o out/k.o';
+  await p.kiln(optimised);
+  await p.run('./train');
+  const { how, ran } = await p.served(optimised);
+  expect([how, ran]).toEqual(['partial', 0]);
 });
 
 test('nvcc keeps no temporary files beside the object under --objdir-as-tempdir', async () => {

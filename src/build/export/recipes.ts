@@ -1,6 +1,7 @@
 // A plan as commands that need no Kiln. Every path is absolute.
 import path from 'node:path';
 import { InputError } from '../../base/errors.ts';
+import { statOf } from '../../base/files.ts';
 import { embeddingAssembly } from '../embed.ts';
 import { type Action, commandOf, type Plan } from '../model.ts';
 import { actionsOf } from '../produce.ts';
@@ -46,7 +47,8 @@ export function recipesOf(plan: Plan): Recipes {
   const targets = new Map<string, string[]>();
   for (const product of plan.products) {
     const { output, needs, variant } = product;
-    if (product.globFolder && Object.keys(variant.target.outputs ?? {}).some((made) => made.includes('*')))
+    // A name such as `tile[4].h` means the file of that name, if there is one.
+    if (product.globFolder && !statOf(path.resolve(plan.root, product.combine?.([]).output ?? '')))
       throw new InputError(
         `the target ${variant.name} has a glob in its outputs, which no build file can list; name each file`,
       );

@@ -19,7 +19,7 @@ import { type CompilerCall, joinCosts, joinMessages } from '../driver.ts';
 import { type Done, Graph, type PlannedCommand, type Wiring, wire } from '../graph.ts';
 import type { Exposure } from '../harmless-options.ts';
 import { isHostLink, type Jobs } from '../jobs.ts';
-import { valuesOf } from '../options.ts';
+import { DISCARDED, valuesOf } from '../options.ts';
 import { DEPFILE } from '../preprocess.ts';
 import { cannotBeLinkedTwice } from '../whole.ts';
 import { generateCode } from './linker-wrapper.ts';
@@ -128,6 +128,7 @@ export async function compileHip(
       const [depfile] = valuesOf(job, '-dependency-file');
       const last =
         depfile !== undefined &&
+        depfile !== DISCARDED &&
         !jobs.slice(at + 1).some((later) => valuesOf(later, '-dependency-file').includes(depfile));
       const isTemporary = command.finals.length === 0 && linksItsBitcode(plan, reply);
       const pass = new HipPass({

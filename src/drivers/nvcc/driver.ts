@@ -11,13 +11,14 @@ import { type CompilerCall, joinCosts, joinMessages, type PlannedCompile } from 
 import { type DryRun, dryRun, type Wrappers } from '../dry-run.ts';
 import { type Done, Graph } from '../graph.ts';
 import { type Exposure, exposureOf, widest } from '../harmless-options.ts';
-import { hidesPaths, seesPositions, unsplittableOption, without } from '../options.ts';
+import { DISCARDED, hidesPaths, seesPositions, unsplittableOption, without } from '../options.ts';
 import { compileDevice } from './cicc.ts';
 import { runDependencyCall } from './dependency-call.ts';
 import { formatDepfile, optionValue, ownOptions } from './depfile.ts';
 import { isUsersError, leavesOutputsAlone } from './failure.ts';
 import { frontDone, type NvccCompile, type NvccFile, preprocess } from './front.ts';
 import { fatbinary, host } from './host.ts';
+import { runsInPlace } from './host-in-place.ts';
 import { type NvccCommand, type NvccPlan, parseNvccPlan } from './plan.ts';
 import { ptxas } from './ptxas.ts';
 import { cudafeBefore, newForesight, runCudafe } from './side-by-side.ts';
@@ -148,10 +149,8 @@ export async function nvcc(call: CompilerCall): Promise<PlannedCompile> {
   const options = ownOptions(reply.args, reply.env, cwd);
   const plan = parseNvccPlan(reply.stderr, reply.env, reply.temporary);
   const { commands } = plan;
-  const refused = unsplittableOption([
-    ...options,
-    ...commands.flatMap(({ role, argv }) => (role === 'host' ? argv : [])),
-  ]);
+  const ofHost = commands.filter(({ role }) => role === 'host');
+  const refused = unsplittableOption([...options, ...ofHost.flatMap(({ argv }) => argv)], ofHost.every(runsInPlace));
   if (refused) throw new Bypass(...refused);
   const hostRuns = await planHost(call, reply, plan);
   return {
@@ -187,6 +186,8 @@ async function runPlan(
     hostRuns,
     moduleIds: [],
     sources: new Map(),
+    facts,
+    sideOutputs: [],
     fileTimes: new Map(),
     foresight: newForesight(),
   };
@@ -200,7 +201,8 @@ async function runPlan(
       leavesOutputsAlone(build, command),
   );
 
-  if (plan.depfile !== undefined && succeeded >= plan.depfileAfter) {
+  built.outputs.push(...build.sideOutputs);
+  if (plan.depfile !== undefined && plan.depfile !== DISCARDED && succeeded >= plan.depfileAfter) {
     const passes = commands.filter(({ role }) => role === 'preprocess');
     const sources = new Set(passes.map(({ argv }) => argv[argv.lastIndexOf('-o') - 1] ?? ''));
     if (sources.size !== 1) throw new Bypass('several dependency files');

@@ -5,7 +5,7 @@ import type { Environment } from '../../base/files.ts';
 import { findProgram } from '../../base/programs.ts';
 import { asBytes, type ByteString, type RootName } from '../../base/roots.ts';
 import { COMPARED_TOOLKITS } from '../../base/settings.ts';
-import type { Artifact } from '../../engine/artifact.ts';
+import type { Artifact, Output } from '../../engine/artifact.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import type { Step, StepKey, StepResult } from '../../engine/step.ts';
 import { type Facts, mergeFacts } from '../../inputs/facts.ts';
@@ -63,6 +63,10 @@ export interface NvccCompile extends CompilerCall {
   moduleIds: ModuleId[];
   /** What its preprocessors have looked at so far. */
   sources: Facts;
+  /** What its result depends on, besides all that its steps do. */
+  facts: Facts;
+  /** The files that the host compiler wrote beside the object. */
+  sideOutputs: Output[];
   /** The times that its line tables hold, by file. */
   fileTimes: Map<string, number>;
   /** What steps tell each other ahead of their results, by planned path: a file's maker has started; a guess at a file. */

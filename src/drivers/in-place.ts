@@ -1,0 +1,29 @@
+// Steps that write the user's outputs themselves, and perhaps other files that are named after those.
+import fs from 'node:fs';
+import { dirname } from 'node:path';
+import { statOf } from '../base/files.ts';
+import type { Output } from '../engine/artifact.ts';
+import type { Session } from '../engine/session.ts';
+import type { Facts } from '../inputs/facts.ts';
+
+/** Compilers remove a half-written output when they are interrupted, but steps are stopped with SIGKILL. */
+export async function withoutHalfOutputs<T>(files: string[], compile: () => Promise<T>): Promise<T> {
+  const before = files.map((file) => statOf(file, false)?.ctimeMs);
+  try {
+    return await compile();
+  } catch (error) {
+    for (const [at, file] of files.entries()) {
+      const now = statOf(file, false);
+      if (now?.isFile() && now.ctimeMs !== before[at]) fs.rmSync(file, { force: true });
+    }
+    throw error;
+  }
+}
+
+/** Copies a step's side outputs, and adds the facts under which a hit may write them. */
+export function keepSideOutputs(session: Session, files: readonly string[], facts: Facts): Output[] {
+  const { resolver } = session;
+  // The compiler may have made the folder, which a hit would not.
+  for (const file of files) resolver.note(facts, 'kind', resolver.mask(dirname(file)));
+  return files.map((path) => ({ path, content: session.copyOf(path) }));
+}
