@@ -80,10 +80,12 @@ if [ -e /lib/ld-linux-aarch64.so.1 ] && [ ! -e /lib64/ld-linux-x86-64.so.2 ]; th
 kiln_client=${KILN_DIR:-${XDG_CACHE_HOME:-${HOME-}/.cache}/kiln}/native/@BUILD_ID@-$kiln_cpu-${LOGNAME-}/client
 # It must be the user's own, since a store may be shared, and undamaged: an empty file would "succeed".
 # Its time is set far back (src/base/install.ts), so any write makes it newer than this script.
-kiln_try_client() {
+kiln_has_client() {
   [ -O "$kiln_client" ] && [ -x "$kiln_client" ] && [ -s "$kiln_client" ] &&
-    ! [ "$kiln_client" -nt "$0" ] && [ "$kiln_client" -ot "$kiln_client.sha256" ] &&
-    exec "$kiln_client" "$0" "$@"
+    ! [ "$kiln_client" -nt "$0" ] && [ "$kiln_client" -ot "$kiln_client.sha256" ]
+}
+kiln_try_client() {
+  kiln_has_client && exec "$kiln_client" "$0" "$@"
 }
 # An exec fails if the store is removed at that moment, and a fork under `ulimit -u`. bash then goes on
 # if asked to, and dash runs the trap.
@@ -123,6 +125,10 @@ kiln_watch() {
 kiln_prepare() {
   unset NODE_OPTIONS NODE_EXTRA_CA_CERTS
   ulimit -c 0
+  # Of the calls that a build starts at once, one compiles the client and the others wait for it.
+  exec 9<"$0"
+  flock -n 9 || flock -s -w 3 9
+  kiln_has_client && return
   "$kiln_node" "$kiln_dist/prepare.js" >/dev/null &
   node=$!
   kiln_watch $node >/dev/null &

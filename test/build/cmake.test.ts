@@ -27,6 +27,7 @@ test('variants with the same settings configure once, and a glob takes what the 
   expect((await p.kiln('build')).stdout).toBe('out/one\nout/lib/one/libone.so\nout/two\nout/lib/two/libtwo.so\n');
   expect((await p.run('readelf -d out/lib/two/libtwo.so')).stdout).toContain('[libtwo.so]');
   expect(p.read('../configured')).toBe('6 ');
+  expect((await p.kiln('build --export make')).stderr).toContain('has a glob in its outputs');
   await p.kiln('build --clean');
   expect(p.files().filter((file) => file.startsWith('out/'))).toEqual(['out/lib/mine']);
   p.write(target(['outputs = { "*.dll" = "out" }', 'cmake_targets = ["one"]']));
