@@ -66,6 +66,9 @@ function followsRequires(before: readonly string[]): boolean {
 /** `before` is in reverse. Gives the function whose default argument the call is in, or '' if it is in no initialiser. */
 function receiverOf(before: readonly string[], after: readonly string[]): string | undefined {
   if (before[0] === '(' && before[1] === 'decltype' && after.slice(0, 3).join('') === '())') return '';
+  // No call in an initialiser has a brace after it. A constructor's last member initialiser has.
+  const [[first] = [], [second] = []] = outermost(after, isOpening);
+  if (first === '(' && second === '{') return '';
   let assigned = false;
   for (const [token, at] of outermost(before, isClosing)) {
     const next = before[at - 1] ?? '';
@@ -99,7 +102,7 @@ export function positionsAreSeen(chosen: string, rest: string): boolean {
       if (++mentioned > MAX_MENTIONS) return true;
       const end = at + name.length;
       // Default arguments apply only to a call by name: `f(`, `f<T>(` or `(f)(`.
-      if (/^\s*([^\s(<)#]|\)\s*[^\s()#])/.test(rest.slice(end, end + 80))) continue;
+      if (/^\s*([^\s(<)#]|\)[\s)]*[^\s()#])/.test(rest.slice(end, end + 80))) continue;
       const lineStart = rest.indexOf('\n', Math.max(0, at - REACH));
       if (++calls > MAX_CALLS || lineStart < 0 || lineStart > at) return true;
       const before = tokensIn(rest.slice(lineStart, end));
