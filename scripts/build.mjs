@@ -61,6 +61,7 @@ const main = await build({
     index: 'src/index.ts',
     cli: 'src/cli/main.ts',
     prepare: 'src/cli/prepare.ts',
+    plain: 'src/cli/plain.ts',
     server: 'src/server/main.ts',
     worker: 'src/server/worker.ts',
     bzip2: 'src/miopen/bzip2-worker.ts',

@@ -8,7 +8,7 @@ import { SETTINGS } from '../base/settings.ts';
 import { askForWork } from '../server/client.ts';
 import { FRAME, type Reply } from '../server/protocol.ts';
 
-function runPlain({ argv: [name = '', ...args], env }: { argv: string[]; env: Environment }): number {
+export function runPlain({ argv: [name = '', ...args], env }: { argv: string[]; env: Environment }): number {
   const file = name.includes('/') ? name : findProgram(name, env, process.cwd());
   if (!file) {
     console.error(`kiln: ${name} is neither a command nor a program on PATH; see kiln --help`);
@@ -31,12 +31,17 @@ async function tryServer(argv: string[]): Promise<Reply | undefined> {
   }
 }
 
-/** Returns the compiler's exit status. */
-export async function launch(argv: string[]): Promise<number> {
+/** NODE_OPTIONS were moved aside so that they would not affect this Node. This restores them for the compiler. */
+export function usersEnvironment(): Environment {
   const { env } = process;
-  // bin/kiln.sh moved NODE_OPTIONS here so that they would not affect this Node. Restore them for the compiler.
   if (env.KILN_DEFERRED_NODE_OPTIONS) env.NODE_OPTIONS = env.KILN_DEFERRED_NODE_OPTIONS;
   delete env.KILN_DEFERRED_NODE_OPTIONS;
+  return env;
+}
+
+/** Returns the compiler's exit status. */
+export async function launch(argv: string[]): Promise<number> {
+  const env = usersEnvironment();
   const reply = await tryServer(argv);
   if (reply) {
     process.stdout.write(reply.stdout);

@@ -66,18 +66,36 @@ const stemOf = (file: string): string => file.slice(0, file.length - path.extnam
 /** Without `.` and doubled slashes. `..` stays, since a link may come before it. */
 const tidy = (file: string): string => file.replace(/\/(\.?\/)+/g, '/');
 
+function withAddedFlags(given: readonly string[], env: Environment): string[] {
+  const added = [env.NVCC_PREPEND_FLAGS, env.NVCC_APPEND_FLAGS, env.HIPCC_COMPILE_FLAGS_APPEND];
+  return [...given, ...added.flatMap((flags) => quotedWords(flags ?? ''))];
+}
+
+const inputsOf = (args: readonly string[]): string[] =>
+  args.filter((arg, at) => arg[0] !== '-' && !TAKES_A_VALUE.test(args[at - 1] ?? ''));
+const explicitOutput = (args: readonly string[]): string[] => valuesFor(args, OUTPUT, /^-o(.+)/s).slice(-1);
+
+/** The names that a call's dependency files may have. `given` has its response files expanded. */
+export function namedDepfiles(given: readonly string[], env: Environment): string[] {
+  const args = withAddedFlags(given, env);
+  const named = valuesFor(args, DEPFILE, /^(?:-MF|-Wp,-MM?D,)(.+)/s);
+  if (named.length > 0 || !args.some((arg) => WRITES_DEPFILE.test(arg))) return named;
+  return [...explicitOutput(args), ...inputsOf(args).map((input) => path.basename(input))].map(
+    (file) => `${stemOf(file)}.d`,
+  );
+}
+
 /** `given` has its response files expanded. The test takes an absolute path. */
 export function namedOutputs(given: readonly string[], env: Environment, cwd: string): (file: string) => boolean {
-  const added = [env.NVCC_PREPEND_FLAGS, env.NVCC_APPEND_FLAGS, env.HIPCC_COMPILE_FLAGS_APPEND];
-  const args = [...given, ...added.flatMap((flags) => quotedWords(flags ?? ''))];
+  const args = withAddedFlags(given, env);
   const has = (option: RegExp): boolean => args.some((arg) => option.test(arg));
   const place = (file: string): string => tidy(under(cwd, file));
   const folder = valuesFor(args, FOLDER).at(-1);
   const inFolder = (file: string): string[] => (folder ? [file, `${folder}/${file}`] : [file]);
 
-  const inputs = args.filter((arg, at) => arg[0] !== '-' && !TAKES_A_VALUE.test(args[at - 1] ?? ''));
+  const inputs = inputsOf(args);
   const stems = inputs.map((input) => stemOf(path.basename(input)));
-  const explicit = valuesFor(args, OUTPUT, /^-o(.+)/s).slice(-1);
+  const explicit = explicitOutput(args);
   const suffixes = SUFFIXES.flatMap(([mode, own]) => (has(mode) ? own : []));
   const defaults = [
     ...stems.flatMap((stem) => suffixes.map((suffix) => `${stem}.${suffix}`)),
@@ -87,14 +105,10 @@ export function namedOutputs(given: readonly string[], env: Environment, cwd: st
     ...inputs.filter((input) => /\.(h|hh|hpp|hxx)$/.test(input)).flatMap((input) => [`${input}.gch`, `${input}.pch`]),
   ];
   const main = explicit.length > 0 ? explicit : defaults;
-  const beside = (suffix: string): string[] => [...main.map(stemOf), ...stems].map((stem) => `${stem}.${suffix}`);
-  const depfiles = valuesFor(args, DEPFILE, /^(?:-MF|-Wp,-MM?D,)(.+)/s);
+  const defaultDepfiles =
+    has(WRITES_DEPFILE) && !has(/^(-MF|--dependency-output|-Wp,-MM?D,)/) ? main.map((file) => `${stemOf(file)}.d`) : [];
   const withHost = [...args, ...forHost(args)];
-  const names = [
-    ...main,
-    ...(depfiles.length === 0 && has(WRITES_DEPFILE) ? beside('d') : depfiles),
-    ...valuesFor(withHost, NAMES_SIDE_OUTPUT),
-  ];
+  const names = [...main, ...namedDepfiles(given, env), ...defaultDepfiles, ...valuesFor(withHost, NAMES_SIDE_OUTPUT)];
   const allowed = new Set(names.flatMap(inFolder).map(place));
   const read = new Set(inputs.map(place));
   const deviceStems = explicit.length === 0 && has(DEVICE_ONLY) ? stems.map(place) : [];

@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { type Environment, isInside, statOf } from '../base/files.ts';
 import type { RootName, Roots } from '../base/roots.ts';
+import type { Renaming } from '../engine/types.ts';
 import type { Layout } from './layout.ts';
 import { likelySources } from './options.ts';
 import { linkRoot, ROOT_LINKS } from './root-links.ts';
@@ -12,6 +13,7 @@ import { expandResponseFiles } from './words.ts';
 export interface Command {
   argv: string[];
   env: Environment;
+  renamings?: Renaming[];
 }
 
 const INPUT_OPTION =
@@ -19,7 +21,26 @@ const INPUT_OPTION =
 export const NVCC_LINE_TABLES = /^(-G|--device-debug|-lineinfo|--generate-line-info)$/;
 /** Compilers take the working folder's name from PWD, if that names it. */
 const ANY_FOLDER = { PWD: '/proc/self/cwd' };
+const GPU_SOURCE = /\.(cu|hip)$|^(-x)?(cuda|hip)$/;
+const LISTS_DEPENDENCIES = /^(-MM?|--generate-(nonsystem-)?dependencies)$/;
 const NAMES: Partial<Record<RootName, string>> = { B: '.', W: 'build', E: 'build-env' };
+
+function mapInputs(args: readonly string[], change: (file: string) => string): string[] {
+  const sources = new Set(likelySources(args));
+  return args.map((arg, at) => {
+    const before = args[at - 1] ?? '';
+    if (sources.has(arg) || (before !== '' && INPUT_OPTION.exec(before)?.[0] === before)) return change(arg);
+    const [option] = INPUT_OPTION.exec(arg) ?? [];
+    return option && arg !== option ? option + change(arg.slice(option.length)) : arg;
+  });
+}
+
+/** The sources and include paths, and the folders of the sources, in which their headers are looked for first. */
+function inputPaths(args: readonly string[]): string[] {
+  const paths = likelySources(args).map((source) => path.dirname(source));
+  mapInputs(args, (file) => paths[paths.push(file) - 1] ?? file);
+  return paths;
+}
 
 const isNested = (a: string, b: string): boolean => isInside(a, b) || isInside(b, a);
 
@@ -33,7 +54,6 @@ export function withRelativeInputs(
   cwd: string,
   links: ReadonlyMap<string, string> = new Map(),
 ): string[] {
-  const sources = new Set(likelySources(args));
   const relative = (file: string): string => {
     const root = folders.map((folder) => path.resolve(folder)).find((folder) => isInside(folder, file));
     if (root && links.has(root)) return links.get(root) + file.slice(root.length);
@@ -49,12 +69,7 @@ export function withRelativeInputs(
     const result = parts.filter(Boolean).join('/') || '.';
     return /^[-@=]/.test(result) ? `./${result}` : result;
   };
-  return args.map((arg, at) => {
-    const before = args[at - 1] ?? '';
-    if (sources.has(arg) || (before !== '' && INPUT_OPTION.exec(before)?.[0] === before)) return relative(arg);
-    const [option] = INPUT_OPTION.exec(arg) ?? [];
-    return option && arg !== option ? option + relative(arg.slice(option.length)) : arg;
-  });
+  return mapInputs(args, relative);
 }
 
 /** The link to each root that does not hold the build folder, relative to the working folder. */
@@ -71,7 +86,7 @@ function linksTo(moved: Roots['list'], { marked }: Layout, cwd: string): Map<str
 export function withRelativePaths({ argv, env }: Command, layout: Layout, cwd: string): Command {
   const { roots, folder } = layout;
   const [compiler = '', ...given] = argv;
-  const args = expandResponseFiles(given, cwd);
+  const args = expandResponseFiles(given, cwd, true);
   const isNvcc = path.basename(compiler).includes('nvcc');
   const project = roots.folder('B');
   const moved = roots.list.filter(
@@ -87,12 +102,19 @@ export function withRelativePaths({ argv, env }: Command, layout: Layout, cwd: s
   );
   const mappedEnv = isMapped && !folders.includes(folder) ? env : { ...env, ...ANY_FOLDER };
   // The user's own maps come later, and so take precedence.
-  if (isMapped && !isNvcc) return { argv: [compiler, ...maps, ...given], env: mappedEnv };
-  // nvcc's own front ends apply no map, so `__builtin_FILE` there gives a name as the command spells it.
+  const start = [compiler, ...(isNvcc ? maps.map((map) => `-Xcompiler=${map}`) : maps)];
+  // nvcc's own front ends apply no map to `__builtin_FILE`, and clang leaves it out of some names of lambdas.
+  const isForGpu = /nvcc|hipcc/.test(path.basename(compiler)) || args.some((arg) => GPU_SOURCE.test(arg));
+  if ((isMapped && !isForGpu) || args.some((arg) => LISTS_DEPENDENCIES.test(arg)))
+    return { argv: [...start, ...given], env: mappedEnv };
   const links = linksTo(moved, layout, cwd);
   // The way to any other root spells out its place, which its map would then miss.
   const build = roots.folder('W') ?? folder;
   const reachable = folders.filter((root) => !isMapped || links.has(root) || isInside(root, build));
-  const relative = withRelativeInputs(args, reachable, cwd, links);
-  return { argv: [compiler, ...maps.map((map) => `-Xcompiler=${map}`), ...relative], env: mappedEnv };
+  const relative = (words: readonly string[]): string[] => withRelativeInputs(words, reachable, cwd, links);
+  const [before, after] = [inputPaths(args), inputPaths(relative(args))];
+  const renamings = after.map((file, at): Renaming => [file, before[at] ?? file]);
+  // A response file stays one unless it holds a path to change.
+  const staysInFiles = inputPaths(expandResponseFiles(relative(given), cwd, true)).join('\0') === after.join('\0');
+  return { argv: [...start, ...relative(staysInFiles ? given : args)], env: mappedEnv, renamings };
 }

@@ -2,6 +2,7 @@
 import { loadSettings } from '../base/config.ts';
 import { InputError } from '../base/errors.ts';
 import { ancestors, statOf } from '../base/files.ts';
+import { DIST } from '../base/install.ts';
 import { ccacheBaseFolders } from '../base/other-caches.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { FileCache } from '../inputs/file-cache.ts';
@@ -10,6 +11,7 @@ import { linkResolver, withoutLinks } from '../toolchain/links.ts';
 import { driverFor } from './choose.ts';
 import { splitDistributor } from './distributed.ts';
 import { findLayout } from './layout.ts';
+import { namedDepfiles } from './named-outputs.ts';
 import { likelySources } from './options.ts';
 import { type Command, withRelativeInputs, withRelativePaths } from './relative-paths.ts';
 import { expandResponseFiles } from './words.ts';
@@ -36,7 +38,7 @@ export function rewriteCommand(files: FileCache, asked: Command, cwd: string): C
   const resolve = linkResolver(asked.env, cwd);
   const real = asked.argv.map((arg) => (isCmakeRunpath(arg, cwd) ? arg : resolve(arg)));
   const [distributor, argv] = splitDistributor(real);
-  let command = { argv, env: withoutLinks(asked.env, cwd) };
+  let command: Command = { argv, env: withoutLinks(asked.env, cwd) };
   try {
     command = withoutCheckout(files, command, cwd);
   } catch (error) {
@@ -45,5 +47,16 @@ export function rewriteCommand(files: FileCache, asked: Command, cwd: string): C
   }
   const whole = [...distributor, ...command.argv];
   const isSame = command.env === asked.env && whole.join('\0') === asked.argv.join('\0');
-  return isSame ? undefined : { argv: whole, env: command.env };
+  return isSame ? undefined : { ...command, argv: whole };
+}
+
+/** What the client runs for a rewritten command that is not cached. */
+export function plainCommand({ argv, env, renamings }: Command, cwd: string): Command {
+  if (!renamings || namedDepfiles(expandResponseFiles(argv.slice(1), cwd, true), env).length === 0)
+    return { argv, env };
+  const { NODE_OPTIONS, ...rest } = env;
+  return {
+    argv: [process.execPath, `${DIST}/plain.js`, JSON.stringify(renamings), ...argv],
+    env: NODE_OPTIONS ? { ...rest, KILN_DEFERRED_NODE_OPTIONS: NODE_OPTIONS } : rest,
+  };
 }

@@ -8,6 +8,7 @@ import { meaningOf } from '../binary/object-file.ts';
 import { Session } from '../engine/session.ts';
 import type { Context } from '../engine/types.ts';
 import type { WholeResult } from '../engine/whole-result.ts';
+import { restoreGivenNames } from './given-names.ts';
 
 /** A digest for each part of each output. */
 async function digestsOf(outputs: string[], result: WholeResult): Promise<Map<string, string>> {
@@ -52,7 +53,11 @@ export async function verifyHit(
       writes: outputs,
       mayFail: true,
     };
-    return (await session.run(step)).status === 0 ? digestsOf(outputs, stored) : undefined;
+    if ((await session.run(step)).status !== 0) return undefined;
+    const { renamings } = context.request;
+    for (const [at, file] of outputs.entries())
+      if (renamings && stored.outputs[at]?.isText) restoreGivenNames(file, renamings);
+    return digestsOf(outputs, stored);
   };
   try {
     const cached = await digestsOf(outputs, stored);

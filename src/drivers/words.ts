@@ -65,13 +65,20 @@ const MAX_NESTING = 16;
 const MAX_BYTES = 8 << 20;
 const MAX_WORDS = 100_000;
 
-/** Puts the contents of `@FILE` and nvcc's `--options-file FILE,…` in their place. The compiler still reads them itself. */
-export function expandResponseFiles(args: readonly string[], cwd: string): string[] {
+const PASSES_ON = /^(-X|--\w+-options$)/;
+
+/**
+ * Puts the contents of `@FILE` and nvcc's `--options-file FILE,…` in their place. With `onlyOwn`, a file that the
+ * driver passes on to another tool stays, so that the result can be run.
+ */
+export function expandResponseFiles(args: readonly string[], cwd: string, onlyOwn = false): string[] {
   let budget = MAX_BYTES;
   let wordsLeft = MAX_WORDS;
   const expand = (words: readonly string[], depth: number): string[] =>
     words.flatMap((word, at) => {
-      if (/^(--options-file|-optf)$/.test(word) && !/^(-X|--\w+-options$)/.test(words[at - 1] ?? '')) return [];
+      const isPassedOn = PASSES_ON.test(words[at - 1] ?? '');
+      if (onlyOwn && isPassedOn && !words[at - 1]?.includes('=')) return [word];
+      if (/^(--options-file|-optf)$/.test(word) && !isPassedOn) return [];
       const named = /^(--options-file|-optf)$/.test(words[at - 1] ?? '')
         ? word
         : /^(?:--options-file|-optf)=(.+)/.exec(word)?.[1];

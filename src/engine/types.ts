@@ -17,8 +17,13 @@ import type { Scratch } from './scratch.ts';
 import type { Step, StepKeyRecord, StepRecord, StepResult } from './step.ts';
 
 /** A client's command. */
+/** An input's path in a rewritten command, and as the caller gave it. */
+export type Renaming = readonly [relative: string, given: string];
+
 export interface Request {
   argv: string[];
+  /** Set if KILN_RELATIVE_PATHS made inputs relative. */
+  renamings?: Renaming[] | undefined;
   /** The real path. */
   cwd: string;
   env: Environment;

@@ -29,7 +29,10 @@ function noteRelativeHeaders(resolver: InputResolver, facts: Facts, folder: Mask
     for (const root of resolver.roots.within(real)) resolver.note(facts, 'root', root);
 }
 
-/** A file beside a root that no command names may have been reached from inside the root, by `..` or a link. */
+/**
+ * A file beside a root may have been reached from inside the root, by `..` or a link. It was not if a command names its
+ * folder, and no link or file in the root spells the way there.
+ */
 function noteParents(resolver: InputResolver, facts: Facts, programs: readonly Started[], read: MaskedPath[]): void {
   const outside = read.filter((name) => name[0] === '/' && !OF_THE_SYSTEM.test(name) && !/\.so[.\d]*$/.test(name));
   const words = programs.flatMap(({ executable, argv, env }) => [
@@ -37,13 +40,18 @@ function noteParents(resolver: InputResolver, facts: Facts, programs: readonly S
     ...[env.CPATH, env.C_INCLUDE_PATH, env.CPLUS_INCLUDE_PATH].flatMap((list) => list ?? []),
   ]);
   const named = `${words.map((word) => resolver.mask(word)).join('/\n')}/`;
+  const own = read.filter((name) => name[0] !== '/' && !name.startsWith('\0T'));
+  const links = [...eachFact(facts)].flatMap(([kind, , target]) => (kind === 'link' && target ? `${target}/` : []));
+  const isSpelled = (way: string): boolean =>
+    links.some((target) => target.includes(way)) ||
+    own.some((name) => resolver.files.holds(resolver.locate(name), way));
   for (const [name, root] of resolver.roots.list.filter(([one]) => one !== 'T')) {
     const chain = [...ancestors(root)].slice(0, -1);
-    const isReached = (parent: string, depth: number): boolean =>
-      outside.some((file) => {
-        if (!isInside(parent, file) || isInside(chain[depth - 1] ?? root, file)) return false;
-        return !named.includes(`${parent}/${file.slice(parent.length + 1).split('/')[0]}/`);
-      });
+    const isReached = (parent: string, depth: number): boolean => {
+      const beside = outside.filter((file) => isInside(parent, file) && !isInside(chain[depth - 1] ?? root, file));
+      const siblings = new Set(beside.map((file) => file.slice(parent.length + 1).split('/')[0]));
+      return [...siblings].some((one) => !named.includes(`${parent}/${one}/`) || isSpelled(`../${one}/`));
+    };
     const depth = chain.findIndex(isReached);
     if (depth > 0) resolver.note(facts, 'canonical', `\0${name}${'/..'.repeat(depth)}` as MaskedPath);
   }

@@ -5,7 +5,7 @@ import { isInside } from '../base/files.ts';
 import { escapeRegExp } from '../base/patterns.ts';
 import { shellWord } from '../base/text.ts';
 import { exposureOf } from '../drivers/harmless-options.ts';
-import { hidesPaths } from '../drivers/options.ts';
+import { hidesPaths, likelySources } from '../drivers/options.ts';
 import { NVCC_LINE_TABLES } from '../drivers/relative-paths.ts';
 import type { Cause, RecordedCall } from '../record/format.ts';
 import type { Treatment } from './cures.ts';
@@ -106,8 +106,10 @@ function forPath(call: RecordedCall): Prescription | undefined {
       detail: 'a macro holds it',
       advice: 'define the macro without the path, or build at the same path each time',
     };
-  if (roots.every(({ here }) => ['=', '/='].some((end) => command.includes(`-ffile-prefix-map=${here}${end}`))))
-    return { detail: 'although it is mapped' };
+  if (roots.every(({ here }) => ['=', '/='].some((end) => command.includes(`-ffile-prefix-map=${here}${end}`)))) {
+    const hasAbsoluteGpuSource = /^\/.*\.(cu|hip)$/.test(likelySources(command.split(' '))[0] ?? '');
+    return { detail: 'although it is mapped', ...(hasAbsoluteGpuSource && { advice: OFFER }) };
+  }
 
   const option = (folder: string): string => shellWord(`${nvcc ? '-Xcompiler=' : ''}-ffile-prefix-map=${folder}=.`);
   const options = (side: keyof MovedRoot): string => `\`${roots.map((root) => option(root[side])).join(' ')}\``;

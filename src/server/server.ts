@@ -12,7 +12,7 @@ import type { Settings } from '../base/settings.ts';
 import { temporaryIn } from '../base/temporary.ts';
 import { BUILD_TOOL } from '../build/rpc.ts';
 import { serveCompile } from '../drivers/compile.ts';
-import { rewriteCommand } from '../drivers/rewrite.ts';
+import { plainCommand, rewriteCommand } from '../drivers/rewrite.ts';
 import { tryStoring } from '../engine/results.ts';
 import type { Declined, Engine, Reply, Request } from '../engine/types.ts';
 import { Redactor } from '../record/redactor.ts';
@@ -243,7 +243,7 @@ export class Server {
     if (this.#requests === 1) await this.#workers.stored().then(() => this.#saveRecords());
     if ('reason' in outcome && command === 'compile') await admitBypass(coordinator, request, outcome.reason);
     if ('reason' in outcome) {
-      const plain = frame(FRAME.plain, rewritten && asBytes(encodeCommand(rewritten)));
+      const plain = frame(FRAME.plain, rewritten && asBytes(encodeCommand(plainCommand(rewritten, message.cwd))));
       return Buffer.concat([frame(FRAME.stderr, asBytes(outcome.warning ?? '')), plain]);
     }
     const { stdout, stderr, status } = outcome;

@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { withGivenNames } from '../../src/drivers/given-names.ts';
 import { withRelativeInputs } from '../../src/drivers/relative-paths.ts';
 import { linkRoot } from '../../src/drivers/root-links.ts';
 import { clangHip, TINY_HIP } from '../support/compilers.mjs';
@@ -78,8 +79,45 @@ test.each([
   expect((await compile('a', '1', ON)).how).toBe('miss');
   expect((await compile(FAR, '22', ON)).how).toBe('hit');
   const cached = made();
+  expect(cached[1]).toEqual(
+    expect.arrayContaining(
+      [`${FAR}/src/${source}`, 'pip-build-env-22/overlay/include/h.h'].map((file) => p.path(file)),
+    ),
+  );
   await compile(FAR, '22', { ...ON, KILN_DISABLE: '1' });
   expect(made()).toEqual(cached);
+});
+
+test("a response file for nvcc's host compiler stays its own", async () => {
+  const p = checkouts(['a']);
+  p.write({ 'a/build/host': '-Wall -fPIC', 'a/build/own': `-I${p.path('a/include')}` });
+  const command = `nvcc -Xcompiler @host --options-file own -MD -c ${p.path('a/src/k.cpp')}`;
+  expect((await p.served(command, { cwd: 'a/build', env: ON })).how).toBe('miss');
+  expect((await p.served(command, { cwd: 'a/build', env: { ...ON, KILN_VERIFY: '1' } })).how).toBe('hit');
+  expect([p.read('a/build/k.o').includes('../include/h.h'), p.read('a/build/k.d')]).toEqual([
+    true,
+    expect.stringContaining(p.path('a/include/h.h')),
+  ]);
+});
+
+test('a dependency file gets back the given paths, and keeps those that were relative', () => {
+  const name = fc
+    .array(fc.constantFrom('a', 'ab', 'é b', '..'), { minLength: 1, maxLength: 3 })
+    .map((parts) => parts.join('/'));
+  const rule = (files) => files.map((file) => file.replaceAll(' ', '\\ '));
+  const text = (files) => Buffer.from(`a/k.o: ${rule(files).join(' \\\n ')}\n\n${rule(files)[0]}:\n`);
+  fc.assert(
+    fc.property(fc.constantFrom('.', '..', '.src', 'a b'), name, (relative, file) => {
+      const renamings = [
+        [relative, '/given'],
+        [`${relative}/own`, `${relative}/own`],
+      ];
+      const others = [`${relative}/own/${file}`, `/usr/${file}`];
+      expect(String(withGivenNames(text([`${relative}/${file}`, ...others]), renamings))).toBe(
+        String(text([`/given/${file}`, ...others])),
+      );
+    }),
+  );
 });
 
 test('a link to a root replaces only a link that leads nowhere', () => {

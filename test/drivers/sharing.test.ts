@@ -24,8 +24,13 @@ const CALLER = `#include <source_location>
 template <int N> int known() { return N; }
 int n = known<__builtin_strlen(std::source_location::current().file_name())>();
 `;
-const ASSERT = `void fail(const char *, int, const char *);
-void f() { fail(__builtin_FILE (), __builtin_LINE (), __extension__ __PRETTY_FUNCTION__); }
+const MEMBER = `template <class T> struct Of { static void member() {} };
+template <auto P> constexpr int length() { return sizeof __PRETTY_FUNCTION__; }
+auto lambda = [] {};
+int n = length<&Of<decltype(lambda)>::member>();
+`;
+const ASSERT = `void __assert_fail(const char *, int, const char *);
+void f() { __assert_fail(__builtin_FILE (), __builtin_LINE (), __extension__ __PRETTY_FUNCTION__); }
 `;
 
 test.each([
@@ -42,8 +47,8 @@ test.each([
   ['g++', "glibc's assert", ASSERT, '-O2', false],
   ['g++', "glibc's assert with a prefix map", ASSERT, '-ffile-prefix-map=ROOT=.', true],
   ['nvcc', 'a prefix map, which it ignores', CALLER, '-x cu -std=c++20 -Xcompiler=-ffile-prefix-map=ROOT=.', false],
-  ['clang++-15', 'a prefix map, which it ignores', LAMBDA, '-ffile-prefix-map=ROOT=.', false],
-  ['clang++-19', 'a prefix map for that name', LAMBDA, '-ffile-prefix-map=ROOT=.', true],
+  ['clang++-19', 'a name that no prefix map reaches', MEMBER, '-ffile-prefix-map=ROOT=.', false],
+  ['clang++-15', "glibc's assert with a prefix map", ASSERT, '-ffile-prefix-map=ROOT=.', true],
   ['clang++-19', 'warnings and a dependency file', PLAIN, '-Wall -MMD', true],
   ['clang++-19', "a lambda's name", LAMBDA, '-O2', false],
 ])('%s with %s', async (compiler, _, source, flags, shared) => {

@@ -22,6 +22,11 @@ test.each([
   ['a link to the folder', 'gcc -isystem ROOT/a-link-to-other', {}],
   ['a link to the header', 'gcc -isystem ROOT/include', { 'p/include/.keep': '' }],
   ['a system header', 'gcc -isystem ROOT/inc', { 'p/inc/v.h': '#include "../../other/v.h"\n' }],
+  [
+    'a header, though an option names the first',
+    'gcc -IFIRST -isystem ROOT/inc',
+    { 'p/inc/w.h': '#include "../../other/v.h"\n', 'p/a.c': SOURCE.replace('v.h', 'w.h') },
+  ],
   ['a pragma', 'gcc -IROOT/inc', { 'p/inc/v.h': '#pragma GCC system_header\n#include "../../other/v.h"\n' }],
 ])('a header beside the checkout, reached through %s', async (_, command, files) => {
   const p = workspaces(files);
@@ -30,7 +35,11 @@ test.each([
     fs.symlinkSync('../other', `${root}/a-link-to-other`);
     if ('p/include/.keep' in files) fs.symlinkSync('../../other/v.h', `${root}/include/v.h`);
     const action = command.includes('-cubin') ? '' : '-c';
-    const compile = `${command.replace('ROOT', root)} -MD -MF a.d ${action} ${root}/a.c -o a.o`.replace(/ +/g, ' ');
+    const compile =
+      `${command.replace('ROOT', root).replace('FIRST', p.path('w1/other'))} -MD -MF a.d ${action} ${root}/a.c -o a.o`.replace(
+        / +/g,
+        ' ',
+      );
     expect((await p.served(compile, { cwd: `${name}/p` })).how).not.toBe('hit');
     const cached = p.read(`${name}/p/a.d`);
     await p.run(compile, { cwd: `${name}/p` });

@@ -8,10 +8,9 @@ import { unquoted } from './pieces.ts';
 
 export type PrefixMaps = readonly (readonly [from: string, to: string])[];
 
-/** Earlier releases leave the path in the name of an unnamed type. */
-const FIRST_CLANG_TO_MAP = 18;
+const FIRST_CLANG_TO_MAP = 15;
 
-/** The maps that a gcc or clang front end applies to all those names. nvcc's front ends apply none. */
+/** The maps that a gcc or clang front end applies to what the builtins give. nvcc's front ends apply none. */
 export function prefixMapsOf(job: readonly string[]): PrefixMaps {
   const release = Number(/\/clang\/(\d+)[.\d]*$/.exec(valuesOf(job, '-resource-dir').at(-1) ?? '')?.[1]);
   if (isClangFrontEnd(job) && !(release >= FIRST_CLANG_TO_MAP)) return [];

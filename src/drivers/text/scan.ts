@@ -39,7 +39,7 @@ export interface Scanned {
   main: ByteString;
   headers: Header[];
   computesWithNames: boolean;
-  /** The roots in its files' names, as the program gets those. */
+  /** The roots in its files' names. */
   nameRoots: RootName[];
   leading: Leading | undefined;
   digest: Digest;
@@ -77,17 +77,18 @@ export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions = {})
   if (options.sourceOf && !options.clang)
     tokens.unlisted ||= pieces.some((piece) => piece.derive('macros', changesMacrosByPragma));
   const computes = Boolean(options.clang) && pieces.some((piece) => piece.derive('names', computesWithNames));
-  const byRoot = filesByRoot(files.keys(), roots, options.prefixMaps);
-  const isComputedWith = (names: Set<string>): boolean =>
-    computes || (tokens.asksForPositions && (tokens.unlisted || isSeen(splitByFile(text, names))));
-  for (const [root, names] of options.startedAt === undefined ? [] : byRoot)
-    if (!tokens.roots.includes(root) && isComputedWith(names)) tokens.roots.push(root);
+  // clang applies no map to an unnamed type within some other names, such as that of a pointer to a member.
+  const nameRoots = [...filesByRoot(files.keys(), roots).keys()];
+  if (computes) tokens.roots = [...new Set([...tokens.roots, ...nameRoots])];
+  const asks = tokens.asksForPositions && options.startedAt !== undefined;
+  for (const [root, names] of asks ? filesByRoot(files.keys(), roots, options.prefixMaps) : [])
+    if (!tokens.roots.includes(root) && (tokens.unlisted || isSeen(splitByFile(text, names)))) tokens.roots.push(root);
   return {
     tokens,
     main: unquoted(main),
     headers,
     computesWithNames: computes,
-    nameRoots: [...byRoot.keys()],
+    nameRoots,
     leading: options.contentOf && leadingOf(bytes, parts, options.contentOf),
     digest: options.digest ? digestOf(cut.map((piece) => piece.derive('digest', digestOfBytes)).join()) : '',
     reduced: reduced && { declarations: reduced.declarations, unusedLines: reduced.unusedLines },
