@@ -92,6 +92,12 @@ test.each([
   await shop.follows('gcc -c a.c', () => shop.edit('a.c', '// One.', '// One,\n// two.'));
 });
 
+test("the target pragmas of gcc's own headers are harmless", async () => {
+  const shop = project('c', { 'a.c': `#include <${process.arch === 'x64' ? 'mm3dnow' : 'arm_acle'}.h>\nint n;\n` });
+  await shop.same('gcc -DREVISION=1 -c a.c');
+  expect((await shop.same('gcc -DREVISION=2 -c a.c')).how).toBe('partial');
+});
+
 test("a compile that read gcc's precompiled header is not reused in parts", async () => {
   const shop = project();
   await shop.run('gcc shared.h');

@@ -121,7 +121,7 @@ export function changesMacrosByPragma(text: string): boolean {
     const marker = text.slice(searched, index).lastIndexOf('\n# ');
     if (marker >= 0) file = text.slice(searched + marker, text.indexOf('\n', searched + marker + 1));
     searched = index;
-    if (!/\/include\/(\w*intrin|arm_\w+)\.h"( [12])? 3/.test(file)) return true;
+    if (!/\/include\/(\w*intrin|mm3dnow|arm_\w+)\.h"( [12])? 3/.test(file)) return true;
   }
   return false;
 }

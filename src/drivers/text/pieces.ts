@@ -11,7 +11,7 @@ export interface Header {
 }
 
 export interface SourceFile {
-  /** It is neither a system header nor the toolkit's. */
+  /** It is neither a system header, nor the toolkit's, nor a Python package's. */
   own: boolean;
   inclusions: number;
 }
@@ -29,6 +29,8 @@ export interface Partition {
 const REMEMBERED_BYTES = 24 << 20;
 const MAX_TOPICS = 8;
 const MAX_PIECES = 4096;
+/** setup.py names PyTorch's thousands of headers with `-I`. */
+const OF_A_PACKAGE = /\/(site|dist)-packages\//;
 const NAMED_MARKER = /\n#(?:line)? \d+ "(.*)"((?: \d)*)(?=\n)/g;
 
 /** A slice would keep the whole text in memory. */
@@ -96,7 +98,8 @@ export function partition(text: ByteString, toolkit?: string): Partition {
     const system = flags.includes('3');
     let file = files.get(name);
     if (!file) {
-      file = { own: !system && name[0] !== '<' && !(toolkit && name.startsWith(toolkit)), inclusions: 0 };
+      const isInstalled = system || OF_A_PACKAGE.test(name) || Boolean(toolkit && name.startsWith(toolkit));
+      file = { own: !isInstalled && name[0] !== '<', inclusions: 0 };
       files.set(name, file);
     }
     if (file.own !== inOwn) cuts.push(index + 1);
