@@ -14,6 +14,7 @@ class SlowFirst extends BaseSequencer {
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
+    globalSetup: 'test/support/tool-digests.mjs',
     setupFiles: ['test/support/seed.ts', 'test/support/certificates.ts', 'test/support/nvcc-headers.ts'],
     // One more than CI's cores, since tests wait for servers and timeouts.
     maxWorkers: 3,

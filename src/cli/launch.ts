@@ -1,5 +1,6 @@
 // `kiln COMPILER ARGS…`, where the C client cannot be built.
-import { spawnSync } from 'node:child_process';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import os from 'node:os';
 import { errorCode } from '../base/errors.ts';
 import type { Environment } from '../base/files.ts';
@@ -8,16 +9,27 @@ import { SETTINGS } from '../base/settings.ts';
 import { askForWork } from '../server/client.ts';
 import { FRAME, type Reply } from '../server/protocol.ts';
 
-export function runPlain({ argv: [name = '', ...args], env }: { argv: string[]; env: Environment }): number {
+export async function runPlain({
+  argv: [name = '', ...args],
+  env,
+}: {
+  argv: string[];
+  env: Environment;
+}): Promise<number> {
   const file = name.includes('/') ? name : findProgram(name, env, process.cwd());
   if (!file) {
     console.error(`kiln: ${name} is neither a command nor a program on PATH; see kiln --help`);
     return 127;
   }
-  const { status, signal, error } = spawnSync(file, args, { env, stdio: 'inherit' });
-  if (error) console.error(`kiln: cannot run ${name}: ${errorCode(error)}`);
-  if (errorCode(error) === 'ENOENT') return 127;
-  return status ?? (signal ? 128 + os.constants.signals[signal] : 126);
+  try {
+    const child = spawn(file, args, { env, stdio: 'inherit' });
+    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.on(signal, () => child.kill(signal));
+    const [status, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
+    return status ?? 128 + os.constants.signals[signal];
+  } catch (error) {
+    console.error(`kiln: cannot run ${name}: ${errorCode(error)}`);
+    return errorCode(error) === 'ENOENT' ? 127 : 126;
+  }
 }
 
 async function tryServer(argv: string[]): Promise<Reply | undefined> {

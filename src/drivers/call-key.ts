@@ -39,7 +39,6 @@ export function callKey(context: Context, { argv, args, sources, projectName }: 
   const record = {
     version: KEY_VERSION,
     argv: argv.map((arg) => resolver.mask(arg)),
-    given: request.renamings?.map(([, given]) => resolver.mask(given)),
     folder: conditionalInputs.folder,
     variables,
     sources: sources.map((source) => resolver.valueOf('file', resolver.mask(source))),
@@ -51,8 +50,6 @@ export function callKey(context: Context, { argv, args, sources, projectName }: 
   const names: Names<typeof record> = {
     sources: (contents) =>
       sources.map((file, at) => [/\.(o|a|so)$/.test(file) ? 'input' : 'source', resolver.mask(file), contents[at]]),
-    // They change along with the arguments.
-    given: () => [],
     levers: (values) => OPTIMISATIONS.map((name, at) => ['setting', variableOf(name), values[at]]),
     // The rest of the salt follows from the arguments and the settings.
     salt: ([contents]) => settings.extra_files.map((file, at) => ['input', resolver.mask(file), contents[at]]),

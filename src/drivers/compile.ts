@@ -14,7 +14,6 @@ import { callKey } from './call-key.ts';
 import { driverFor, isHipLink } from './choose.ts';
 import { splitDistributor } from './distributed.ts';
 import { findWrapperCommands, wrapperFacts } from './dry-run.ts';
-import { withGivenNames } from './given-names.ts';
 import { findLayout } from './layout.ts';
 import { namedOutputs } from './named-outputs.ts';
 import { likelySources, uncacheableOption } from './options.ts';
@@ -41,15 +40,6 @@ function namesIn(args: readonly string[]): CallNames {
   const [source] = likelySources(args);
   const implied = args.includes('-c') && source ? `${path.parse(source).name}.o` : undefined;
   return { args, source, outputs: [named ?? implied ?? []].flat() };
-}
-
-function withGivenDepfiles(built: Built, { renamings }: Request): Built {
-  if (!renamings) return built;
-  const outputs = built.outputs.map(({ path, content }) => ({
-    path,
-    content: Buffer.isBuffer(content) ? withGivenNames(content, renamings) : content,
-  }));
-  return { ...built, outputs, inPlace: false };
 }
 
 /** Throws a `Bypass` for a command that is not cached. `keepCurrent` leaves an output that is already right alone. */
@@ -99,7 +89,7 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
   const build = async (session: Session): Promise<Built> => {
     const planned = await driver({ session, layout, argv, distributor });
     const ofWrappers = await wrapperFacts(session, argv, planned.wrappers);
-    const built = withGivenDepfiles(await planned.build(), request);
+    const built = await planned.build();
     return { ...built, facts: new Map([...ofWrappers, ...(built.facts ?? [])]) };
   };
   return {

@@ -75,14 +75,19 @@ const inputsOf = (args: readonly string[]): string[] =>
   args.filter((arg, at) => arg[0] !== '-' && !TAKES_A_VALUE.test(args[at - 1] ?? ''));
 const explicitOutput = (args: readonly string[]): string[] => valuesFor(args, OUTPUT, /^-o(.+)/s).slice(-1);
 
+/** Each name as it is, and in nvcc's `-odir`. */
+function inOutputFolder(args: readonly string[], names: string[]): string[] {
+  const folder = valuesFor(args, FOLDER).at(-1);
+  return folder ? names.flatMap((name) => [name, `${folder}/${name}`]) : names;
+}
+
 /** The names that a call's dependency files may have. `given` has its response files expanded. */
 export function namedDepfiles(given: readonly string[], env: Environment): string[] {
   const args = withAddedFlags(given, env);
   const named = valuesFor(args, DEPFILE, /^(?:-MF|-Wp,-MM?D,)(.+)/s);
-  if (named.length > 0 || !args.some((arg) => WRITES_DEPFILE.test(arg))) return named;
-  return [...explicitOutput(args), ...inputsOf(args).map((input) => path.basename(input))].map(
-    (file) => `${stemOf(file)}.d`,
-  );
+  const stems = [...explicitOutput(args), ...inputsOf(args).map((input) => path.basename(input))].map(stemOf);
+  const isImplied = named.length === 0 && args.some((arg) => WRITES_DEPFILE.test(arg));
+  return inOutputFolder(args, isImplied ? stems.map((stem) => `${stem}.d`) : named);
 }
 
 /** `given` has its response files expanded. The test takes an absolute path. */
@@ -90,8 +95,6 @@ export function namedOutputs(given: readonly string[], env: Environment, cwd: st
   const args = withAddedFlags(given, env);
   const has = (option: RegExp): boolean => args.some((arg) => option.test(arg));
   const place = (file: string): string => tidy(under(cwd, file));
-  const folder = valuesFor(args, FOLDER).at(-1);
-  const inFolder = (file: string): string[] => (folder ? [file, `${folder}/${file}`] : [file]);
 
   const inputs = inputsOf(args);
   const stems = inputs.map((input) => stemOf(path.basename(input)));
@@ -108,8 +111,8 @@ export function namedOutputs(given: readonly string[], env: Environment, cwd: st
   const defaultDepfiles =
     has(WRITES_DEPFILE) && !has(/^(-MF|--dependency-output|-Wp,-MM?D,)/) ? main.map((file) => `${stemOf(file)}.d`) : [];
   const withHost = [...args, ...forHost(args)];
-  const names = [...main, ...namedDepfiles(given, env), ...defaultDepfiles, ...valuesFor(withHost, NAMES_SIDE_OUTPUT)];
-  const allowed = new Set(names.flatMap(inFolder).map(place));
+  const names = [...main, ...defaultDepfiles, ...valuesFor(withHost, NAMES_SIDE_OUTPUT)];
+  const allowed = new Set([...inOutputFolder(args, names), ...namedDepfiles(given, env)].map(place));
   const read = new Set(inputs.map(place));
   const deviceStems = explicit.length === 0 && has(DEVICE_ONLY) ? stems.map(place) : [];
   const sourceSuffixes = ['', ...inputs.map((input) => path.extname(input))];

@@ -2,75 +2,28 @@
 // rewritten command, is the oracle.
 import fs from 'node:fs';
 import path from 'node:path';
-import { type Environment, isInside, statOf } from '../base/files.ts';
+import { type Environment, isInside } from '../base/files.ts';
 import type { RootName, Roots } from '../base/roots.ts';
-import type { Renaming } from '../engine/types.ts';
+import type { Renamings } from '../engine/types.ts';
 import type { Layout } from './layout.ts';
 import { likelySources } from './options.ts';
+import { withRelativeInputs } from './relative-inputs.ts';
 import { linkRoot, ROOT_LINKS } from './root-links.ts';
 import { expandResponseFiles } from './words.ts';
 
 export interface Command {
   argv: string[];
   env: Environment;
-  renamings?: Renaming[];
+  renamings?: Renamings;
 }
 
-const INPUT_OPTION =
-  /^(-I|-i(system|quote|dirafter|nclude|macros|sysroot)=?|--(include-path|system-include|pre-include|include|sysroot)=?)/;
 export const NVCC_LINE_TABLES = /^(-G|--device-debug|-lineinfo|--generate-line-info)$/;
 /** Compilers take the working folder's name from PWD, if that names it. */
 const ANY_FOLDER = { PWD: '/proc/self/cwd' };
-const GPU_SOURCE = /\.(cu|hip)$|^(-x)?(cuda|hip)$/;
 const LISTS_DEPENDENCIES = /^(-MM?|--generate-(nonsystem-)?dependencies)$/;
 const NAMES: Partial<Record<RootName, string>> = { B: '.', W: 'build', E: 'build-env' };
 
-function mapInputs(args: readonly string[], change: (file: string) => string): string[] {
-  const sources = new Set(likelySources(args));
-  return args.map((arg, at) => {
-    const before = args[at - 1] ?? '';
-    if (sources.has(arg) || (before !== '' && INPUT_OPTION.exec(before)?.[0] === before)) return change(arg);
-    const [option] = INPUT_OPTION.exec(arg) ?? [];
-    return option && arg !== option ? option + change(arg.slice(option.length)) : arg;
-  });
-}
-
-/** The sources and include paths, and the folders of the sources, in which their headers are looked for first. */
-function inputPaths(args: readonly string[]): string[] {
-  const paths = likelySources(args).map((source) => path.dirname(source));
-  mapInputs(args, (file) => paths[paths.push(file) - 1] ?? file);
-  return paths;
-}
-
 const isNested = (a: string, b: string): boolean => isInside(a, b) || isInside(b, a);
-
-/**
- * Makes the sources and include paths below `folders` relative to the working folder, by way of `links` for the
- * folders that have one. Outputs keep their names.
- */
-export function withRelativeInputs(
-  args: readonly string[],
-  folders: readonly string[],
-  cwd: string,
-  links: ReadonlyMap<string, string> = new Map(),
-): string[] {
-  const relative = (file: string): string => {
-    const root = folders.map((folder) => path.resolve(folder)).find((folder) => isInside(folder, file));
-    if (root && links.has(root)) return links.get(root) + file.slice(root.length);
-    // The deepest folder that holds both. What follows it stays as it is, since it may lead through a link.
-    let shared = root;
-    while (shared && shared !== file) {
-      const deeper = file.slice(0, file.indexOf('/', shared.length + 1) >>> 0);
-      if (!isInside(deeper, cwd)) break;
-      shared = deeper;
-    }
-    if (!shared || !statOf(shared)) return file;
-    const parts = [path.relative(cwd, fs.realpathSync(shared)), file.slice(shared.length).replace(/^\/+/, '')];
-    const result = parts.filter(Boolean).join('/') || '.';
-    return /^[-@=]/.test(result) ? `./${result}` : result;
-  };
-  return mapInputs(args, relative);
-}
 
 /** The link to each root that does not hold the build folder, relative to the working folder. */
 function linksTo(moved: Roots['list'], { marked }: Layout, cwd: string): Map<string, string> {
@@ -104,17 +57,22 @@ export function withRelativePaths({ argv, env }: Command, layout: Layout, cwd: s
   // The user's own maps come later, and so take precedence.
   const start = [compiler, ...(isNvcc ? maps.map((map) => `-Xcompiler=${map}`) : maps)];
   // nvcc's own front ends apply no map to `__builtin_FILE`, and clang leaves it out of some names of lambdas.
-  const isForGpu = /nvcc|hipcc/.test(path.basename(compiler)) || args.some((arg) => GPU_SOURCE.test(arg));
+  const languages = [
+    ...likelySources(args).map((source) => path.extname(source)),
+    ...args.join(' ').matchAll(/(?<=(?:^| )-x ?)\w+/g),
+  ];
+  const isForGpu =
+    /nvcc|hipcc/.test(path.basename(compiler)) || languages.some((one) => /^(\.cu|\.?hip|cuda)$/.test(String(one)));
   if ((isMapped && !isForGpu) || args.some((arg) => LISTS_DEPENDENCIES.test(arg)))
     return { argv: [...start, ...given], env: mappedEnv };
   const links = linksTo(moved, layout, cwd);
   // The way to any other root spells out its place, which its map would then miss.
   const build = roots.folder('W') ?? folder;
   const reachable = folders.filter((root) => !isMapped || links.has(root) || isInside(root, build));
-  const relative = (words: readonly string[]): string[] => withRelativeInputs(words, reachable, cwd, links);
-  const [before, after] = [inputPaths(args), inputPaths(relative(args))];
-  const renamings = after.map((file, at): Renaming => [file, before[at] ?? file]);
+  const relative = (words: readonly string[]): string[] => withRelativeInputs(words, reachable, cwd, links).args;
+  const { args: expanded, renamings } = withRelativeInputs(args, reachable, cwd, links);
   // A response file stays one unless it holds a path to change.
-  const staysInFiles = inputPaths(expandResponseFiles(relative(given), cwd, true)).join('\0') === after.join('\0');
-  return { argv: [...start, ...relative(staysInFiles ? given : args)], env: mappedEnv, renamings };
+  const staysInFiles = expandResponseFiles(relative(given), cwd, true).join('\0') === expanded.join('\0');
+  const rewritten = { argv: [...start, ...(staysInFiles ? relative(given) : expanded)], env: mappedEnv };
+  return renamings.changed.length > 0 ? { ...rewritten, renamings } : rewritten;
 }

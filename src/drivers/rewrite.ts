@@ -13,7 +13,8 @@ import { splitDistributor } from './distributed.ts';
 import { findLayout } from './layout.ts';
 import { namedDepfiles } from './named-outputs.ts';
 import { likelySources } from './options.ts';
-import { type Command, withRelativeInputs, withRelativePaths } from './relative-paths.ts';
+import { withRelativeInputs } from './relative-inputs.ts';
+import { type Command, withRelativePaths } from './relative-paths.ts';
 import { expandResponseFiles } from './words.ts';
 
 function withoutCheckout(files: FileCache, { argv, env }: Command, cwd: string): Command {
@@ -24,7 +25,7 @@ function withoutCheckout(files: FileCache, { argv, env }: Command, cwd: string):
   const args = expandResponseFiles(given, cwd);
   const [source] = likelySources(args);
   if (!source) return { argv, env };
-  if (!relative_paths) return { argv: [name, ...withRelativeInputs(given, ccacheBases, cwd)], env };
+  if (!relative_paths) return { argv: [name, ...withRelativeInputs(given, ccacheBases, cwd).args], env };
   const toolchain = findCompiler(name, env, cwd)?.root;
   return withRelativePaths({ argv, env }, findLayout(files, { cwd, env, source, baseDir, toolchain, args }), cwd);
 }
@@ -52,8 +53,9 @@ export function rewriteCommand(files: FileCache, asked: Command, cwd: string): C
 
 /** What the client runs for a rewritten command that is not cached. */
 export function plainCommand({ argv, env, renamings }: Command, cwd: string): Command {
-  if (!renamings || namedDepfiles(expandResponseFiles(argv.slice(1), cwd, true), env).length === 0)
-    return { argv, env };
+  // Node passes on no descriptor but the standard three.
+  if (!renamings || argv.some((arg) => /\/(dev|proc\/self)\/fd\//.test(arg))) return { argv, env };
+  if (namedDepfiles(expandResponseFiles(argv.slice(1), cwd, true), env).length === 0) return { argv, env };
   const { NODE_OPTIONS, ...rest } = env;
   return {
     argv: [process.execPath, `${DIST}/plain.js`, JSON.stringify(renamings), ...argv],

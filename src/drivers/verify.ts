@@ -5,10 +5,10 @@ import { digestOf } from '../base/digest.ts';
 import { under } from '../base/files.ts';
 import { withoutFileTimes } from '../binary/file-times.ts';
 import { meaningOf } from '../binary/object-file.ts';
+import { restoreGivenNames } from '../engine/given-names.ts';
 import { Session } from '../engine/session.ts';
 import type { Context } from '../engine/types.ts';
 import type { WholeResult } from '../engine/whole-result.ts';
-import { restoreGivenNames } from './given-names.ts';
 
 /** A digest for each part of each output. */
 async function digestsOf(outputs: string[], result: WholeResult): Promise<Map<string, string>> {

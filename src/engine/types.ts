@@ -17,13 +17,18 @@ import type { Scratch } from './scratch.ts';
 import type { Step, StepKeyRecord, StepRecord, StepResult } from './step.ts';
 
 /** A client's command. */
-/** An input's path in a rewritten command, and as the caller gave it. */
-export type Renaming = readonly [relative: string, given: string];
+/** How a rewritten command's inputs relate to the caller's. */
+export interface Renamings {
+  /** The relative start of a path, and the absolute one that it replaced. */
+  changed: [relative: string, given: string][];
+  /** The include paths and sources' folders that the caller gave as relative. */
+  kept: string[];
+}
 
 export interface Request {
   argv: string[];
   /** Set if KILN_RELATIVE_PATHS made inputs relative. */
-  renamings?: Renaming[] | undefined;
+  renamings?: Renamings | undefined;
   /** The real path. */
   cwd: string;
   env: Environment;

@@ -6,8 +6,9 @@ import { type Artifact, isOnDisk, isStored, type Output, publish, stored } from 
 import { Restart } from './bypass.ts';
 import type { Made, Restored } from './call.ts';
 import { type FileTimes, hasFileTimes, withPresentTimes } from './file-times.ts';
+import { withGivenNames } from './given-names.ts';
 import type { Session } from './session.ts';
-import type { Context, Messages } from './types.ts';
+import type { Context, Messages, Request } from './types.ts';
 
 /** How to make the plain compiler choose the same unit id: options, and the source path that they hold for. */
 export interface Pin {
@@ -62,12 +63,19 @@ async function save(session: Session, key: Digest, built: Built, facts: Facts): 
   return engine.results.save(session, key, facts, result);
 }
 
+const forCaller = (depfile: Buffer, { renamings }: Request): Buffer =>
+  renamings ? withGivenNames(depfile, renamings) : depfile;
+
 /** Puts fresh outputs in place, and says how to store them. */
 export async function deliverWhole(session: Session, key: Digest, built: Built): Promise<Made> {
   const { engine, request } = session;
   const { inPlace, boundTo: _boundTo, pin: _pin, ...made } = built;
   request.signal.throwIfAborted();
-  if (!inPlace) await publish(engine.store, built.outputs, request.umask);
+  const delivered = built.outputs.map(({ path, content }) => ({
+    path,
+    content: Buffer.isBuffer(content) ? forCaller(content, request) : content,
+  }));
+  if (!inPlace || request.renamings) await publish(engine.store, delivered, request.umask);
   const outputs = built.outputs.map(({ path, content }) => ({
     path,
     digest: Buffer.isBuffer(content) ? undefined : content.digest,
@@ -112,7 +120,7 @@ export async function restoreWhole(
     let content: Output['content'] | undefined = artifact;
     if (isText) {
       const text = await engine.store.readBytes(artifact.digest);
-      content = text && Buffer.from(bytes.expand(bytesIn(text)), 'latin1');
+      content = text && forCaller(Buffer.from(bytes.expand(bytesIn(text)), 'latin1'), request);
     } else if (isRedated) {
       content = await withPresentTimes(context, artifact);
       if (content) outputs[at] = { path: resolver.locate(path), digest: digestOf(content) };

@@ -3,9 +3,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { withGivenNames } from '../../src/drivers/given-names.ts';
-import { withRelativeInputs } from '../../src/drivers/relative-paths.ts';
+import { withRelativeInputs } from '../../src/drivers/relative-inputs.ts';
 import { linkRoot } from '../../src/drivers/root-links.ts';
+import { withGivenNames } from '../../src/engine/given-names.ts';
 import { clangHip, TINY_HIP } from '../support/compilers.mjs';
 import { Launcher } from '../support/launcher.ts';
 import { meaning } from '../support/objects.mjs';
@@ -108,13 +108,11 @@ test('a dependency file gets back the given paths, and keeps those that were rel
   const text = (files) => Buffer.from(`a/k.o: ${rule(files).join(' \\\n ')}\n\n${rule(files)[0]}:\n`);
   fc.assert(
     fc.property(fc.constantFrom('.', '..', '.src', 'a b'), name, (relative, file) => {
-      const renamings = [
-        [relative, '/given'],
-        [`${relative}/own`, `${relative}/own`],
-      ];
-      const others = [`${relative}/own/${file}`, `/usr/${file}`];
-      expect(String(withGivenNames(text([`${relative}/${file}`, ...others]), renamings))).toBe(
-        String(text([`/given/${file}`, ...others])),
+      const renamings = { changed: [[relative, '/c# $1']], kept: [`${relative}/own`] };
+      const given = (rest) => `/c\\# $$1/${rest}`;
+      const before = [`${relative}/${file}`, `/usr/${file}`, `${relative}/own/${file}`];
+      expect(String(withGivenNames(text(before), renamings))).toBe(
+        String(text([given(file), ...before.slice(1)])).replace('\n\n', () => ` ${rule([given(`own/${file}`)])}\n\n`),
       );
     }),
   );
@@ -163,7 +161,7 @@ test('a relative input names the same file, and an output keeps its name', () =>
     fc.property(folders, folders, folders, (base, cwd, folder) => {
       for (const one of [base, cwd, folder]) fs.mkdirSync(one, { recursive: true });
       const args = [`-I${folder}`, '-isystem', folder, `${folder}/k.c`, '-o', `${folder}/k.o`, `-DX=${folder}`];
-      const [joined, , apart, source, ...rest] = withRelativeInputs(args, [base], cwd);
+      const [joined, , apart, source, ...rest] = withRelativeInputs(args, [base], cwd).args;
       const named = [joined.slice(2), apart, path.dirname(source)].map((file) => path.resolve(cwd, file));
       expect([named, rest, source[0] === '-']).toEqual([[folder, folder, folder], args.slice(4), false]);
       expect(path.isAbsolute(source)).toBe(!`${folder}/`.startsWith(`${base}/`));

@@ -179,7 +179,10 @@ export const CASES = [
   {
     reason: 'the store did not take it',
     command: GCC,
-    before: (p) => void p.write({ '../store/v1/entries': 'a file in the place of a folder' }),
+    before(p) {
+      fs.rmSync(`${p.store}/v1/entries`, { recursive: true });
+      p.write({ '../store/v1/entries': 'a file in the place of a folder' });
+    },
     async apply({ p, cure }) {
       await p.kiln('server stop');
       p.env[quoted(cure, /^KILN_/)] = `${p.base}/other-store`;

@@ -41,6 +41,7 @@ export class Project {
     fs.mkdirSync(NATIVE, { recursive: true });
     fs.mkdirSync(this.store);
     fs.symlinkSync(NATIVE, `${this.store}/native`);
+    fs.cpSync(process.env.TEST_TOOL_DIGESTS, `${this.store}/v1/entries`, { recursive: true });
   }
 
   path(file) {
