@@ -27,6 +27,7 @@ test.each([
   ['cmake', ['cmake -G Ninja -S kiln-export -B b', 'cmake --build b']],
 ])('the %s export builds the same thing without Kiln, and follows headers', async (format, commands) => {
   const shop = new Workshop(FILES, TARGETS);
+  shop.forgetToolDigests();
   expect((await shop.kiln(`build --export ${format}`)).status).toBe(0);
   for (const command of commands) await shop.output(command);
   expect(await shop.output('out/app')).toBe(`1 data ${TEXT}`);

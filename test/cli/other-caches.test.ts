@@ -6,6 +6,7 @@ import { KILN } from '../support/paths.ts';
 
 function named(name, files = {}) {
   const p = new Launcher({ 'a.c': 'int a;\n', ...files });
+  p.forgetToolDigests();
   fs.mkdirSync(`${p.base}/bin`);
   fs.symlinkSync(KILN, `${p.base}/bin/${name}`);
   Object.assign(p.env, {

@@ -180,7 +180,7 @@ export const CASES = [
     reason: 'the store did not take it',
     command: GCC,
     before(p) {
-      fs.rmSync(`${p.store}/v1/entries`, { recursive: true });
+      p.forgetToolDigests();
       p.write({ '../store/v1/entries': 'a file in the place of a folder' });
     },
     async apply({ p, cure }) {

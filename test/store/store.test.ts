@@ -64,6 +64,7 @@ test('damage anywhere is a miss, and is replaced; verify finds it', async () => 
 
 test('clean evicts by age, then least recently used first, and sweeps abandoned files', async () => {
   const p = new Launcher();
+  p.forgetToolDigests();
   const store = new Store(p.store);
   const digests = [];
   for (const days of [40, 4, 3, 2, 1]) {

@@ -44,6 +44,11 @@ export class Project {
     fs.cpSync(process.env.TEST_TOOL_DIGESTS, `${this.store}/v1/entries`, { recursive: true });
   }
 
+  /** For a test that counts what the store holds. */
+  forgetToolDigests() {
+    fs.rmSync(`${this.store}/v1`, { recursive: true });
+  }
+
   path(file) {
     return path.resolve(this.root, file);
   }
