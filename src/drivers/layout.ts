@@ -7,7 +7,7 @@ import { ancestors, type Environment, isInside, readIfPresent, statOf, under } f
 import { memoized } from '../base/memoize.ts';
 import { type RootFolders, Roots } from '../base/roots.ts';
 import type { FileCache } from '../inputs/file-cache.ts';
-import { type LinkedRoot, linkedRoot, ROOT_LINKS } from './root-links.ts';
+import { linkedRoot, ROOT_LINKS } from './root-links.ts';
 
 export interface Layout {
   roots: Roots;
@@ -74,13 +74,12 @@ export function findLayout(files: FileCache, location: CompileLocation): Layout 
       return new RegExp(`^${name}:\\w+=(.*)$`, 'm').exec(fs.readFileSync(`${build}/CMakeCache.txt`, 'utf8'))?.[1] ?? '';
     });
   const cmakeSource = (build && cmake('CMAKE_HOME_DIRECTORY')) || undefined;
-  const linked = (name: LinkedRoot, words: readonly string[]): string | undefined =>
-    build && words.some((word) => word.includes(ROOT_LINKS[name])) ? linkedRoot(build, name) : undefined;
+  const [namedEnvironment] = args.flatMap((arg) => (arg.includes('build') && BUILD_ENVIRONMENT.exec(arg)?.[0]) || []);
   const environment =
-    args.flatMap((arg) => (arg.includes('build') && BUILD_ENVIRONMENT.exec(arg)?.[0]) || [])[0] ?? linked('E', args);
+    namedEnvironment ?? (build && args.some((arg) => arg.includes(ROOT_LINKS.E)) ? linkedRoot(build, 'E') : undefined);
   const sourceFolder = source === undefined ? folder : path.dirname(path.resolve(folder, source));
-  const isThroughLink = isInside(`${build}/${ROOT_LINKS.B}`, sourceFolder);
-  const start = cmakeSource ?? (isThroughLink ? linked('B', [sourceFolder]) : undefined) ?? sourceFolder;
+  const isThroughLink = build && isInside(`${build}/${ROOT_LINKS.B}`, sourceFolder);
+  const start = cmakeSource ?? (isThroughLink ? linkedRoot(build, 'B') : undefined) ?? sourceFolder;
   const project =
     baseDir ??
     nearest(start, isRepository) ??

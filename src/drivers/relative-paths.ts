@@ -69,10 +69,10 @@ export function withRelativePaths({ argv, env }: Command, layout: Layout, cwd: s
   // The way to any other root spells out its place, which its map would then miss.
   const build = roots.folder('W') ?? folder;
   const reachable = folders.filter((root) => !isMapped || links.has(root) || isInside(root, build));
-  const relative = (words: readonly string[]): string[] => withRelativeInputs(words, reachable, cwd, links).args;
+  const unexpanded = withRelativeInputs(given, reachable, cwd, links).args;
   const { args: expanded, renamings } = withRelativeInputs(args, reachable, cwd, links);
   // A response file stays one unless it holds a path to change.
-  const staysInFiles = expandResponseFiles(relative(given), cwd, true).join('\0') === expanded.join('\0');
-  const rewritten = { argv: [...start, ...(staysInFiles ? relative(given) : expanded)], env: mappedEnv };
+  const staysInFiles = expandResponseFiles(unexpanded, cwd, true).join('\0') === expanded.join('\0');
+  const rewritten = { argv: [...start, ...(staysInFiles ? unexpanded : expanded)], env: mappedEnv };
   return renamings.changed.length > 0 ? { ...rewritten, renamings } : rewritten;
 }

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { statOf, temporaryBeside } from '../base/files.ts';
 
 export const ROOT_LINKS = { B: '.src', E: '.build-env' } as const;
-export type LinkedRoot = keyof typeof ROOT_LINKS;
+type LinkedRoot = keyof typeof ROOT_LINKS;
 
 export function linkedRoot(build: string, name: LinkedRoot): string | undefined {
   const link = `${build}/${ROOT_LINKS[name]}`;

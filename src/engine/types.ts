@@ -16,7 +16,6 @@ import type { JobWork } from './scheduler.ts';
 import type { Scratch } from './scratch.ts';
 import type { Step, StepKeyRecord, StepRecord, StepResult } from './step.ts';
 
-/** A client's command. */
 /** How a rewritten command's inputs relate to the caller's. */
 export interface Renamings {
   /** The relative start of a path, and the absolute one that it replaced. */
@@ -25,6 +24,7 @@ export interface Renamings {
   kept: string[];
 }
 
+/** A client's command. */
 export interface Request {
   argv: string[];
   /** Set if KILN_RELATIVE_PATHS made inputs relative. */

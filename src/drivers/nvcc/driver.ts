@@ -18,7 +18,7 @@ import { formatDepfile, optionValue, ownOptions } from './depfile.ts';
 import { isUsersError, leavesOutputsAlone } from './failure.ts';
 import { frontDone, type NvccCompile, type NvccFile, preprocess } from './front.ts';
 import { fatbinary, host } from './host.ts';
-import { runsInPlace } from './host-in-place.ts';
+import { mustRunInPlace } from './host-in-place.ts';
 import { type NvccCommand, type NvccPlan, parseNvccPlan } from './plan.ts';
 import { ptxas } from './ptxas.ts';
 import { cudafeBefore, newForesight, runCudafe } from './side-by-side.ts';
@@ -150,7 +150,7 @@ export async function nvcc(call: CompilerCall): Promise<PlannedCompile> {
   const plan = parseNvccPlan(reply.stderr, reply.env, reply.temporary);
   const { commands } = plan;
   const ofHost = commands.filter(({ role }) => role === 'host');
-  const refused = unsplittableOption([...options, ...ofHost.flatMap(({ argv }) => argv)], ofHost.every(runsInPlace));
+  const refused = unsplittableOption([...options, ...ofHost.flatMap(({ argv }) => argv)], ofHost.every(mustRunInPlace));
   if (refused) throw new Bypass(...refused);
   const hostRuns = await planHost(call, reply, plan);
   return {

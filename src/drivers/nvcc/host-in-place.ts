@@ -14,7 +14,7 @@ import type { NvccCompile, NvccFile } from './front.ts';
 import type { NvccCommand } from './plan.ts';
 
 /** An object that nvcc links itself has a temporary name. With a seed, gcc removes old counts. */
-export const runsInPlace = ({ role, argv, finals }: NvccCommand): boolean =>
+export const mustRunInPlace = ({ role, argv, finals }: NvccCommand): boolean =>
   role === 'host' && finals.length === 1 && !hasSeed(argv) && (usesProfiles(argv) || hasSideOutputs(argv));
 
 export async function runInPlace(

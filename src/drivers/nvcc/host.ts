@@ -21,7 +21,7 @@ import { runOnGuess } from '../guess.ts';
 import { valuesOf } from '../options.ts';
 import { NAMED_BY_COUNT, NAMED_BY_POSITION } from '../text/unnamed-types.ts';
 import { type NvccCompile, type NvccFile, preprocess, tokenKey } from './front.ts';
-import { runInPlace, runsInPlace } from './host-in-place.ts';
+import { mustRunInPlace, runInPlace } from './host-in-place.ts';
 import type { NvccCommand } from './plan.ts';
 
 const ARCHITECTURE_MACRO = /^(-D__CUDA_ARCH\w*|-D__CUDA_ARCH_LIST__)=.*/;
@@ -188,7 +188,7 @@ async function plainSource(build: NvccCompile, command: NvccCommand): Promise<Do
   const checking = { ...command, name: 'preprocess', argv, makes: new Map([['', 'check.ii']]) };
   const { explainsWrappers, runs } = wrapped(build, command);
   const check = await preprocess(build, checking, { extra: true, explainsWrappers: () => runs !== undefined });
-  if (runsInPlace(command)) return runInPlace(build, command, {});
+  if (mustRunInPlace(command)) return runInPlace(build, command, {});
   const outputs = [...command.makes.values()];
   // Its messages name this checkout's files.
   const key = {
@@ -223,7 +223,7 @@ export async function host(build: NvccCompile, command: NvccCommand): Promise<Do
   for (const planned of reads.keys()) {
     for (const [name, local] of makerOf(planned)?.mentions ?? []) reads.set(plannedAs(name) ?? name, local);
   }
-  if (runsInPlace(command)) return runInPlace(build, command, await build.graph.inputs(reads));
+  if (mustRunInPlace(command)) return runInPlace(build, command, await build.graph.inputs(reads));
   const packer = [...reads.keys()]
     .filter((planned) => !command.reads.has(planned))
     .map(makerOf)
