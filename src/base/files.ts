@@ -51,12 +51,13 @@ export function* ancestors(folder: string): Generator<string> {
 
 /**
  * Like `mkdir -p`. Node's `recursive` option loops for ever under a folder that accepts no new entries, such as /proc.
+ * `mode` is for the folder itself, not those above it.
  */
-export function makeFolder(folder: string): void {
+export function makeFolder(folder: string, mode = 0o777): void {
   if (statOf(folder)) return;
   if (folder !== path.dirname(folder)) makeFolder(path.dirname(folder));
   try {
-    fs.mkdirSync(folder);
+    fs.mkdirSync(folder, mode);
   } catch (error) {
     if (errorCode(error) !== 'EEXIST') throw error;
   }

@@ -7,6 +7,7 @@ import { homeStore } from './config.ts';
 import { digestOf } from './digest.ts';
 import { type Environment, listIfPresent, makeFolder, readIfPresent, statOf } from './files.ts';
 import { findProgram, isProgram, searchPath } from './programs.ts';
+import { makeStoreFolder } from './store-folder.ts';
 import { temporaryIn } from './temporary.ts';
 
 declare const KILN_BUILD: { id: string; version: string } | undefined;
@@ -71,7 +72,7 @@ export function nativeFinder(env: Environment, cwd: string, spare?: string): Nat
   return (name) => {
     const inStore = nativePath(name, env, cwd);
     if (folder && isIntact(`${folder}/${name}`)) return `${folder}/${name}`;
-    if (ensureNative(name, inStore, env)) return inStore;
+    if (ensureNative(name, inStore, env, homeStore(env, cwd))) return inStore;
     if (spare === undefined) return undefined;
     if (!folder || !statOf(folder)) folder = temporaryIn(spare, `kiln-programs-${process.pid}-${Date.now()}`);
     return ensureNative(name, `${folder}/${name}`, env) ? `${folder}/${name}` : undefined;
@@ -142,7 +143,7 @@ function install(name: NativeProgram, target: string, env: Environment): boolean
 }
 
 /** Makes sure that `target` holds the compiled program. A failed attempt is not repeated for a while. */
-function ensureNative(name: NativeProgram, target: string, env: Environment): boolean {
+function ensureNative(name: NativeProgram, target: string, env: Environment, store?: string): boolean {
   if (isIntact(target)) {
     if (name === 'client') fixTimes(target);
     return true;
@@ -153,6 +154,7 @@ function ensureNative(name: NativeProgram, target: string, env: Environment): bo
   const recent = (time = 0): boolean => Math.abs(Date.now() - time) < RETRY_MS;
   if (recent(others) || recent(statOf(`${target}.failed`)?.ctimeMs)) return false;
   try {
+    if (store) makeStoreFolder(store);
     return install(name, target, env);
   } catch {
     // The store is not writable.

@@ -110,6 +110,12 @@ export const SETTINGS = {
     'A shared cache that leaves a lookup unanswered this long is set aside.',
   ),
   remote_drain_timeout: personal(DURATION, 120_000, '`2m`', 'How long the server waits for uploads before it exits.'),
+  share_source: personal<boolean | undefined>(
+    SWITCH,
+    undefined,
+    'on with a build farm, else off',
+    'Also share and export the steps whose output [holds source text](remote.md#what-is-shared).',
+  ),
   team_key: secret('Signs the results that are shared or exported. Those that it did not sign are ignored.'),
   executor: secret(
     'A build farm that speaks the Remote Execution API, as a `grpc://` or `grpcs://` URL; `none` is none.',
@@ -184,6 +190,11 @@ export type Settings = { readonly [Name in SettingName]: (typeof SETTINGS)[Name]
 
 export function usesFarm({ executor }: Settings): boolean {
   return executor !== undefined && executor.trim() !== 'none';
+}
+
+/** A build farm is sent the sources anyway. */
+export function sharesSource(settings: Settings): boolean {
+  return settings.share_source ?? usesFarm(settings);
 }
 
 export function variableOf(name: string): string {

@@ -1,6 +1,7 @@
 import { type Command, Option } from 'commander';
 import { loadSettings } from '../base/config.ts';
 import { InputError } from '../base/errors.ts';
+import { sharesSource } from '../base/settings.ts';
 import { formatSize, parseDuration } from '../base/units.ts';
 import { askAll } from '../server/client.ts';
 import { exportResults } from '../store/export.ts';
@@ -26,7 +27,11 @@ function startOfExport(store: Store, { all, since }: ExportOptions): number {
 async function exportTo(file: string, options: ExportOptions): Promise<void> {
   const settings = loadSettings(process.env, process.cwd());
   const store = new Store(settings.dir);
-  const exported = await exportResults(store, file, startOfExport(store, options), settings.team_key);
+  const exported = await exportResults(store, file, {
+    since: startOfExport(store, options),
+    withSource: sharesSource(settings),
+    teamKey: settings.team_key,
+  });
   report(options, { file, ...exported }, () => [
     `Exported ${exported.results} results to ${file} (${formatSize(exported.bytes)}).`,
   ]);

@@ -1,7 +1,6 @@
 // Checks the store's size and health, and what its counters show of past builds.
 import fs from 'node:fs';
 import { errorCode } from '../base/errors.ts';
-import { makeFolder, temporaryBeside } from '../base/files.ts';
 import { formatDuration, formatSize } from '../base/units.ts';
 import { readEvictions } from '../store/evictions.ts';
 import { Store } from '../store/store.ts';
@@ -16,9 +15,8 @@ const TOLERATED_SHARE = 0.1;
 
 /** The error code of a test write to the store, or undefined if it succeeds. */
 function writeError(store: Store): string | undefined {
-  const probe = temporaryBeside(`${store.root}/tmp/probe`);
   try {
-    makeFolder(`${store.root}/tmp`);
+    const probe = store.temporary();
     try {
       fs.writeFileSync(probe, Buffer.alloc(4096));
     } finally {

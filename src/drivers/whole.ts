@@ -89,6 +89,7 @@ async function runKeyed(
   const keyed: Step = {
     ...step,
     key: { ...key, omitted: check?.omitted },
+    generatesCode: true,
     copies: { [OBJECT]: step.writes?.[0] ?? '' },
     inspectOutputs(file) {
       const named = file(OBJECT).holds(NAMED_BY_POSITION);

@@ -211,7 +211,7 @@ export class Session implements StepContext {
     const outputs = Object.fromEntries(Object.entries(result.outputs).map(([name, output]) => [name, stored(output)]));
     const record: StepRecord<unknown> = { outputs, stdout, stderr, notes, cpuMs, positions, positional, omitted };
     const own = new Map([...facts].filter(([name]) => !covered?.has(name)));
-    await results.save(this, key, own, record, { variant: positions });
+    await results.save(this, key, own, { ...record, isCode: step.generatesCode }, { variant: positions });
     this.observer.steps.saved(step);
   }
 }

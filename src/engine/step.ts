@@ -32,6 +32,11 @@ export interface Step<Notes = undefined> {
   alsoRead?: Access[];
   /** Without a key the step runs every time. */
   key?: StepKey;
+  /**
+   * Its outputs are known to be generated code, without source text. Only then does its result go to shared caches
+   * and exports by default.
+   */
+  generatesCode?: boolean;
   /** It may run gcc's preprocessor over many headers, which native/realpath.c makes cheaper to trace. */
   searchesHeaders?: boolean;
   /** The sizes and times of files that it looks at without reading may reach its output. */
@@ -183,6 +188,8 @@ export interface StepRecord<Notes> {
   positional: boolean;
   /** The digest of the key's `omitted`. */
   omitted?: Digest | undefined;
+  /** The step's `generatesCode`. */
+  isCode?: boolean | undefined;
 }
 
 export interface StepResult<Notes = undefined> extends StepRecord<Notes> {

@@ -12,7 +12,7 @@ export function recordsFolder(storeDir: string): string {
 }
 
 export async function makeFolder(records: string, name: string): Promise<void> {
-  // Not recursive: a store that has been removed must not be created again with mode 0700.
+  // Not recursive: a store that has been removed is not made again for its records.
   await fs.promises.mkdir(records, { mode: 0o700 }).catch(() => {});
   if (statOf(records, false)?.uid !== process.getuid?.()) throw new Error(`${records} is not this user's`);
   await fs.promises.mkdir(`${records}/${name}`, { recursive: true });

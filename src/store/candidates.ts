@@ -23,6 +23,15 @@ export function isPortable(value: unknown): value is Portable {
   return isDigest(facts) && typeof variant === 'string' && Array.isArray(blobs) && blobs.every(isDigest);
 }
 
+/**
+ * Whether it is a step's result (engine/step.ts; only those have `positional`) that is not marked as generated code.
+ * Earlier releases marked none.
+ */
+export function mayHoldSource({ result }: Candidate): boolean {
+  const { positional, isCode } = (result ?? {}) as { positional?: boolean; isCode?: boolean };
+  return positional !== undefined && isCode !== true;
+}
+
 /** Every `digest` field, at any depth. Not all of them name blobs. */
 export function digestsIn(value: unknown, found = new Set<Digest>()): Set<Digest> {
   if (typeof value !== 'object' || value === null) return found;

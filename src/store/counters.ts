@@ -2,7 +2,7 @@
 // files that it finds by renaming them, so no lock is needed and no count is added twice.
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
-import { listIfPresent, readIfPresent, temporaryBeside, writeAtomically } from '../base/files.ts';
+import { listIfPresent, readIfPresent, temporaryBeside } from '../base/files.ts';
 import type { Store } from './store.ts';
 
 export type Counts = Map<string, number>;
@@ -48,7 +48,7 @@ export class Counters {
       addFile(counts, aside);
     }
     try {
-      writeAtomically(`${this.#folder}/${randomUUID()}.json`, JSON.stringify(Object.fromEntries(counts)));
+      this.store.writeFile(`${this.#folder}/${randomUUID()}.json`, JSON.stringify(Object.fromEntries(counts)));
     } catch (error) {
       for (const [aside, file] of taken) fs.renameSync(aside, file);
       throw error;

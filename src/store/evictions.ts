@@ -1,5 +1,5 @@
 // `v1/evictions.json`: the latest period in which the size limit evicted files that were still in use.
-import { readIfPresent, writeAtomically } from '../base/files.ts';
+import { readIfPresent } from '../base/files.ts';
 import type { Store } from './store.ts';
 
 export interface Evictions {
@@ -38,5 +38,5 @@ export function noteEviction(store: Store, maxBytes: number, files: { bytes: num
     note.bytes += bytes;
     note.unusedMs = Math.min(note.unusedMs, ongoing?.unusedMs ?? ONE_BUILD_MS, Math.max(0, at - usedAt));
   }
-  writeAtomically(`${store.root}/evictions.json`, JSON.stringify(note));
+  store.writeFile(`${store.root}/evictions.json`, JSON.stringify(note));
 }

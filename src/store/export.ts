@@ -4,7 +4,7 @@ import { type Digest, isDigest } from '../base/digest.ts';
 import { errorCode, InputError } from '../base/errors.ts';
 import { listIfPresent, statOf, temporaryBeside } from '../base/files.ts';
 import { MAGIC, rangeOf, recordHead } from './archive.ts';
-import { isPortable, type Portable } from './candidates.ts';
+import { isPortable, mayHoldSource, type Portable } from './candidates.ts';
 import { signEntry } from './signature.ts';
 import type { Area, Store } from './store.ts';
 
@@ -12,6 +12,14 @@ export interface Exported {
   results: number;
   blobs: number;
   bytes: number;
+}
+
+export interface ExportOptions {
+  /** Results that were last used before this time are left out. It is in milliseconds since 1970. */
+  since: number;
+  /** Include the results that may hold source text. */
+  withSource: boolean;
+  teamKey?: string | undefined;
 }
 
 /**
@@ -45,11 +53,13 @@ async function copyBlob(store: Store, digest: Digest, target: number): Promise<b
   }
 }
 
-async function writeRecords(store: Store, target: number, since: number, teamKey?: string): Promise<Exported> {
+async function writeRecords(store: Store, target: number, options: ExportOptions): Promise<Exported> {
+  const { since, withSource, teamKey } = options;
   const copied = new Set<Digest>();
   let results = 0;
   fs.writeFileSync(target, MAGIC);
   for (const [key, candidate] of usedSince(store, since)) {
+    if (!withSource && mayHoldSource(candidate)) continue;
     const blobs = [candidate.facts, ...candidate.blobs];
     for (const digest of blobs) if (!copied.has(digest) && (await copyBlob(store, digest, target))) copied.add(digest);
     if (!blobs.every((digest) => copied.has(digest))) continue;
@@ -61,8 +71,8 @@ async function writeRecords(store: Store, target: number, since: number, teamKey
   return { results, blobs: copied.size, bytes: fs.fstatSync(target).size };
 }
 
-/** `since` is in milliseconds since 1970. The file appears whole or not at all. */
-export async function exportResults(store: Store, file: string, since: number, teamKey?: string): Promise<Exported> {
+/** The file appears whole or not at all. */
+export async function exportResults(store: Store, file: string, options: ExportOptions): Promise<Exported> {
   if (statOf(file)?.isFile() === false) throw new InputError(`${file} is not a regular file; name a file to write`);
   const temporary = temporaryBeside(file);
   let target: number;
@@ -72,7 +82,7 @@ export async function exportResults(store: Store, file: string, since: number, t
     throw new InputError(`${file} cannot be written (${errorCode(error)}); name a file in a folder that you can write`);
   }
   try {
-    const exported = await writeRecords(store, target, since, teamKey);
+    const exported = await writeRecords(store, target, options);
     fs.renameSync(temporary, file);
     return exported;
   } finally {

@@ -10,6 +10,7 @@ import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { type Digest, digestOf, isDigest } from '../base/digest.ts';
 import { makeFolder, piecesOf, readIfPresent, statOf, writeAtomically } from '../base/files.ts';
+import { closeDefaultStore, makeStoreFolder } from '../base/store-folder.ts';
 import { temporaryIn } from '../base/temporary.ts';
 import { PIECE_BYTES, readBlob, writeBlob } from './blob-format.ts';
 import { type Fill, receiveBlob } from './receive.ts';
@@ -65,6 +66,7 @@ export class Store {
   readonly writes = new Writes();
 
   constructor(readonly dir: string) {
+    closeDefaultStore(dir, process.env);
     this.root = path.join(dir, 'v1');
     this.markedAt = this.#readMark();
   }
@@ -72,11 +74,17 @@ export class Store {
   /** Starts a new build, whose results `kiln cache export` will write. */
   mark(): void {
     try {
-      writeAtomically(`${this.root}/mark`, '');
+      this.writeFile(`${this.root}/mark`, '');
     } catch {
       // A read-only store records no uses either.
     }
     this.markedAt = this.#readMark();
+  }
+
+  /** Publishes a file of the store that is neither a blob nor an entry. */
+  writeFile(file: string, text: string): void {
+    makeStoreFolder(this.dir);
+    writeAtomically(file, text);
   }
 
   fileOf(area: Area, name: Digest): string {
@@ -105,7 +113,7 @@ export class Store {
 
   writeEntry(key: Digest, value: unknown): void {
     const text = JSON.stringify(value);
-    writeAtomically(this.fileOf('entries', key), `${digestOf(key + text)}\n${text}`, this.#temporary());
+    writeAtomically(this.fileOf('entries', key), `${digestOf(key + text)}\n${text}`, this.temporary());
     this.added += diskSpace(text.length + 65);
   }
 
@@ -145,7 +153,7 @@ export class Store {
 
   /** Stores a compressed blob from a shared cache or archive, if it matches its digest. `fill` gives false if the source lacks it. */
   async receive(digest: Digest, fill: Fill): Promise<'stored' | 'absent' | 'damaged'> {
-    const temporary = this.#temporary();
+    const temporary = this.temporary();
     try {
       const received = await this.writes.track(() => receiveBlob(temporary, digest, fill));
       if (typeof received === 'string') return received;
@@ -205,7 +213,7 @@ export class Store {
     // Reading the copy that is there costs less than packing, and a damaged one is replaced.
     if (this.holds(digest) && (await this.read(digest, () => {}))) return;
     const file = this.fileOf('blobs', digest);
-    const temporary = this.#temporary();
+    const temporary = this.temporary();
     const descriptor = fs.openSync(temporary, 'wx');
     try {
       await writeBlob(descriptor, pieces);
@@ -225,7 +233,9 @@ export class Store {
     return Math.floor(statOf(`${this.root}/mark`)?.mtimeMs ?? 0);
   }
 
-  #temporary(): string {
+  /** A fresh name in `tmp/`. */
+  temporary(): string {
+    makeStoreFolder(this.dir);
     makeFolder(`${this.root}/tmp`);
     return temporaryIn(`${this.root}/tmp`);
   }

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { isDigest } from '../base/digest.ts';
-import { listIfPresent, readIfPresent, statOf, writeAtomically } from '../base/files.ts';
+import { listIfPresent, readIfPresent, statOf } from '../base/files.ts';
 import { noteEviction } from './evictions.ts';
 import { discardUnredactedLog } from './log.ts';
 import { bytesOf, findOversize } from './oversize.ts';
@@ -130,7 +130,7 @@ interface UsageNote {
 
 function writeUsage(store: Store, note: UsageNote): void {
   try {
-    writeAtomically(`${store.root}/usage.json`, JSON.stringify(note));
+    store.writeFile(`${store.root}/usage.json`, JSON.stringify(note));
   } catch {
     // Cleaning must work on a full disk. The next cleaning corrects the total.
   }

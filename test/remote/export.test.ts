@@ -54,7 +54,7 @@ test('a file that is cut or changed anywhere adds no result, or only the right o
   const candidate = { facts, variant: '', result: { digest }, blobs: [digest] };
   addCandidate(store, key, candidate);
   const file = `${folders.fresh()}/export`;
-  await exportResults(store, file, 0, 'key');
+  await exportResults(store, file, { since: 0, withSource: false, teamKey: 'key' });
   const sound = fs.readFileSync(file);
   expect(await importResults(new Store(folders.fresh()), file, 'key')).toEqual({ results: 1, blobs: 2, unsigned: 0 });
   await fc.assert(

@@ -50,7 +50,7 @@ test('nvcc shares step by step, fetches only what it reads, and survives the los
   const shared = serversForThisTest().fresh();
   const files = { 'k.cu': '__global__ void k(int *p) { *p = 7; }\nint host() { return 1; }\n' };
   const nvcc = 'nvcc -c k.cu -arch=sm_80 -o';
-  const first = new Machine(files, { KILN_REMOTE: shared });
+  const first = new Machine(files, { KILN_REMOTE: shared, KILN_SHARE_SOURCE: '1' });
   expect((await first.kiln(`${nvcc} k.o`)).status).toBe(0);
   const made = await first.finish();
 
@@ -64,7 +64,7 @@ test('nvcc shares step by step, fetches only what it reads, and survives the los
   expect(names(`${shared}/kiln/v1/blobs`).filter((name) => !fetched.includes(name)).length).toBeGreaterThan(2);
 
   fs.rmSync(`${shared}/kiln/v1/blobs`, { recursive: true });
-  const third = new Machine(files, { KILN_REMOTE: shared });
+  const third = new Machine(files, { KILN_REMOTE: shared, KILN_SHARE_SOURCE: '1' });
   expect(await third.outcome(() => third.kiln(`${nvcc} other.o`))).toEqual(
     await third.outcome(() => third.run(`${nvcc} other.o`)),
   );

@@ -57,6 +57,7 @@ export function deviceLinkStep(
     inputs: Object.fromEntries(bitcode.map((input, at) => [bitcodeName(at), input])),
     outputs: [CODE],
     key: {},
+    generatesCode: true,
     remoteInputs: { programs: [`${path.dirname(argv[0] ?? '')}/ld.lld`] },
   };
 }

@@ -158,7 +158,7 @@ export async function compileHip(
       outputs: [...command.makes.values()],
       // The passes have tied their bitcode to a checkout if they had to.
       marked: isPackager(job) ? [...command.makes.values()] : [],
-      ...(cached ? { key: {} } : {}),
+      ...(cached ? { key: {}, generatesCode: true } : {}),
       ...(linksDevice ? { remoteInputs: {} } : {}),
       ...(links ? { writes: command.finals.map((final) => under(cwd, final)) } : {}),
     });

@@ -44,6 +44,7 @@ const HAS_OFFSETS = metadataKindPatterns('srcloc');
  */
 const OF_THE_DRIVER = /^-(flto=full|flto-unit)$/;
 const EMBEDS_PACKAGE = /^-fembed-offload-object=/;
+const GENERATES_CODE = /^-(emit-(obj|llvm|llvm-bc)|S)$/;
 
 export interface PassPlan {
   session: Session;
@@ -175,6 +176,7 @@ export class HipPass {
       marked: argv.includes('-emit-llvm-bc') ? [this.#output] : [],
       outputs: [this.#output],
       key,
+      generatesCode: true,
       remoteInputs: {},
       mayFail: true,
       quiet: true,
@@ -205,6 +207,9 @@ export class HipPass {
       inputs,
       outputs: [output],
       marked: bitcode && !published ? [output] : [],
+      // Unoptimised bitcode that names its variables is as good as the source.
+      generatesCode:
+        role === 'front' ? job.includes('-discard-value-names') : job.some((arg) => GENERATES_CODE.test(arg)),
       before: [`back ${this.architecture}`],
       inspectOutputs(file) {
         const named = file(output).holds(bitcode ? NAMED_IN_BITCODE : NAMED_BY_POSITION);

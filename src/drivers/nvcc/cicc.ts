@@ -66,6 +66,7 @@ async function inHalves(
     inputs: { [BITCODE]: outputOf(front, BITCODE) },
     outputs: [ptx],
     key: { positional: hasLines },
+    generatesCode: true,
     stamps: hasLines && !hasKnownFileTimes(build),
     remoteInputs: { sources: hasLines ? build.sources : undefined },
     before: stepsAfter(command),

@@ -63,7 +63,7 @@ async function runCommand(build: NvccCompile, command: NvccCommand): Promise<Don
     case 'ptxas':
       return ptxas(build, step);
     case 'nvlink':
-      return session.run(session.settings.device_link ? deviceLink(build, step) : step);
+      return session.run(session.settings.device_link ? deviceLink(build, { ...step, generatesCode: true }) : step);
     case 'link':
       return session.run({ ...step, writes: command.finals.map((final) => under(session.request.cwd, final)) });
   }

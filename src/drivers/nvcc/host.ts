@@ -102,6 +102,7 @@ function hostStep(build: NvccCompile, command: NvccCommand, inputs: Record<strin
   return {
     ...step,
     explainsWrappers,
+    generatesCode: true,
     key: { ...key, args, conditionalInputs: { architectures } },
     inspectOutputs(file, { accesses }) {
       const headers = accesses.filter(
@@ -204,6 +205,7 @@ async function plainSource(build: NvccCompile, command: NvccCommand): Promise<Do
     searchesHeaders: true,
     remoteInputs: hostRemoteInputs(build, command),
     explainsWrappers,
+    generatesCode: true,
     ...(check.uncacheableReason ? {} : { key }),
     inspectOutputs: (file) => ({
       notes: undefined,

@@ -9,7 +9,8 @@ import { hasKnownFileTimes, type NvccCompile } from './front.ts';
 
 export async function ptxas(build: NvccCompile, planned: Step): Promise<StepResult> {
   const { session, exposure, sources, fileTimes } = build;
-  const step = { ...planned, key: {}, remoteInputs: { sources: exposure !== 'none' ? sources : undefined } };
+  const remoteInputs = { sources: exposure !== 'none' ? sources : undefined };
+  const step = { ...planned, key: {}, generatesCode: true, remoteInputs };
   const [name, another] = step.outputs ?? [];
   if (exposure === 'none' || !hasKnownFileTimes(build) || !name || another) return session.run(step);
   const result = await session.run({ ...step, stamps: false });

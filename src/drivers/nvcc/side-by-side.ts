@@ -79,6 +79,12 @@ export function textInputs({ graph }: NvccCompile, { reads }: NvccCommand): Prom
   return graph.inputs([...reads].filter(([planned]) => planned !== moduleIdIn(reads)?.[0]));
 }
 
+/**
+ * The stub holds only signatures, as the object's symbols do. But the front end's bitcode follows the source statement
+ * by statement and names every variable, and `-show-src` copies source lines into the PTX.
+ */
+const makesOnlyCode = ({ argv }: NvccCommand): boolean => !argv.some((arg) => /^--?(emit-llvm-bc|show-src)$/.test(arg));
+
 /** `before` names steps that wait for this one besides the usual. */
 export async function runCicc(
   build: NvccCompile,
@@ -89,7 +95,7 @@ export async function runCicc(
   const texts = await textInputs(build, command);
   const stepFor = (inputs: Record<string, NvccFile>): ReturnType<typeof frontStep> => {
     const step = frontStep(build, command, { ...inputs, ...texts });
-    return { ...step, before: [...before, ...(step.before ?? [])] };
+    return { ...step, generatesCode: makesOnlyCode(command), before: [...before, ...(step.before ?? [])] };
   };
   const [planned, name] = moduleIdIn(command.reads) ?? [];
   if (!planned || !name) return session.run(stepFor({}));

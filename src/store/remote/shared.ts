@@ -2,8 +2,8 @@
 import pLimit from 'p-limit';
 import type { Digest } from '../../base/digest.ts';
 import type { Environment } from '../../base/files.ts';
-import type { Settings } from '../../base/settings.ts';
-import { addCandidate, type Portable } from '../candidates.ts';
+import { type Settings, sharesSource } from '../../base/settings.ts';
+import { addCandidate, mayHoldSource, type Portable } from '../candidates.ts';
 import { signEntry, verifyEntry } from '../signature.ts';
 import type { Sink } from './backend.ts';
 import { locationsOf } from './configure.ts';
@@ -28,6 +28,10 @@ export interface Search<T> {
 const MAX_TIERS = 32;
 /** For one result, which may be a folder of thousands of files. */
 const DOWNLOADS_AT_ONCE = 32;
+
+function recipients(tiers: Tier[], candidate: Portable, settings: Settings): Tier[] {
+  return mayHoldSource(candidate) && !sharesSource(settings) ? [] : tiers.filter(({ link }) => link.writable);
+}
 
 export class SharedCaches {
   readonly #tiers = new Map<string, Tier>();
@@ -59,8 +63,8 @@ export class SharedCaches {
         counters.add('store errors');
       }
       // Nearer tiers get the candidate's line unchanged, with its original signature or none.
-      for (const { link, uploads } of tiers.slice(0, at))
-        if (link.writable) uploads.add({ key, ...hit, replace: false });
+      for (const { uploads } of recipients(tiers.slice(0, at), hit.candidate, asker.settings))
+        uploads.add({ key, ...hit, replace: false });
       return hit.candidate;
     }
     if (tiers.length > 0) counters.add('remote misses');
@@ -70,7 +74,7 @@ export class SharedCaches {
   /** Queues the uploads and returns at once. */
   share(asker: Asker, key: Digest, candidate: Portable): void {
     const { team_key, recache } = asker.settings;
-    const tiers = this.#tiersOf(asker).filter(({ link }) => link.writable);
+    const tiers = recipients(this.#tiersOf(asker), candidate, asker.settings);
     const line = tiers.length > 0 ? signEntry(key, candidate, team_key) : '';
     for (const { uploads } of tiers) uploads.add({ key, candidate, line, replace: recache });
   }
