@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
-static char store[2 * PATH_MAX], socket_folder[32];
+static char store[2 * PATH_MAX], socket_folder[PATH_MAX];
 // `own` is the address of a server started by this process; `normal` is that of a server with normal priority.
-static struct sockaddr_un own = {AF_UNIX, ""}, normal = {AF_UNIX, ""};
+static char own[PATH_MAX + 128], normal[sizeof own];
 static uint64_t own_hash;
 
 static const char *variable(const char *name) {
@@ -59,14 +59,14 @@ static int hash_limits(uint64_t *hash) {
   return 1;
 }
 
-static uint64_t name_socket(struct sockaddr_un *address, uint64_t hash, int nice, int policy, int priority) {
+static uint64_t name_socket(char *address, uint64_t hash, int nice, int policy, int priority) {
   char scheduling[48];
   struct stat users = {0};
   stat("/proc/self/ns/user", &users);
   sprintf(scheduling, "%d %d %d", nice, policy, priority);
   hash = hash_text(hash, scheduling);
-  sprintf(address->sun_path, "%s/%016llx-%llu-%016llx", socket_folder, (unsigned long long)hash_text(EMPTY_HASH, store),
-          (unsigned long long)users.st_ino, (unsigned long long)hash);
+  sprintf(address, "%s/%016llx-%llu-%s-%016llx", socket_folder, (unsigned long long)hash_text(EMPTY_HASH, store),
+          (unsigned long long)users.st_ino, BUILD_ID, (unsigned long long)hash);
   return hash;
 }
 
@@ -78,11 +78,17 @@ static void find_store(const char *cwd) {
   snprintf(store, sizeof store, "%s%s%s%s", relative && cwd[1] ? cwd : "", relative ? "/" : "", start, rest);
 }
 
-static int find_socket_folder(void) {
+static int use_socket_folder_in(const char *parent) {
   struct stat folder;
-  sprintf(socket_folder, "/tmp/kiln-%u", geteuid());
+  if (!parent || *parent != '/') return 0;
+  if (snprintf(socket_folder, sizeof socket_folder, "%s/kiln-%u", parent, geteuid()) >= PATH_MAX) return 0;
   if (lstat(socket_folder, &folder) && (mkdir(socket_folder, 0700), lstat(socket_folder, &folder))) return 0;
-  return S_ISDIR(folder.st_mode) && folder.st_uid == geteuid() && !(folder.st_mode & 077);
+  return S_ISDIR(folder.st_mode) && folder.st_uid == geteuid() && !(folder.st_mode & 077) && !access(socket_folder, W_OK);
+}
+
+// src/base/temporary.ts chooses the same folder.
+static int find_socket_folder(void) {
+  return use_socket_folder_in("/tmp") || use_socket_folder_in(getenv("XDG_RUNTIME_DIR")) || use_socket_folder_in(getenv("TMPDIR"));
 }
 
 // Returns 0 if no server can serve this process.
@@ -101,26 +107,30 @@ static int find_addresses(const char *cwd) {
   // musl does not pass these two calls on to the kernel.
   syscall(SYS_sched_getparam, 0, &realtime);
   int policy = syscall(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK, nice = getpriority(PRIO_PROCESS, 0);
-  own_hash = name_socket(&own, hash, nice, policy, realtime.sched_priority);
-  if (nice >= 0 && !realtime.sched_priority && (nice || policy)) name_socket(&normal, hash, 0, SCHED_OTHER, 0);
+  own_hash = name_socket(own, hash, nice, policy, realtime.sched_priority);
+  if (nice >= 0 && !realtime.sched_priority && (nice || policy)) name_socket(normal, hash, 0, SCHED_OTHER, 0);
   return 1;
 }
 
 // Socket calls fail with EAGAIN after this long, so that the client can check whether the server hangs.
 enum { SOCKET_TIMEOUT_MS = 100 };
 
-static int connect_to(const struct sockaddr_un *address) {
+static int connect_to(const char *path) {
   struct timeval timeout = {0, SOCKET_TIMEOUT_MS * 1000};
-  int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  struct sockaddr_un address = {AF_UNIX, ""};
+  int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), file = -1;
   if (server < 0) return -1;
   setsockopt(server, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
   setsockopt(server, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
-  if (!connect(server, (const struct sockaddr *)address, sizeof *address)) return server;
-  close(server);
-  return -1;
+  // A path that is too long for a socket address is reached through a descriptor.
+  if (strlen(path) < sizeof address.sun_path) strcpy(address.sun_path, path);
+  else sprintf(address.sun_path, "/proc/self/fd/%d", file = open(path, O_PATH | O_CLOEXEC));
+  if (connect(server, (const struct sockaddr *)&address, sizeof address)) close(server), server = -1;
+  if (file >= 0) close(file);
+  return server;
 }
 
 static int connect_to_server(void) {
-  int server = *normal.sun_path ? connect_to(&normal) : -1;
-  return server < 0 ? connect_to(&own) : server;
+  int server = *normal ? connect_to(normal) : -1;
+  return server < 0 ? connect_to(own) : server;
 }

@@ -16,13 +16,20 @@
 #include "start.h"
 
 enum { ATTEMPTS = 2, SUSPENDED_MS = 200, ASLEEP_MS = 800 };
+// A healthy server sends a frame every second. src/base/silence.ts has the same limits for one that does not.
+enum { HUNG_ASLEEP_MS = 5000, HUNG_CPU_TICKS = 1000, HUNG_MS = 120000 };
 // The frame types of src/server/protocol.ts that the client tells apart.
-enum { ACCEPTED = 'a', STDOUT = 'o', STDERR = 'e', EXIT = 'x', PLAIN = 'p' };
+enum { ALIVE = 'a', STDOUT = 'o', STDERR = 'e', EXIT = 'x', PLAIN = 'p' };
 
 extern char **environ;
 static char cwd[PATH_MAX];
 
-struct connection { int socket, accepted, abandoned, suspended_ms, asleep_ms; struct frame { char *bytes; uint32_t length; } last; };
+struct connection {
+  int socket, accepted, abandoned, was_hung;
+  // The time since the server's last frame, and what the server did with it.
+  struct silence { int ms, suspended_ms, asleep_ms; unsigned long long first_cpu_ticks; } silence;
+  struct frame { char *bytes; uint32_t length; } last;
+};
 
 static int is_kiln(const char *file) {
   char real[PATH_MAX];
@@ -55,30 +62,42 @@ static _Noreturn void run_plain(char **argv) {
   exit(errno == ENOENT ? 127 : 126);
 }
 
+// The server's workers are in its process group, and their compilers die with them.
+static void kill_server(pid_t pid) {
+  kill(-pid, SIGKILL);
+  kill(pid, SIGKILL);
+  for (int waited_ms = 0; waited_ms < 1000 && process_of(pid).state; waited_ms += 10) usleep(10000);
+}
+
 // Called when a send or a receive has failed. Returns whether to try it again.
 static int keep_waiting(struct connection *server) {
   struct ucred peer;
   if (errno != EAGAIN) return errno == EINTR;
-  if (server->abandoned || getsockopt(server->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer})) return 0;
-  char state = process_of(peer.pid).state;
-  server->suspended_ms = state == 'T' || state == 't' ? server->suspended_ms + SOCKET_TIMEOUT_MS : 0;
-  if (server->accepted) {
-    // The server may yet write or remove this compile's outputs, so the plain compiler cannot take over.
-    if (server->suspended_ms >= SUSPENDED_MS) kill(peer.pid, SIGCONT);
-    return 1;
+  if (getsockopt(server->socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) || peer.pid <= 1) return 0;
+  struct process now = process_of(peer.pid);
+  struct silence *silence = &server->silence;
+  if (!silence->ms) silence->first_cpu_ticks = now.cpu_ticks;
+  silence->ms += SOCKET_TIMEOUT_MS;
+  silence->suspended_ms = now.state == 'T' || now.state == 't' ? silence->suspended_ms + SOCKET_TIMEOUT_MS : 0;
+  if (!is_runnable(peer.pid)) silence->asleep_ms += SOCKET_TIMEOUT_MS;
+  if (!server->accepted && (silence->suspended_ms >= SUSPENDED_MS || silence->asleep_ms >= ASLEEP_MS)) {
+    // From here the server fails to send its first frame, and so drops the request.
+    shutdown(server->socket, SHUT_RDWR);
+    server->abandoned = 1;
+    return 0;
   }
-  server->asleep_ms = is_runnable(peer.pid) ? 0 : server->asleep_ms + SOCKET_TIMEOUT_MS;
-  server->abandoned = server->suspended_ms >= SUSPENDED_MS || server->asleep_ms >= ASLEEP_MS;
-  // From here the server fails to send ACCEPTED, and so drops the request.
-  if (server->abandoned) shutdown(server->socket, SHUT_RDWR);
-  return !server->abandoned;
+  // The server may yet write or remove this compile's outputs, so it must go on or die before the plain compiler runs.
+  if (silence->suspended_ms >= SUSPENDED_MS) kill(peer.pid, SIGCONT);
+  server->was_hung = silence->asleep_ms >= HUNG_ASLEEP_MS || silence->ms >= HUNG_MS || now.cpu_ticks >= silence->first_cpu_ticks + HUNG_CPU_TICKS;
+  if (server->was_hung) kill_server(peer.pid);
+  return !server->was_hung;
 }
 
 static int receive(struct connection *server, void *into, size_t size) {
   for (size_t done = 0; done < size;) {
     ssize_t got = recv(server->socket, (char *)into + done, size - done, 0);
     if (got == 0 || (got < 0 && !keep_waiting(server))) return 0;
-    if (got > 0) done += got;
+    if (got > 0) done += got, server->silence = (struct silence){0};
   }
   return 1;
 }
@@ -92,7 +111,7 @@ static int send_request(struct connection *server, const char *command, int argc
   int columns = ioctl(2, TIOCGWINSZ, &window) ? -1 : window.ws_col;
   FILE *out = open_memstream(&request, &size);
   if (!out) return 0;
-  fprintf(out, "....%s%c%s%c%d%c%u%c%d%c%s%c%d%c", BUILD_ID, 0, command, 0, getpid(), 0, mask, 0, columns, 0, cwd, 0, argc, 0);
+  fprintf(out, "....%s%c%d%c%u%c%d%c%s%c%d%c", command, 0, getpid(), 0, mask, 0, columns, 0, cwd, 0, argc, 0);
   for (char **word = argv; *word; word++) fwrite(*word, 1, strlen(*word) + 1, out);
   for (char **word = environ; *word; word++) fwrite(*word, 1, strlen(*word) + 1, out);
   if (fclose(out)) return 0;
@@ -114,7 +133,7 @@ static int relay_reply(struct connection *server) {
     char type = *head;
     memcpy(&last.length, head + 1, 4);
     if (!(last.bytes = calloc(1, last.length + 1UL)) || !receive(server, last.bytes, last.length)) break;
-    if (type == ACCEPTED) server->accepted = 1;
+    if (type == ALIVE) server->accepted = 1;
     else if (type == STDOUT || type == STDERR) streams[type == STDERR] = last;
     else {
       if (streams[0].length) fwrite(streams[0].bytes, 1, streams[0].length, stdout);
@@ -159,13 +178,14 @@ int main(int argc, char **argv) {
   // The server rewrites the command for relative paths, even if it is not to be cached.
   int disabled = is_on("KILN_DISABLE") && !is_on("KILN_RELATIVE_PATHS");
   if (disabled || !getcwd(cwd, sizeof cwd) || !find_addresses(cwd)) run_plain(argv + 2);
-  struct connection server;
+  struct connection server = {0};
   int ending = 0, started = 0;
   // A server that dies is restarted even after the last attempt, because the new one removes its temporary files.
   for (int attempt = 0;; attempt++) {
+    int was_hung = server.was_hung;
     server = (struct connection){.socket = connect_to_server()};
     if (server.socket < 0) started |= (server.socket = start_server(argv[1], argv + 2)) >= 0;
-    if (server.socket < 0 || attempt == ATTEMPTS) break;
+    if (server.socket < 0 || attempt == ATTEMPTS || was_hung) break;
     ending = send_request(&server, "compile", argc - 2, argv + 2) ? relay_reply(&server) : 0;
     close(server.socket);
     if (ending == EXIT || ending == PLAIN || server.abandoned) break;

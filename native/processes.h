@@ -22,22 +22,22 @@ static char *read_proc(pid_t pid, const char *name, char *into, size_t size) {
 }
 
 // `state` is 0 once the process has ended. Times are in clock ticks, which are hundredths of a second.
-struct process { char state; int is_server; unsigned long long cpu_ticks, started_at; };
+struct process { char state; int is_server, session; unsigned long long cpu_ticks, started_at; };
 
 static struct process process_of(pid_t pid) {
   char text[1024], *fields = strrchr(read_proc(pid, "stat", text, sizeof text), ')');
   struct process found = {0};
   unsigned long long user = 0, system = 0;
   if (!fields) return found;
-  sscanf(fields, ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %llu %llu %*s %*s %*s %*s %*s %*s %llu",
-         &found.state, &user, &system, &found.started_at);
+  sscanf(fields, ") %c %*s %*s %d %*s %*s %*s %*s %*s %*s %*s %llu %llu %*s %*s %*s %*s %*s %*s %llu",
+         &found.state, &found.session, &user, &system, &found.started_at);
   if (found.state == 'Z' || found.state == 'X') found.state = 0;
   found.is_server = strstr(text, "(kiln server)") || strstr(text, "(kiln worker)");
   found.cpu_ticks = user + system;
   return found;
 }
 
-// Whether a thread of the process or of a descendant is running, or waits for a core or a disk.
+// Whether a thread of the process, or of a descendant in its session, is running, or waits for a core or a disk.
 // This holds for a process that is slow on a loaded machine, and not for one that hangs.
 static int is_runnable(pid_t pid) {
   char path[64], children[4096];
@@ -47,14 +47,20 @@ static int is_runnable(pid_t pid) {
   for (struct dirent *entry; threads && !runnable && (entry = readdir(threads));) {
     pid_t thread = atoi(entry->d_name);
     if (!thread) continue;
-    char state = process_of(thread).state;
-    runnable = state == 'R' || state == 'D';
+    struct process own = process_of(thread);
+    runnable = own.state == 'R' || own.state == 'D';
     sprintf(path, "task/%d/children", thread);
     char *at = read_proc(pid, path, children, sizeof children);
-    for (pid_t child; !runnable && (child = strtol(at, &at, 10)) > 0;) runnable = is_runnable(child);
+    for (pid_t child; !runnable && (child = strtol(at, &at, 10)) > 0;)
+      runnable = process_of(child).session == own.session && is_runnable(child);
   }
   if (threads) closedir(threads);
   return runnable;
+}
+
+static int is_traced(void) {
+  char status[1024], *line = strstr(read_text("/proc/self/status", status, sizeof status), "\nTracerPid:");
+  return line && atoi(strchr(line, ':') + 1);
 }
 
 // The names of a process's namespaces. Empty if it may not be inspected.

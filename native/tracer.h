@@ -10,6 +10,7 @@
 //   E  PID  CWD  EXECUTABLE  ARGC ARGV...  ENVC ENV...     a program started
 //   Q  PID  WAIT_STATUS         a process ended
 //   P  PATH                     a path in the private folder; only for a program that may be parked
+//   N                           a write failed for want of room
 //   U  REASON                   something happened that paths do not describe
 //   T  CPU_MS                   the tracer's own time
 //   Z  WAIT_STATUS  CPU_MS  PEAK_KB            the last record
@@ -297,7 +298,7 @@ static void on_return(pid_t pid) {
   if (ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &(struct iovec){&registers, sizeof registers})) return;
   long call = CALL_NUMBER(registers), error = -(long)RESULT(registers);
   if (call != SYS_write && call != SYS_writev && call != SYS_pwrite64) { if (after_call) after_call(pid); }
-  else if (error == ENOSPC || error == EDQUOT || error == EFBIG || error == EIO) kill(pid, SIGKILL);
+  else if (error == ENOSPC || error == EDQUOT || error == EFBIG || error == EIO) { field("N"); kill(pid, SIGKILL); }
 }
 
 // Reports a NUL-separated file of /proc/PID as a count and its fields.

@@ -2,8 +2,8 @@
 import fs from 'node:fs';
 import os from 'node:os';
 import { digestOfRecord } from './digest.ts';
-import { ancestors, listIfPresent, readIfPresent } from './files.ts';
-import { readProc, statFields } from './processes.ts';
+import { ancestors, listIfPresent, readIfPresent, statOf } from './files.ts';
+import { childrenOf, readProc, statFields } from './processes.ts';
 
 type Read = (file: string) => string | undefined;
 
@@ -29,14 +29,16 @@ export function allowedCores(read = readText, affinity = os.availableParallelism
   return cores;
 }
 
-export function allowedMemory(read = readText, installed = os.totalmem()): number {
-  let bytes = installed;
+/** The memory of the machine, and of each cgroup that has less. Processes under one limit find the same `id` for it. */
+export function memoryLimits(read = readText, installed = os.totalmem()): { id: string; size: number }[] {
+  const limits = [{ id: 'machine', size: installed }];
   for (const folder of cgroups('memory', read)) {
-    for (const name of ['memory.max', 'memory.high', 'memory.limit_in_bytes']) {
-      bytes = Math.min(bytes, Number(read(`${folder}/${name}`)) || bytes);
-    }
+    const names = ['memory.max', 'memory.high', 'memory.limit_in_bytes'];
+    const size = Math.min(...names.map((name) => Number(read(`${folder}/${name}`)) || installed));
+    // Containers see a cgroup under different paths.
+    if (size < installed) limits.push({ id: `cgroup ${statOf(folder)?.ino}`, size });
   }
-  return bytes;
+  return limits;
 }
 
 /** The share of the machine's memory that programs could still take without swapping. */
@@ -67,7 +69,7 @@ export function processTree(leader: number): string[] {
     return listIfPresent('/proc').filter((pid) => /^\d+$/.test(pid) && Number(statFields(pid)[2]) === leader);
   }
   const pids = [String(leader)];
-  for (const pid of pids) pids.push(...(readText(`/proc/${pid}/task/${pid}/children`)?.match(/\d+/g) ?? []));
+  for (const pid of pids) pids.push(...childrenOf(pid));
   return pids;
 }
 
@@ -76,13 +78,6 @@ export const residentBytesOf = (pid: number | string): number => (Number(statFie
 /** The resident memory of a process group. */
 export function residentBytes(leader: number): number {
   return processTree(leader).reduce((sum, pid) => sum + residentBytesOf(pid), 0);
-}
-
-/** The CPU time of a process and its descendants, and whether any of them is runnable or waiting for a disk. */
-export function activityOf(leader: number): { ticks: number; ready: boolean } {
-  const stats = processTree(leader).map(statFields);
-  const ticks = stats.flatMap((fields) => fields.slice(11, 15)).reduce((sum, field) => sum + Number(field), 0);
-  return { ticks, ready: stats.some(([state]) => state === 'R' || state === 'D') };
 }
 
 let page: number | undefined;

@@ -52,20 +52,33 @@ export function runningProcess(pid: number | 'self'): RunningProcess | undefined
   };
 }
 
+function threadsOf(pid: Pid): string[] {
+  try {
+    return fs.readdirSync(`/proc/${pid}/task`);
+  } catch {
+    return [];
+  }
+}
+
+/** The kernel lists each child under the thread that started it. */
+export const childrenOf = (pid: Pid): string[] =>
+  threadsOf(pid).flatMap((thread) => readProc(pid, `task/${thread}/children`).match(/\d+/g) ?? []);
+
+/** The state of each thread: R runs or waits for a core, D waits for a disk, S sleeps. */
+export const threadStates = (pid: Pid): string[] =>
+  threadsOf(pid).map((thread) => statFields(`${pid}/task/${thread}`)[0] ?? '');
+
 /**
- * Whether a thread of the process or of a descendant is running, or waits for a core or a disk.
+ * Whether a thread of the process, or of a descendant in its session, is running, or waits for a core or a disk.
  * This holds for a process that is slow on a loaded machine, and not for one that hangs.
  */
 export function isRunnable(pid: Pid): boolean {
-  try {
-    return fs.readdirSync(`/proc/${pid}/task`).some((thread) => {
-      const [state] = statFields(`${pid}/task/${thread}`);
-      return state === 'R' || state === 'D' || readProc(pid, `task/${thread}/children`).match(/\d+/g)?.some(isRunnable);
-    });
-  } catch {
-    return false;
-  }
+  if (threadStates(pid).some((state) => state === 'R' || state === 'D')) return true;
+  const session = statFields(pid)[3];
+  return childrenOf(pid).some((child) => statFields(child)[3] === session && isRunnable(child));
 }
+
+export const isTraced = (pid: Pid): boolean => /^TracerPid:\s*[1-9]/m.test(readProc(pid, 'status'));
 
 /** Whether this process runs under `ulimit -v`. */
 export const hasAddressSpaceLimit = (): boolean => /^Max address space +\d/m.test(readProc('self', 'limits'));

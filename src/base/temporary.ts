@@ -3,9 +3,10 @@
 // Before a process makes one, it adds the path to its list in the user's private folder. It removes what is
 // left when it exits; if it is killed, a server does (server/sweep.ts). The list is paths, each ended by NUL:
 //
-//   /tmp/kiln-UID/temporary1-NAMESPACES-PID-START-RANDOM
+//   PRIVATE_FOLDER/temporary1-NAMESPACES-PID-START-RANDOM
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
+import path from 'node:path';
 import { namespaces, runningProcess } from './processes.ts';
 
 export const LIST_NAME = /^temporary1-(\w+)-(\d+)-(\d+)-/;
@@ -16,15 +17,45 @@ let list: string | undefined;
 let older: string[] = [];
 let newer: string[] = [];
 
-/** The user's folder for sockets and lists. Its mode, 0700, is their only access control. */
-export function privateFolder(): string {
-  const folder = `/tmp/kiln-${process.geteuid?.()}`;
-  fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
-  const stats = fs.lstatSync(folder);
-  if (!stats.isDirectory() || stats.uid !== process.geteuid?.() || stats.mode & 0o077) {
-    throw new Error(`${folder} is not private to you; remove it so that Kiln can make it again`);
+function isWritable(folder: string): boolean {
+  try {
+    fs.accessSync(folder, fs.constants.W_OK);
+    return true;
+  } catch {
+    return false;
   }
-  return folder;
+}
+
+/** Makes the folder if it is absent. */
+function isPrivate(folder: string): boolean {
+  try {
+    if (!isThere(folder)) fs.mkdirSync(folder, 0o700);
+  } catch {
+    // Another process has just made it, or its parent is read-only.
+  }
+  if (!isWritable(folder)) return false;
+  const stats = fs.lstatSync(folder);
+  return stats.isDirectory() && stats.uid === process.geteuid?.() && !(stats.mode & 0o077);
+}
+
+/**
+ * The user's folder for sockets and lists. Its mode, 0700, is their only access control. /tmp comes first, since
+ * builds change the variables. native/address.h chooses the same folder.
+ */
+export function privateFolder(): string {
+  const { XDG_RUNTIME_DIR = '', TMPDIR = '' } = process.env;
+  const parents = ['/tmp', XDG_RUNTIME_DIR, TMPDIR].filter((parent) => parent.startsWith('/'));
+  const candidates = parents.map((parent) => `${parent}/kiln-${process.geteuid?.()}`);
+  const folder = candidates.find(isPrivate);
+  if (folder) return folder;
+  const problem = `${candidates.join(' or ')} cannot be made, or is not private to you`;
+  throw new Error(`${problem}; set TMPDIR to the absolute path of a folder that you can write`);
+}
+
+/** Where the temporary folders of work with this environment go. */
+export function temporaryParent({ TMPDIR } = process.env, cwd = '.'): string {
+  if (TMPDIR) return TMPDIR.startsWith('/') ? TMPDIR : `${path.resolve(cwd)}/${TMPDIR}`;
+  return isWritable('/tmp') ? '/tmp' : privateFolder();
 }
 
 export const ownNamespaces = (): string => namespaces().replace(/\W/g, '');

@@ -24,7 +24,7 @@ export function prepareFolder({ root, folder, generated, products }: Plan): void
   }
 }
 
-/** Waits until no other build uses the folder. Returns the function that releases the lock. */
+/** Waits until no other build uses the folder, unless that one is suspended. Returns the function that releases the lock. */
 export async function lockFolder(folder: string, signal: AbortSignal, onWait?: () => void): Promise<() => void> {
-  return (await acquireLock(`build-${digestOf(folder)}`, signal, onWait)).release;
+  return (await acquireLock(`build-${digestOf(folder)}`, signal, { onWait, worksElsewhere: true })).release;
 }

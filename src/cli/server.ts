@@ -29,7 +29,7 @@ async function status(options: JsonOption, checked: Checked = {}): Promise<void>
           ['Requests', `${running.requests}, ${running.active} in progress`],
           ['Budget', `${running.jobs} jobs, ${formatSize(running.memoryBudgetBytes)}`],
           ['Memory', `${formatSize(running.memoryBytes)}, at most ${formatSize(running.peakMemoryBytes)}`],
-          ...(running.parked ?? []).map(({ step, source, pid, memoryBytes, runs }) =>
+          ...running.parked.map(({ step, source, pid, memoryBytes, runs }) =>
             row('Parked', `${step} of ${source}: process ${pid}, ${formatSize(memoryBytes)}, runs: ${runs}`),
           ),
           ...(running.pendingUploads ? [row('Uploads', `${running.pendingUploads} pending`)] : []),
@@ -72,8 +72,8 @@ async function start(options: JsonOption & { requireRemote?: boolean }): Promise
 async function stop(options: JsonOption): Promise<void> {
   const replies = await askAll('stop');
   const uploadsDropped = replies
-    .map(({ stdout }) => JSON.parse(stdout.toString() || '{}') as { uploadsDropped?: number })
-    .reduce((sum, stopped) => sum + (stopped.uploadsDropped ?? 0), 0);
+    .map(({ stdout }) => JSON.parse(stdout.toString()) as { uploadsDropped: number })
+    .reduce((sum, stopped) => sum + stopped.uploadsDropped, 0);
   if (options.json) report(options, { stopped: replies.length > 0, uploadsDropped }, () => []);
   if (uploadsDropped > 0)
     console.error(`kiln: ${uploadsDropped} uploads to a shared cache were given up; see kiln stats`);

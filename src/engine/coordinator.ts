@@ -1,11 +1,13 @@
 // The main process's side of the coordinator: the locks on keys, the scheduler, and the history that guides it.
 import { settledOrAborted } from '../base/aborts.ts';
 import type { Digest } from '../base/digest.ts';
-import { affinityOf, allowedCores, allowedMemory } from '../base/machine.ts';
+import { affinityOf, allowedCores, memoryLimits } from '../base/machine.ts';
 import type { Settings } from '../base/settings.ts';
+import { LOOK_MS } from '../base/sleep-watch.ts';
 import { type Cost, History } from './history.ts';
 import { jobserverPipe, Slots } from './jobserver.ts';
 import { ParkedProcesses } from './parking/budget.ts';
+import type { Peers } from './peers.ts';
 import { type Job, type JobWork, NOT_AT_ONCE, type Quotas, Scheduler } from './scheduler.ts';
 import type { Coordinator, Engine, ParkedProcess, StepJob } from './types.ts';
 
@@ -13,11 +15,11 @@ import type { Coordinator, Engine, ParkedProcess, StepJob } from './types.ts';
 const MEMORY_SHARE = 0.8;
 
 export class MainCoordinator implements Coordinator {
-  readonly scheduler = new Scheduler({ jobs: allowedCores(), memory: allowedMemory() * MEMORY_SHARE });
+  readonly scheduler: Scheduler;
   readonly history: History;
   readonly parked = new ParkedProcesses();
   readonly #cgroupCores = allowedCores(undefined, Number.POSITIVE_INFINITY);
-  readonly #holders = new Map<Digest, Promise<void>>();
+  readonly #holders = new Map<Digest, { client: number; released: Promise<void> }>();
   /** The requests that have a step waiting or running. */
   readonly #callers = new Map<string, { slots: Slots; quotas: Quotas; steps: number }>();
 
@@ -25,7 +27,10 @@ export class MainCoordinator implements Coordinator {
   constructor(
     private readonly services: Pick<Engine, 'store' | 'counters'>,
     private readonly buildOf: (pid: number) => string,
+    peers?: Peers,
   ) {
+    const memory = memoryLimits().map(({ id, size }) => ({ id, size: size * MEMORY_SHARE }));
+    this.scheduler = new Scheduler({ jobs: allowedCores(), memory }, peers);
     this.history = new History(services.store);
     this.scheduler.evictable = this.parked;
     this.scheduler.onMadeRoom = (): void => services.counters.add('steps stopped for memory');
@@ -33,19 +38,23 @@ export class MainCoordinator implements Coordinator {
 
   async released(key: Digest, signal: AbortSignal): Promise<void> {
     const holder = this.#holders.get(key);
-    if (holder) await settledOrAborted(holder, signal);
+    if (!holder || this.scheduler.sleepsLong(holder.client)) return;
+    let watch: NodeJS.Timeout | undefined;
+    const stuck = new Promise<void>((resolve) => {
+      watch = setInterval(() => this.scheduler.sleepsLong(holder.client) && resolve(), LOOK_MS);
+    });
+    await settledOrAborted(Promise.race([holder.released, stuck]), signal).finally(() => clearInterval(watch));
   }
 
-  async lock(key: Digest, signal: AbortSignal): Promise<() => void> {
+  /** `client` is the process that the lock is held for. Nobody waits for the lock while a step of that process sleeps long. */
+  async lock(key: Digest, signal: AbortSignal, client = process.pid): Promise<() => void> {
     if (this.#holders.has(key)) await this.released(key, signal);
     if (this.#holders.has(key)) return () => {};
     let resolve = (): void => {};
-    this.#holders.set(
-      key,
-      new Promise((settle) => {
-        resolve = settle;
-      }),
-    );
+    const released = new Promise<void>((settle) => {
+      resolve = settle;
+    });
+    this.#holders.set(key, { client, released });
     return () => {
       this.#holders.delete(key);
       resolve();
@@ -89,8 +98,8 @@ export class MainCoordinator implements Coordinator {
     try {
       const { slots, quotas } = shared;
       if (only === 'with several cores' && quotas.cores.size === 1) return undefined;
-      const job = { ...this.memoryOf(unit, name), path, alone, atOnce: only === 'at once', slots, quotas, signal };
-      return await this.scheduler.run(job, work);
+      const job = { path, alone, client: caller.pid, atOnce: only === 'at once', slots, quotas, signal };
+      return await this.scheduler.run({ ...this.memoryOf(unit, name), ...job }, work);
     } catch (error) {
       if (error === NOT_AT_ONCE) return undefined;
       throw error;

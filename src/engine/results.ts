@@ -115,6 +115,10 @@ export class Results {
     return this.#shared?.pendingUploads ?? 0;
   }
 
+  get uploadsUnderWay(): number {
+    return this.#shared?.uploadsUnderWay ?? 0;
+  }
+
   /** The newest result that `accept` allows and whose facts hold. */
   async find<T>(
     { settings, resolver, conditionalInputs }: LookupScope,

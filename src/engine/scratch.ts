@@ -1,7 +1,7 @@
 // A request's temporary folder, in the place where its compiler would have put temporary files.
 import fs from 'node:fs';
-import { type Environment, under } from '../base/files.ts';
-import { temporaryFolder } from '../base/temporary.ts';
+import type { Environment } from '../base/files.ts';
+import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 
 export class Scratch {
   readonly parent: string;
@@ -9,7 +9,7 @@ export class Scratch {
   #count = 0;
 
   constructor(env: Environment, cwd: string) {
-    this.parent = under(cwd, env.TMPDIR || '/tmp').replace(/(?<=.)\/+$/, '');
+    this.parent = temporaryParent(env, cwd).replace(/(?<=.)\/+$/, '');
   }
 
   /** False for a `TMPDIR` of the call's own, which its caller may remove as soon as it has the reply. */

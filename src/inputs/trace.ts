@@ -48,7 +48,7 @@ export interface Trace {
   privatePaths?: string[];
   /** As a shell gives it: 128 and above for a signal. */
   status: number;
-  /** Some process got SIGKILL, which is how the kernel reclaims memory. */
+  /** Some process got SIGKILL, which is how the kernel reclaims memory, and not from the tracer for a failed write. */
   killed: boolean;
   cpuMs: number;
   /** The CPU time of the tracer itself. */
@@ -133,7 +133,8 @@ export function parseReport(report: Buffer): Trace | undefined {
   const tree = new ProcessTree();
   const unknowns = isUtf8(report) ? [] : ['uses a name that is not UTF-8'];
   const privatePaths: string[] = [];
-  let killed = false;
+  let gotSigkill = false;
+  let writeFailed = false;
   let tracerMs = 0;
   while (at < fields.length) {
     const kind = next();
@@ -145,7 +146,9 @@ export function parseReport(report: Buffer): Trace | undefined {
       tree.forked(Number(next()), Number(next()));
     } else if (kind === 'Q') {
       tree.ended(Number(next()), accesses.length);
-      if (next() === '9') killed = true;
+      if (next() === '9') gotSigkill = true;
+    } else if (kind === 'N') {
+      writeFailed = true;
     } else if (kind === 'T') {
       tracerMs = Number(next()) || 0;
     } else if (kind === 'P') {
@@ -155,6 +158,7 @@ export function parseReport(report: Buffer): Trace | undefined {
     } else if (kind === 'Z') {
       const [wait = 0, cpuMs = 0, peakKb = 0] = [next(), next(), next()].map(Number);
       const status = wait & 0x7f ? 128 + (wait & 0x7f) : wait >> 8;
+      const killed = gotSigkill && !writeFailed;
       const seen = { accesses, programs: tree.programs(), unknowns, privatePaths };
       return at < fields.length ? { ...seen, status, killed, cpuMs, tracerMs, peakBytes: peakKb * 1024 } : undefined;
     } else {

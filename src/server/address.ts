@@ -1,13 +1,15 @@
 // Where a server listens. native/address.h works out the same path:
 //
-//   /tmp/kiln-UID/STORE-USER_NAMESPACE-CALLER
+//   PRIVATE_FOLDER/STORE-USER_NAMESPACE-BUILD_ID-CALLER
 //
-// CALLER is a hash of all that a step inherits from the server and an unprivileged tracer cannot change:
-// namespaces, root folder, credentials, cgroup, hard limits and priority. The tracer sets the rest.
+// Each installed version of Kiln has servers of its own. CALLER is a hash of all that a step inherits from the server
+// and an unprivileged tracer cannot change: namespaces, root folder, credentials, cgroup, hard limits and priority.
+// The tracer sets the rest.
 import fs from 'node:fs';
 import { homeStore } from '../base/config.ts';
 import { type Environment, listIfPresent, statOf } from '../base/files.ts';
-import { firstMountId, namespaces, namespacesOf, readProc, statFields } from '../base/processes.ts';
+import { BUILD } from '../base/install.ts';
+import { firstMountId, namespacesOf, readProc, statFields } from '../base/processes.ts';
 import { privateFolder } from '../base/temporary.ts';
 import { limitsAllowServer, sharedLimits } from './resource-limits.ts';
 
@@ -51,27 +53,23 @@ export function socketPath(env: Environment, cwd: string, priority = ownPriority
     priority,
   ];
   const callerHash = shortHash(Buffer.from(caller.join(''), 'latin1'));
-  return `${privateFolder()}/${storeHash(env, cwd)}-${userNamespace()}-${callerHash}`;
+  return `${privateFolder()}/${storeHash(env, cwd)}-${userNamespace()}-${BUILD.id}-${callerHash}`;
 }
+
+export const startLockOf = (socket: string): string => `${socket}.starting`;
 
 /** The servers that may serve this process, best first. One of normal priority can lower that of a step. */
 export function usableSockets(env: Environment, cwd: string): string[] {
   return [...(ownPriority().isLowered ? [socketPath(env, cwd, NORMAL_PRIORITY)] : []), socketPath(env, cwd)];
 }
 
-/** The address that earlier releases used. Their server may still run after an upgrade. */
-export function formerSocket(env: Environment, cwd: string): string {
-  const view = `${homeStore(env, cwd)}\n${namespaces()}${rootFolder()}${process.getegid?.()}`;
-  return `${privateFolder()}/${shortHash(Buffer.from(view))}`;
-}
-
-/** All of the user's servers for a store, the usable ones first. A user namespace's users are not those outside it. */
+/** All of the user's servers for a store, of any version, the usable ones first. A user namespace's users are not those outside it. */
 export function allSockets(env: Environment, cwd: string): string[] {
   const users = userNamespace() === INITIAL_USER_NAMESPACE ? '\\d+' : userNamespace();
-  const ofStore = new RegExp(`^${storeHash(env, cwd)}-${users}-[0-9a-f]{16}$`);
+  const ofStore = new RegExp(`^${storeHash(env, cwd)}-${users}-\\w+-[0-9a-f]{16}$`);
   const folder = privateFolder();
   const found = listIfPresent(folder).flatMap((name) => (ofStore.test(name) ? `${folder}/${name}` : []));
-  return [...new Set([...usableSockets(env, cwd), ...found, formerSocket(env, cwd)])];
+  return [...new Set([...usableSockets(env, cwd), ...found])];
 }
 
 /** The server and the tracer look processes up in /proc, so it must be this PID namespace's. */

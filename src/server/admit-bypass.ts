@@ -1,7 +1,6 @@
 // A compile that the client runs itself needs a core and memory too, so it waits for the scheduler like a step.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { loadSettings } from '../base/config.ts';
-import { activityOf } from '../base/machine.ts';
 import { runningProcess } from '../base/processes.ts';
 import { likelySources } from '../drivers/options.ts';
 import type { MainCoordinator } from '../engine/coordinator.ts';
@@ -19,17 +18,10 @@ const AT_ONCE = new Set([
 ]);
 const NAME = 'plain';
 const LOOK_MS = 25;
-const IDLE_MS = 1000;
 
-/** A compiler that waits, for a pipe, a terminal or a call to Kiln, gives up its core: what it waits for may need one. */
-async function whileAtWork(pid: number): Promise<void> {
+async function untilExit(pid: number): Promise<void> {
   const { startedAt } = runningProcess(pid) ?? {};
-  let [ticks, busyAt] = [0, Date.now()];
-  while (startedAt !== undefined && runningProcess(pid)?.startedAt === startedAt && Date.now() - busyAt < IDLE_MS) {
-    await sleep(LOOK_MS);
-    const activity = activityOf(pid);
-    if (activity.ready || activity.ticks !== ticks) [ticks, busyAt] = [activity.ticks, Date.now()];
-  }
+  while (startedAt !== undefined && runningProcess(pid)?.startedAt === startedAt) await sleep(LOOK_MS);
 }
 
 /** Resolves when the client may start. Its share of the budget is held until it ends, and it is never stopped. */
@@ -59,7 +51,7 @@ export function admitBypass(
       const startedAt = Date.now();
       watch(pid);
       start();
-      await whileAtWork(pid);
+      await untilExit(pid);
       if (memory.peakBytes() === 0) return;
       coordinator.recordCost(unit, NAME, { ms: Date.now() - startedAt, bytes: memory.peakBytes() });
       if (!settings.readonly) coordinator.saveCosts(unit);

@@ -2,9 +2,8 @@
 import fs from 'node:fs';
 import tty from 'node:tty';
 import type { Environment } from '../base/files.ts';
-import { BUILD } from '../base/install.ts';
 import { readProc } from '../base/processes.ts';
-import { allSockets, formerSocket } from './address.ts';
+import { allSockets } from './address.ts';
 import { exchange, Unresponsive } from './connection.ts';
 import { type Command, FRAME, type Reply, type Work } from './protocol.ts';
 import { startServer } from './start.ts';
@@ -30,7 +29,7 @@ function askAt(
   const cwd = caller.cwd === undefined ? process.cwd() : fs.realpathSync(caller.cwd);
   const { pid } = process;
   const env = caller.env ?? process.env;
-  return exchange(address, { build: BUILD.id, command, pid, umask, columns, cwd, argv, env }, caller.signal);
+  return exchange(address, { command, pid, umask, columns, cwd, argv, env }, caller.signal);
 }
 
 function skipUnresponsive(error: unknown): undefined {
@@ -39,7 +38,7 @@ function skipUnresponsive(error: unknown): undefined {
 }
 
 /** Asks each of the user's servers for the store, and gives the replies of those that answer. */
-export async function askAll(command: 'flush' | 'zero' | 'stop', caller: Caller = {}): Promise<Reply[]> {
+export async function askAll(command: 'flush' | 'drain' | 'zero' | 'stop', caller: Caller = {}): Promise<Reply[]> {
   const ask = (address: string): Promise<Reply | undefined> => askAt(address, command).catch(skipUnresponsive);
   const replies = await Promise.all(allSockets(caller.env ?? process.env, caller.cwd ?? process.cwd()).map(ask));
   return replies.filter((reply) => reply !== undefined);
@@ -54,11 +53,6 @@ export async function askStatus(caller: Caller = {}): Promise<Reply | undefined>
   return undefined;
 }
 
-/** An earlier release's server has another address, so no request of this release makes it exit. */
-export async function stopFormerServer(env: Environment, cwd: string): Promise<void> {
-  await askAt(formerSocket(env, cwd), 'stop');
-}
-
 /**
  * Asks a server of this version, starting one if need be. Undefined when the work has to do without.
  * A server that dies is replaced, so that the work stays within the budget and its files are cleared up.
@@ -69,7 +63,7 @@ export async function askForWork(command: Work, argv: string[], caller: Caller =
     if (!address || attempt === ATTEMPTS) return undefined;
     try {
       const reply = await askAt(address, command, argv, caller);
-      if (reply ? reply.ending !== FRAME.retry : caller.signal?.aborted) return reply;
+      if (reply || caller.signal?.aborted) return reply;
     } catch (error) {
       return skipUnresponsive(error);
     }

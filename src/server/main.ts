@@ -1,9 +1,7 @@
-// The server process. Its starter waits for descriptor 3 to close, which means "listening or given up".
-import fs from 'node:fs';
+// The server process. native/start.h and start.ts start it.
 import { requireSupportedNode } from '../base/install.ts';
 import { loadZstd } from '../base/zstd.ts';
 import { socketPath } from './address.ts';
-import { stopFormerServer } from './client.ts';
 import { SERVER_TITLE } from './sandbox.ts';
 import { Server } from './server.ts';
 
@@ -17,5 +15,3 @@ process.on('SIGTERM', () => void server.end());
 // A server that cannot load this must end before any client can reach it.
 await loadZstd();
 await server.listen();
-fs.closeSync(3);
-await stopFormerServer(process.env, cwd).catch(() => {});

@@ -1,8 +1,8 @@
 // What passes over the socket. native/client.c speaks the same.
 //
 // Request: a little-endian u32 length, then NUL-terminated fields:
-//   BUILD_ID  COMMAND  PID  UMASK  COLUMNS  CWD  ARGC  ARGV…  ENVIRONMENT…
-// The first two fields and the commands `stop` and `status` keep their form in every version.
+//   COMMAND  PID  UMASK  COLUMNS  CWD  ARGC  ARGV…  ENVIRONMENT…
+// Work goes only to a server of the client's version. The other commands go to all, and must keep their form.
 // Reply: frames of a type byte, a little-endian u32 length and that many bytes.
 import { isUtf8 } from 'node:buffer';
 import type { Readable } from 'node:stream';
@@ -13,10 +13,9 @@ import { parseEnvironment } from '../inputs/trace.ts';
 /** Requests that the engine answers. */
 export const WORK = ['compile', 'build', 'exec', 'kernel'] as const;
 export type Work = (typeof WORK)[number];
-export type Command = Work | 'status' | 'stop' | 'flush' | 'zero';
+export type Command = Work | 'status' | 'stop' | 'flush' | 'drain' | 'zero';
 
 export interface Message {
-  build: string;
   command: Command;
   pid: number;
   umask: number;
@@ -44,21 +43,21 @@ export interface ServerStatus {
   jobs: number;
   memoryBudgetBytes: number;
   pendingUploads: number;
-  /** A server of an earlier version has no such list. */
-  parked?: ParkedStatus[];
+  parked: ParkedStatus[];
 }
 
 export const FRAME = {
-  /** Empty, and first. A server that cannot send it drops the request, since the client has given up. */
-  accepted: 'a',
+  /**
+   * Empty. It comes first, and then every second until the reply. A server that cannot send the first drops the
+   * request, since the client has given up.
+   */
+  alive: 'a',
   stdout: 'o',
   stderr: 'e',
   /** One byte: the exit status. */
   exit: 'x',
   /** Run the compiler yourself. If the command was rewritten, it follows as in a request, from ARGC on. */
   plain: 'p',
-  /** This server is of another version and has made way: start a new one. */
-  retry: 'r',
 } as const;
 
 export const MAX_REQUEST_BYTES = 16 << 20;
@@ -102,18 +101,17 @@ function decodeCommand([count, ...rest]: string[]): CommandLine | undefined {
 
 const fieldsOf = (body: Buffer): string[] => body.toString().split('\0').slice(0, -1);
 
-export function encodeRequest({ build, command, pid, umask, columns, cwd, argv, env }: Message): Buffer {
-  const fields = [build, command, pid, umask, columns ?? -1, cwd, encodeCommand({ argv, env })];
+export function encodeRequest({ command, pid, umask, columns, cwd, argv, env }: Message): Buffer {
+  const fields = [command, pid, umask, columns ?? -1, cwd, encodeCommand({ argv, env })];
   return withLength('', Buffer.from(fields.join('\0')));
 }
 
 /** Undefined when the request is malformed, or holds text that is not UTF-8 and so cannot be passed on. */
 export function decodeRequest(body: Buffer): Message | undefined {
-  const [build = '', command, pid, umask, columns, cwd, ...rest] = fieldsOf(body);
+  const [command, pid, umask, columns, cwd, ...rest] = fieldsOf(body);
   const commandLine = decodeCommand(rest);
   if (!isUtf8(body) || !cwd?.startsWith('/') || !commandLine) return undefined;
   return {
-    build,
     command: command as Command,
     pid: Number(pid),
     umask: Number(umask) & 0o777,
@@ -149,7 +147,7 @@ export function decodeReply(bytes: Buffer): Reply | undefined {
     if (type === FRAME.stdout) reply.stdout = body;
     else if (type === FRAME.stderr) reply.stderr = body;
     else if (type === FRAME.plain) return { ...reply, ending: type, rewritten: decodeCommand(fieldsOf(body)) };
-    else if (type !== FRAME.accepted) return { ...reply, ending: type, status: body[0] ?? 0 };
+    else if (type !== FRAME.alive) return { ...reply, ending: type, status: body[0] ?? 0 };
     at = end;
   }
   return undefined;

@@ -1,23 +1,23 @@
 // The server's main process: it listens, serves quick hits, passes all else to workers, looks after the store,
-// and exits when idle or replaced.
-import fs from 'node:fs';
-import net from 'node:net';
+// and exits when idle.
+import type net from 'node:net';
 import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { homeStore, loadSettings } from '../base/config.ts';
 import { NeedsWorker } from '../base/errors.ts';
-import { statOf, temporaryBeside } from '../base/files.ts';
 import { BUILD, nativeFinder } from '../base/install.ts';
 import { asBytes } from '../base/roots.ts';
 import type { Settings } from '../base/settings.ts';
-import { temporaryIn } from '../base/temporary.ts';
 import { BUILD_TOOL } from '../build/rpc.ts';
 import { serveCompile } from '../drivers/compile.ts';
 import { plainCommand, rewriteCommand } from '../drivers/rewrite.ts';
+import { PeerFiles } from '../engine/peers.ts';
 import { tryStoring } from '../engine/results.ts';
 import type { Declined, Engine, Reply, Request } from '../engine/types.ts';
 import { Redactor } from '../record/redactor.ts';
 import { cleanIfDue } from '../store/upkeep.ts';
 import { admitBypass } from './admit-bypass.ts';
+import { Listener } from './listener.ts';
 import {
   type Command,
   decodeRequest,
@@ -30,13 +30,14 @@ import {
   WORK,
   type Work,
 } from './protocol.ts';
-import { forgetLastSandbox, hasNoPossibleCaller } from './sandbox.ts';
+import { forgetLastSandbox, hasNoPossibleCaller, mayEndWithBuild } from './sandbox.ts';
 import { sweep } from './sweep.ts';
 import { createEngine, type MainServices, mainServices } from './wiring.ts';
 import { Workers } from './workers.ts';
 
 const CLIENT_GONE = new Error('the client has gone');
 const TICK_MS = 1000;
+const UPLOAD_POLL_MS = 10;
 
 /** A wrong setting must not keep the server from starting: it is the server that reports it to each compile. */
 function settingsOrDefaults(env: Message['env'], cwd: string): ReturnType<typeof loadSettings> {
@@ -51,16 +52,17 @@ export class Server {
   readonly #services: MainServices;
   readonly #engine: Engine;
   readonly #workers: Workers;
-  readonly #listener = net.createServer((socket) => void this.#serve(socket));
+  readonly #listener: Listener;
   readonly #active = new Set<Promise<unknown>>();
   /** The latest client's, since the store's limits may be given to any call. */
   #latest: Pick<Message, 'env' | 'cwd'>;
   #settings: Settings;
-  #socketInode: number | undefined;
   #lastRequestAt = Date.now();
   /** Requests for work; `#messages` counts commands too. */
   #requests = 0;
   #messages = 0;
+  /** Requests for work that have no outcome yet. */
+  #atWork = 0;
   readonly #homeStore: string;
   #upkeep: Promise<void> = Promise.resolve();
   #sweeping = false;
@@ -74,7 +76,8 @@ export class Server {
     const settings = settingsOrDefaults(env, cwd);
     // A store that is read-only or mounted without execution cannot hold the compiled programs.
     const spare = path.dirname(socket);
-    this.#services = mainServices(settings.dir);
+    this.#listener = new Listener(socket, (client) => void this.#serve(client));
+    this.#services = mainServices(settings.dir, new PeerFiles(path.dirname(socket)));
     this.#engine = createEngine(this.#services, nativeFinder(env, cwd, spare), 'looks up');
     this.#workers = new Workers(this.#services, [settings.dir, cwd, spare]);
     this.#settings = settings;
@@ -82,18 +85,9 @@ export class Server {
     this.#homeStore = homeStore(env, cwd);
   }
 
-  /** The socket appears under its name only once it answers, and replaces any dead one. */
+  /** Exits if another server has the address. */
   async listen(): Promise<void> {
-    const temporary = temporaryIn(path.dirname(this.socket), `kiln-socket-${process.pid}-${Date.now()}`);
-    await new Promise<void>((resolve, reject) =>
-      this.#listener.once('error', reject).listen({ path: temporary, backlog: 4096 }, resolve),
-    );
-    fs.chmodSync(temporary, 0o600);
-    this.#socketInode = statOf(temporary)?.ino;
-    // The first name stays, to tell whose the socket was if this server is killed.
-    const second = temporaryBeside(this.socket);
-    fs.linkSync(temporary, second);
-    fs.renameSync(second, this.socket);
+    if (!(await this.#listener.listen())) process.exit(0);
     void this.#sweep();
     setInterval(() => this.#tick(), TICK_MS);
     this.#workers.connect(this.#settings, this.#latest.env);
@@ -102,7 +96,6 @@ export class Server {
   /** Takes no more requests, finishes those it has and their uploads, and exits. Gives the number of uploads lost. */
   end(): Promise<number> {
     this.#ending ??= (async (): Promise<number> => {
-      if (this.#ownsSocket()) fs.rmSync(this.socket, { force: true });
       this.#listener.close();
       while (this.#active.size > 0) await Promise.allSettled(this.#active);
       const lost = await this.#finishUploads();
@@ -122,10 +115,6 @@ export class Server {
     return lost;
   }
 
-  #ownsSocket(): boolean {
-    return statOf(this.socket)?.ino === this.#socketInode;
-  }
-
   async #sweep(): Promise<void> {
     if (this.#sweeping) return;
     this.#sweeping = true;
@@ -141,7 +130,8 @@ export class Server {
   #tick(): void {
     void this.#sweep();
     this.#services.coordinator.parked.expire();
-    if (!this.#ownsSocket()) void this.end();
+    this.#services.coordinator.scheduler.reconsider();
+    if (!this.#listener.ownsAddress) void this.end();
     // It keeps listening while it uploads, so that `kiln server stop` can still wait for that.
     else if (this.#isIdle()) void this.#finishUploads().then(() => void (this.#isIdle() && this.end()));
     else if (Date.now() - this.#lastRequestAt < 3 * TICK_MS || this.#services.store.added > 0)
@@ -184,8 +174,7 @@ export class Server {
     if (body === 'too large') return void socket.end(this.#decline('a request past 16 MiB'));
     const message = decodeRequest(body);
     if (!message) return void socket.end(this.#decline('a request that is malformed or not UTF-8'));
-    const clientError = await new Promise((resolve) => socket.write(frame(FRAME.accepted), resolve));
-    if (clientError) return;
+    if (!(await this.#listener.accept(socket))) return;
     if (++this.#messages === 2) forgetLastSandbox(this.#homeStore);
     if (message.command === 'stop') {
       const stopped = JSON.stringify({ uploadsDropped: await this.end() });
@@ -223,14 +212,13 @@ export class Server {
       case 'flush':
         await this.#flush();
         return done();
+      case 'drain':
+        await this.#leaveNothingPending(signal);
+        return done(JSON.stringify({ uploadsPending: await this.#workers.pendingUploads() }));
       case 'zero':
         await this.#workers.stored();
         counters.zero();
         return done();
-    }
-    if (message.build !== BUILD.id) {
-      queueMicrotask(() => void this.end());
-      return frame(FRAME.retry);
     }
     if (!WORK.includes(command)) return this.#decline('an unknown request');
     this.#requests += 1;
@@ -238,9 +226,11 @@ export class Server {
     this.#lastRequestAt = Date.now();
     const rewritten = command === 'compile' ? rewriteCommand(this.#engine.files, message, message.cwd) : undefined;
     const request = { ...message, ...rewritten, signal };
-    const outcome = await this.#work(command, request);
-    // A server in a PID namespace made for one compile is killed as soon as its client has the reply.
-    if (this.#requests === 1) await this.#workers.stored().then(() => this.#saveRecords());
+    this.#atWork += 1;
+    const outcome = await this.#work(command, request).finally(() => this.#atWork--);
+    if (this.#atWork === 0 && mayEndWithBuild(message.pid)) await this.#leaveNothingPending(signal);
+    // A sandbox that was made for one compile may be killed as soon as its client has the reply.
+    else if (this.#requests === 1) await this.#workers.stored().then(() => this.#saveRecords());
     if ('reason' in outcome && command === 'compile') await admitBypass(coordinator, request, outcome.reason);
     if ('reason' in outcome) {
       const plain = frame(FRAME.plain, rewritten && asBytes(encodeCommand(plainCommand(rewritten, message.cwd))));
@@ -252,6 +242,15 @@ export class Server {
       frame(FRAME.stderr, stderr),
       frame(FRAME.exit, String.fromCharCode(status)),
     ]);
+  }
+
+  /** Stores, uploads and counts all that has been done. A request that arrives meanwhile takes over the wait for uploads. */
+  async #leaveNothingPending(signal: AbortSignal): Promise<void> {
+    await this.#workers.stored();
+    const deadline = Date.now() + this.#settings.remote_drain_timeout;
+    const mustWait = (): boolean => this.#atWork === 0 && !signal.aborted && Date.now() < deadline;
+    while (mustWait() && (await this.#workers.uploadsUnderWay()) > 0) await sleep(UPLOAD_POLL_MS);
+    await this.#saveRecords();
   }
 
   async #work(work: Work, request: Request): Promise<Reply | Declined> {
@@ -269,6 +268,7 @@ export class Server {
   async #status({ env, cwd, pid }: Message): Promise<ServerStatus> {
     const { coordinator, store } = this.#services;
     const { cores, memory } = coordinator.quotasOf(pid, settingsOrDefaults(env, cwd));
+    const sharedBytes = Math.min(...coordinator.scheduler.budget.memory.map(({ size }) => size));
     return {
       pid: process.pid,
       version: BUILD.version,
@@ -279,7 +279,7 @@ export class Server {
       active: this.#active.size - 1,
       ...(await this.#workers.usage()),
       jobs: cores.size,
-      memoryBudgetBytes: Math.round(memory?.size ?? coordinator.scheduler.budget.memory),
+      memoryBudgetBytes: Math.round(memory?.size ?? sharedBytes),
       parked: coordinator.parked.list(),
       pendingUploads: await this.#workers.pendingUploads(),
     };

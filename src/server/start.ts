@@ -1,15 +1,13 @@
-// Starts a server from Node. native/start.h does the same for the C client.
+// Starts a server from Node. native/start.h does the same for the C client, and describes the lock that both take.
 import { spawn } from 'node:child_process';
 import fs from 'node:fs';
-import type net from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { errorCode } from '../base/errors.ts';
 import { DIST } from '../base/install.ts';
-import { hasAddressSpaceLimit, isRunnable, runningProcess, signalIfRunning } from '../base/processes.ts';
-import { canBeServed, socketPath, usableSockets } from './address.ts';
+import { hasAddressSpaceLimit, isRunnable, isTraced, runningProcess, signalIfRunning } from '../base/processes.ts';
+import { canBeServed, socketPath, startLockOf, usableSockets } from './address.ts';
 import { connect } from './connection.ts';
 
-const POLL_MS = 25;
+const POLL_MS = 10;
 /** A healthy start never sleeps, and takes a fraction of this CPU time. */
 const ASLEEP_MS = 600;
 const CPU_MS = 1500;
@@ -25,33 +23,43 @@ async function listeningSocket(): Promise<string | undefined> {
   return undefined;
 }
 
-async function spawnServer(patient: boolean): Promise<void> {
+/** The holder of the lock. Removes the lock of a process that has ended. */
+async function startingServer(lock: string): Promise<number | undefined> {
+  const target = await fs.promises.readlink(lock).catch(() => undefined);
+  if (target === undefined) return undefined;
+  const [pid = 0, startedAt] = target.split(' ').map(Number);
+  if (pid > 1 && runningProcess(pid)?.startedAt === startedAt) return pid;
+  fs.rmSync(lock, { force: true });
+  return undefined;
+}
+
+function takeLock(lock: string, pid: number): boolean {
+  try {
+    fs.symlinkSync(`${pid} ${runningProcess(pid)?.startedAt}`, lock);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function spawnServer(lock: string): void {
   // Descriptors inherited from a build tool stay open across exec. Covering each one with
   // /dev/null keeps the server from holding the build's pipes.
   const inherited = Math.max(...fs.readdirSync('/proc/self/fd').map(Number));
   const nothing = fs.openSync('/dev/null', 'r+');
-  const covers = Array.from({ length: Math.max(0, inherited - 3) }, () => nothing);
   const { NODE_OPTIONS: _, ...env } = process.env;
   // glibc otherwise reserves 64 MiB for each thread, until no address space is left.
   if (hasAddressSpaceLimit()) env.MALLOC_ARENA_MAX = '1';
   const child = spawn(process.execPath, [...NODE_FLAGS, `${DIST}/server.js`], {
     detached: true,
     env,
-    stdio: ['ignore', 'ignore', 'ignore', 'pipe', ...covers],
+    stdio: Array.from({ length: inherited + 1 }, () => nothing),
   });
   fs.closeSync(nothing);
   child.on('error', () => {}).unref();
-  const { pid } = child;
-  if (pid === undefined) return;
-  const deadline = Date.now() + TIMEOUT_MS;
-  let asleepMs = 0;
-  const watch = setInterval(() => {
-    if (!isRunnable(pid)) asleepMs += POLL_MS;
-    const seemsHung = asleepMs > ASLEEP_MS || (runningProcess(pid)?.cpuMs ?? 0) > CPU_MS;
-    if ((seemsHung && !patient) || Date.now() > deadline) signalIfRunning(-pid, 'SIGKILL');
-  }, POLL_MS);
-  await new Promise((resolve) => (child.stdio[3] as net.Socket).on('close', resolve).resume());
-  clearInterval(watch);
+  // The lock names the server, so it can be taken only now. A server under `strace -f` could not trace its steps,
+  // and strace would wait for it to exit.
+  if (child.pid !== undefined && (isTraced(child.pid) || !takeLock(lock, child.pid))) child.kill();
 }
 
 /**
@@ -60,27 +68,25 @@ async function spawnServer(patient: boolean): Promise<void> {
  */
 export async function startServer({ patient = false } = {}): Promise<string | undefined> {
   if (!canBeServed()) return undefined;
-  const lock = `${socketPath(process.env, process.cwd())}.starting`;
-  const deadline = Date.now() + TIMEOUT_MS;
-  for (let asleepMs = 0; asleepMs <= ASLEEP_MS && Date.now() < deadline; await sleep(POLL_MS)) {
+  const lock = startLockOf(socketPath(process.env, process.cwd()));
+  let [asleepMs, hasSpawned] = [0, false];
+  for (let waitedMs = 0; ; waitedMs += POLL_MS) {
+    const starting = await startingServer(lock);
     const running = await listeningSocket();
     if (running) return running;
-    try {
-      fs.symlinkSync(String(process.pid), lock);
-    } catch (error) {
-      // Anything but a lock that is there means that none can be made, as on a full disk.
-      if (errorCode(error) !== 'EEXIST') return undefined;
-      const holder = Number(await fs.promises.readlink(lock).catch(() => 0));
-      if (holder && !runningProcess(holder)) fs.rmSync(lock, { force: true });
-      else if (!isRunnable(holder)) asleepMs += POLL_MS;
+    if (starting === undefined) {
+      // If the start that this client watched was hanging, another would hang too.
+      if (hasSpawned || (asleepMs > ASLEEP_MS / 3 && !patient)) return undefined;
+      hasSpawned = true;
+      spawnServer(lock);
       continue;
     }
-    try {
-      if (!(await listeningSocket())) await spawnServer(patient);
-      return await listeningSocket();
-    } finally {
-      fs.rmSync(lock, { force: true });
+    if (!isRunnable(starting)) asleepMs += POLL_MS;
+    const seemsHung = asleepMs > ASLEEP_MS || (runningProcess(starting)?.cpuMs ?? 0) > CPU_MS;
+    if ((seemsHung && !patient) || waitedMs > TIMEOUT_MS) {
+      if ((await startingServer(lock)) === starting) signalIfRunning(-starting, 'SIGKILL');
+      return listeningSocket();
     }
+    await sleep(POLL_MS);
   }
-  return undefined;
 }

@@ -1,8 +1,10 @@
 // Puts the engine together with the farm and the records. No other file knows all three.
 import type { NativeFinder } from '../base/install.ts';
+import { processSpace } from '../base/lock.ts';
 import { usesFarm } from '../base/settings.ts';
 import { MainCoordinator } from '../engine/coordinator.ts';
 import { runLocally } from '../engine/local.ts';
+import type { Peers } from '../engine/peers.ts';
 import { Results } from '../engine/results.ts';
 import type { Coordinator, Engine, Executor } from '../engine/types.ts';
 import type { Dispatcher } from '../farm/dispatch.ts';
@@ -34,11 +36,12 @@ export interface MainServices extends ProcessServices {
 /** Hashing this much takes the main process about 10 ms, during which it answers nobody. */
 const MAIN_READS_BYTES = 8 << 20;
 
-export function mainServices(dir: string): MainServices {
+export function mainServices(dir: string, peers?: Peers): MainServices {
   const store = new Store(dir);
   const counters = new Counters(store);
   const journal = new Journal(dir);
-  const coordinator = new MainCoordinator({ store, counters }, (pid) => journal.origins.of(pid).id);
+  const buildOf = (pid: number): string => `${processSpace()} ${journal.origins.of(pid).id}`;
+  const coordinator = new MainCoordinator({ store, counters }, buildOf, peers);
   return {
     store,
     counters,

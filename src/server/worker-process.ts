@@ -2,13 +2,17 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import type { BirpcReturn } from 'birpc';
 import { DIST } from '../base/install.ts';
-import { cpuTimesOf, readProc } from '../base/processes.ts';
+import { childrenOf, cpuTimesOf, readProc, signalIfRunning, statFields } from '../base/processes.ts';
+import { Silence } from '../base/silence.ts';
 import type { Declined, Reply, Request } from '../engine/types.ts';
 import type { Work } from './protocol.ts';
 import type { MainServices } from './wiring.ts';
 import { connectTo, type ToMain, type ToWorker } from './worker-rpc.ts';
 
 const SAMPLE_MS = 2000;
+const PING_MS = 1000;
+/** The CPU time that a worker may use without answering: before it gets no new requests, and before it is killed. */
+const [STALLED_CPU_MS, HUNG_CPU_MS] = [3000, 30_000];
 
 export class WorkerDied extends Error {}
 
@@ -21,6 +25,10 @@ export class WorkerProcess {
   /** The worker's locks and steps, held or awaited. */
   readonly #held = new Map<number, AbortController>();
   readonly #watchers = new Map<number, (group: number) => void>();
+  /** The signals of the requests that it has not yet answered. */
+  readonly #unanswered = new Set<AbortSignal>();
+  /** Set while a ping has no answer. */
+  #silence: Silence | undefined;
   #lastId = 0;
   #sample = { at: Date.now(), ranMs: 0, share: 0 };
 
@@ -35,7 +43,9 @@ export class WorkerProcess {
       serialization: 'advanced',
     });
     this.rpc = connectTo<ToWorker, ToMain>(this.#child, this.#functions(), ['abort', 'stopStep', 'connect']);
+    const watch = setInterval(() => this.#watch(), PING_MS);
     this.exited = new Promise<void>((resolve) => this.#child.on('exit', resolve).on('error', resolve)).then(() => {
+      clearInterval(watch);
       onExit();
       this.rpc.$close(new WorkerDied('a worker process died'));
       for (const held of this.#held.values()) held.abort();
@@ -50,6 +60,11 @@ export class WorkerProcess {
   /** The requests that it has not yet answered, stored and recorded. */
   get load(): number {
     return this.#requests.size;
+  }
+
+  /** It has computed for some time without a pause. */
+  get isStalled(): boolean {
+    return (this.#silence?.cpuMs ?? 0) >= STALLED_CPU_MS;
   }
 
   /** The share of the time that its thread ran, between the last two questions that were far enough apart. */
@@ -68,15 +83,42 @@ export class WorkerProcess {
     const done = new Promise<void>((resolve) => this.#requests.set(id, resolve));
     const abort = (): void => void this.rpc.abort(id).catch(() => {});
     signal.addEventListener('abort', abort);
-    const answer = this.rpc
-      .serve(id, work, message, this.services.store.markedAt)
-      .finally(() => signal.removeEventListener('abort', abort));
+    this.#unanswered.add(signal);
+    const answer = this.rpc.serve(id, work, message, this.services.store.markedAt).finally(() => {
+      signal.removeEventListener('abort', abort);
+      this.#unanswered.delete(signal);
+    });
     return { answer, done };
   }
 
   stop(): Promise<void> {
     if (this.#child.connected) this.#child.disconnect();
     return this.exited;
+  }
+
+  /** Resumes a worker that was suspended, and kills one that hangs or computes only for clients that have gone. */
+  #watch(): void {
+    if (this.load > 0) this.#resumeTracers();
+    const silence = this.#silence;
+    if (!silence) {
+      this.#silence = new Silence();
+      this.#silence.look(this.pid, 0);
+      const answered = (): void => {
+        this.#silence = undefined;
+      };
+      this.rpc.ping().then(answered, () => {});
+      return;
+    }
+    silence.look(this.pid, PING_MS);
+    const isInVain = this.#unanswered.size > 0 && [...this.#unanswered].every(({ aborted }) => aborted);
+    if (silence.isHung(isInVain ? STALLED_CPU_MS : HUNG_CPU_MS)) this.#child.kill('SIGKILL');
+    else if (silence.suspendedMs > 0) this.#child.kill('SIGCONT');
+  }
+
+  /** The worker's children are spawners, and theirs are tracers. A tracer itself resumes a suspended compiler. */
+  #resumeTracers(): void {
+    for (const pid of childrenOf(this.pid).flatMap((spawner) => [spawner, ...childrenOf(spawner)]))
+      if (statFields(pid)[0] === 'T') signalIfRunning(Number(pid), 'SIGCONT');
   }
 
   #hold(id: number): AbortSignal {
@@ -90,9 +132,9 @@ export class WorkerProcess {
   #functions(): ToMain {
     const { coordinator, counters, records, overhead, store } = this.services;
     return {
-      lock: async (id, key) => {
+      lock: async (id, key, client) => {
         const signal = this.#hold(id);
-        const release = await coordinator.lock(key, signal).catch(() => () => {});
+        const release = await coordinator.lock(key, signal, client).catch(() => () => {});
         if (signal.aborted) release();
         else signal.addEventListener('abort', release);
       },

@@ -19,7 +19,10 @@ export interface ToWorker {
   /** The scheduler needs the step's memory, and will admit it again. */
   stopStep(id: number): void;
   connect(settings: Settings, env: Environment): void;
+  /** Answered only to show that the worker does not hang. */
+  ping(): void;
   pendingUploads(): number;
+  uploadsUnderWay(): number;
   spawnersMs(): number;
   /** Gives the number of uploads that were given up. */
   finishUploads(withinMs: number): Promise<number>;
@@ -31,8 +34,8 @@ export interface ToMain
       'hasCoreToSpare' | 'expectedCost' | 'recordCost' | 'saveCosts' | 'keepParked' | 'setParkedBusy'
     >,
     Omit<Records, 'add'> {
-  /** Resolves when the key is locked, until `release`. */
-  lock(id: number, key: Digest): Promise<void>;
+  /** Resolves when the key is locked, until `release`. `client` is the process that the lock is held for. */
+  lock(id: number, key: Digest, client: number): Promise<void>;
   /** Resolves after the last `runStep`, or at once if the step is not admitted. */
   schedule(id: number, job: StepJob): Promise<void>;
   stepStarted(id: number, group: number): void;

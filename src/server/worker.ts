@@ -42,7 +42,7 @@ const served: ToWorker = {
     store.markedAt = markedAt;
     let done: Promise<unknown> | undefined;
     try {
-      const outcome = await SERVERS[work](engine, { ...message, signal: stopper.signal });
+      const outcome = await SERVERS[work](engineFor(message.pid), { ...message, signal: stopper.signal });
       ({ done } = outcome);
       const { answer } = outcome;
       return 'reason' in answer ? answer : { status: answer.status, stdout: answer.stdout, stderr: answer.stderr };
@@ -59,7 +59,9 @@ const served: ToWorker = {
   stopStep: (id) => steps.get(id)?.stop(),
   connect: (settings, env) => void engine.results.connect(settings, env),
   spawnersMs,
+  ping: () => {},
   pendingUploads: () => engine.results.pendingUploads,
+  uploadsUnderWay: () => engine.results.uploadsUnderWay,
   finishUploads: (withinMs) => engine.results.finishUploads(withinMs),
 };
 const main = connectTo<ToMain, ToWorker>(process, served, [
@@ -103,17 +105,24 @@ function schedule<T>(job: StepJob, signal: AbortSignal, work: JobWork<T>): Promi
   );
 }
 
-const coordinator: Coordinator = {
-  lock: (key, signal) => waiting(signal, (id) => main.lock(id, key).then(() => () => void main.release(id))),
-  released: async (key, signal) => (await coordinator.lock(key, signal))(),
-  schedule,
-  hasCoreToSpare: main.hasCoreToSpare,
-  expectedCost: main.expectedCost,
-  recordCost: main.recordCost,
-  saveCosts: main.saveCosts,
-  keepParked: main.keepParked,
-  setParkedBusy: main.setParkedBusy,
-};
+/** Its locks are held for process `client`, whose steps show whether they are worth waiting for. */
+function coordinatorFor(client: number): Coordinator {
+  const lock: Coordinator['lock'] = (key, signal) =>
+    waiting(signal, (id) => main.lock(id, key, client).then(() => () => void main.release(id)));
+  return {
+    lock,
+    released: async (key, signal) => (await lock(key, signal))(),
+    schedule,
+    hasCoreToSpare: main.hasCoreToSpare,
+    expectedCost: main.expectedCost,
+    recordCost: main.recordCost,
+    saveCosts: main.saveCosts,
+    keepParked: main.keepParked,
+    setParkedBusy: main.setParkedBusy,
+  };
+}
+
+const engineFor = (client: number): Engine => ({ ...engine, coordinator: coordinatorFor(client) });
 
 const records: Records = {
   originOf: main.originOf,
@@ -128,7 +137,13 @@ const records: Records = {
 };
 
 const engine = createEngine(
-  { store, coordinator, records, counters: { add: main.count }, overhead: new Overhead(true) },
+  {
+    store,
+    coordinator: coordinatorFor(process.pid),
+    records,
+    counters: { add: main.count },
+    overhead: new Overhead(true),
+  },
   nativeFinder(process.env, serverCwd, spareFolder),
   'runs steps',
 );

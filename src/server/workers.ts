@@ -65,6 +65,11 @@ export class Workers {
     return this.#sum(({ rpc }) => rpc.pendingUploads());
   }
 
+  /** The pending uploads to shared caches that answer. */
+  uploadsUnderWay(): Promise<number> {
+    return this.#sum(({ rpc }) => rpc.uploadsUnderWay());
+  }
+
   /** Gives the number of uploads that were given up. */
   finishUploads(withinMs: number): Promise<number> {
     return this.#sum(({ rpc }) => rpc.finishUploads(withinMs));
@@ -93,7 +98,8 @@ export class Workers {
 
   #choose(work: Work, jobs: number): WorkerProcess {
     // Both questions of a `kiln exec` must reach the same worker.
-    const [least] = work === 'exec' ? this.#all : this.#all.toSorted((a, b) => a.load - b.load);
+    const ready = this.#all.filter(({ isStalled }) => !isStalled);
+    const [least] = work === 'exec' ? this.#all : ready.toSorted((a, b) => a.load - b.load);
     const hasRoom = (worker: WorkerProcess): boolean =>
       worker.load < REQUESTS_PER_WORKER.least ||
       (worker.load < REQUESTS_PER_WORKER.most && worker.busyShare() < BUSY_SHARE);

@@ -1,10 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { setImmediate as settle } from 'node:timers/promises';
-import { expect, test } from 'vitest';
-import { allowedCores, allowedMemory } from '../../src/base/machine.ts';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { allowedCores, memoryLimits } from '../../src/base/machine.ts';
 import { History } from '../../src/engine/history.ts';
 import { jobserverPipe, Slots } from '../../src/engine/jobserver.ts';
+import { PeerFiles } from '../../src/engine/peers.ts';
 import { Scheduler } from '../../src/engine/scheduler.ts';
 import { versionOf } from '../../src/inputs/file-version.ts';
 import { Store } from '../../src/store/store.ts';
@@ -12,9 +13,18 @@ import { Launcher, until } from '../support/launcher.ts';
 import { KILN } from '../support/paths.ts';
 
 /** Jobs that run until the test ends them. */
-function rig(budget) {
+function rig({ jobs, memory, cgroup }, folder) {
   const resident = new Map();
-  const scheduler = new Scheduler(budget, (group) => resident.get(group) ?? 0);
+  const asleep = new Set();
+  const limits = [{ id: 'machine', size: memory }, ...(cgroup ? [cgroup] : [])];
+  const scheduler = new Scheduler({ jobs, memory: limits }, folder && new PeerFiles(folder), {
+    measure: (group) => resident.get(group) ?? 0,
+    watchSleep: (group) => ({
+      look() {
+        this.isAsleep = asleep.has(group);
+      },
+    }),
+  });
   const running = new Map();
   const add = (id, { bytes = 1, path = 0, alone = false, slots = new Slots(undefined), ...rest } = {}) => {
     let expected = bytes;
@@ -43,7 +53,16 @@ function rig(budget) {
     await settle();
     return [...running.keys()];
   };
-  return { add, after, resident };
+  return { add, after, resident, asleep, scheduler };
+}
+
+/** Gives the function that moves the schedulers' clock. */
+function fakeClock() {
+  vi.useFakeTimers({ toFake: ['setInterval', 'clearInterval', 'Date'] });
+  onTestFinished(() => vi.useRealTimers());
+  return async (ms) => {
+    for (let passed = 0; passed < ms; passed += 100) await vi.advanceTimersByTimeAsync(100);
+  };
 }
 
 test('cores limit jobs, and the longest path goes first', async () => {
@@ -109,6 +128,76 @@ test('a step is stopped to make room for a younger plain compiler', async () => 
   expect([await after(), await after(2), await after(1)]).toEqual([[2], [1], []]);
 });
 
+test('a sleeping job holds back no other by its core, its memory or its need to be alone', async () => {
+  const pass = fakeClock();
+  for (const [sleeper, next] of [
+    [{}, {}],
+    [{ bytes: 90 }, { bytes: 90 }],
+    [{ alone: true }, {}],
+    [{}, { alone: true }],
+  ]) {
+    const { add, after, asleep, resident } = rig({ jobs: 1, memory: 100 });
+    add(1, sleeper);
+    add(2, next);
+    add(3);
+    resident.set(1, sleeper.bytes).set(2, next.bytes);
+    await pass(1000);
+    expect(await after()).toEqual([1]);
+    asleep.add(1);
+    await pass(1000);
+    expect(await after()).toEqual([1, 2]);
+    asleep.clear();
+    resident.clear();
+    await pass(1000);
+    expect([await after(2), await after(1), await after(3)]).toEqual([[1], [3], []]);
+  }
+});
+
+test('servers share the memory of the machine and of their cgroup', async () => {
+  const [pass, { tmp }] = [fakeClock(), new Launcher()];
+  const cgroup = { id: 'cgroup', size: 50 };
+  const [a, b, outside] = [{ cgroup }, { cgroup }, {}].map((own) => rig({ jobs: 8, memory: 100, ...own }, tmp));
+  a.add(1, { bytes: 40 });
+  b.add(2, { bytes: 40 });
+  outside.add(3, { bytes: 50 });
+  outside.add(4, { bytes: 20 });
+  await pass(1000);
+  expect([await a.after(), await b.after(), await outside.after()]).toEqual([[1], [], [3]]);
+  await outside.after(3);
+  await a.after(1);
+  await pass(1000);
+  expect([await b.after(), await outside.after()]).toEqual([[2], [4]]);
+});
+
+test('the youngest job of all servers is stopped, and a busy server does not starve it', async () => {
+  const [pass, { tmp }] = [fakeClock(), new Launcher()];
+  const [a, b] = [1, 2].map(() => rig({ jobs: 8, memory: 100 }, tmp));
+  a.add(1);
+  b.add(2);
+  a.resident.set(1, 70);
+  b.resident.set(2, 70);
+  await pass(7000);
+  expect([await a.after(), await b.after()]).toEqual([[1], []]);
+  a.add(3, { bytes: 70 });
+  expect(await a.after(1)).toEqual([]);
+  await pass(1000);
+  expect([await a.after(), await b.after()]).toEqual([[], [2]]);
+});
+
+test("a server's parked front ends give way to another's jobs, and a silent server holds nothing", async () => {
+  const [pass, { tmp }] = [fakeClock(), new Launcher()];
+  const [idle, busy] = [1, 2].map(() => rig({ jobs: 8, memory: 100 }, tmp));
+  idle.scheduler.evictable = { bytes: 60, shrinkTo: vi.fn() };
+  busy.add(1, { bytes: 70 });
+  idle.scheduler.reconsider();
+  expect(idle.scheduler.evictable.shrinkTo).toHaveBeenLastCalledWith(30, false);
+  vi.clearAllTimers();
+  idle.add(2, { bytes: 70 });
+  expect(await idle.after()).toEqual([]);
+  await pass(6000);
+  expect(await idle.after()).toEqual([2]);
+});
+
 test("a jobserver's tokens are taken for extra jobs and given back unchanged", async () => {
   const fifo = new Launcher().path('fifo');
   execFileSync('mkfifo', [fifo]);
@@ -154,11 +243,14 @@ test('cgroup limits, v1 and v2, at any level', () => {
     '/sys/fs/cgroup/cpu/cpu.cfs_period_us': '100000\n',
     '/sys/fs/cgroup/memory/a/memory.limit_in_bytes': '8192',
   };
-  const limits = (files) => [allowedCores((file) => files[file], 16), allowedMemory((file) => files[file], 1e9)];
+  const limits = (files) => [
+    allowedCores((file) => files[file], 16),
+    memoryLimits((file) => files[file], 1e9).map(({ size }) => size),
+  ];
   expect([v2, v1, {}].map(limits)).toEqual([
-    [3, 4096],
-    [2, 8192],
-    [16, 1e9],
+    [3, [1e9, 4096]],
+    [2, [1e9, 8192]],
+    [16, [1e9]],
   ]);
 });
 

@@ -138,8 +138,7 @@ export class Batch {
       const isTemporary = (file) => /\/\.kiln-(?!build\/)|\/v1\/tmp\/.|\.taken$/.test(file);
       const isLiveSocket = (file) =>
         /-[0-9a-f]{16}$/.test(file) && fs.statSync(file, { throwIfNoEntry: false })?.nlink === 2;
-      const ofServer = (file) =>
-        file.endsWith('/start.lock') || isLiveSocket(file) || lasting.some(({ pid }) => file.includes(`-${pid}-`));
+      const ofServer = (file) => isLiveSocket(file) || lasting.some(({ pid }) => file.includes(`-${pid}-`));
       const files = [
         ...pathsUnder(`${rig.base}/tmp`),
         ...['store', 'out', 'src'].flatMap((disk) => pathsUnder(`${rig.base}/${disk}`)).filter(isTemporary),

@@ -7,10 +7,9 @@ import { parseToml } from '../../src/base/config.ts';
 import { refuseDeepJson } from '../../src/base/limits.ts';
 import { loadManifest } from '../../src/build/manifest.ts';
 import { expandResponseFiles } from '../../src/drivers/words.ts';
-import { socketPath } from '../../src/server/address.ts';
+import { allSockets } from '../../src/server/address.ts';
 import { decodeReply, encodeRequest, FRAME, MAX_REQUEST_BYTES, readRequest } from '../../src/server/protocol.ts';
 import { Launcher } from '../support/launcher.ts';
-import { KILN } from '../support/paths.ts';
 
 const SOURCE = { 'a.c': 'int x = X;\n' };
 const DEEP = 'tables and lists nest more than 32 deep; flatten them';
@@ -104,14 +103,13 @@ test('a request that is too large, malformed or unknown is declined, and the ser
   const p = new Launcher();
   const { pid } = await p.json('server start');
   const send = async (bytes) => {
-    const socket = net.connect(socketPath(p.env, p.root));
+    const socket = net.connect(allSockets(p.env, p.root).at(-1));
     socket.write(bytes);
     return decodeReply(Buffer.concat(await socket.toArray()))?.ending;
   };
-  const build = /native\/(\w+)-/.exec(p.read(KILN))[1];
   const head = Buffer.alloc(4);
   head.writeUInt32LE(MAX_REQUEST_BYTES + 1);
-  const unknown = encodeRequest({ build, command: 'constructor', pid: 1, umask: 0, cwd: '/', argv: [], env: {} });
+  const unknown = encodeRequest({ command: 'constructor', pid: 1, umask: 0, cwd: '/', argv: [], env: {} });
   // The first is answered before any of its body has been sent.
   for (const bytes of [head, Buffer.from('\x03\0\0\0abc'), unknown]) expect(await send(bytes)).toBe(FRAME.plain);
   expect((await p.json('stats')).bypasses).toEqual({

@@ -47,9 +47,12 @@ test('an empty or damaged client or tracer is not run, and is compiled again', a
   expect(await p.kiln('gcc -c a.c -o 0.o', { env })).toMatchObject({ status: 0, stderr: '' });
 });
 
-test('a tool that takes no notice of a full disk, like ptxas, has nothing stored', async () => {
+test('a tool that takes no notice of a full disk, like ptxas, has nothing stored, and is not taken to lack memory', async () => {
   const p = new Launcher(assembler('/usr/bin/as "$@"', '{ echo more >/dev/full; } 2>/dev/null', 'exit 0'));
-  for (const _ of [1, 2]) expect((await p.same('gcc -Bbin -c a.c')).how).toBe('failed');
+  for (const _ of [1, 2]) {
+    const { how, stats } = await p.same('gcc -Bbin -c a.c');
+    expect([how, stats.events]).toEqual(['failed', {}]);
+  }
 });
 
 test('a compiler that dies of any signal gives way to the plain one', async () => {

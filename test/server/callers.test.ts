@@ -1,5 +1,6 @@
 // A step runs as its own caller would have run it, whoever started the server.
 import fs from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { History } from '../../src/engine/history.ts';
 import { Store } from '../../src/store/store.ts';
@@ -66,7 +67,7 @@ test("a step runs in its caller's cgroup, whose server ends with the last proces
 
 test("one build's KILN_JOBS and KILN_MEMORY bound it, and no other", async () => {
   const p = new Launcher(Object.fromEntries([...'abcd'].map((name) => [`${name}.c`, `int ${name};\n`])));
-  const gate = gated(p);
+  const gate = gated(p, { busy: true });
   const env = { KILN_JOBS: '1', KILN_MEMORY: '1MB' };
   const bounded = ['a.c', 'b.c'].map((source) => p.kiln(`gcc -Bbin -c ${source}`, { env }));
   await until(async () => gate.waiting().length > 0 && (await p.json('server status')).requests === 2);
@@ -77,11 +78,28 @@ test("one build's KILN_JOBS and KILN_MEMORY bound it, and no other", async () =>
   expect(await Promise.all(bounded)).toMatchObject([{ status: 0 }, { status: 0 }]);
 });
 
-test("a bypassed compile's memory is measured and remembered", async () => {
+test('servers of two stores keep to one bound on memory together', async () => {
+  const [first, second] = [1, 2].map(() => new Launcher({ 'a.c': 'int a;\n' }));
+  const gate = gated(first, { busy: true });
+  const env = { KILN_MEMORY: '2MB' };
+  await second.kiln('server start');
+  const holding = first.kiln('gcc -Bbin -c a.c', { env });
+  await until(() => gate.waiting().length > 0);
+  const held = second.kiln('gcc -c a.c', { env });
+  expect((await second.kiln('gcc -c a.c -O1 -o unbounded.o')).status).toBe(0);
+  expect(await Promise.race([held, sleep(1000)])).toBeUndefined();
+  gate.open();
+  expect(await Promise.all([holding, held])).toMatchObject([{ status: 0 }, { status: 0 }]);
+});
+
+test("a bypassed compile's memory is measured and remembered, whichever thread starts its programs", async () => {
   const holdMemory = `const held = Buffer.alloc(300 << 20, 1); for (const end = Date.now() + 1500; Date.now() < end; );`;
+  const inThread = `require('child_process').execFileSync('node', ['hold.cjs']);`;
   const p = new Launcher({
     'a.c': 'int x;\n',
-    'bin/as': `#!/bin/sh\nnode -e '${holdMemory}'\nexec /usr/bin/as "$@"\n`,
+    'hold.cjs': holdMemory,
+    'thread.cjs': inThread,
+    'bin/as': `#!/bin/sh\nnode -e 'new worker_threads.Worker("./thread.cjs")'\nexec /usr/bin/as "$@"\n`,
   });
   const { stats } = await p.served('gcc -Bbin -save-temps -c a.c');
   expect(Object.values(stats.bypasses)).toEqual([1]);

@@ -13,11 +13,11 @@ function processesOf(p, title) {
 export const serversOf = (p) => processesOf(p, 'kiln server');
 export const workersOf = (p) => processesOf(p, 'kiln worker');
 
-/** Writes `bin/as`, an assembler that records its pid and then waits for `open`. */
-export function gated(p) {
+/** Writes `bin/as`, an assembler that records its pid and then waits for `open`. A `busy` one keeps its core meanwhile. */
+export function gated(p, { busy = false } = {}) {
   const gate = fs.mkdtempSync('/dev/shm/kiln-gate-');
   p.write({
-    'bin/as': `#!/bin/sh\ntouch ${gate}/$$ 2>/dev/null\nwhile [ -d ${gate}/ ]; do sleep 0.02; done\nexec /usr/bin/as "$@"\n`,
+    'bin/as': `#!/bin/sh\ntouch ${gate}/$$ 2>/dev/null\nwhile [ -d ${gate}/ ]; do ${busy ? ':' : 'sleep 0.1'}; done\nexec /usr/bin/as "$@"\n`,
   });
   const open = () => fs.rmSync(gate, { recursive: true, force: true });
   onTestFinished(open);

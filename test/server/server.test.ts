@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { Launcher, until } from '../support/launcher.ts';
 import { KILN, REPOSITORY } from '../support/paths.ts';
 import { Project } from '../support/project.ts';
-import { gated } from './rig.ts';
+import { gated, serversOf } from './rig.ts';
 
 const SOURCE = { 'a.c': 'int x = 1;\n' };
 const alive = (pid) =>
@@ -97,7 +97,7 @@ test('the Node client serves where the C client cannot be built', async () => {
   expect(fs.existsSync(`${p.store}/native/${folder}/client`)).toBe(false);
 });
 
-test('a new version replaces the server and keeps the results', async () => {
+test('two installed versions keep a server each, share results, and are stopped together', async () => {
   const p = new Project(SOURCE);
   await p.kiln('gcc -c a.c');
   const old = await p.json('server status');
@@ -109,9 +109,12 @@ test('a new version replaces the server and keeps the results', async () => {
   for (const name of ['native', 'node_modules', 'package.json'])
     fs.symlinkSync(`${REPOSITORY}/${name}`, `${p.base}/new/${name}`);
   await p.run(`${p.base}/new/dist/kiln gcc -c a.c`);
-  await until(() => !alive(old.pid));
-  expect(await p.json('server status')).toMatchObject({ running: true, requests: 1 });
-  expect(await p.json('stats')).toMatchObject({ misses: 1, hits: 1 });
+  await p.kiln('gcc -c a.c');
+  expect(await p.json('server status')).toMatchObject({ pid: old.pid, requests: 2 });
+  expect(await p.json('stats')).toMatchObject({ misses: 1, hits: 2 });
+  expect(serversOf(p)).toHaveLength(2);
+  await p.kiln('server stop');
+  await until(() => serversOf(p).length === 0);
 });
 
 test('a container with other files gets a server of its own', async () => {

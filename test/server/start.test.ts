@@ -1,5 +1,6 @@
 // Whatever goes wrong before the compiler starts, the plain compiler runs.
 import fs from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { runningProcess } from '../../src/base/processes.ts';
 import { findProgram } from '../../src/base/programs.ts';
@@ -116,4 +117,39 @@ test('servers for several stores start at the same time', async () => {
   const projects = [1, 2, 3].map(() => new Launcher(SOURCE));
   await Promise.all(projects.map((p) => p.kiln(COMPILE)));
   for (const p of projects) expect(await p.json('stats')).toMatchObject({ misses: 1 });
+});
+
+test.each(['C', 'Node'])('the other client waits for the server that the %s client is starting', async (first) => {
+  const p = new Launcher(SOURCE);
+  await p.kiln('server start');
+  await p.kiln('server stop');
+  // The C client finds this Node on PATH. The Node client starts the program that it takes itself to be.
+  p.write({
+    'slow/node': `#!/bin/sh
+case $* in *server.js)
+  echo >>${p.base}/starts
+  sh -c 'until [ -e ${p.base}/go ]; do :; done'
+esac
+exec ${process.execPath} --require ${p.path('slow/hook.cjs')} "$@"
+`,
+    'slow/hook.cjs': `if (process.argv[1].endsWith('cli.js')) process.execPath = __dirname + '/node';`,
+  });
+  const env = { PATH: `${p.path('slow')}:${p.env.PATH}` };
+  const commands = first === 'C' ? [COMPILE, 'server start'] : ['server start', COMPILE];
+  const clients = [p.kiln(commands[0], { env })];
+  await until(() => fs.existsSync(`${p.base}/starts`));
+  clients.push(p.kiln(commands[1], { env }));
+  await sleep(700);
+  p.write({ '../go': '' });
+  expect(await Promise.all(clients)).toMatchObject([{ status: 0 }, { status: 0 }]);
+  expect(p.read('../starts')).toBe('\n');
+  expect(await p.json('stats')).toMatchObject({ misses: 1 });
+});
+
+test('no server starts under strace, which would wait for it', async () => {
+  const p = new Launcher(SOURCE);
+  const prefix = ['strace', '-f', '-e', 'trace=none', '-o', '/dev/null'];
+  await expectPlainResult(p, { prefix });
+  expect((await p.run([...prefix, KILN, 'exec', '--in', 'a.c', '--out', 'b', '--', 'cp', 'a.c', 'b'])).status).toBe(0);
+  expect(serversOf(p)).toEqual([]);
 });

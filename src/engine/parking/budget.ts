@@ -49,6 +49,10 @@ export class ParkedProcesses implements Evictable {
     return this.#entries.length === 0;
   }
 
+  get bytes(): number {
+    return this.#entries.reduce((sum, entry) => sum + entry.bytes, 0);
+  }
+
   /** `room` is what the running steps leave, the one that uses this process among them. */
   add(parked: ParkedProcess, room: number): boolean {
     const { pid } = parked;
@@ -77,7 +81,7 @@ export class ParkedProcesses implements Evictable {
   }
 
   shrinkTo(bytes: number, inUse: boolean): void {
-    if (this.#entries.reduce((sum, entry) => sum + entry.bytes, 0) <= bytes) return;
+    if (this.bytes <= bytes) return;
     this.#entries = this.#entries.filter(isRunning);
     const idleFirst = this.#entries.toSorted((a, b) => Number(a.isBusy) - Number(b.isBusy));
     const sizes = idleFirst.map(unsharedBytes);

@@ -43,6 +43,10 @@ export class SharedCaches {
     return [...this.#tiers.values()].reduce((sum, { uploads }) => sum + uploads.pending, 0);
   }
 
+  get uploadsUnderWay(): number {
+    return [...this.#tiers.values()].reduce((sum, { uploads }) => sum + uploads.underWay, 0);
+  }
+
   /** Loads the back ends and connects, so that the first compile does not wait for that. */
   connect(asker: Asker): void {
     for (const { link } of this.#tiersOf(asker)) void link.check(PATIENCE.lookup, false);

@@ -24,6 +24,7 @@ const POLL_MS = 10;
 export class Uploads {
   /** The total number of uploads that were abandoned. */
   dropped = 0;
+  #lastTimedOut = false;
   readonly #waiting: { upload: Upload; attempts: number }[] = [];
   /** An entry is read, changed and written back, so only one upload works on a key at a time. */
   readonly #sending = new Map<Digest, Upload>();
@@ -39,6 +40,11 @@ export class Uploads {
 
   get pending(): number {
     return this.#waiting.length + this.#sending.size;
+  }
+
+  /** The pending uploads, if they are worth waiting for: none while the cache is down or leaves uploads unanswered. */
+  get underWay(): number {
+    return this.link.breaker.open || this.#lastTimedOut ? 0 : this.pending;
   }
 
   add(upload: Upload): void {
@@ -79,6 +85,7 @@ export class Uploads {
   async #attempt(upload: Upload, attempts: number): Promise<void> {
     this.#sending.set(upload.key, upload);
     const outcome = await this.send(upload).catch((error: unknown) => error);
+    this.#lastTimedOut = outcome instanceof Fault && outcome.kind === 'timeout';
     const again = outcome instanceof Fault && !/denied|full/.test(outcome.kind) && attempts < MAX_ATTEMPTS;
     // The jitter keeps the machines that a server has throttled from all trying again at once.
     if (again) await sleep(RETRY_PAUSE_MS * attempts * (1 + Math.random()));
