@@ -9,7 +9,7 @@ export const LONG_SLEEP_MS = 5000;
 
 const LOOKS_KEPT = 6;
 /** A program that polls uses some CPU time too. */
-const POLLING_SHARE = 0.25;
+const POLLING_SHARE = 0.5;
 
 interface Look {
   at: number;

@@ -1,13 +1,12 @@
 // Python wheels, which are zip files. A member's name is only ever a label: nothing is written under it.
 import fs from 'node:fs';
-import os from 'node:os';
 import path from 'node:path';
 import { Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import zlib from 'node:zlib';
 import yauzl from 'yauzl';
 import { errorCode, errorMessage, InputError } from '../base/errors.ts';
-import { temporaryFolder } from '../base/temporary.ts';
+import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 import { SNIFF_BYTES } from './image.ts';
 import { Source } from './source.ts';
 
@@ -111,7 +110,7 @@ async function spool(
 }
 
 function openTemporary(): number {
-  const folder = temporaryFolder(os.tmpdir(), 'zip');
+  const folder = temporaryFolder(temporaryParent(), 'zip');
   try {
     return fs.openSync(path.join(folder, 'member'), 'wx+', 0o600);
   } finally {

@@ -1,9 +1,8 @@
 // Runs every check in turn.
 import fs from 'node:fs';
-import os from 'node:os';
 import { errorMessage } from '../base/errors.ts';
 import type { Environment } from '../base/files.ts';
-import { temporaryFolder } from '../base/temporary.ts';
+import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 import { Counters } from '../store/counters.ts';
 import { Store } from '../store/store.ts';
 import { findBuilds } from './builds.ts';
@@ -53,7 +52,7 @@ export async function examine(options: DoctorOptions): Promise<{ checks: Result[
   const builds = findBuilds(options.folder, env, cwd);
   const compilers = findCompilers(options.compilers, builds, env, cwd);
   const counts = new Counters(new Store(settings.dir)).read();
-  const scratch = temporaryFolder(fs.realpathSync(os.tmpdir()), 'doctor');
+  const scratch = temporaryFolder(fs.realpathSync(temporaryParent()), 'doctor');
   const examination: Examination = { env, cwd, settings, counts, builds, compilers, scratch, signal };
   const checks: Result[] = [];
   try {

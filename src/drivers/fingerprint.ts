@@ -2,13 +2,12 @@
 // so its parts are the very facts that guard the results of real ones.
 
 import fs from 'node:fs';
-import os from 'node:os';
 import path from 'node:path';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { InputError } from '../base/errors.ts';
 import { isInside, listIfPresent } from '../base/files.ts';
 import { asText } from '../base/roots.ts';
-import { temporaryFolder } from '../base/temporary.ts';
+import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { Session } from '../engine/session.ts';
 import type { Call } from '../engine/types.ts';
@@ -58,7 +57,7 @@ export async function fingerprintOf(
   { engine, request: asked, settings: given }: Pick<Call, 'engine' | 'request' | 'settings'>,
   [compiler = '', ...options]: string[],
 ): Promise<Fingerprinted> {
-  const folder = temporaryFolder(os.tmpdir(), 'sample');
+  const folder = temporaryFolder(temporaryParent(), 'sample');
   const { file, text, args } = sampleFor(compiler, options);
   fs.writeFileSync(`${folder}/${file}`, text);
   const argv = [compiler, ...args, ...options, '-c', `${folder}/${file}`, '-o', `${folder}/sample.o`];

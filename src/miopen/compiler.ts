@@ -1,10 +1,9 @@
 // Gets kernels compiled: by the server if it will, else by the plain compiler.
 import fs from 'node:fs';
-import os from 'node:os';
 import pLimit, { type LimitFunction } from 'p-limit';
 import { readIfPresent } from '../base/files.ts';
 import { runProgram } from '../base/run.ts';
-import { temporaryFolder } from '../base/temporary.ts';
+import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 import { askForAnswer } from '../server/client.ts';
 import { inOldSyntax, type Recipe } from './recipe.ts';
 
@@ -49,7 +48,7 @@ export class KernelCompiler {
 
   async #runPlain(argv: string[]): Promise<Outcome> {
     const { cwd, signal } = this;
-    const folder = temporaryFolder(os.tmpdir(), 'kernel');
+    const folder = temporaryFolder(temporaryParent(), 'kernel');
     const object = `${folder}/kernel.o`;
     try {
       const { status, error, printed } = await runProgram([...argv, '-o', object], { cwd, signal });
