@@ -6,8 +6,9 @@ import path from 'node:path';
 import { installConda, root, run } from '../setup.mjs';
 import { conda } from '../tools/package.mjs';
 
-const PROGRAMS = ['client', 'trace', 'relocate'];
-const LIBRARIES = ['realpath', 'park', 'park-clang'];
+/** `relocate` runs on a build farm's workers, which must be x86-64, as the machine that sends it must. */
+const PROGRAMS = ['client', 'trace', ...(process.arch === 'x64' ? ['relocate'] : [])];
+const LIBRARIES = ['realpath', 'park', 'park-clang', 'catch'];
 /** Those that every manylinux system has. */
 const SYSTEM_LIBRARY = /^(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)|ld-linux.*)\.so/;
 const UNUSED = /\.(map|[cm]?ts|md)$|\/(dist-es|dist-types|tests?|docs?)$/;
@@ -48,7 +49,9 @@ function compileNative(runtime, buildId) {
   const sysroot = `${installConda('sysroot', conda.sysroot)}/${os.machine()}-conda-linux-gnu/sysroot`;
   const againstOldGlibc = [`--sysroot=${sysroot}`, ...['-B', '-L'].map((option) => `${option}${sysroot}/usr/lib64`)];
   for (const name of [...PROGRAMS, ...LIBRARIES]) {
-    const linking = PROGRAMS.includes(name) ? ['-static'] : [...againstOldGlibc, '-shared', '-fPIC', '-ldl'];
+    // src/base/install.ts links them in the same ways.
+    const needs = name === 'catch' ? ['-ffreestanding', '-nostdlib', '-Wl,--no-as-needed', '-l:libdl.so.2'] : ['-ldl'];
+    const linking = PROGRAMS.includes(name) ? ['-static'] : [...againstOldGlibc, '-shared', '-fPIC', ...needs];
     run('cc', ['-O1', '-s', `-DBUILD_ID="${buildId}"`, `native/${name}.c`, '-o', `${runtime}/${name}`, ...linking]);
   }
   const notice = `${PROGRAMS.join(', ')}: linked with the GNU C Library. Their sources are in ../native, to link them anew.`;

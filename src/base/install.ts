@@ -23,7 +23,7 @@ export function requireSupportedNode(): void {
     throw new Error(`${process.execPath} is Node ${process.versions.node}; put Node 20 or later on PATH`);
 }
 
-export type NativeProgram = 'client' | 'trace' | 'realpath' | 'park' | 'park-clang' | 'relocate';
+export type NativeProgram = 'client' | 'trace' | 'realpath' | 'park' | 'park-clang' | 'relocate' | 'catch';
 
 function* cCompilers(env: Environment): Generator<string> {
   yield* ['cc', 'gcc', 'clang', 'amdclang'];
@@ -35,11 +35,18 @@ function* cCompilers(env: Environment): Generator<string> {
 /** Each program answers a call without arguments with status 125, unless its folder allows no execution. */
 const answers = (program: string): boolean => spawnSync(program, { stdio: 'ignore' }).status === 125;
 
+/** The catcher asks for no version of a symbol, so that it loads under any glibc. musl has no libdl.so.2. */
+function waysToLinkLibrary(name: NativeProgram): string[][] {
+  if (name !== 'catch') return [['-shared', '-fPIC', '-ldl']];
+  const bare = ['-shared', '-fPIC', '-ffreestanding', '-nostdlib'];
+  return [[...bare, '-Wl,--no-as-needed', '-l:libdl.so.2'], bare];
+}
+
 /** Everything is written in `folder`, so that removing it leaves nothing of a compiler that is still running. */
 function compile(name: NativeProgram, folder: string, env: Environment): string | undefined {
   const source = path.join(DIST, '../native', `${name}.c`);
   const program = `${folder}/${name}`;
-  const isLibrary = name === 'realpath' || name.startsWith('park');
+  const isLibrary = name === 'realpath' || name === 'catch' || name.startsWith('park');
   // The wheel and the tarball hold the programs ready-made.
   const prebuilt = readIfPresent(path.join(DIST, '../runtime', name));
   if (prebuilt) {
@@ -51,7 +58,7 @@ function compile(name: NativeProgram, folder: string, env: Environment): string 
     const compiler = findProgram(candidate, env, '/');
     if (!compiler) continue;
     // A static program starts sooner, and still runs when containers share the store.
-    for (const linking of isLibrary ? [['-shared', '-fPIC', '-ldl']] : [['-static'], []]) {
+    for (const linking of isLibrary ? waysToLinkLibrary(name) : [['-static'], []]) {
       const args = ['-O1', '-s', `-DBUILD_ID="${BUILD.id}"`, source, '-o', program, ...linking];
       if (!statOf(folder)) throw new Error('the store has been removed');
       if (spawnSync(compiler, args, { env: own, stdio: 'ignore', timeout: 60_000 }).status !== 0) continue;

@@ -3,10 +3,10 @@ import path from 'node:path';
 import { type Environment, isInside } from './files.ts';
 import { CALLED_AS, type Settings } from './settings.ts';
 
-/** With these `kiln run` turns off a real ccache or sccache. The value tells them from a user's own. */
-export const OTHER_CACHES_OFF = { CCACHE_DISABLE: 'kiln', SCCACHE_NO_CACHE: 'kiln' };
-
-/** To ccache a variable is true even when it is empty, and 0, false, disable and no are errors. */
+/**
+ * To ccache a variable is true even when it is empty, and 0, false, disable and no are errors. Images that were made
+ * with version 0.1 of `kiln env` have the value `kiln`, which turns off only the real cache.
+ */
 export const isCcacheTrue = (value: string | undefined): boolean =>
   value !== undefined && !/^(0|false|disable|no|kiln)$/i.test(value);
 

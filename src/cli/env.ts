@@ -1,29 +1,51 @@
 import { type Command, Option } from 'commander';
+import { InputError } from '../base/errors.ts';
 import { DIST } from '../base/install.ts';
 import { shellWord } from '../base/text.ts';
-import { type Setup, setUp } from '../run/environment.ts';
-import { SHARED_DATA } from '../toolchain/links.ts';
+import { catchingVariables } from '../run/environment.ts';
+import { installCatcher } from '../run/install-catcher.ts';
+import { SHARED_DATA } from '../toolchain/catcher.ts';
 import { type JsonOption, report } from './print.ts';
 
 const forFish = (word: string): string => `'${word.replace(/['\\]/g, '\\$&')}'`;
 const forDocker = (word: string): string => word.replace(/["$\\]/g, '\\$&');
 
-const FORMATS: Record<string, (setup: Setup, dataHome: string) => string[]> = {
-  sh: ({ path, variables }) => [
-    `export PATH=${[...path.map(shellWord), '"$PATH"'].join(':')}`,
-    ...Object.entries(variables).map(([name, value]) => `export ${name}=${shellWord(value)}`),
-  ],
-  fish: ({ path, variables }) => [
-    `set -gx PATH ${[...path.map(forFish), '$PATH'].join(' ')}`,
-    ...Object.entries(variables).map(([name, value]) => `set -gx ${name} ${forFish(value)}`),
-  ],
-  dockerfile: ({ path, variables }, dataHome) => [
-    '# Makes the links that these variables name. The lines hold for the image in which they were printed.',
-    `RUN ${JSON.stringify(['env', `XDG_DATA_HOME=${dataHome}`, `${DIST}/kiln`, 'env'])}`,
-    `ENV PATH="${[...path.map(forDocker), '$PATH'].join(':')}"`,
-    ...Object.entries(variables).map(([name, value]) => `ENV ${name}="${forDocker(value)}"`),
-  ],
+const FORMATS: Record<string, (name: string, value: string) => string> = {
+  sh: (name, value) => `export ${name}=${shellWord(value)}`,
+  fish: (name, value) => `set -gx ${name} ${forFish(value)}`,
+  dockerfile: (name, value) => `ENV ${name}="${forDocker(value)}"`,
 };
+
+/** An image may be run by any user, so its catcher goes to the shared folder if this user can write that. */
+function installForImage(): { catcher: string; dataHome: string } {
+  const { env } = process;
+  const installIn = (dataHome: string): { catcher: string; dataHome: string } => ({
+    catcher: installCatcher({ ...env, XDG_DATA_HOME: dataHome }, process.cwd(), true),
+    dataHome,
+  });
+  if (env.XDG_DATA_HOME) return installIn(env.XDG_DATA_HOME);
+  try {
+    return installIn(SHARED_DATA);
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    return installIn(`${env.HOME ?? ''}/.local/share`);
+  }
+}
+
+function printEnvironment(options: JsonOption & { format: string }): void {
+  const image = options.format === 'dockerfile' ? installForImage() : undefined;
+  const variables = catchingVariables(process.env, image?.catcher ?? installCatcher(process.env, process.cwd()));
+  const install = ['env', `XDG_DATA_HOME=${image?.dataHome}`, `${DIST}/kiln`, 'env', '--format', 'dockerfile'];
+  const before = [
+    '# Installs the library that the next line names. The lines hold for the image in which they were printed.',
+    `RUN ${JSON.stringify(install)}`,
+  ];
+  // Programs that read the JSON put the folders of `path` on PATH. There are none.
+  report(options, { path: [], variables }, () => [
+    ...(image ? before : []),
+    ...Object.entries(variables).flatMap(([name, value]) => FORMATS[options.format]?.(name, value) ?? []),
+  ]);
+}
 
 export function register(program: Command): void {
   program
@@ -32,9 +54,5 @@ export function register(program: Command): void {
     .addOption(new Option('--format <name>', 'the syntax').choices(Object.keys(FORMATS)).default('sh'))
     .option('--json', 'print JSON')
     .addHelpText('after', '\nExample:\n  eval "$(kiln env)"')
-    .action((options: JsonOption & { format: string }) => {
-      const dataHome = process.env.XDG_DATA_HOME || (options.format === 'dockerfile' ? SHARED_DATA : '');
-      const setup = setUp({ ...process.env, XDG_DATA_HOME: dataHome }, process.cwd());
-      report(options, setup, () => FORMATS[options.format]?.(setup, dataHome) ?? []);
-    });
+    .action(printEnvironment);
 }

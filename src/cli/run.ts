@@ -7,15 +7,19 @@ import { runProgram } from '../base/run.ts';
 import { RUN_ID } from '../base/settings.ts';
 import { withJobserver } from '../exec/command.ts';
 import { readCalls } from '../report/read.ts';
-import { setUp, withSetup } from '../run/environment.ts';
+import { catchingVariables } from '../run/environment.ts';
 import { watchGpuCompiles } from '../run/gpu-compiles.ts';
+import { noteRun } from '../run/history.ts';
+import { installCatcher } from '../run/install-catcher.ts';
 import { summaryOf } from '../run/summary.ts';
 import { askAll } from '../server/client.ts';
+import { withoutLinks } from '../toolchain/links.ts';
 import { interruptibly } from './interrupt.ts';
 
 async function summary(id: string, startedAt: number, seen: Set<string>): Promise<string> {
   const { dir, readonly, records_size, disable } = loadSettings(process.env, process.cwd());
   if (disable) return 'nothing was cached, since KILN_DISABLE is on';
+  if (!readonly) noteRun(dir, startedAt);
   if (readonly || !records_size) return 'no records are kept with these settings; see kiln stats';
   await askAll('flush');
   const calls = readCalls(dir, startedAt).filter(({ origin }) => origin.run === id);
@@ -25,9 +29,9 @@ async function summary(id: string, startedAt: number, seen: Set<string>): Promis
 async function run(argv: string[]): Promise<void> {
   const cwd = process.cwd();
   const [id, startedAt] = [randomUUID(), Date.now()];
-  let env: Environment = { ...process.env, [RUN_ID]: id };
+  let env: Environment = { ...withoutLinks(process.env, cwd), [RUN_ID]: id };
   try {
-    env = withSetup(env, cwd, setUp(env, cwd));
+    env = { ...env, ...catchingVariables(env, installCatcher(env, cwd)) };
   } catch (error) {
     console.error(`kiln: ${errorMessage(error)}. Building without the cache.`);
   }

@@ -1,6 +1,7 @@
 // The common mistakes in putting Kiln in front of a build's compilers.
-import type { Environment } from '../base/files.ts';
+import { type Environment, statOf } from '../base/files.ts';
 import { findProgram } from '../base/programs.ts';
+import { wasDuringRun } from '../run/history.ts';
 import type { ConfiguredBuild } from './builds.ts';
 import { chainOf, type SourceLanguage } from './calls.ts';
 import { type DoctorFinding, type Examination, ok, warning } from './check.ts';
@@ -80,14 +81,27 @@ function inFolder(build: ConfiguredBuild, calls: Traced[]): DoctorFinding[] {
   const bare = calls.filter((call) => !usesKiln(call));
   const rivals = list(bare.flatMap(({ caches }) => caches));
   const instead = rivals ? `; it uses ${rivals}` : '';
-  if (wrapped.length === 0) return [warning(`${folder} does not use Kiln${instead}`, cureFor(build, bare))];
+  if (wrapped.length === 0)
+    return [warning(`${folder} does not use Kiln${instead}`, `build it with kiln run, or ${cureFor(build, bare)}`)];
   const kernels = bare.filter(isDevice);
   if (kernels.length === 0) return [ok(`${folder}: ${languagesOf(wrapped)} through Kiln`)];
   const what = wrapped.some(isDevice) ? 'some kernels bypass Kiln' : 'only the host compiler is wrapped';
   return [warning(`${folder}: ${what}, so ${languagesOf(kernels)} is not cached${instead}`, cureFor(build, kernels))];
 }
 
-export function checkWrapping({ builds, compilers, env, cwd }: Examination): DoctorFinding[] {
+/** Configuring or building a folder changes at least one of these. */
+const TOUCHED = ['CMakeCache.txt', 'CMakeFiles', 'build.ninja', '.ninja_log', 'compile_commands.json'];
+
+/** Under `kiln run` and `kiln env` every compiler is caught and other caches step aside, whatever the build's files say. */
+function isCaught({ folder }: ConfiguredBuild, { env, settings }: Examination): boolean {
+  // native/catch.c sets this as it leaves the doctor's environment.
+  if (env.KILN_CATCHING) return true;
+  if (folder === undefined) return false;
+  return wasDuringRun(settings.dir, Math.max(...TOUCHED.map((name) => statOf(`${folder}/${name}`)?.mtimeMs ?? 0)));
+}
+
+export function checkWrapping(examination: Examination): DoctorFinding[] {
+  const { builds, compilers, env, cwd } = examination;
   const hasGpuCompiler = compilers.some(({ language }) => language !== 'C++');
   return builds.flatMap((build) => {
     const calls = build.calls.map((call): Traced => {
@@ -101,6 +115,11 @@ export function checkWrapping({ builds, compilers, env, cwd }: Examination): Doc
         command: hidden.length > 0 ? `${named}, which leads to ${list(hidden)}` : named,
       };
     });
+    const found = calls.filter((call) => call.found);
+    if (found.length > 0 && isCaught(build, examination))
+      return [
+        ok(`${build.folder ?? 'the environment'}: ${languagesOf(found)} through Kiln, with kiln run or kiln env`),
+      ];
     return [
       ...(build.folder === undefined ? inEnvironment(calls, hasGpuCompiler) : inFolder(build, calls)),
       ...otherCaches(build, calls),

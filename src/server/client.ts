@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import tty from 'node:tty';
 import type { Environment } from '../base/files.ts';
 import { readProc } from '../base/processes.ts';
+import { withoutCatcher } from '../toolchain/catcher.ts';
 import { allSockets } from './address.ts';
 import { exchange, Unresponsive } from './connection.ts';
 import { type Command, FRAME, type Reply, type Work } from './protocol.ts';
@@ -28,7 +29,7 @@ function askAt(
   const columns = tty.isatty(2) ? (process.stderr.columns ?? 0) : undefined;
   const cwd = caller.cwd === undefined ? process.cwd() : fs.realpathSync(caller.cwd);
   const { pid } = process;
-  const env = caller.env ?? process.env;
+  const env = withoutCatcher(caller.env ?? process.env);
   return exchange(address, { command, pid, umask, columns, cwd, argv, env }, caller.signal);
 }
 

@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DIST } from '../base/install.ts';
 import { hasAddressSpaceLimit, isRunnable, isTraced, runningProcess, signalIfRunning } from '../base/processes.ts';
+import { withoutCatcher } from '../toolchain/catcher.ts';
 import { canBeServed, socketPath, startLockOf, usableSockets } from './address.ts';
 import { connect } from './connection.ts';
 
@@ -47,7 +48,7 @@ function spawnServer(lock: string): void {
   // /dev/null keeps the server from holding the build's pipes.
   const inherited = Math.max(...fs.readdirSync('/proc/self/fd').map(Number));
   const nothing = fs.openSync('/dev/null', 'r+');
-  const { NODE_OPTIONS: _, ...env } = process.env;
+  const { NODE_OPTIONS: _, ...env } = withoutCatcher(process.env);
   // glibc otherwise reserves 64 MiB for each thread, until no address space is left.
   if (hasAddressSpaceLimit()) env.MALLOC_ARENA_MAX = '1';
   const child = spawn(process.execPath, [...NODE_FLAGS, `${DIST}/server.js`], {

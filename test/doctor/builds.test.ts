@@ -35,7 +35,7 @@ function mistakes(p, variables = {}) {
   const env = { PATH: process.env.PATH, ...variables };
   const builds = findBuilds(undefined, env, p.root);
   const compilers = findCompilers(undefined, builds, env, p.root);
-  const findings = checkWrapping({ builds, compilers, env, cwd: p.root });
+  const findings = checkWrapping({ builds, compilers, env, cwd: p.root, settings: { dir: p.store } });
   return findings.map(({ status, message }) => `${status}: ${message.replaceAll(`${p.root}/`, '')}`);
 }
 
