@@ -115,10 +115,9 @@ test('a build that sets its own LD_PRELOAD, or makes its environment afresh, is 
   await p.unchanged('make');
   await p.kiln('stats --zero');
   const afresh = 'env -i PATH="$PATH" LOGNAME="$LOGNAME"';
-  const script = `${afresh} ./build.sh; ${afresh} bash --norc -c 'gcc -c a.c'; ${afresh} gcc -c a.c; LD_PRELOAD= ./build.sh`;
+  const script = `${afresh} ./build.sh; ${afresh} bash --norc -c 'gcc -c a.c'; ${afresh} gcc -c a.c; LD_PRELOAD=libm.so.6 sh -c 'gcc -c own.c'`;
   expect(await p.caught(['sh', '-ec', script])).toMatchObject({ status: 0, stderr: '' });
-  const { hits, partialHits, misses } = await p.json('stats');
-  expect([misses, hits + partialHits]).toEqual([1, 3]);
+  expect(await p.json('stats')).toMatchObject({ misses: 2, hits: 2 });
 });
 
 test('sanitized and 32-bit programs, ldd and a removed library give what they give without Kiln', async () => {

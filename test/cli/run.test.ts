@@ -111,7 +111,8 @@ test("Kiln's steps and its fall-back are not caught, but the command of kiln exe
   const p = new Launcher({
     ...SOURCES,
     'kiln.toml': '[targets.a]\nkind = "object"\nsources = ["a.c"]\noutput = "built.o"\n',
-    'wrapper/gcc': '#!/bin/sh\ncase $LD_PRELOAD in *kiln-catch*) echo caught ;; *) echo free ;; esac\nexec /usr/bin/gcc "$@"\n',
+    'wrapper/gcc':
+      '#!/bin/sh\ncase $LD_PRELOAD in *kiln-catch*) echo caught ;; *) echo free ;; esac\nexec /usr/bin/gcc "$@"\n',
   });
   const run = (script) => p.kiln(['run', 'sh', '-ec', script], { env: { KILN } });
   // The first is cached, and the others go to the plain compiler.
