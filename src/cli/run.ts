@@ -6,6 +6,7 @@ import type { Environment } from '../base/files.ts';
 import { runProgram } from '../base/run.ts';
 import { RUN_ID } from '../base/settings.ts';
 import { withJobserver } from '../exec/command.ts';
+import { count } from '../report/phrases.ts';
 import { readCalls } from '../report/read.ts';
 import { catchingVariables } from '../run/environment.ts';
 import { watchGpuCompiles } from '../run/gpu-compiles.ts';
@@ -16,14 +17,27 @@ import { askAll } from '../server/client.ts';
 import { withoutLinks } from '../toolchain/links.ts';
 import { interruptibly } from './interrupt.ts';
 
-async function summary(id: string, startedAt: number, seen: Set<string>): Promise<string> {
+/** A container or a CI job may end with the run, and the server with it. Returns how many uploads are still not done. */
+async function finishUploads(): Promise<number> {
+  const replies = await askAll('drain');
+  return replies
+    .map(({ stdout }) => JSON.parse(stdout.toString() || '{}') as { uploadsPending?: number })
+    .reduce((sum, { uploadsPending = 0 }) => sum + uploadsPending, 0);
+}
+
+function outcomes(id: string, startedAt: number, seen: Set<string>): string {
   const { dir, readonly, records_size, disable } = loadSettings(process.env, process.cwd());
   if (disable) return 'nothing was cached, since KILN_DISABLE is on';
   if (!readonly) noteRun(dir, startedAt);
   if (readonly || !records_size) return 'no records are kept with these settings; see kiln stats';
-  await askAll('flush');
   const calls = readCalls(dir, startedAt).filter(({ origin }) => origin.run === id);
   return summaryOf(calls, seen);
+}
+
+async function summary(id: string, startedAt: number, seen: Set<string>): Promise<string> {
+  const pending = await finishUploads();
+  const line = outcomes(id, startedAt, seen);
+  return pending > 0 ? `${line}; ${count(pending, 'upload')} not done yet: see kiln doctor` : line;
 }
 
 async function run(argv: string[]): Promise<void> {

@@ -91,6 +91,17 @@ test('a container that ends with its build loses no result, count or upload', as
   expect(await p.json('stats')).toMatchObject({ misses: 0, hits: 3, remote: { hits: 3 } });
 });
 
+test('a container that ends with kiln run loses no upload', async () => {
+  const p = await prepared({ 'b.c': 'int b;\n' });
+  const env = { ...(await slowCache()), KILN_RECORDS_SIZE: '0' };
+  const build = [KILN, 'run', 'sh', '-c', 'gcc -c a.c; gcc -c b.c'];
+  expect((await p.run([...OWN_PIDS, ...build], { env })).status).toBe(0);
+  await p.kiln('cache clear');
+  await p.kiln('stats --zero');
+  await p.run(build, { env });
+  expect(await p.json('stats')).toMatchObject({ misses: 0, hits: 2, remote: { hits: 2 } });
+});
+
 test('a container does not wait for uploads to a cache that is down', async () => {
   const p = await prepared();
   const { KILN_REMOTE } = await slowCache();
