@@ -23,7 +23,7 @@ export const dataFolder = (env: Environment, cwd: string): string =>
 export const isCatcherFile = (file: string): boolean => /\/catch-[0-9a-f]{12}(\/|$)/.test(file);
 
 /** The environment that the build would have had without the catcher. */
-export function withoutCatcher(env: Environment): Environment {
+export function withoutCatcher(env: Environment): NodeJS.ProcessEnv {
   const { LD_PRELOAD = '', ...rest } = env;
   if (!LD_PRELOAD.includes(`/${CATCHER}`)) return env;
   // Each entry keeps the separator before it.
