@@ -28,7 +28,10 @@ if [ -n "$kiln_as" ]; then export KILN_CALLED_AS="$kiln_as"; else unset KILN_CAL
 kiln_locate() {
   kiln_dist=$(PATH=${PATH-}:/usr/bin:/bin && readlink -f -- "$0") && kiln_dist=${kiln_dist%/*} || return
   [ -e "$kiln_dist/server.js" ] || kiln_dist=${kiln_dist%/*}/libexec/kernelkiln/dist
-  if [ -x "$kiln_dist/../runtime/node" ]; then kiln_node=$kiln_dist/../runtime/node; else kiln_node=node; fi
+  kiln_node=$kiln_dist/../runtime/node
+  # `kiln run` keeps a link to its Node beside its link to this script, since a build may set a PATH of its own.
+  [ -x "$kiln_node" ] || kiln_node=${0%/*}/kiln-node
+  [ -x "$kiln_node" ] || kiln_node=node
 }
 
 # Whether the arguments are Kiln's own, and not a compiler's. src/cli/commands.ts tells them apart in the same way.

@@ -52,6 +52,8 @@ static _Noreturn void exec_server(const char *kiln, int until_exec) {
   sprintf(script, "%s/server.js", dist);
   if (access(script, F_OK)) sprintf(script, "%s/server.js", strcat(dist, "/../libexec/kernelkiln/dist"));
   sprintf(node, "%s/../runtime/node", dist);
+  const char *name = strrchr(kiln, '/');
+  if (access(node, X_OK) && name) snprintf(node, sizeof node, "%.*s/kiln-node", (int)(name - kiln), kiln);
   setsid();
   until_exec = fcntl(until_exec, F_DUPFD_CLOEXEC, 3);
   int nothing = open("/dev/null", O_RDWR);

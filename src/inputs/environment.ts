@@ -11,7 +11,7 @@ const DRIVER =
 /** Read by the programs that do the work. */
 const TOOL =
   /^(NV_|NVVM(?!_FLAGS)|LIBNVVM|__NV|CICC|PTXAS(?!_FLAGS)|CUDAFE(?!_FLAGS)|EDG_|AMD_|CLANG_|LLVM_|LLD_|OFFLOAD_BUNDLER_|COMPRESSED_BUNDLE_|GCC_(?!COLORS|URLS)|COMPILER_PATH$|LIBRARY_PATH$|CPATH$|\w+_INCLUDE_PATH$|LD_|GNUTARGET$|SDKROOT$|POSIXLY_CORRECT$|AS_)/;
-/** Only builds read the two homes, which `kiln run` sets. */
+/** Only builds read the two homes. */
 const HARMLESS = /_VISIBLE_DEVICES$|^(CUDA|ROCM)_HOME$/;
 const DISPLAY = /^(LANG|LANGUAGE|LC_\w+|TERM|COLORTERM|TERM_URLS|COLUMNS|NO_COLOR|CLICOLOR\w*|GCC_COLORS|GCC_URLS)$/;
 

@@ -3,7 +3,7 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { digestOfRecord } from '../base/digest.ts';
 import { errorCode, errorMessage, InputError } from '../base/errors.ts';
-import { type Environment, readIfPresent, writeAtomically } from '../base/files.ts';
+import { type Environment, readIfPresent, statOf, temporaryBeside, writeAtomically } from '../base/files.ts';
 import { DIST, nativeFinder } from '../base/install.ts';
 import { readProc } from '../base/processes.ts';
 import { privateFolder } from '../base/temporary.ts';
@@ -21,13 +21,12 @@ const PROCESSORS: Record<string, Processor & { platforms: string[] }> = {
 /** The loader splits LD_PRELOAD at the first two, expands the third, and has no way to quote them. */
 const NOT_FOR_THE_LOADER = /[\s:$]/;
 
-/** Another `kiln run` may be making the same link. */
+/** A build may be using the link, so it is replaced in one step. */
 function link(target: string, file: string): void {
-  try {
-    fs.symlinkSync(target, file);
-  } catch (error) {
-    if (errorCode(error) !== 'EEXIST') throw error;
-  }
+  if (statOf(file, false)?.isSymbolicLink() && fs.readlinkSync(file) === target) return;
+  const temporary = temporaryBeside(file);
+  fs.symlinkSync(target, temporary);
+  fs.renameSync(temporary, file);
 }
 
 /** A process that has the old library loaded keeps it, since the new one is another file. */
@@ -41,6 +40,7 @@ function installIn(home: string, library: Buffer): string {
   const folder = `${home}/catch-${digestOfRecord([DIST, process.arch]).slice(0, 12)}`;
   update(`${folder}/${CATCHER}`, library);
   link(`${DIST}/kiln`, `${folder}/kiln`);
+  link(process.execPath, `${folder}/kiln-node`);
   for (const [name, { platforms, ...processor }] of Object.entries(PROCESSORS)) {
     for (const platform of platforms) {
       if (name === process.arch) link('.', `${folder}/${platform}`);

@@ -3,6 +3,7 @@
 //
 //   catch-ID/kiln-catch.so         the library
 //   catch-ID/kiln                  a link to the launcher; without its target, nothing is caught
+//   catch-ID/kiln-node             a link to the Node that the launcher is to use
 //   catch-ID/x86_64, haswell, …    links to the folder itself, one for each name that the loader has for this processor
 //   catch-ID/i686/kiln-catch.so    an empty library, and likewise for other processors
 //

@@ -120,6 +120,12 @@ test('a build that sets its own LD_PRELOAD, or makes its environment afresh, is 
   expect(await p.json('stats')).toMatchObject({ misses: 2, hits: 2 });
 });
 
+test("a build's own PATH need have no Node that works", async () => {
+  const p = await new Catching({ 'a.c': 'int a;\n', 'bin/node': '#!/bin/sh\nexit 1\n' }).setUp();
+  for (const _ of [1, 2]) await p.caught(['sh', '-c', 'gcc -c a.c'], { PATH: `${p.path('bin')}:/usr/bin:/bin` });
+  expect(await p.json('stats')).toMatchObject({ misses: 1, hits: 1 });
+});
+
 test('sanitized and 32-bit programs, ldd and a removed library give what they give without Kiln', async () => {
   const main = `#include <stdio.h>
 #include <stdlib.h>
