@@ -19,18 +19,18 @@ export function withSpanOptions(command: Command): Command {
     .option('--since <time>', 'every call in this time, such as 90s or 2h, whichever build made it');
 }
 
-/** Never empty. */
+/** Never empty. Probes of a compiler are left out. */
 export async function recordedCalls(): Promise<RecordedCall[]> {
   const { dir, readonly, records_size, disable } = loadSettings(process.env, process.cwd());
   await askAll('flush');
-  const calls = (await import('../report/read.ts')).readCalls(dir);
+  const calls = (await import('../report/read.ts')).readCalls(dir).filter(({ probe }) => !probe);
   const off =
     (readonly && 'KILN_READONLY is on') ||
     (disable && 'KILN_DISABLE is on') ||
     (!records_size && 'KILN_RECORDS_SIZE is 0');
   if (calls.length === 0) {
     throw new InputError(
-      `${dir} has no record of a call; ${off ? `none is made while ${off}` : 'compile or build through kiln first'}`,
+      `${dir} has no record of a compile or other work; ${off ? `none is made while ${off}` : 'compile or build through kiln first'}`,
     );
   }
   if (off) console.error(`kiln: nothing is recorded while ${off}, so this may be of an earlier build`);

@@ -30,10 +30,10 @@ export interface KeyedCommand {
   args: string[];
   /** Their digests keep each key's list of results short. */
   sources: string[];
-  projectName?: () => string;
+  family?: () => string;
 }
 
-export function callKey(context: Context, { argv, args, sources, projectName }: KeyedCommand): CallKey {
+export function callKey(context: Context, { argv, args, sources, family }: KeyedCommand): CallKey {
   const { request, resolver, settings, salt, conditionalInputs, unit } = context;
   const variables = keyedVariables(request.env, resolver.roots, true);
   const record = {
@@ -57,9 +57,6 @@ export function callKey(context: Context, { argv, args, sources, projectName }: 
   return {
     key: digestOfRecord(record),
     breakdown: () => breakdownOf(record, names, new Redactor(request.env)),
-    family() {
-      const project = projectName?.();
-      return project ? `${project} ${unit}` : resolver.locate(unit);
-    },
+    family: family ?? (() => resolver.locate(unit)),
   };
 }

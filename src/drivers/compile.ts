@@ -17,6 +17,7 @@ import { findWrapperCommands, wrapperFacts } from './dry-run.ts';
 import { findLayout } from './layout.ts';
 import { namedOutputs } from './named-outputs.ts';
 import { likelySources, uncacheableOption } from './options.ts';
+import { probeIn } from './probes.ts';
 import { verifyHit } from './verify.ts';
 import { expandResponseFiles } from './words.ts';
 
@@ -31,6 +32,8 @@ export interface PreparedCompile extends Cacheable {
 const OUTPUT_OPTION = /^(--output-file(=|$)|-o(=|$|(?=.*\.(o|obj|cubin|ptx|fatbin|hsaco|co|s)$)))/;
 /** Its name is new in each run. */
 const NVCC_TEMPORARY = /\/tmpxft_[0-9a-f]{8}_[0-9a-f]{8}-\d+/;
+/** Options, and inputs besides the usual sources, with which a call may do something other than link. */
+const COMPILES = /^(-[cSx]|(--x|--genco|--precompile|-fsyntax-only|-emit-ast)$)|^[^-].*\.(h|hh|hpp|hxx|cppm)$/;
 const DEVICE_LINK = /^(-dlink|--device-link)$|^--?(dlto|rdc|relocatable-device-code)/;
 
 /** The call's source and output, as far as the arguments tell. */
@@ -58,7 +61,7 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
   if (refused) throw new Bypass(...refused);
   if (env.DEPENDENCIES_OUTPUT || env.SUNPRO_DEPENDENCIES) throw new Bypass('writes extra files', 'DEPENDENCIES_OUTPUT');
   const sources = likelySources(args);
-  const mayCompile = sources.length > 0 || args.some((arg) => /^(-[cSx]|--x$|--genco$)/.test(arg));
+  const mayCompile = sources.length > 0 || args.some((arg) => COMPILES.test(arg));
   const linksDeviceCode = args.some((arg) => DEVICE_LINK.test(arg)) || isHipLink(args);
   if (!mayCompile && !(linksDeviceCode && settings.device_link)) throw new Bypass(LINKS);
 
@@ -84,7 +87,12 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
   });
   context.resolver.findWrapperCommands = () =>
     findWrapperCommands(context, argv, async (session) => (await driver({ session, layout, argv })).wrappers);
-  const keyed = callKey(context, { argv, args, sources, projectName: layout.projectName });
+  const family = (): string => {
+    const [project, file] = [layout.projectName(), path.resolve(context.resolver.locate(context.unit))];
+    // A working folder that nothing marks is no root here: files of one name in two folders are not related.
+    return project ? `${project} ${layout.marked.text.mask(file)}` : file;
+  };
+  const keyed = callKey(context, { argv, args, sources, family });
 
   const build = async (session: Session): Promise<Built> => {
     const planned = await driver({ session, layout, argv, distributor });
@@ -105,7 +113,9 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
 }
 
 export function serveCompile(engine: Engine, request: Request): Promise<Served<Reply>> {
-  return serveCall(engine, request, { kind: 'compile', ...namesIn(request.argv.slice(1)) }, (call) => {
+  const args = request.argv.slice(1);
+  const names: CallNames = { ...namesIn(args), probe: () => probeIn(args, request.cwd) };
+  return serveCall(engine, request, { kind: 'compile', ...names }, (call) => {
     const compile = prepareCompile(call);
     return runCached(compile.context, compile);
   });

@@ -30,7 +30,7 @@ const OF_MESSAGES: [RegExp, string][] = [
 ];
 /** clang builds these modules in a cache of its own, or writes one that holds its inputs' times. */
 const MAKES_CLANG_MODULES: [RegExp, string] = [
-  /^-f(modules(-ts)?|cxx-modules|module-(?!file=).*|deps-.*)(=|$)/,
+  /^(-f(modules(-ts)?|cxx-modules|module-(?!file=).*|deps-.*)|--precompile|-emit-ast)(=|$)/,
   OF_MODULES[1],
 ];
 /** With a seed gcc removes the old counts, and these move them to where Kiln does not look. */

@@ -82,7 +82,10 @@ function decline({ engine, request, observer }: Omit<Call, 'settings' | 'behindR
   const reason =
     error instanceof Bypass ? error.reason : error instanceof InputError ? 'bad settings' : 'an error in Kiln';
   observer.failed(error);
-  engine.counters.add(reason === 'the compile failed' ? 'failures' : `bypass: ${withoutDetail(reason)}`);
+  const { probe } = observer;
+  if (probe === 'question') engine.counters.add('bypass: does not compile');
+  else if (!probe)
+    engine.counters.add(reason === 'the compile failed' ? 'failures' : `bypass: ${withoutDetail(reason)}`);
   return error instanceof InputError
     ? { reason, warning: `kiln: ${errorMessage(error)}. Compiling without the cache.\n` }
     : { reason };
@@ -163,7 +166,7 @@ export function complete(context: Context, made: Made): { result: CallResult; st
   const succeeded = made.status === 0;
   observer.name({ outputs: made.outputs.map(({ path }) => path) });
   observer.ran(made, facts, uncacheableReason, unsplitReason);
-  engine.counters.add(!succeeded ? 'failures' : reused ? 'partial hits' : 'misses');
+  if (succeeded || !observer.probe) engine.counters.add(!succeeded ? 'failures' : reused ? 'partial hits' : 'misses');
   if (succeeded && uncacheableReason && uncacheableReason !== LINKS)
     engine.counters.add(`not stored: ${withoutDetail(uncacheableReason)}`);
   if (succeeded && unsplitReason) engine.counters.add(`not split: ${unsplitReason}`);

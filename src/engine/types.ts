@@ -209,6 +209,8 @@ export interface CallNames {
   slot?: string;
   /** For a product of `kiln build`: the outputs of its steps. */
   parts?: string[];
+  /** Tells whether the command only probes its compiler. */
+  probe?(): Probe | undefined;
 }
 
 /** One look-up of a step's result. */
@@ -241,11 +243,16 @@ export interface Whereabouts {
   receivedBytes: number;
 }
 
+/** A `question` asks a compiler about itself, as `gcc -v` does. A `check` is a trial compile by a build system. */
+export type Probe = 'question' | 'check';
+
 /** Follows one call, for `kiln why`, `kiln report` and the time saved. No method throws. */
 export interface CallObserver {
   readonly steps: StepObserver;
   /** Filled in by the look-up of the whole result. */
   readonly lookup: Lookup;
+  /** Set if the call only probes the compiler. */
+  readonly probe: Probe | undefined;
   name(names: CallNames): void;
   keyed(context: Context, key: CallKey): void;
   /** The declarations of one of the call's passes. */

@@ -1,7 +1,7 @@
 // Converts the observed inputs that no longer match into miss causes that a person can act on.
 import path from 'node:path';
 import { isInside } from '../base/files.ts';
-import type { MaskedPath } from '../base/roots.ts';
+import { type MaskedPath, type RootFolders, Roots } from '../base/roots.ts';
 import { type ConditionalInputs, eachFact, type Fact, type Facts, type InputResolver } from '../inputs/facts.ts';
 import { ABSENT } from '../inputs/file-cache.ts';
 import type { Cause } from './format.ts';
@@ -17,7 +17,12 @@ const OF_WRAPPERS = /^(wrappers|environment)$/;
 const PROGRAM = /\.(so[.\d]*|bc|profile)$|\/(bin|libexec)\//;
 const HEADER = /\.(h|hh|hpp|hxx|h\+\+|cuh|inc|inl|ipp|tcc|tpp|def|pch|gch)$|\/include\//;
 const SOURCE = /\.(cu|hip|cl|c|cc|cpp|cxx)$/;
-const ROOTS: Record<string, string> = { B: 'project', W: 'build folder', T: 'toolchain', E: 'build environment' };
+export const ROOT_TITLES: Record<string, string> = {
+  B: 'project',
+  W: 'build folder',
+  T: 'toolchain',
+  E: 'build environment',
+};
 const OF_CONDITIONAL_INPUTS: Record<string, Cause> = {
   display: { kind: 'display' },
   architectures: { kind: 'architectures' },
@@ -33,7 +38,10 @@ export function compare(
 ): Comparison | undefined {
   resolver.files.newRound();
   const compared = results.map((facts) => {
-    const values = facts.map((fact): [Fact, string] => [fact, resolver.valueOf(fact[0], fact[1], conditionalInputs)]);
+    // A path under a root that this call lacks cannot be found, which does not mean that the file was removed.
+    const values = facts
+      .filter(([, subject]) => !resolver.roots.text.expand(subject).includes('\0'))
+      .map((fact): [Fact, string] => [fact, resolver.valueOf(fact[0], fact[1], conditionalInputs)]);
     const differing = values.filter(([fact, now]) => fact[2] !== now && !(fact[0] === 'wrappers' && now === ABSENT));
     // The variables that a script mentions are blamed only when a wrapper's commands may have changed.
     const blamed = differing.some(([[kind]]) => OF_WRAPPERS.test(kind));
@@ -101,7 +109,7 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
       case 'processor':
         return { kind: 'processor' };
       case 'root':
-        return { kind: 'path', subject: ROOTS[name], from: shown(was), to: shown(now) };
+        return { kind: 'path', subject: ROOT_TITLES[name], from: shown(was), to: shown(now) };
       default:
         return OF_CONDITIONAL_INPUTS[name] ?? { kind: 'unit' };
     }
@@ -119,14 +127,20 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
   ];
 }
 
-/** Expands root placeholders to this checkout's folders, and drops duplicate causes. */
-export function spelledOut(resolver: InputResolver, causes: readonly Cause[]): Cause[] {
-  const expand = (text: string | undefined): string | undefined =>
-    text && resolver.roots.text.expand(text as MaskedPath);
+/**
+ * Expands root placeholders to this checkout's folders, and drops duplicate causes. `earlier` are the roots of the
+ * call that the causes compare with, which may have had another toolchain or build environment.
+ */
+export function spelledOut(resolver: InputResolver, causes: readonly Cause[], earlier: RootFolders = {}): Cause[] {
+  const { B: _project, W: _build, ...tools } = earlier;
+  const former = new Roots({ ...earlier, ...Object.fromEntries(resolver.roots.list), ...tools });
+  const expand = (text: string | undefined, roots = resolver.roots): string | undefined =>
+    text && roots.text.expand(text as MaskedPath);
   const spelled = causes.map((cause) => {
-    const isFile = ['source', 'header', 'input'].includes(cause.kind) && cause.subject;
-    const subject = isFile ? path.resolve(resolver.locate(isFile as MaskedPath)) : expand(cause.subject);
-    return { ...cause, subject, from: expand(cause.from), to: expand(cause.to) };
+    const name = expand(cause.subject, cause.change === 'removed' ? former : undefined);
+    const isFile = ['source', 'header', 'input'].includes(cause.kind) && name && name[0] !== '\0';
+    const subject = isFile ? path.resolve(resolver.cwd, name) : name;
+    return { ...cause, subject, from: expand(cause.from, former), to: expand(cause.to) };
   });
   const identity = ({ kind, subject, from, to }: Cause): string =>
     JSON.stringify(subject?.startsWith('/') && !from && !to ? [subject] : [kind, subject, from, to]);

@@ -24,10 +24,10 @@ export function frame(value: unknown): string {
 }
 
 /** Undefined when the line is damaged or cut short. */
-export function unframe(line: string): unknown {
+export function unframe(line: string, reviver?: (name: string, value: unknown) => unknown): unknown {
   const text = line.slice(9).trimEnd();
   try {
-    return line.startsWith(digestOf(text).slice(0, 8)) ? JSON.parse(text) : undefined;
+    return line.startsWith(digestOf(text).slice(0, 8)) ? JSON.parse(text, reviver) : undefined;
   } catch {
     return undefined;
   }

@@ -10,7 +10,7 @@ const CAUSE = v.object({
     ...(['source', 'header', 'input', 'appeared', 'link', 'listing', 'time', 'tool'] as const),
     ...(['flag', 'variable', 'setting', 'folder', 'processor', 'key'] as const),
     ...(['path', 'display', 'unit', 'architectures'] as const),
-    ...(['new', 'evicted', 'refused', 'unstored', 'bypass', 'failed'] as const),
+    ...(['new', 'evicted', 'displaced', 'refused', 'unstored', 'bypass', 'failed'] as const),
     ...(['upstream', 'options', 'positions', 'unchecked', 'always'] as const),
   ]),
   /** An absolute path, a name or a reason. */
@@ -19,6 +19,8 @@ const CAUSE = v.object({
   from: text,
   to: text,
   detail: text,
+  /** For a `path`: false unless the outputs were seen to hold it. */
+  inOutput: v.optional(v.boolean()),
 });
 
 /** An `unused` one was compiled only to get its errors and warnings. */
@@ -60,6 +62,8 @@ export const CALL = v.object({
   ms: amount,
   cwd: v.string(),
   outcome: v.picklist(['hit', 'partial', 'miss', 'failed', 'bypass']),
+  /** Set for a bypass or failure that only probed the compiler (drivers/probes.ts). */
+  probe: v.optional(v.boolean()),
   /** Absolute paths. */
   source: text,
   outputs: v.array(v.string()),

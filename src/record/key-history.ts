@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { readIfPresent } from '../base/files.ts';
+import type { RootFolders } from '../base/roots.ts';
 import type { KeyBreakdown } from '../engine/types.ts';
 import { diskSpace } from '../store/store.ts';
 import { frame, makeFolder, trim, unframe } from './folder.ts';
@@ -17,10 +18,11 @@ export interface EarlierStep {
 
 export interface EarlierCall {
   key: Digest;
-  /** The blob of the stored result's facts. */
+  /** The blob of its facts. */
   facts?: Digest | undefined;
   notStored?: string | undefined;
   outline: KeyBreakdown;
+  roots?: RootFolders;
   steps: EarlierStep[];
   /** Absolute. */
   output: string;

@@ -19,17 +19,19 @@ import type {
   Engine,
   Outline,
   PlainCost,
+  Probe,
   Reply,
   Request,
   Whereabouts,
 } from '../engine/types.ts';
-import type { Facts } from '../inputs/facts.ts';
+import { eachFact, type Facts } from '../inputs/facts.ts';
 import { spelledOut } from './changes.ts';
 import { CallOutline } from './declarations.ts';
 import type { Cause, ChangedDeclaration, Origin, RecordedStep } from './format.ts';
 import type { KeyUse } from './key-history.ts';
 import { type Evidence, gather, judge, type Keyed } from './miss.ts';
 import type { Overhead } from './overhead.ts';
+import { PathsInOutputs } from './paths.ts';
 import type { FinishedCall, Records } from './records.ts';
 import { Redactor } from './redactor.ts';
 import { REFUSED, Steps } from './steps.ts';
@@ -66,6 +68,7 @@ export class Recorder implements CallObserver {
   readonly lookup = newLookup();
   readonly #at = Date.now();
   readonly #outline = new CallOutline();
+  readonly #paths = new PathsInOutputs();
   readonly #origin: Promise<Origin>;
   readonly #limit: number;
   /** The pid of a client that exists only for this call, and becomes the plain compiler if it is declined. */
@@ -88,11 +91,15 @@ export class Recorder implements CallObserver {
     settings: Settings | undefined,
     tool: string | undefined,
   ) {
-    this.steps = new Steps(services.overhead);
+    this.steps = new Steps(services.overhead, this.#paths);
     this.#origin = services.records.originOf(request.pid, tool);
     this.#limit = limitOf(request, settings);
     this.#launcher = kind === 'compile' && !tool ? request.pid : undefined;
     this.#launcherMs = (this.#launcher && Number.parseInt(readProc(this.#launcher, 'schedstat'), 10) / 1e6) || 0;
+  }
+
+  get probe(): Probe | undefined {
+    return this.#names.probe?.();
   }
 
   name(names: CallNames): void {
@@ -102,7 +109,10 @@ export class Recorder implements CallObserver {
   keyed(context: Context, { key, breakdown, family }: CallKey): void {
     const { slot, outputs, source } = this.#names;
     this.#keyed = { context, key, breakdown, family };
-    this.#slot = slot ?? JSON.stringify([this.request.cwd, outputs?.[0] ?? source]);
+    const { cwd } = this.request;
+    // An output that is made from another source than before is new.
+    const from = this.kind === 'compile' && source ? [path.resolve(cwd, source)] : [];
+    this.#slot = slot ?? JSON.stringify([cwd, outputs?.[0] ?? source, ...from]);
   }
 
   declared(outline: Outline): void {
@@ -121,7 +131,9 @@ export class Recorder implements CallObserver {
     if (!this.#keyed || this.#hit || !this.#limit) return undefined;
     const { id, tool } = await this.#origin;
     this.#evidence ??= gather(this.services, this.#keyed, this.#slot, tool && id, this.lookup).catch(() => undefined);
-    return this.#evidence;
+    const evidence = await this.#evidence;
+    this.#paths.expect(evidence?.comparison);
+    return evidence;
   }
 
   ran({ cpuMs, reused }: PlainCost, facts: Facts, notStored: string | undefined, notSplit?: string): void {
@@ -149,12 +161,14 @@ export class Recorder implements CallObserver {
       if ('status' in ending) await stored;
       const call = await this.#describe(ending, ms);
       ({ steps } = call);
-      if (this.#keyed && this.#stored) this.#outline.save(this.services.store, { ...this.#keyed, ...this.#stored });
+      const facts = call.outcome === 'hit' ? this.lookup.facts : await this.#savedFacts(call, limit);
+      if (this.#keyed && call.outcome !== 'hit' && facts)
+        this.#outline.save(this.services.store, { ...this.#keyed, facts });
       // After a bypass the plain tool spends its time all the same, so whatever Kiln spent is lost.
       const plainMs = 'reason' in ending ? 0 : (this.#ran?.cost.cpuMs ?? steps[0]?.savedMs ?? 0);
       const savedMs = Math.round(plainMs - this.steps.spentMs - this.#launcherMs - overhead.take());
       const plainRunBy = 'reason' in ending ? this.#launcher : undefined;
-      records.add({ call: { ...call, savedMs }, limit, keyUse: this.#keyUse(call), plainRunBy });
+      records.add({ call: { ...call, savedMs }, limit, keyUse: this.#keyUse(call, facts), plainRunBy });
     } catch (error) {
       log(`a call was not recorded\n  ${(error as Error).stack}`);
     }
@@ -190,13 +204,16 @@ export class Recorder implements CallObserver {
       cut(redactor.text(stripVTControlCharacters(text).slice(0, MAX_SCANNED))) || undefined;
     const command = cut(redactor.words(request.argv.slice(0, MAX_TEXT)).join(' '));
     const detail = safe(this.#detail);
+    const probe = (!succeeded && this.probe !== undefined) || undefined;
     if ('reason' in ending && ending.reason !== 'the compile failed') {
       const cause: Cause = { kind: 'bypass', subject: safe(ending.reason), detail };
-      return { ...call, outcome: 'bypass', command, causes: [cause], steps };
+      return { ...call, outcome: 'bypass', probe, command, causes: [cause], steps };
     }
     const messages = 'status' in ending ? safe(asText(ending.stderr)) : detail;
-    if (!succeeded) return { ...call, outcome: 'failed', command, messages, causes: [{ kind: 'failed' }], steps };
+    if (!succeeded)
+      return { ...call, outcome: 'failed', probe, command, messages, causes: [{ kind: 'failed' }], steps };
     const causes = [forced ?? this.#refusal ?? this.#causes(evidence, steps)].flat();
+    this.#paths.mark([...causes, ...steps.flatMap((step) => step.causes ?? [])], cwd, outputs, args);
     return {
       ...call,
       ...{ outcome: this.#ran?.cost.reused ? 'partial' : 'miss', command, messages, steps },
@@ -207,6 +224,14 @@ export class Recorder implements CallObserver {
       notStored: this.#keyed && !this.#stored ? (safe(this.#ran?.notStored) ?? REFUSED) : undefined,
       notSplit: safe(this.#ran?.notSplit),
     };
+  }
+
+  /** The blob of the run's facts. A compile whose result is not stored leaves one too, to explain its next miss. */
+  async #savedFacts({ outcome }: Described, limit: number): Promise<Digest | undefined> {
+    if (this.#stored) return this.#stored.facts;
+    if (!this.#ran?.notStored || this.kind !== 'compile' || outcome === 'failed' || !limit) return undefined;
+    const facts = Buffer.from(JSON.stringify([...eachFact(this.#ran.facts)]));
+    return this.services.store.putBytes(facts).catch(() => undefined);
   }
 
   #changedDeclarations(
@@ -248,7 +273,11 @@ export class Recorder implements CallObserver {
     if (!evidence) return [{ kind: 'key' }];
     const ofSteps = evidence.earlierCall ? steps.flatMap(({ causes }) => causes ?? []) : [];
     const changedFiles = ofSteps.filter(({ kind }) => OF_FILES.test(kind));
-    return spelledOut(keyed.context.resolver, judge(keyed, evidence, this.#ran?.facts, changedFiles));
+    return spelledOut(
+      keyed.context.resolver,
+      judge(keyed, evidence, this.#ran?.facts, changedFiles),
+      evidence.earlierCall?.roots,
+    );
   }
 
   /** Blobs are fetched only when something reads them, so they are counted at the end. */
@@ -257,14 +286,17 @@ export class Recorder implements CallObserver {
     return lookup?.fetched?.reduce((sum, digest) => sum + (statOf(store.fileOf('blobs', digest))?.size ?? 0), 0);
   }
 
-  #keyUse({ outcome, outputs, source, origin, notStored, steps }: Described): KeyUse | undefined {
+  #keyUse(
+    { outcome, outputs, source, origin, notStored, steps }: Described,
+    facts: Digest | undefined,
+  ): KeyUse | undefined {
     const keyed = this.#keyed;
     if (!keyed || outcome === 'failed' || outcome === 'bypass') return undefined;
     const { key } = keyed;
     const hit = outcome === 'hit';
-    const facts = hit ? this.lookup.facts : this.#stored?.facts;
     const costMs = steps.reduce((sum, step) => sum + (step.savedMs ?? (step.cpuMs || step.ms)), 0);
-    const known = { key, facts, notStored, output: outputs[0] ?? source ?? '', origin: origin.id, costMs };
+    const roots = Object.fromEntries(keyed.context.resolver.roots.list);
+    const known = { key, facts, roots, notStored, output: outputs[0] ?? source ?? '', origin: origin.id, costMs };
     const made = this.steps.forKeyHistory();
     return {
       slot: this.#slot,

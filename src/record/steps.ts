@@ -7,7 +7,9 @@ import { causesOf, compare, spelledOut } from './changes.ts';
 import type { Cause, RecordedStep } from './format.ts';
 import { breakdownOf, changedParts, type KeyPart } from './key-breakdown.ts';
 import type { EarlierStep } from './key-history.ts';
+import { absenceOf } from './miss.ts';
 import type { Overhead } from './overhead.ts';
+import type { PathsInOutputs } from './paths.ts';
 
 interface Entry {
   step: Step<unknown>;
@@ -37,13 +39,32 @@ function breakdownOfStep({ record }: StepLookup): KeyBreakdown {
   });
 }
 
+/** The preprocessor's 800, cicc's compute_80 and ptxas's sm_80 all give 80. */
+const architectureOf = (step: string): string =>
+  (step.split(' ')[1] ?? '').replace(/^(?:[a-z]+_(\d+).*|(\d+)0)$/, '$1$2');
+
+/** Steps for different architectures often make the same bytes, so a digest alone does not tell which one was read. */
+function makerOf(input: Artifact, reader: string, earlier: readonly Entry[]): number {
+  const made = ({ outputs }: Entry, field: 'file' | 'digest'): boolean =>
+    input[field] !== undefined && Object.values(outputs).some((output) => output[field] === input[field]);
+  const tests = [
+    (entry: Entry): boolean => made(entry, 'file'),
+    (entry: Entry): boolean => made(entry, 'digest') && architectureOf(entry.step.name) === architectureOf(reader),
+    (entry: Entry): boolean => made(entry, 'digest'),
+  ];
+  return tests.map((test) => earlier.findLastIndex(test)).find((at) => at >= 0) ?? -1;
+}
+
 export class Steps implements StepObserver {
   readonly entries: Entry[] = [];
   /** The CPU time of every step that ran, whether or not its result was used, and of its tracer. */
   spentMs = 0;
   readonly #misses: StepLookup[] = [];
 
-  constructor(private readonly overhead: Overhead) {}
+  constructor(
+    private readonly overhead: Overhead,
+    private readonly paths: PathsInOutputs,
+  ) {}
 
   missed(search: StepLookup): void {
     this.#misses.push(search);
@@ -74,6 +95,7 @@ export class Steps implements StepObserver {
     return ({ status, outputs, facts, uncacheableReason }) => {
       const notStored = status === 0 ? (uncacheableReason ?? REFUSED) : 'the compile failed';
       Object.assign(entry, { outputs, facts, notStored });
+      this.paths.searchStep(step, outputs);
     };
   }
 
@@ -116,9 +138,9 @@ export class Steps implements StepObserver {
   #makersOf(at: number): Map<string, number> {
     const earlier = this.entries.slice(0, at);
     const { name = '', inputs = {} } = this.entries[at]?.step ?? {};
-    const makers = Object.entries(inputs).map(([local, { digest }]): [string, number] => [
+    const makers = Object.entries(inputs).map(([local, input]): [string, number] => [
       local,
-      earlier.findLastIndex(({ outputs }) => Object.values(outputs).some((output) => output.digest === digest)),
+      makerOf(input, name, earlier),
     ]);
     if (/^(front|compile)\b/.test(name))
       makers.push(['', earlier.findLastIndex(({ step }) => step.name === name.replace(/^\w+/, 'preprocess'))]);
@@ -148,6 +170,6 @@ export class Steps implements StepObserver {
     // Another project's result under the same key says nothing of a file that is seen for the first time.
     const comparison = before && compare(resolver, conditionalInputs, lookup.rejected.slice(0, 1));
     const causes = comparison ? causesOf(resolver, comparison, facts) : [];
-    return causes.length > 0 ? causes : [{ kind: same ? 'evicted' : 'new' }];
+    return causes.length > 0 ? causes : [absenceOf(key, same, lookup)];
   }
 }

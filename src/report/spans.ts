@@ -93,7 +93,8 @@ function buildsWithoutDriver(commands: Command[]): Build[] {
   for (const command of commands) {
     const [{ origin, at }] = command;
     const linked = isLink(command) ? buildsLinkedBy(command, builds) : [];
-    const open = ofSession.get(origin.id);
+    const session = `${origin.id} ${origin.run}`;
+    const open = ofSession.get(session);
     if (linked.length > 0) {
       builds.splice(-linked.length, linked.length, new Build([...linked.flatMap((one) => one.commands), command]));
       ofSession.clear();
@@ -101,7 +102,7 @@ function buildsWithoutDriver(commands: Command[]): Build[] {
     else {
       const build = new Build([command]);
       builds.push(build);
-      ofSession.set(origin.id, build);
+      ofSession.set(session, build);
     }
   }
   return builds;

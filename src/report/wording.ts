@@ -14,7 +14,8 @@ export function relativeTo(folder: string): Shorten {
   return (file) => (file !== folder && folder !== '/' && isInside(folder, file) ? file.slice(folder.length + 1) : file);
 }
 
-function textOf({ kind, subject: whole = '', change = 'changed', from, to, detail }: Cause, shorten: Shorten): string {
+function textOf(cause: Cause, shorten: Shorten): string {
+  const { kind, subject: whole = '', change = 'changed', from, to, detail, inOutput = true } = cause;
   const subject = shorten(whole);
   const happened = change === 'changed' ? 'changed' : `was ${change}`;
   const move = `from ${shorten(from ?? 'nothing')} to ${shorten(to ?? 'nothing')}`;
@@ -53,8 +54,12 @@ function textOf({ kind, subject: whole = '', change = 'changed', from, to, detai
     case 'key':
       if (subject === 'version' || subject === 'exec') return "the format of Kiln's keys changed";
       return subject ? `the ${subject} in the key ${happened}` : 'no record says what changed';
-    case 'path':
-      return `the ${subject}'s path reaches the output, and the stored result was made ${from ? `in ${from}` : 'elsewhere'}${note}`;
+    case 'path': {
+      const made = `was made ${from ? `in ${from}` : 'elsewhere'}${note}`;
+      return inOutput
+        ? `the ${subject}'s path reaches the output, and the stored result ${made}`
+        : `the stored result is tied to the ${subject}'s path, and ${made}`;
+    }
     case 'display':
       return 'the stored result has messages, worded for another locale or terminal';
     case 'unit':
@@ -65,6 +70,8 @@ function textOf({ kind, subject: whole = '', change = 'changed', from, to, detai
       return 'seen for the first time';
     case 'evicted':
       return 'its stored result is gone: evicted, cleared or damaged';
+    case 'displaced':
+      return 'its stored result made way for newer ones of the same command and source';
     case 'refused':
       return `the stored result was not used: ${detail}`;
     case 'unstored':

@@ -12,7 +12,7 @@ const isCompile = ({ outcome, causes }: RecordedCall): boolean =>
 
 /** `seen` are the sources of the GPU compiles that the build started, through Kiln or not. */
 export function summaryOf(calls: readonly RecordedCall[], seen: Iterable<string>): string {
-  const compiles = calls.filter(isCompile);
+  const compiles = calls.filter((call) => !call.probe && isCompile(call));
   const outcomes = Object.entries(OUTCOMES).flatMap(([outcome, names]) => {
     const { length } = compiles.filter((call) => call.outcome === outcome);
     return length > 0 ? count(length, ...names) : [];

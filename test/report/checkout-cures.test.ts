@@ -77,7 +77,7 @@ test.each([
   const p = new Checkouts();
   const map = `${command.startsWith('nvcc') ? '-Xcompiler=' : ''}-ffile-prefix-map="$ROOT"=.`;
   const said = await p.compile(`${command} ${map}`);
-  expect(said).toMatch(new RegExp(`path reaches the output.*\\(${obstacle}.*\\n +Advice: `));
+  expect(said).toMatch(new RegExp(`'s path.* made in .*\\(${obstacle}.*\\n +Advice: `));
   expect(said).not.toMatch(/Cure:|prefix-map/);
 });
 
