@@ -1,7 +1,7 @@
 // Follows one call through the engine, and hands its record to the journal.
 import path from 'node:path';
 import { stripVTControlCharacters } from 'node:util';
-import type { Digest } from '../base/digest.ts';
+import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { errorMessage } from '../base/errors.ts';
 import { statOf } from '../base/files.ts';
 import { readProc } from '../base/processes.ts';
@@ -36,7 +36,7 @@ import type { FinishedCall, Records } from './records.ts';
 import { Redactor } from './redactor.ts';
 import { REFUSED, Steps } from './steps.ts';
 
-export interface RecorderServices extends Pick<Engine, 'store' | 'results' | 'log'> {
+export interface RecorderServices extends Pick<Engine, 'store' | 'results' | 'coordinator' | 'log'> {
   records: Records;
   overhead: Overhead;
 }
@@ -102,6 +102,11 @@ export class Recorder implements CallObserver {
     return this.#names.probe?.();
   }
 
+  /** Held from a call's reply until it is recorded, so that the output's next miss is compared with this call. */
+  get #slotLock(): Digest {
+    return digestOfRecord(['record', this.#slot]);
+  }
+
   name(names: CallNames): void {
     this.#names = { ...this.#names, ...names, ...(names.outputs?.length === 0 && { outputs: this.#names.outputs }) };
   }
@@ -130,7 +135,11 @@ export class Recorder implements CallObserver {
   async missed(): Promise<Evidence | undefined> {
     if (!this.#keyed || this.#hit || !this.#limit) return undefined;
     const { id, tool } = await this.#origin;
-    this.#evidence ??= gather(this.services, this.#keyed, this.#slot, tool && id, this.lookup).catch(() => undefined);
+    const keyed = this.#keyed;
+    this.#evidence ??= this.services.coordinator
+      .released(this.#slotLock, this.request.signal)
+      .then(() => gather(this.services, keyed, this.#slot, tool && id, this.lookup))
+      .catch(() => undefined);
     const evidence = await this.#evidence;
     this.#paths.expect(evidence?.comparison);
     return evidence;
@@ -152,10 +161,12 @@ export class Recorder implements CallObserver {
   }
 
   async finish(ending: Reply | Declined, stored?: Promise<unknown>): Promise<Whereabouts> {
-    const { records, overhead, log } = this.services;
+    const { records, overhead, coordinator, log } = this.services;
     const ms = Math.max(0, Date.now() - this.#at);
     const limit = this.request.signal.aborted ? 0 : this.#limit;
     let steps: RecordedStep[] = [];
+    const lock =
+      this.#evidence && coordinator.lock(this.#slotLock, new AbortController().signal).catch(() => undefined);
     try {
       // A declined call is recorded at once, so that its plain compiler is timed from the start.
       if ('status' in ending) await stored;
@@ -172,6 +183,7 @@ export class Recorder implements CallObserver {
     } catch (error) {
       log(`a call was not recorded\n  ${(error as Error).stack}`);
     }
+    void lock?.then((release) => release?.());
     return {
       where: PLACES.find((place) => steps.some(({ where }) => where === place)),
       sentBytes: steps.reduce((sum, { sentBytes = 0 }) => sum + sentBytes, 0),
