@@ -29,6 +29,8 @@ export interface EarlierCall {
   /** The id of the build that made it. */
   origin: string;
   costMs: number;
+  /** Names the source, in any checkout of its project. */
+  family: string;
 }
 
 export interface KeyUse {
@@ -38,14 +40,15 @@ export interface KeyUse {
   identity: string;
   /** A hit keeps what is known of the compile that made its result. */
   hit: boolean;
-  /** Called only if the output's history changes. `family` names the source, in any checkout of its project. */
-  describe(): { earlierCall: EarlierCall; family: string };
+  /** Called only if the output's history changes. */
+  describe(): { earlierCall: EarlierCall };
 }
 
 const GENERATIONS = 3;
 const RELATIVES = 24;
 const SHARDS = 16;
 const identityOf = ({ key, facts }: EarlierCall): string => `${key} ${facts}`;
+const topicOf = (family: string): string[] => ['source', family.slice(family.lastIndexOf('/') + 1)];
 
 export class KeyHistory {
   /** The identity of each output's latest result, so that a repeated hit costs nothing. */
@@ -69,10 +72,10 @@ export class KeyHistory {
     return this.#read<EarlierCall>(['output', slot])[0];
   }
 
-  /** The latest compile of each other output of a source. */
+  /** The latest compile of each output whose source has the same file name as this family's. */
   relatives(family: string): EarlierCall[] {
     this.#absorb();
-    return this.#read<string>(['source', family]).flatMap((slot) => this.latest(slot) ?? []);
+    return this.#read<string>(topicOf(family)).flatMap((slot) => this.latest(slot) ?? []);
   }
 
   async flush(limit: number): Promise<void> {
@@ -108,11 +111,12 @@ export class KeyHistory {
       const known = this.#read<EarlierCall>(['output', slot]);
       const same = hit ? known.find((one) => identityOf(one) === identity) : undefined;
       if (same && same === known[0]) continue;
-      const { earlierCall, family } = describe();
+      const { earlierCall } = describe();
+      const topic = topicOf(earlierCall.family);
       const older = known.filter((one) => identityOf(one) !== identity);
       this.#unwritten.set(nameOf(['output', slot]), [same ?? earlierCall, ...older].slice(0, GENERATIONS));
-      const slots = this.#read<string>(['source', family]);
-      if (!slots.includes(slot)) this.#unwritten.set(nameOf(['source', family]), [slot, ...slots].slice(0, RELATIVES));
+      const slots = this.#read<string>(topic);
+      if (!slots.includes(slot)) this.#unwritten.set(nameOf(topic), [slot, ...slots].slice(0, RELATIVES));
     }
   }
 

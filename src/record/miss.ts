@@ -63,9 +63,10 @@ export async function gather(
   const { resolver, conditionalInputs } = keyed.context;
   const own = await records.latest(slot);
   const outline = keyed.breakdown();
-  const relatives = own ? [] : await records.relatives(keyed.family());
+  const family = keyed.family();
+  const namesakes = own ? [] : await records.relatives(family);
   // Variants of one source that a build makes side by side are not earlier versions of each other.
-  const ofEarlierBuilds = relatives.filter((one) => one.origin !== origin);
+  const ofEarlierBuilds = namesakes.filter((one) => one.family === family && one.origin !== origin);
   const earlierCall = own ?? (rejected.length > 0 || lost ? undefined : nearest(ofEarlierBuilds, outline));
   const facts = earlierCall?.facts && (await results.factsOf(earlierCall.facts));
   const comparison = compare(
@@ -74,7 +75,8 @@ export async function gather(
     facts ? [facts] : earlierCall?.facts ? [] : rejected.slice(0, 4),
   );
   // Another file with this one's name and text has the same key, and its own headers.
-  const isOfAnotherFile = !own && ofEarlierBuilds.length === 0 && comparison && differsInProject(comparison);
+  const hasTwin = ofEarlierBuilds.length === 0 && namesakes.some(({ key }) => key === keyed.key);
+  const isOfAnotherFile = hasTwin && comparison && differsInProject(comparison);
   return {
     earlierCall,
     borrowed: earlierCall !== own,

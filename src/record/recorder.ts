@@ -314,7 +314,7 @@ export class Recorder implements CallObserver {
       slot: this.#slot,
       identity: `${key} ${facts}`,
       hit,
-      describe: () => ({ earlierCall: { ...known, outline: keyed.breakdown(), steps: made }, family: keyed.family() }),
+      describe: () => ({ earlierCall: { ...known, outline: keyed.breakdown(), steps: made, family: keyed.family() } }),
     };
   }
 }

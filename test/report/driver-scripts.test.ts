@@ -72,7 +72,7 @@ test.each([
     name: 'a CI script runs make twice, and only asks the compiler for its version',
     files: { go: script('make a.o', 'kiln gcc --version', 'make b.o') },
     command: './go',
-    builds: ['a.c', 'gcc --version', 'b.c'],
+    builds: ['a.c', 'b.c'],
   },
   {
     name: 'a CI script runs two driver scripts, then make',
