@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
+import path from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { nvccOf } from './support/compilers.mjs';
 import { KILN, REPOSITORY } from './support/paths.ts';
@@ -23,7 +24,7 @@ function withoutNode(files) {
   const must = async (command, options = {}) => {
     const result = await p.run(command, {
       ...options,
-      env: { PATH: `${p.base}/bin:${nvccOf('13.2')}/..`, ...options.env },
+      env: { PATH: `${p.base}/bin:${path.dirname(nvccOf('13.2'))}`, ...options.env },
     });
     expect(result.status, result.stdout + result.stderr).toBe(0);
     return result;
