@@ -6,6 +6,8 @@
 //   r|x|s|w  PATH  STATE        read, run, stat, write; STATE is stat(2) at that time, or for a write "+" if it keeps the content
 //   l  PATH  STATE              readlink; STATE is ">" and the target, or "-" if PATH is no link
 //   d  PATH  STATE              list; STATE is each name after a "/", or "-" if PATH cannot be listed
+//   p  PATH  -                  a named pipe that was about to be opened
+//   R  PID                      the process that makes the reads that follow
 //   F  PID  CHILD               a process or thread was created
 //   E  PID  CWD  EXECUTABLE  ARGC ARGV...  ENVC ENV...     a program started
 //   Q  PID  WAIT_STATUS         a process ended
@@ -15,10 +17,12 @@
 //   T  CPU_MS                   the tracer's own time
 //   Z  WAIT_STATUS  CPU_MS  PEAK_KB            the last record
 //
-// A path is reported again only if its state has changed.
+// A path is reported again only if its state has changed, or if a regular file is read again.
+// A program that opens a named pipe is killed first, so that the plain compiler finds the pipe untouched.
 // A program whose write fails for want of room is killed: ptxas and fatbinary would go on, and exit with 0.
 // Everything traced dies with the tracer, and the tracer dies with its parent.
 #define _GNU_SOURCE
+#include <ctype.h>
 #include <dirent.h>
 #include <elf.h>
 #include <errno.h>
@@ -225,11 +229,11 @@ static int compare_records(const void *first, const void *second) {
   return 0;
 }
 
-// Kind 'a' is a write that keeps the content.
-static void note(char kind, const char *path) {
+// Kind 'a' is a write that keeps the content. Returns whether the path may be a special file.
+static int note(char kind, const char *path) {
   if (starts(path, "/proc/self/fd/200/") || starts(path, folder)) {
     if (on_private_path) on_private_path(path);
-    return;
+    return 0;
   }
   char moved[3 * PATH_MAX], state[96] = "-", *record;
   if (kind == 'a') kind = 'w', *state = '+';
@@ -245,8 +249,10 @@ static void note(char kind, const char *path) {
   }
   if (fclose(out)) give_up("memory");
   char **known = tsearch(record, &seen, compare_records);
-  if (known && *known != record) free(record);
-  else fwrite(record, 1, size + 1, report);
+  int is_repeat = known && *known != record, reads_file = kind == 'r' && isdigit(*state);
+  if (!is_repeat || reads_file) fwrite(record, 1, size + 1, report);
+  if (is_repeat) free(record);
+  return kind == 'w' || *state == '?';
 }
 
 static void on_connect(pid_t pid, unsigned long address) {
@@ -254,6 +260,19 @@ static void on_connect(pid_t pid, unsigned long address) {
   peek(pid, address, &target, sizeof target);
   // The C library asks the name service daemon about users and hosts.
   if (target.family != AF_UNIX || strncmp(target.path, "/var/run/nscd/", 14)) unknown("connects to a socket");
+}
+
+// A jobserver's pipe is opened for both reading and writing, which takes nothing from it and never blocks.
+static void note_use(pid_t pid, char kind, int opens_one_end, const char *path) {
+  static pid_t reader;
+  char moved[3 * PATH_MAX];
+  struct stat s;
+  if (kind == 'r' && pid != reader) { field("R"); number(reader = pid); }
+  if (!note(kind, path) || !opens_one_end) return;
+  if (starts(path, "/dev/std") || starts(path, "/dev/fd/") || starts(path, "/proc/")) return;
+  if (stat(on_disk(path, moved), &s) || !S_ISFIFO(s.st_mode)) return;
+  field("p"); field(path); field("-");
+  kill(pid, SIGKILL);
 }
 
 static void report_call(pid_t pid, const struct call *call, const unsigned long *args) {
@@ -266,18 +285,20 @@ static void report_call(pid_t pid, const struct call *call, const unsigned long 
     return;
   }
   if (!*name && kind != 'd') return; // fstat of a file that is already open
+  int opens_one_end = 0;
   if (kind == 'o' || kind == 'O') {
     unsigned long flags = args[call->path + 1];
     if (kind == 'O') peek(pid, flags, &flags, sizeof flags);
+    opens_one_end = !(flags & (O_RDWR | O_PATH | O_DIRECTORY));
     if (flags & (O_WRONLY | O_RDWR | O_CREAT)) kind = flags & (O_TRUNC | O_EXCL) ? 'w' : 'a';
     else kind = flags & O_PATH ? 's' : 'r';
   }
   int base = call->folder == NONE ? AT_FDCWD : (int)args[call->folder];
-  if (*name == '/' || (base == AT_FDCWD && !cwd_may_differ)) { note(kind, name); return; }
+  if (*name == '/' || (base == AT_FDCWD && !cwd_may_differ)) { note_use(pid, kind, opens_one_end, name); return; }
   if (!descriptor_path(pid, base, path)) return;
-  if (*name && !strcmp(path, start_cwd)) { note(kind, name); return; }
+  if (*name && !strcmp(path, start_cwd)) { note_use(pid, kind, opens_one_end, name); return; }
   if (*name) strcat(strcat(path, "/"), name);
-  note(kind, path);
+  note_use(pid, kind, opens_one_end, path);
 }
 
 // Returns whether to stop again when the call returns.

@@ -22,6 +22,14 @@ const SWITCH: Kind<boolean> = {
   parse: (text) => (/^(1|true|on|yes)$/i.test(text) ? true : /^(0|false|off|no)$/i.test(text) ? false : undefined),
   expects: '1 or 0 (also true, false, on, off, yes, no)',
 };
+const SHARE: Kind<number> = {
+  parse(text, resolve) {
+    if (/^(0?\.\d+|1\.0+)$/.test(text)) return Number(text);
+    const isOn = SWITCH.parse(text, resolve);
+    return isOn === undefined ? undefined : Number(isOn);
+  },
+  expects: '1, 0 or a fraction such as 0.05',
+};
 const COUNT: Kind<number> = {
   parse: (text) => (/^[1-9]\d{0,5}$/.test(text) ? Number(text) : undefined),
   expects: 'a whole number above 0',
@@ -166,7 +174,12 @@ export const SETTINGS = {
   disable: off('Run the plain compiler.'),
   recache: off('Rebuild every step and replace what is stored.'),
   readonly: off('Use stored results but store nothing.'),
-  verify: off('After a hit, compile again without the cache and fail on a difference.'),
+  verify: project(
+    SHARE,
+    0,
+    'off',
+    'After a hit or partial hit, compile again without the cache and fail on a difference. A fraction checks that share of them.',
+  ),
   token_keys: on('Key steps on tokens, so that comments and moved lines cost one preprocess.'),
   omit_unused: on('Leave the prototypes and plain types that a file never names out of its keys.'),
   arch_reuse: on('Reuse the steps of one architecture when the list of architectures changes.'),

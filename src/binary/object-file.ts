@@ -33,6 +33,22 @@ export function strongSymbols(file: string): string[] {
     .map(({ name }) => name);
 }
 
+/** Gives a symbol, in place, another name of the same length. An object without that symbol stays as it is. */
+export function renameSymbol(file: string, from: string, to: string): void {
+  const offset = withObject(file, (elf) => {
+    const symbols = elf.sections.find(({ type }) => type === SHT_SYMTAB);
+    const at = symbols ? elf.strings(symbols).indexOf(`\0${from}\0`) : -1;
+    return at < 0 ? undefined : (elf.sections[symbols?.link ?? 0]?.offset ?? 0) + at + 1;
+  });
+  if (offset === undefined) return;
+  const descriptor = fs.openSync(file, 'r+');
+  try {
+    fs.writeSync(descriptor, to, offset);
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
 /** Some assemblers compress debug information without being asked. */
 export function hasCompressedSections(file: string): boolean {
   const compressed = (elf: Elf): boolean =>

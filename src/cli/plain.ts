@@ -1,17 +1,36 @@
-// Runs the plain compiler on inputs that KILN_RELATIVE_PATHS made relative, then mends its dependency file.
-// Usage: plain.js RENAMINGS COMPILER ARGS…
+// Runs the plain compiler on a command that Kiln has rewritten, and mends its dependency file. If that command fails,
+// its messages are dropped and the user's own command runs, since the rewriting may be to blame.
+// Usage: plain.js FALL_BACK COMPILER ARGS…
+import { Writable } from 'node:stream';
 import { statOf, under } from '../base/files.ts';
+import { runProgram } from '../base/run.ts';
 import { namedDepfiles } from '../drivers/named-outputs.ts';
+import type { FallBack } from '../drivers/rewrite.ts';
 import { expandResponseFiles } from '../drivers/words.ts';
 import { restoreGivenNames } from '../engine/given-names.ts';
+import { interruptibly } from './interrupt.ts';
 import { runPlain, usersEnvironment } from './launch.ts';
 
-const [renamings = '', ...argv] = process.argv.slice(2);
+const [fallBack = '', ...argv] = process.argv.slice(2);
+const { own, folderName, renamings }: FallBack = JSON.parse(fallBack);
 const [env, cwd] = [usersEnvironment(), process.cwd()];
 const depfiles = namedDepfiles(expandResponseFiles(argv.slice(1), cwd, true), env).map((file) => under(cwd, file));
 const before = depfiles.map((file) => statOf(file)?.ctimeMs);
-process.exitCode = await runPlain({ argv, env });
-for (const [at, file] of depfiles.entries()) {
-  const now = statOf(file);
-  if (now?.isFile() && now.ctimeMs !== before[at]) restoreGivenNames(file, JSON.parse(renamings));
-}
+const unseen = new Writable({ write: (_chunk, _encoding, done) => done() });
+
+await interruptibly(async (signal) => {
+  const ran = await runProgram(argv, {
+    ...{ cwd, env: { ...env, PWD: folderName }, signal },
+    foreground: { streams: { stdout: unseen, stderr: unseen }, stdio: ['inherit', 'pipe', 'pipe'] },
+  });
+  signal.throwIfAborted();
+  if (ran.status !== 0 || ran.truncated) {
+    process.exitCode = await runPlain({ argv: own, env });
+    return;
+  }
+  for (const stream of ['stdout', 'stderr'] as const) process[stream].write(ran.printed(stream));
+  for (const [at, file] of depfiles.entries()) {
+    const now = statOf(file);
+    if (renamings && now?.isFile() && now.ctimeMs !== before[at]) restoreGivenNames(file, renamings);
+  }
+});

@@ -11,7 +11,9 @@ import { compileAndDependencyCall, firstPlanIn } from './nvcc/dependency-call.ts
 import { uncacheableOption } from './options.ts';
 import { expandResponseFiles } from './words.ts';
 
-export interface DriverReply extends PlainCost, Pick<DryRun, 'temporary' | 'nested' | 'wrappers' | 'predicts'> {
+export interface DriverReply
+  extends PlainCost,
+    Pick<DryRun, 'temporary' | 'nested' | 'wrappers' | 'predicts' | 'printed'> {
   /** Text, not byte strings. */
   stdout: string;
   stderr: string;
@@ -29,7 +31,7 @@ export interface DriverReply extends PlainCost, Pick<DryRun, 'temporary' | 'nest
 export async function askDriver({ session, argv }: CompilerCall, flags: string[]): Promise<DriverReply> {
   const { cwd, env } = session.request;
   const asked = await dryRun(session, argv, env, flags);
-  const { run, compilers, onlyStarts, temporary, nested, wrappers, predicts } = asked;
+  const { run, compilers, onlyStarts, temporary, nested, wrappers, predicts, printed } = asked;
   const [driver = asked.driver, dependencyCall] = compileAndDependencyCall(asked) ?? [];
   if (!driver) throw new Bypass('unknown compiler', argv[0]);
   const args = expandResponseFiles(driver.argv.slice(1), cwd).filter((arg) => !flags.includes(arg));
@@ -38,7 +40,7 @@ export async function askDriver({ session, argv }: CompilerCall, flags: string[]
   const stderr = dependencyCall ? firstPlanIn(asText(run.stderr)) : asText(run.stderr);
   return {
     ...{ stdout: asText(run.stdout), stderr, cpuMs: run.cpuMs, reused: false },
-    ...{ args, env: driver.env, temporary, nested, wrappers, predicts, dependencyCall },
+    ...{ args, env: driver.env, temporary, nested, wrappers, predicts, printed, dependencyCall },
     hasLastWord: driver.pid === run.programs[0]?.pid,
     replayable: onlyStarts && (dependencyCall ?? driver) === compilers.at(-1) && driver.cwd === cwd,
   };

@@ -15,14 +15,15 @@ const OPTIMISATIONS = [
   'arch_reuse',
   'detach_host',
   'cut_off',
+  'cut_off_toolkits',
   'snapshots',
   'device_link',
   'omit_unused',
   'park',
 ] as const;
 
-/** They are in the key so that whoever turns an optimisation off is not served an output that it made. */
-export const optimisationsIn = (settings: Settings): boolean[] => OPTIMISATIONS.map((name) => settings[name]);
+/** They are in the keys of calls and of steps, so that whoever turns an optimisation off gets no output that it made. */
+export const optimisationsIn = (settings: Settings): unknown[] => OPTIMISATIONS.map((name) => settings[name]);
 
 export interface KeyedCommand {
   argv: string[];
@@ -43,14 +44,14 @@ export function callKey(context: Context, { argv, args, sources, family }: Keyed
     variables,
     sources: sources.map((source) => resolver.valueOf('file', resolver.mask(source))),
     processor: [...args, ...variables].some((arg) => arg.includes('=native')) ? processorId() : undefined,
-    levers: optimisationsIn(settings),
+    optimisations: optimisationsIn(settings),
     salt,
     mapped: mappedParts([...args, ...keyedVariables(request.env, NO_ROOTS, true)], resolver.roots),
   };
   const names: Names<typeof record> = {
     sources: (contents) =>
       sources.map((file, at) => [/\.(o|a|so)$/.test(file) ? 'input' : 'source', resolver.mask(file), contents[at]]),
-    levers: (values) => OPTIMISATIONS.map((name, at) => ['setting', variableOf(name), values[at]]),
+    optimisations: (values) => OPTIMISATIONS.map((name, at) => ['setting', variableOf(name), values[at]]),
     // The rest of the salt follows from the arguments and the settings.
     salt: ([contents]) => settings.extra_files.map((file, at) => ['input', resolver.mask(file), contents[at]]),
   };

@@ -6,7 +6,7 @@ import { askDriver, type DriverReply } from './ask-driver.ts';
 import { compileHip } from './clang/hip.ts';
 import { isHip, obstacleIn } from './clang/plan.ts';
 import type { CompilerCall, Driver, PlannedCompile } from './driver.ts';
-import { type Exposure, exposureOf } from './harmless-options.ts';
+import { type Exposure, exposureOf, exposureOfStandard, widest } from './harmless-options.ts';
 import { isHostLink, type Jobs, parseJobs } from './jobs.ts';
 import { nvcc } from './nvcc/driver.ts';
 import { uncacheableWhole } from './options.ts';
@@ -17,11 +17,12 @@ export const isHipLink = (args: readonly string[]): boolean =>
   args.includes('--hip-link') || args.includes('-fgpu-rdc');
 
 /** The driver also takes options from its configuration files, and edits to them from a variable. */
-function exposureOfCall({ args, env }: DriverReply, { configurations }: Jobs, cwd: string): Exposure {
-  const configured = configurations.flatMap((file) =>
+function exposureOfCall({ args, env }: DriverReply, plan: Jobs, cwd: string): Exposure {
+  const configured = plan.configurations.flatMap((file) =>
     quotedWords(String(readIfPresent(under(cwd, file)) ?? '-unreadable').replace(/^[ \t]*#.*/gm, '')),
   );
-  return env.CCC_OVERRIDE_OPTIONS ? 'unknown' : exposureOf([...configured, ...args]);
+  const ofStandard = exposureOfStandard(plan.jobs.flat(), plan.family ?? 'gcc', plan.release);
+  return env.CCC_OVERRIDE_OPTIONS ? 'unknown' : widest([exposureOf([...configured, ...args]), ofStandard]);
 }
 
 /** A wrapper such as mpicxx may lead to nvcc, which passes `-###` on to its preprocessor and then finds no text. */

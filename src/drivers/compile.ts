@@ -10,7 +10,7 @@ import type { Call, CallNames, Context, Engine, Reply, Request } from '../engine
 import { type Built, deliverWhole, restoreWhole } from '../engine/whole-result.ts';
 import { displayOf } from '../inputs/environment.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
-import { callKey } from './call-key.ts';
+import { callKey, optimisationsIn } from './call-key.ts';
 import { driverFor, isHipLink } from './choose.ts';
 import { splitDistributor } from './distributed.ts';
 import { findWrapperCommands, wrapperFacts } from './dry-run.ts';
@@ -18,7 +18,8 @@ import { findLayout } from './layout.ts';
 import { namedOutputs } from './named-outputs.ts';
 import { likelySources, uncacheableOption } from './options.ts';
 import { probeIn } from './probes.ts';
-import { verifyHit } from './verify.ts';
+import { placeOf } from './unit-id.ts';
+import { verifyBuilt, verifyHit } from './verify.ts';
 import { expandResponseFiles } from './words.ts';
 
 export interface PreparedCompile extends Cacheable {
@@ -73,7 +74,11 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
   const context = openContext(call, {
     roots,
     unit: under(layout.folder, sources[0] ?? args.at(-1) ?? ''),
-    salt: [settings.arch_reuse ? [] : args.map((arg) => roots.text.mask(arg)), ...(distributor ? ['distributed'] : [])],
+    salt: [
+      optimisationsIn(settings),
+      settings.arch_reuse ? [] : args.map((arg) => roots.text.mask(arg)),
+      ...(distributor ? ['distributed'] : []),
+    ],
     conditionalInputs: {
       // Bazel's PWD is a path in /proc, which compilers write into debug information as it is.
       folder: digestOfRecord([
@@ -81,7 +86,7 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
         env.PWD?.startsWith('/proc/') ? env.PWD : roots.text.mask(layout.folder),
       ]),
       display: displayOf(env, request.columns),
-      place: digestOfRecord(words.map((word) => layout.marked.text.mask(word))),
+      place: placeOf(layout, words),
       call: digestOfRecord(words),
     },
   });
@@ -108,7 +113,21 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
       const restored = await restoreWhole(context, keyed.key, { allowedOutputs, keepCurrent });
       return restored && { ...restored, verify: () => verifyHit(context, argv, restored.stored, sources) };
     },
-    run: async (session) => deliverWhole(session, keyed.key, await build(session)),
+    async run(session) {
+      const built = await build(session);
+      if (built.status !== 0 && request.isRewritten) throw new Bypass('the compile failed');
+      const made = await deliverWhole(session, keyed.key, built);
+      return {
+        ...made,
+        verify: () =>
+          verifyBuilt(
+            context,
+            argv,
+            { ...built, uncacheableReason: built.uncacheableReason ?? session.uncacheableReason },
+            sources,
+          ),
+      };
+    },
   };
 }
 

@@ -1,7 +1,8 @@
 // `kiln distcc g++`: on a miss, distcc or icecc compiles the file, perhaps on another machine.
 //
 // That run is not traced, and takes no core from the scheduler. So it is used only where Kiln's own preprocess shows
-// all that the compile reads, which is where a C or C++ file has a token key. Any other call is compiled here.
+// all that the compile reads, which is where a C or C++ file has a token key and only listed assembler directives.
+// Any other call is compiled here.
 // As with ccache, the other machines are trusted to have the same compiler, so the key names the distributor.
 import fs from 'node:fs';
 import path from 'node:path';

@@ -1,5 +1,3 @@
-import path from 'node:path';
-import { type Digest, digestOfRecord } from '../base/digest.ts';
 import type { ByteString } from '../base/roots.ts';
 import type { Session } from '../engine/session.ts';
 import type { Messages, PlainCost } from '../engine/types.ts';
@@ -25,16 +23,6 @@ export interface PlannedCompile {
 
 /** Asks the compiler for its plan. That compiles nothing and writes nothing. */
 export type Driver = (call: CompilerCall) => Promise<PlannedCompile>;
-
-/**
- * Differs between any two units of one build, and is the same in every checkout of a named project.
- * `files` are the unit's source and output.
- */
-export function unitIdentity({ layout }: CompilerCall, files: string[], options: string[] = []): Digest {
-  const name = layout.projectName();
-  const words = [...files.map((file) => path.resolve(layout.folder, file)), ...options];
-  return digestOfRecord([name, name ? words.map((word) => layout.marked.text.mask(word)) : words]);
-}
 
 export function joinCosts(parts: readonly PlainCost[]): PlainCost {
   return { cpuMs: parts.reduce((sum, { cpuMs }) => sum + cpuMs, 0), reused: parts.some(({ reused }) => reused) };

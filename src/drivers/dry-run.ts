@@ -5,6 +5,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
+import type { ByteString } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { PRELOAD } from '../engine/local.ts';
 import { recall, remember } from '../engine/memo.ts';
@@ -34,11 +35,15 @@ export interface DryRun extends Delegation {
   driver: Started | undefined;
   /** Set if there are wrappers, and they do nothing but start the compiler. */
   wrappers: Wrappers | undefined;
+  /** What it printed besides the plan: the driver's banner and its own warnings. */
+  printed: ByteString;
   /** The text that their digest is of. */
   description: string;
   /** Whether the wrappers did in a real run what they did in this one. */
   predicts(real: Finished): boolean;
 }
+
+const LINE_OF_PLAN = /(?<=^|\0)( |#\$ |COLLECT_|COMPILER_PATH|LIBRARY_PATH).*\n?/gm;
 
 /** `flags` start with the option that asks for the plan. Only `required` makes a failure a bypass. */
 export async function dryRun(
@@ -58,6 +63,7 @@ export async function dryRun(
       valuesOf(named, option),
     ),
     quiet: true,
+    readsOptions: true,
     statsForExistence: true,
     mayFail: !required,
     explainsWrappers: (run) => delegationOf(run).onlyStarts,
@@ -81,13 +87,12 @@ export async function dryRun(
     );
   const commands = commandsOf(delegation);
   // The lines of the plan itself name temporary files, and follow from the commands.
-  const printed = roots.bytes.mask(
-    `${run.stdout}\0${run.stderr}`.replace(/^( |#\$ |COLLECT_|COMPILER_PATH|LIBRARY_PATH).*/gm, ''),
-  );
-  const description = JSON.stringify([commands, printed, run.status]);
+  const printed = `${run.stdout}\0${run.stderr}`.replace(LINE_OF_PLAN, '') as ByteString;
+  const description = JSON.stringify([commands, roots.bytes.mask(printed), run.status]);
   return {
     ...delegation,
     description,
+    printed,
     run,
     temporary,
     driver: run.programs.findLast((started) => started.argv.includes(flags[0] ?? '')),

@@ -35,10 +35,15 @@ const CODE_GENERATION = String.raw`
   hip-(new-launch-api|fp32-correctly-rounded-divide-sqrt|kernel-arg-name|emit-relocatable)
   allow-half-arguments-and-returns native-half-(type|arguments-and-returns) include-default-header`;
 
+/** The language standards in which no construct but a builtin sees a position. C++26's contracts hold their lines. */
+const STANDARDS = String.raw`(c|gnu)(89|90|99|9x|11|1x|17|18|23|2x)|iso9899:.*|(c|gnu)\+\+(98|03|0x|11|1y|14|1z|17|2a|20|2b|23)|(cl|CL)(\d\.\d|[cC]\+\+(1\.0|2021)?)?|cuda|hip`;
+/** The last releases whose default standards are among those. */
+const LAST_CHECKED = { gcc: 16, clang: 23 };
+
 const OF_GCC_AND_CLANG = String.raw`
   -[cSEws] -[DUILlBOox].* -M(M?D|P|[FTQ].*) -W(?![alp],).* -Wl,.* -Wp,-[DU][^,]* -Wp,-MM?D,[^,]* -Wa,(--noexecstack|-m[^,]*|--?defsym[,=][^,]*|-I[^,]*)
   -i(system|quote|dirafter|sysroot|macros|nclude(?!-pch)).* --(include|sysroot|target|param|gcc-toolchain|gcc-install-dir|driver-mode)(=.*)?
-  --?std=.* -ansi -pedantic(-errors)? -pipe -pthread -fopenmp -nostd\S+ --?(stdlib|rtlib|unwindlib)=.* -shared -static\S* -rdynamic -(no-)?pie
+  --?std=(${STANDARDS}) -ansi -pedantic(-errors)? -pipe -pthread -fopenmp -nostd\S+ --?(stdlib|rtlib|unwindlib)=.* -shared -static\S* -rdynamic -(no-)?pie
   -no-canonical-prefixes -Qunused-arguments --(start|end)-no-unused-arguments -g0 -gno-.* -emit-llvm -m(?!odule).* -cl-.*
   -f(no-)?(${CODE_GENERATION.trim().split(/\s+/).join('|')})(=.*)? -fno-(lto|openmp|sanitize.*|(implicit-|cxx-)?modules)
   -X(clang|arch_\w+) -nogpu\w+ -nocuda\w+ -nohipwrapperinc -no-hip-rt -(no-)?use-spirv-backend -cuid=.* -parallel-jobs=.* --genco
@@ -78,6 +83,12 @@ export function exposureOf(args: readonly string[], driver: 'nvcc' | 'host' = 'h
     else if (/^[-@]/.test(arg) && !HOST.test(arg) && !(driver === 'nvcc' && NVCC.test(arg))) return 'unknown';
   }
   return exposure;
+}
+
+/** A plan shows a standard that a specs file sets. `release` is the compiler's major version, if that is known. */
+export function exposureOfStandard(job: readonly string[], family: 'gcc' | 'clang', release = 0): Exposure {
+  const named = job.filter((arg) => arg.startsWith('-std='));
+  return named.length === 0 && release > LAST_CHECKED[family] ? 'unknown' : exposureOf(named);
 }
 
 export function widest(exposures: readonly Exposure[]): Exposure {

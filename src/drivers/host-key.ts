@@ -12,6 +12,7 @@ import { type Exposure, isHarmlessWarning } from './harmless-options.ts';
 import { isClangFrontEnd, isGccFrontEnd, type Jobs } from './jobs.ts';
 import { hidesPaths, seesPositions, without } from './options.ts';
 import { coveredBy, type Pass, type PassOptions, withoutDependencies, withoutDisplay } from './preprocess.ts';
+import { searchPathOf } from './source-reads.ts';
 import { macroOptions } from './text/sources.ts';
 
 /** These record macros or the command line in the output, or choose C90, in which `//` is an extension. */
@@ -33,7 +34,7 @@ function makesOneObject([first = [], second, ...more]: string[][]): boolean {
 export function hostPassOptions(
   { settings }: Session,
   reply: DriverReply,
-  { jobs, gccMajor = 0 }: Jobs,
+  { jobs, release = 0 }: Jobs,
   exposure: Exposure,
 ): Partial<PassOptions> | undefined {
   const [job = []] = jobs;
@@ -42,7 +43,7 @@ export function hostPassOptions(
     exposure !== 'unknown' && !hidesPaths(jobs.flat()) && job.every(listed) && !job.includes('-include-pch');
   if (!settings.token_keys || !reply.replayable || !makesOneObject(jobs) || !harmless) return undefined;
   const keepsLines = exposure === 'debug' || seesPositions(jobs.flat());
-  const omitsUnused = settings.omit_unused && !keepsLines && (isClangFrontEnd(job) || gccMajor >= FIRST_GCC_TO_OMIT);
+  const omitsUnused = settings.omit_unused && !keepsLines && (isClangFrontEnd(job) || release >= FIRST_GCC_TO_OMIT);
   return { code: true, keepsLines, omitsUnused };
 }
 
@@ -63,6 +64,7 @@ export function hostKey(
   const { tokens, code, positions, computesWithNames } = pass.notes;
   if (pass.uncacheableReason || tokens.unlisted || tokens.namesInPragmas) return undefined;
   const [job = []] = jobs;
+  const { roots } = session.resolver;
   const sources = pass.notes.sources.map((name) => pass.facts.get(name));
   const common = without(withoutDisplay(withoutDependencies(jobs.flat())), SHOWS_IN_MESSAGES, NAMES_OUTPUTS);
   // The preprocessed text shows what these do.
@@ -77,15 +79,17 @@ export function hostKey(
       byLine ? [positions, session.conditionalInputs.folder] : tokens.digest,
       // clang's debug information holds each source's checksum.
       [code, debug && isClangFrontEnd(job) && sources],
-      [pass.stderr, keyedVariables(reply.env, session.resolver.roots, true)],
+      [pass.stderr, roots.bytes.mask(reply.printed), keyedVariables(reply.env, roots, true)],
     ],
     // Messages quote the source, comments and all.
     positions: digestOfRecord([
       positions,
       sources,
       macroOptions(job),
+      reply.printed,
       job.filter((arg) => SHOWS_IN_MESSAGES.test(arg)),
     ]),
     covered: coveredBy(pass),
+    searchPath: searchPathOf(jobs.at(-1) ?? []),
   };
 }

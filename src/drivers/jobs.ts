@@ -4,8 +4,8 @@ import { quotedWords } from './words.ts';
 
 export interface Jobs {
   family: 'clang' | 'gcc' | undefined;
-  /** Set for gcc. */
-  gccMajor: number | undefined;
+  /** The compiler's major version. */
+  release: number | undefined;
   jobs: string[][];
   /** The driver's own warnings, and those of hipcc. */
   notices: string;
@@ -22,8 +22,8 @@ const BANNER =
 
 export function parseJobs(text: string): Jobs {
   const family = /clang version \d/.test(text) ? 'clang' : /^COLLECT_GCC_OPTIONS=/m.test(text) ? 'gcc' : undefined;
-  const gccMajor = Number(/^\S*gcc\S* \S+ (\d+)\./m.exec(text)?.[1]) || undefined;
-  const parsed: Jobs = { family, gccMajor, jobs: [], notices: '', embedder: '', configurations: [], familiar: true };
+  const release = Number(/(?:^\S*gcc\S* \S+|clang version) (\d+)\./m.exec(text)?.[1]) || undefined;
+  const parsed: Jobs = { family, release, jobs: [], notices: '', embedder: '', configurations: [], familiar: true };
   let hasBanner = false;
   for (const line of text.split(/(?<=\n)/)) {
     parsed.configurations.push(...(/^Configuration file: (.+)/.exec(line)?.slice(1) ?? []));

@@ -1,19 +1,23 @@
 // Runs a gcc or clang front-end job as a preprocessor, to learn what its pass depends on.
 
 import fs from 'node:fs';
-import type { Digest } from '../base/digest.ts';
+import { type Digest, digestOf } from '../base/digest.ts';
 import { type Environment, readIfPresent, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
-import { asText, type ByteString, type MaskedPath, type RootName } from '../base/roots.ts';
+import { asText, type ByteString, bytesIn, type MaskedPath, type RootName } from '../base/roots.ts';
 import type { Session } from '../engine/session.ts';
 import type { Inspection, RemoteInputs, Shortcut, Step, StepResult } from '../engine/step.ts';
+import { openCounts } from '../inputs/data-reads.ts';
 import { EPOCH } from '../inputs/environment.ts';
 import { eachFact, type Facts } from '../inputs/facts.ts';
+import { USES_CLOCK } from '../inputs/observe.ts';
 import { HERE } from '../inputs/trace.ts';
 import { DeclarationCheck } from './declarations/checked.ts';
 import type { Declarations, SourceOf } from './declarations/unused.ts';
 import { isGccFrontEnd } from './jobs.ts';
 import { valuesOf, without } from './options.ts';
+import { enteredSources } from './source-reads.ts';
+import { assemblyReadsNoFile } from './text/assembly.ts';
 import { prefixMapsOf } from './text/file-names.ts';
 import type { Leading } from './text/leading.ts';
 import type { ScanOptions } from './text/scan.ts';
@@ -27,6 +31,8 @@ export interface Pass {
   positions: Digest;
   /** The facts of the source and its headers, by name. */
   sources: string[];
+  /** How often it opened each file that it opened more than once. */
+  reopened: Record<string, number>;
   /** If asked for: of those sources without their comments, and of the macros on the command line that they use. */
   code: Digest;
   /** With `code`: the macros on the command line that they do not use. */
@@ -35,6 +41,8 @@ export interface Pass {
   computesWithNames: boolean;
   /** The roots that such names may hold. */
   nameRoots: RootName[];
+  /** If asked for: its `asm` statements are known to make the assembler read no file. */
+  isSelfContained: boolean;
   /** If asked for. */
   leading: Leading | undefined;
   declarations: Declarations | undefined;
@@ -72,24 +80,29 @@ export interface PassOptions extends Pick<ScanOptions, 'clang' | 'omitsUnused'> 
   stored?: boolean;
   before?: string[];
   allowsSideOutputs?: boolean;
+  /** Asks for `isSelfContained`. */
+  checksAssembly?: boolean;
   /** Asks for `leading`. */
   leading?: boolean;
   shortcutFor?: ((step: Step<Pass>) => Shortcut<Pass>) | undefined;
 }
+
+/** Thousands of declarations may share one line, which is then hashed once. */
+const shortened = (line: string): string => (line.length > 256 ? `\0${digestOf(line)}` : line);
 
 function sourceReader(cwd: string): SourceOf {
   const files = new Map<string, string[]>();
   const read = (name: string): string[] =>
     (readIfPresent(under(cwd, asText(name as ByteString)))?.toString('latin1') ?? '').split('\n');
   return (name, first, last) =>
-    memoized(files, name, () => read(name))
+    memoized(files, name, () => read(name).map(shortened))
       .slice(first - 1, last)
       .join('\n');
 }
 
 /** What the dates and times in a preprocessed text mean for its result. */
 export const ofDates = ({ clock, hasDate }: Tokens): Pick<Inspection<unknown>, 'uncacheableReason' | 'variables'> => ({
-  uncacheableReason: clock ? 'uses the date or time' : undefined,
+  uncacheableReason: clock ? USES_CLOCK : undefined,
   variables: hasDate ? [EPOCH] : [],
 });
 
@@ -129,11 +142,11 @@ export function preprocessJob(
     ...(options.stored && {
       key: { content: [options.omitsUnused, options.leading], conditionalInputs: { roots: roots.id } },
     }),
-    inspectOutputs(file, { startedAt }, facts) {
+    inspectOutputs(file, run, facts) {
       const { clang, omitsUnused } = options;
       const factOf = (name: ByteString): string => `file:${roots.text.mask(asText(name))}`;
       const scanned = scanText(session.resolver.roots, file(TEXT).bytes(), {
-        startedAt,
+        startedAt: run.startedAt,
         clang,
         contentOf: options.leading ? (name) => facts.get(factOf(name)) : undefined,
         omitsUnused,
@@ -154,10 +167,12 @@ export function preprocessJob(
         tokens,
         positions: scanned.digest,
         sources: [...sources.keys()],
+        reopened: Object.fromEntries([...openCounts(session.resolver, run, facts)].filter(([, count]) => count > 1)),
         code: options.code ? digestOfSources(session.resolver, macros, facts, sources) : '',
         unusedMacros: unused,
         computesWithNames,
         nameRoots,
+        isSelfContained: Boolean(options.checksAssembly) && assemblyReadsNoFile(bytesIn(file(TEXT).bytes())),
         leading,
         declarations: reduced?.declarations,
       };
@@ -166,6 +181,7 @@ export function preprocessJob(
         notes,
         uses: options.stored ? ['roots'] : [],
         roots: tokens.roots,
+        sourceReads: enteredSources(session.resolver, [main, ...headers.map(({ file }) => file)]),
         ...ofDates(tokens),
       };
     },

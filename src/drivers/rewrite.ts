@@ -6,12 +6,12 @@ import { DIST } from '../base/install.ts';
 import { ccacheBaseFolders } from '../base/other-caches.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { FileCache } from '../inputs/file-cache.ts';
+import { USES_STREAM } from '../inputs/streams.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 import { linkResolver, withoutLinks } from '../toolchain/links.ts';
 import { driverFor } from './choose.ts';
 import { splitDistributor } from './distributed.ts';
 import { findLayout } from './layout.ts';
-import { namedDepfiles } from './named-outputs.ts';
 import { likelySources } from './options.ts';
 import { withRelativeInputs } from './relative-inputs.ts';
 import { type Command, withRelativePaths } from './relative-paths.ts';
@@ -34,31 +34,55 @@ function withoutCheckout(files: FileCache, { argv, env }: Command, cwd: string):
 const isCmakeRunpath = (arg: string, cwd: string): boolean =>
   arg.startsWith('-Wl,-rpath,') && [...ancestors(cwd)].some((folder) => statOf(`${folder}/CMakeCache.txt`));
 
+const areSame = (a: Command, b: Command): boolean => a.env === b.env && a.argv.join('\0') === b.argv.join('\0');
+
+export interface Rewritten extends Command {
+  /** The user's own command, if this one has other options or paths. */
+  own: Command | undefined;
+}
+
 /** Undefined if the command stays as it is. */
-export function rewriteCommand(files: FileCache, asked: Command, cwd: string): Command | undefined {
+export function rewriteCommand(files: FileCache, asked: Command, cwd: string): Rewritten | undefined {
   const resolve = linkResolver(asked.env, cwd);
-  const real = asked.argv.map((arg) => (isCmakeRunpath(arg, cwd) ? arg : resolve(arg)));
-  const [distributor, argv] = splitDistributor(real);
-  let command: Command = { argv, env: withoutLinks(asked.env, cwd) };
+  const own = {
+    argv: asked.argv.map((arg) => (isCmakeRunpath(arg, cwd) ? arg : resolve(arg))),
+    env: withoutLinks(asked.env, cwd),
+  };
+  const [distributor, argv] = splitDistributor(own.argv);
+  let command: Command = own;
   try {
-    command = withoutCheckout(files, command, cwd);
+    const relative = withoutCheckout(files, { argv, env: own.env }, cwd);
+    command = { ...relative, argv: [...distributor, ...relative.argv] };
   } catch (error) {
     // The call meets the same bad setting or response file, and reports it.
     if (!(error instanceof InputError || error instanceof Bypass)) throw error;
   }
-  const whole = [...distributor, ...command.argv];
-  const isSame = command.env === asked.env && whole.join('\0') === asked.argv.join('\0');
-  return isSame ? undefined : { ...command, argv: whole };
+  return areSame(command, asked) ? undefined : { ...command, own: areSame(command, own) ? undefined : own };
 }
 
+/** What cli/plain.ts needs besides the rewritten arguments. */
+export interface FallBack {
+  own: string[];
+  /** The rewritten command's `PWD`. */
+  folderName: string | undefined;
+  renamings: Command['renamings'];
+}
+
+/** The rewritten command has failed already, or a second run would not find the same input. */
+const NEEDS_OWN_COMMAND = ['the compile failed', USES_STREAM, 'runs the program'];
+/** Linux takes no longer argument. */
+const MAX_ARGUMENT_BYTES = 128 << 10;
+
 /** What the client runs for a rewritten command that is not cached. */
-export function plainCommand({ argv, env, renamings }: Command, cwd: string): Command {
+export function plainCommand({ argv, env, renamings, own }: Rewritten, reason: string): Command {
+  if (!own) return { argv, env };
+  const fallBack = JSON.stringify({ own: own.argv, folderName: env.PWD, renamings } satisfies FallBack);
   // Node passes on no descriptor but the standard three.
-  if (!renamings || argv.some((arg) => /\/(dev|proc\/self)\/fd\//.test(arg))) return { argv, env };
-  if (namedDepfiles(expandResponseFiles(argv.slice(1), cwd, true), env).length === 0) return { argv, env };
-  const { NODE_OPTIONS, ...rest } = env;
+  const usesStream = argv.some((arg) => /^-$|\/dev\/stdin|\/(dev|proc\/self)\/fd\//.test(arg));
+  if (usesStream || NEEDS_OWN_COMMAND.includes(reason) || Buffer.byteLength(fallBack) >= MAX_ARGUMENT_BYTES) return own;
+  const { NODE_OPTIONS, ...rest } = own.env;
   return {
-    argv: [process.execPath, `${DIST}/plain.js`, JSON.stringify(renamings), ...argv],
+    argv: [process.execPath, `${DIST}/plain.js`, fallBack, ...argv],
     env: NODE_OPTIONS ? { ...rest, KILN_DEFERRED_NODE_OPTIONS: NODE_OPTIONS } : rest,
   };
 }

@@ -1,25 +1,31 @@
-// KILN_VERIFY: after a hit, runs the plain compiler and compares.
+// KILN_VERIFY: after a hit or a partial hit, runs the plain compiler and compares.
 
 import fs from 'node:fs';
 import { digestOf } from '../base/digest.ts';
 import { under } from '../base/files.ts';
 import { withoutFileTimes } from '../binary/file-times.ts';
-import { meaningOf } from '../binary/object-file.ts';
+import { meaningOf, renameSymbol } from '../binary/object-file.ts';
+import { LINKS } from '../engine/call.ts';
 import { restoreGivenNames } from '../engine/given-names.ts';
 import { Session } from '../engine/session.ts';
 import type { Context } from '../engine/types.ts';
-import type { WholeResult } from '../engine/whole-result.ts';
+import type { Built, WholeResult } from '../engine/whole-result.ts';
+import { INPUT_CHANGED, USES_CLOCK } from '../inputs/observe.ts';
 
-/** A digest for each part of each output. */
-async function digestsOf(outputs: string[], result: WholeResult): Promise<Map<string, string>> {
-  const parts = new Map<string, string>();
-  for (const [at, file] of outputs.entries()) {
+/** A result whose outputs are in place. */
+interface Delivered extends Pick<WholeResult, 'pin' | 'fileTimes' | 'stderr'> {
+  /** Paths are absolute. */
+  outputs: { path: string; isText: boolean }[];
+}
+
+/** A digest for each part of each output. Of the messages only their presence counts, since they may name temporary files. */
+async function digestsOf({ outputs, fileTimes, stderr }: Delivered): Promise<Map<string, string>> {
+  const parts = new Map([['their messages', String(stderr !== '')]]);
+  for (const { path: file, isText } of outputs) {
     // Where a dependency file breaks its lines depends on how long the paths are.
     const text = (): string => fs.readFileSync(file, 'latin1').replace(/(\s|\\\n)+/g, ' ');
-    for (const [name, content] of result.outputs[at]?.isText
-      ? [['content', Buffer.from(text())] as const]
-      : meaningOf(file)) {
-      const compared = result.fileTimes ? await withoutFileTimes(content) : content;
+    for (const [name, content] of isText ? [['content', Buffer.from(text())] as const] : meaningOf(file)) {
+      const compared = fileTimes?.length ? await withoutFileTimes(content) : content;
       parts.set(`${file} (${name})`, digestOf(`${parts.get(`${file} (${name})`)}${digestOf(compared)}`));
     }
   }
@@ -31,49 +37,69 @@ function differences(a: Map<string, string>, b: Map<string, string>): string[] {
 }
 
 /**
- * Describes how the hit differs from the plain compiler's result, which is left in its place.
+ * Describes how the result differs from the plain compiler's, which is left in its place.
  * Parts that differ between two plain runs, as under -G, prove nothing and are passed over.
  */
-export async function verifyHit(
+async function compare(
   context: Context,
   argv: string[],
-  stored: WholeResult,
+  result: Delivered,
   sources: string[],
 ): Promise<string | undefined> {
-  const { counters } = context.engine;
-  const { resolver } = context;
-  const { pin } = stored;
-  const outputs = stored.outputs.map(({ path }) => resolver.locate(path));
+  const { env, cwd, renamings } = context.request;
+  const { pin, outputs } = result;
   const session = new Session(context);
   const plain = async (): Promise<Map<string, string> | undefined> => {
-    const step = {
-      name: 'verify',
-      argv: [...argv, ...(pin?.args ?? [])],
-      env: context.request.env,
-      writes: outputs,
-      mayFail: true,
-    };
-    if ((await session.run(step)).status !== 0) return undefined;
-    const { renamings } = context.request;
-    for (const [at, file] of outputs.entries())
-      if (renamings && stored.outputs[at]?.isText) restoreGivenNames(file, renamings);
-    return digestsOf(outputs, stored);
+    const writes = outputs.map(({ path }) => path);
+    const step = { name: 'verify', argv: [...argv, ...(pin?.args ?? [])], env, writes, mayFail: true };
+    const { status, stderr } = await session.run(step);
+    if (status !== 0) return undefined;
+    for (const { path, isText } of outputs) {
+      if (isText && renamings) restoreGivenNames(path, renamings);
+      for (const [from, to] of (!isText && pin?.renamed) || []) renameSymbol(path, from, to);
+    }
+    return digestsOf({ ...result, stderr });
   };
   try {
-    const cached = await digestsOf(outputs, stored);
+    const cached = await digestsOf(result);
     const first = await plain();
     if (!first) return 'the plain compiler fails';
     if (differences(cached, first).length === 0) return undefined;
     const unrepeatable = new Set(differences(first, (await plain()) ?? first));
     const different = differences(cached, first).filter((name) => !unrepeatable.has(name));
-    // The unit id of another checkout cannot be asked for.
+    // The unit id of another checkout cannot be asked for, nor can the ids of several units.
     const foreignId =
-      pin?.source !== undefined &&
-      !sources.some((source) => fs.realpathSync(under(context.request.cwd, source)) === pin.source);
-    if (different.length > 0 && !foreignId) return `they differ in ${different.slice(0, 3).join(', ')}`;
-    counters.add('hits that could not be verified');
+      pin?.source !== undefined && !sources.some((source) => fs.realpathSync(under(cwd, source)) === pin.source);
+    const hasOtherId = foreignId || (pin !== undefined && pin.args.length > 0 && sources.length > 1);
+    if (different.length > 0 && !hasOtherId) return `they differ in ${different.slice(0, 3).join(', ')}`;
+    context.engine.counters.add('hits that could not be verified');
     return undefined;
   } finally {
     await session.close();
   }
+}
+
+export function verifyHit(
+  context: Context,
+  argv: string[],
+  stored: WholeResult,
+  sources: string[],
+): Promise<string | undefined> {
+  const outputs = stored.outputs.map(({ path, isText }) => ({ path: context.resolver.locate(path), isText }));
+  return compare(context, argv, { ...stored, outputs }, sources);
+}
+
+export async function verifyBuilt(
+  context: Context,
+  argv: string[],
+  built: Built,
+  sources: string[],
+): Promise<string | undefined> {
+  // A second run would rightly differ, or Kiln keeps no output to compare.
+  if ([INPUT_CHANGED, USES_CLOCK, LINKS].includes(built.uncacheableReason ?? '')) {
+    context.engine.counters.add('hits that could not be verified');
+    return undefined;
+  }
+  const outputs = built.outputs.map(({ path, content }) => ({ path, isText: Buffer.isBuffer(content) }));
+  return compare(context, argv, { ...built, pin: built.pin, outputs }, sources);
 }

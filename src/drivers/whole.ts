@@ -1,10 +1,10 @@
 // Compiles that run as one step: the command runs unchanged, and its trace gives the facts.
 
 import fs from 'node:fs';
-import { fileHolds, under } from '../base/files.ts';
+import { fileHolds, statOf, under } from '../base/files.ts';
 import { asText } from '../base/roots.ts';
 import { usesFarm } from '../base/settings.ts';
-import { hasCompressedSections, strongSymbols } from '../binary/object-file.ts';
+import { hasCompressedSections } from '../binary/object-file.ts';
 import type { Output } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { outputOf, type Step, type StepKey, type StepResult } from '../engine/step.ts';
@@ -12,6 +12,7 @@ import type { Built } from '../engine/whole-result.ts';
 import { EPOCH } from '../inputs/environment.ts';
 import type { Facts } from '../inputs/facts.ts';
 import { withStamps } from '../inputs/observe.ts';
+import { callersStreamAt, USES_STREAM } from '../inputs/streams.ts';
 import type { DriverReply } from './ask-driver.ts';
 import { blamesTheSource } from './blame.ts';
 import type { DeclarationCheck } from './declarations/checked.ts';
@@ -23,15 +24,9 @@ import { keepSideOutputs, withoutHalfOutputs } from './in-place.ts';
 import { isClangFrontEnd, isGccFrontEnd, type Jobs } from './jobs.ts';
 import { hasSeed, hidesPaths, seesPositions, valuesOf } from './options.ts';
 import { DEPFILE, declarationCheck, type Pass, preprocessJob, remoteInputsOf } from './preprocess.ts';
+import { opensOf } from './source-reads.ts';
 import { NAMED_BY_COUNT, NAMED_BY_POSITION } from './text/unnamed-types.ts';
-
-/** Symbols that are named after the unit id, and so prove nothing about what else the unit defines. */
-const OF_THE_UNIT = /^__(hip_(cuid|fatbin|gpubin)|fatbinwrap|cuda)|\.(static|intern|anon)\./;
-
-/** Two units that define the same symbol are never in one link, so they may share a unit id. */
-export function cannotBeLinkedTwice(object: string): boolean {
-  return strongSymbols(object).some((name) => !OF_THE_UNIT.test(name));
-}
+import { cannotBeLinkedTwice } from './unit-id.ts';
 
 const GCC_PCH = ['--output-pch', '--output-pch='];
 
@@ -84,7 +79,7 @@ async function runKeyed(
   step: Step,
   key: StepKey,
   check: DeclarationCheck | undefined,
-  { nameRoots }: Pass,
+  { nameRoots, isSelfContained }: Pass,
 ): Promise<StepResult> {
   const keyed: Step = {
     ...step,
@@ -102,7 +97,7 @@ async function runKeyed(
     },
   };
   const programs = step.remoteInputs?.programs ?? [];
-  const distributes = distributor && !mayReadGccPch(session);
+  const distributes = distributor && isSelfContained && !mayReadGccPch(session);
   const shortcut = distributes ? () => runDistributed(session, distributor, keyed, programs) : undefined;
   const result = await session.run({ ...keyed, shortcut });
   // gcc's preprocessor passes over a precompiled header, so the key says nothing of what was compiled.
@@ -124,6 +119,9 @@ export async function compileWhole(
   const { objects, depfiles } = outputsOf(jobs, reply.temporary);
   const writes = [...objects, ...depfiles].map((file) => under(cwd, file));
   if (objects.length === 0 && !reply.args.includes('-fsyntax-only')) throw new Bypass('does not compile');
+  const stream = writes.find((file) => callersStreamAt(resolver, file) || statOf(file)?.isFile() === false);
+  if (stream)
+    throw new Bypass(statOf(stream)?.isDirectory() ? 'the output is not a regular file' : USES_STREAM, stream);
   const clang = jobs.some(isClangFrontEnd);
   const readsSource = (job: string[]): boolean =>
     isGccFrontEnd(job)
@@ -133,7 +131,8 @@ export async function compileWhole(
   // No listed option has a side output.
   const allowsSideOutputs = exposure === 'unknown';
   const dependencies = Boolean(forKey) && depfiles.length > 0;
-  const options = { name: 'preprocess', clang, ...forKey, dependencies, allowsSideOutputs };
+  const checksAssembly = Boolean(forKey && call.distributor);
+  const options = { name: 'preprocess', clang, ...forKey, dependencies, allowsSideOutputs, checksAssembly };
   const checks = Promise.allSettled(
     jobs.filter(readsSource).map((job) => preprocessJob(session, job, reply.env, options)),
   );
@@ -141,7 +140,10 @@ export async function compileWhole(
   const [first] = forKey || usesFarm(session.settings) || exposure === 'unknown' ? await checks : [];
   const pass = first?.status === 'fulfilled' ? first.value : undefined;
   const key = pass && forKey && hostKey(session, reply, jobs, forKey, pass);
-  const step = { ...compileStep(call, reply, jobs, writes), allowsSideOutputs };
+  const sourceReads = checks.then((all) =>
+    opensOf(all.flatMap((one) => (one.status === 'fulfilled' ? one.value : []))),
+  );
+  const step = { ...compileStep(call, reply, jobs, writes), allowsSideOutputs, sourceReads };
   const compiled = await withoutHalfOutputs(writes, () =>
     pass && key
       ? runKeyed(call, step, key, declarationCheck(session, jobs[0] ?? [], reply.env, pass), pass.notes)

@@ -2,7 +2,7 @@
 import { loadSettings } from '../base/config.ts';
 import type { Digest } from '../base/digest.ts';
 import { errorMessage, InputError, NeedsWorker } from '../base/errors.ts';
-import { asBytes, type Roots } from '../base/roots.ts';
+import type { Roots } from '../base/roots.ts';
 import type { Settings } from '../base/settings.ts';
 import { type ConditionalInputs, eachFact, type Fact, type Facts, InputResolver } from '../inputs/facts.ts';
 import { Bypass, Restart } from './bypass.ts';
@@ -23,6 +23,7 @@ import type {
   Request,
   Whereabouts,
 } from './types.ts';
+import { failedVerification, isSampled, type Verify } from './verification.ts';
 
 interface Outcome extends Reply {
   /** The files that are now in place. Paths are absolute. */
@@ -34,8 +35,7 @@ export interface Restored extends Outcome {
   /** What the plain tool spent on it, if that was stored. */
   cpuMs: number | undefined;
   facts: readonly Fact[];
-  /** For KILN_VERIFY: runs the plain tool, and says how its result differs, if it does. */
-  verify?(): Promise<string | undefined>;
+  verify?: Verify;
 }
 
 export interface Made extends Outcome, PlainCost {
@@ -45,6 +45,7 @@ export interface Made extends Outcome, PlainCost {
   uncacheableReason?: string | undefined;
   /** Why a GPU compile ran as one step, which only the very same call can reuse. */
   unsplitReason?: string | undefined;
+  verify?: Verify;
   /** Runs behind the reply, so it may read only private copies. Gives the digest of the stored facts. */
   store?: ((facts: Facts) => Promise<Digest | undefined>) | undefined;
 }
@@ -151,18 +152,16 @@ export async function lookUp(context: Context, call: Omit<Cacheable, 'run'>): Pr
   const { verify, ...result } = restored;
   observer.name({ outputs: result.outputs.map(({ path }) => path) });
   observer.hit(result.cpuMs);
-  const difference = settings.verify ? await verify?.() : undefined;
+  const difference = isSampled(context, call.key) ? await verify?.() : undefined;
   engine.counters.add(difference ? 'hits that failed verification' : 'hits');
   if (!difference) return { ...result, hit: true };
-  const cure = 'compile with KILN_RECACHE=1 to replace it, and please report this';
-  const stderr = asBytes(`kiln: the cached result is not the plain compiler's: ${difference}; ${cure}\n`);
-  return { ...result, hit: true, status: 1, stdout: '', stderr, facts: undefined };
+  return { ...result, hit: true, ...failedVerification(difference), facts: undefined };
 }
 
 /** The second half: counts a fresh result, and gives the function that stores it if it may be stored. */
 export function complete(context: Context, made: Made): { result: CallResult; store(): Promise<void> } {
   const { engine, settings, observer } = context;
-  const { store, facts = new Map(), uncacheableReason, unsplitReason, reused, ...outcome } = made;
+  const { store, facts = new Map(), uncacheableReason, unsplitReason, reused, verify: _, ...outcome } = made;
   const succeeded = made.status === 0;
   observer.name({ outputs: made.outputs.map(({ path }) => path) });
   observer.ran(made, facts, uncacheableReason, unsplitReason);
@@ -180,13 +179,21 @@ export function complete(context: Context, made: Made): { result: CallResult; st
   };
 }
 
+/** A partial hit that differs from the plain tool's result becomes a failure. */
+async function verified(context: Context, key: Digest, made: Made): Promise<Made> {
+  const difference = made.status === 0 && made.reused && isSampled(context, key) ? await made.verify?.() : undefined;
+  if (!difference) return made;
+  context.engine.counters.add('hits that failed verification');
+  return { ...made, ...failedVerification(difference) };
+}
+
 /** Gives the session too, since its temporary files must last until the result is stored. */
 async function runWithRestarts(context: Context, call: Cacheable): Promise<[Made, Session]> {
   const ranKeys = new Set<Digest>();
   for (let attempt = 1, requireSameLines = false; ; attempt++) {
     const session = new Session(context, { ranKeys, requireSameLines });
     try {
-      const made = await call.run(session);
+      const made = await verified(context, call.key, await call.run(session));
       const facts = new Map([...session.facts, ...(made.facts ?? [])]);
       return [{ ...made, facts, uncacheableReason: made.uncacheableReason ?? session.uncacheableReason }, session];
     } catch (error) {
@@ -203,7 +210,7 @@ export async function runCached(context: Context, call: Cacheable): Promise<Call
   const { coordinator, counters } = engine;
   if (!engine.executor) {
     await coordinator.released(call.key, request.signal);
-    const hit = !settings.verify && (await lookUp(context, call));
+    const hit = !isSampled(context, call.key) && (await lookUp(context, call));
     if (hit) return hit;
     throw new NeedsWorker();
   }

@@ -3,15 +3,18 @@
 import fs from 'node:fs';
 import { statOf, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
+import type { MaskedPath } from '../base/roots.ts';
+import { type OpenCounts, openCounts, readAsData } from '../inputs/data-reads.ts';
 import type { Facts, InputResolver } from '../inputs/facts.ts';
 import { INPUT_CHANGED, observe } from '../inputs/observe.ts';
+import { streamUsedBy, USES_STREAM } from '../inputs/streams.ts';
 import { type Access, type Finished, KEEPS_CONTENT } from '../inputs/trace.ts';
 import { delegationOf } from '../inputs/wrappers.ts';
 import { Bypass, Restart, StepFailed } from './bypass.ts';
 import { type Inspection, outputNames, type Step, type StepResult } from './step.ts';
 import { StepFile } from './step-file.ts';
 import { conditionalInputsOf } from './step-key.ts';
-import type { Context, Executed } from './types.ts';
+import type { Executed, StepContext } from './types.ts';
 
 /**
  * Drops the folder listings and compiled Python modules that only a wrapper read, before access `until`. A dry run shows
@@ -31,16 +34,43 @@ function isRewritten({ accesses }: Finished, file: string, cwd: string): boolean
   return first?.kind === 'w' && first.state !== KEEPS_CONTENT && statOf(under(cwd, file), false)?.isFile() === true;
 }
 
+/**
+ * Makes each file that the step read as data count by all its bytes. Returns whether the step's key falls short of them:
+ * it may leave out a source's comments, and how a file is searched for.
+ */
+function noteData(
+  context: StepContext,
+  step: Step<unknown>,
+  run: Finished,
+  facts: Facts,
+  sources: OpenCounts,
+): boolean {
+  const { resolver, optionFiles } = context;
+  const { argv, key, readsOptions } = step;
+  if (readsOptions) for (const file of openCounts(resolver, run, facts).keys()) optionFiles.add(file);
+  for (const arg of argv) if (arg[0] === '@') optionFiles.add(resolver.mask(arg.slice(1)));
+  const data = [...readAsData(resolver, run, facts, { sources, optionFiles, searchPath: key?.searchPath ?? [] })];
+  for (const file of data) resolver.noteRootsIn(facts, file);
+  const named = [...argv, ...run.accesses.flatMap(({ kind, path }) => (kind === 'x' ? path : []))];
+  const isFixedByKey = (file: MaskedPath): boolean =>
+    !sources.has(file) && named.some((name) => resolver.mask(name) === file);
+  return key?.covered !== undefined && !data.every(isFixedByKey);
+}
+
+/** `sourceReads` are the step's, once they are known. */
 export function examine<Notes>(
-  context: Context,
+  context: StepContext,
   step: Step<Notes>,
   { run, here, parentsInputs }: Executed,
+  sourceReads: OpenCounts = new Map(),
 ): StepResult<Notes> {
   const { resolver } = context;
   const { key, outputs = [], writes = [], copies } = step;
   const { status, stdout, stderr, resumed } = run;
   const cpuMs = run.cpuMs + (resumed?.skippedMs ?? 0);
   const reused = Boolean(resumed?.fromEarlierCall);
+  const stream = streamUsedBy(resolver, run);
+  if (stream) throw new Bypass(USES_STREAM, stream);
   // Its input may hold a declaration that the source no longer has.
   if (status !== 0 && key?.hasStaleLineInfo) throw new Restart(true);
   if (status !== 0 && !step.mayFail) throw new StepFailed(step, { status, stdout, stderr, cpuMs, reused });
@@ -69,6 +99,7 @@ export function examine<Notes>(
     fs.copyFileSync(written, under(here, name), fs.constants.COPYFILE_FICLONE);
   const inspection = (status === 0 && step.inspectOutputs?.(file, run, observed.facts)) || ({} as Inspection<Notes>);
   const facts = inspection.facts ?? observed.facts;
+  const exceedsKey = noteData(context, step, run, facts, inspection.sourceReads ?? sourceReads);
   const hasDiagnostics = !step.quiet && stdout + stderr !== '';
   const positional = Boolean(key?.positional || inspection.positional || (hasDiagnostics && key?.positions));
   if (positional && key?.hasStaleLineInfo) throw new Restart(true);
@@ -106,6 +137,7 @@ export function examine<Notes>(
     status,
     facts,
     sideOutputs,
+    exceedsKey,
     hasStaleLineInfo: Boolean(key?.hasStaleLineInfo),
     uncacheableReason,
     reused,

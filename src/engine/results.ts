@@ -73,7 +73,7 @@ const REMEMBERED_FACTS = 100_000;
 
 /** A result with such a fact is only good at these very paths, or holds the digest of a secret. */
 function isLocalOnly([kind, subject]: Fact): boolean {
-  if (kind === 'env') return CREDENTIAL_VARIABLE.test(subject) || SECRET_NAME.test(subject);
+  if (kind === 'env' || kind === 'variable') return CREDENTIAL_VARIABLE.test(subject) || SECRET_NAME.test(subject);
   return kind === 'environment' || (kind === 'given' && subject === 'roots');
 }
 

@@ -5,7 +5,7 @@ import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { stopperAfter } from '../base/aborts.ts';
 import { type Digest, digestOf, digestOfRecord } from '../base/digest.ts';
 import { NeedsWorker } from '../base/errors.ts';
-import type { ByteString } from '../base/roots.ts';
+import type { ByteString, MaskedPath } from '../base/roots.ts';
 import { type Facts, factsFrom, mergeFacts } from '../inputs/facts.ts';
 import { INPUT_CHANGED } from '../inputs/observe.ts';
 import { type Artifact, artifactOf, copyOut, stored } from './artifact.ts';
@@ -36,6 +36,7 @@ export class Session implements StepContext {
   declare readonly salt: Context['salt'];
   declare readonly conditionalInputs: Context['conditionalInputs'];
   readonly id = randomUUID();
+  readonly optionFiles = new Set<MaskedPath>();
   readonly scratch: Scratch;
   readonly signal: AbortSignal;
   stepsRun = 0;
@@ -147,7 +148,7 @@ export class Session implements StepContext {
       const result = (await step.shortcut?.((other) => this.#execute(other))) ?? (await this.#execute(step));
       this.stepsRun += 1;
       this.attempt.ranKeys.add(search.key);
-      if (result.status === 0 && !result.uncacheableReason && !this.settings.readonly)
+      if (result.status === 0 && !result.uncacheableReason && !result.exceedsKey && !this.settings.readonly)
         storing = tryStoring(this.engine, () => this.#store(search, stepKey, result));
       return result;
     } finally {
@@ -196,8 +197,9 @@ export class Session implements StepContext {
     const { status, cpuMs, peakBytes, resumed } = executed.run;
     if (status === 0)
       coordinator.recordCost(this.unit, step.name, { ms: cpuMs + (resumed?.skippedMs ?? 0), bytes: peakBytes });
+    const sourceReads = await step.sourceReads;
     const examined = this.observer.steps.ran(step, executed);
-    const result = examine(this, step, executed);
+    const result = examine(this, step, executed, sourceReads);
     examined(result);
     return result;
   }

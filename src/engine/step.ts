@@ -1,6 +1,7 @@
 import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import type { ByteString, RootName } from '../base/roots.ts';
+import type { OpenCounts } from '../inputs/data-reads.ts';
 import type { ConditionalInputs, Facts } from '../inputs/facts.ts';
 import type { Access, Finished } from '../inputs/trace.ts';
 import { type Artifact, isStored } from './artifact.ts';
@@ -30,6 +31,10 @@ export interface Step<Notes = undefined> {
   ignores?: string[];
   /** Files that Kiln read to make its inputs. They count as the tool's own reads. */
   alsoRead?: Access[];
+  /** The opens by which it reads source text. Any other file counts as data (inputs/data-reads.ts). */
+  sourceReads?: OpenCounts | Promise<OpenCounts> | undefined;
+  /** It is a driver's dry run, so the plan shows the whole effect of the files that it reads. */
+  readsOptions?: boolean;
   /** Without a key the step runs every time. */
   key?: StepKey;
   /**
@@ -142,6 +147,8 @@ export interface StepKey {
   omitted?: { digest: Digest; isHarmless(): Promise<boolean> } | undefined;
   /** Facts that `content` already reflects, which are left out of the stored result. */
   covered?: Facts;
+  /** With `covered`: the folders that the compiler searches, in order, which `args` may leave out. */
+  searchPath?: readonly string[];
   /** Values outside the key, which count only if `inspectOutputs` says that they were used. */
   conditionalInputs?: ConditionalInputs;
 }
@@ -171,6 +178,8 @@ export interface Inspection<Notes> {
   uses?: string[];
   /** Variables outside the key that it used. */
   variables?: string[];
+  /** Replaces the step's `sourceReads`. */
+  sourceReads?: OpenCounts;
   /** Replaces the facts that the trace gave. */
   facts?: Facts | undefined;
   /** Why this result must not be stored, if it must not. */
@@ -199,6 +208,8 @@ export interface StepResult<Notes = undefined> extends StepRecord<Notes> {
   hasStaleLineInfo: boolean;
   /** Why neither this result nor one that is keyed on its notes may be stored. */
   uncacheableReason?: string | undefined;
+  /** It read as data a file that its key does not stand for. Only the call's whole result may be stored. */
+  exceedsKey?: boolean;
   /** The absolute paths of the other files that it wrote. */
   sideOutputs?: string[];
   /** An earlier request made it, or parsed its headers. */

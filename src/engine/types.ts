@@ -29,6 +29,8 @@ export interface Request {
   argv: string[];
   /** Set if KILN_RELATIVE_PATHS made inputs relative. */
   renamings?: Renamings | undefined;
+  /** Kiln has changed the command's options or paths, so a failure may be Kiln's. */
+  isRewritten?: boolean;
   /** The real path. */
   cwd: string;
   env: Environment;
@@ -153,6 +155,8 @@ export interface StepContext extends Context {
   signal: AbortSignal;
   /** All that the results used so far depend on. */
   facts: ReadonlyMap<string, string>;
+  /** What the compiler's driver and its wrappers have read to make the plan. */
+  optionFiles: Set<MaskedPath>;
   /** Why one of those results may not be stored. */
   uncacheableReason: string | undefined;
 }

@@ -14,6 +14,8 @@ import type { Context, Messages, Request } from './types.ts';
 export interface Pin {
   args: string[];
   source?: string | undefined;
+  /** The symbols that Kiln has renamed in the object. */
+  renamed?: [from: string, to: string][];
 }
 
 /** As it is stored. Paths and texts hold placeholders for the roots. */

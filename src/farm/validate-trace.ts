@@ -48,7 +48,7 @@ export function validateRemoteTrace(
   const readByState = new Map<string, string>();
   for (const access of trace.accesses) {
     const { kind, path: file, state } = access;
-    if (kind === 'u') throw new MustRunLocally(CANNOT_MOVE, file);
+    if (kind === 'u' || kind === 'p') throw new MustRunLocally(CANNOT_MOVE, file);
     // A file that is reached through /proc or /dev would be the worker's.
     if (isOfTheKernel(file) && !isExempt(access)) throw new MustRunLocally(CANNOT_MOVE, file);
     if (isOfTheKernel(file)) accesses.push(access);

@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { type Digest, digestOf } from '../base/digest.ts';
 import { fileHolds, piecesOf } from '../base/files.ts';
-import type { Roots } from '../base/roots.ts';
+import type { RootName, Roots } from '../base/roots.ts';
 
 const PIECE_BYTES = 1 << 20;
 const LARGEST_TEXT = 4 << 20;
@@ -43,13 +43,23 @@ function relocatedBinaryId(file: string, roots: Roots): Digest {
   return hash.digest('hex');
 }
 
+/** Undefined for a binary or large file, whose digest has no masks. */
+function maskableText(file: string, size: number): string | undefined {
+  const bytes = size <= LARGEST_TEXT ? fs.readFileSync(file) : undefined;
+  return bytes && !bytes.includes(0) ? bytes.toString('latin1') : undefined;
+}
+
+/** The roots whose paths a project's file holds, and its `contentId` leaves out. */
+export function rootsMaskedIn(file: string, roots: Roots): RootName[] {
+  const masked = roots.bytes.mask(maskableText(file, fs.statSync(file).size) ?? '');
+  return roots.names.filter((name) => masked.includes(`\0${name}`) || masked.includes(`\0${name.toLowerCase()}`));
+}
+
 /** `roots` are those that the file's own path lies under, or none. */
 export function contentId(file: string, size: number, roots: Roots | undefined): Digest {
   if (!roots) return digestOfFile(file);
-  if (size <= LARGEST_TEXT) {
-    const bytes = fs.readFileSync(file);
-    if (!bytes.includes(0)) return digestOf(Buffer.from(roots.bytes.mask(bytes.toString('latin1')), 'latin1'));
-  }
+  const text = maskableText(file, size);
+  if (text !== undefined) return digestOf(Buffer.from(roots.bytes.mask(text), 'latin1'));
   const toolchain = roots.folder('T');
   const relocated = toolchain && file.startsWith(`${toolchain}/`) && fileHolds(file, [toolchain]);
   return relocated ? relocatedBinaryId(file, roots) : digestOfFile(file);

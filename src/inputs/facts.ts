@@ -25,6 +25,7 @@ import { processorId } from '../base/machine.ts';
 import { isKiln, isProgram, searchPath } from '../base/programs.ts';
 import { type MaskedPath, Roots } from '../base/roots.ts';
 import { digestOfSections } from '../binary/object-file.ts';
+import { rootsMaskedIn } from './content-id.ts';
 import { wholeEnvironment } from './environment.ts';
 import { ABSENT, type FileCache } from './file-cache.ts';
 import { versionOf } from './file-version.ts';
@@ -162,6 +163,18 @@ export class InputResolver {
     conditionalInputs?: ConditionalInputs,
   ): void {
     facts.set(`${kind}:${subject}`, this.valueOf(kind, subject, conditionalInputs));
+  }
+
+  /** The roots that the digest of a project's file leaves out of its content. */
+  rootsMaskedIn(subject: MaskedPath): string[] {
+    if (this.#rootsWithin(subject) !== this.roots) return [];
+    const file = this.locate(subject);
+    return [...this.files.derive(file, `masks ${this.roots.id}`, () => rootsMaskedIn(file, this.roots).join(''))];
+  }
+
+  /** Makes the paths of the roots in a file count, which its digest leaves out. */
+  noteRootsIn(facts: Facts, subject: MaskedPath): void {
+    for (const name of this.rootsMaskedIn(subject)) this.note(facts, 'root', name);
   }
 
   /** The first fact that no longer holds, leaving aside what wrappers run. */

@@ -10,6 +10,7 @@ import { isExempt, withoutProcSelf } from './exempt.ts';
 import { eachFact, type FactKind, type Facts, type InputResolver, mergeFacts } from './facts.ts';
 import { ABSENT, digestOfListing, type FileCache, FOLDER, PRESENT, UNREADABLE } from './file-cache.ts';
 import { variablesMentioned } from './script-variables.ts';
+import { noteSpecsVariables } from './specs.ts';
 import { type Access, type Finished, stateOf } from './trace.ts';
 
 export interface Observed {
@@ -24,10 +25,11 @@ export interface Observed {
 }
 
 export const INPUT_CHANGED = 'an input changed during the compile';
+export const USES_CLOCK = 'uses the date or time';
 
 /** Ways to read a file, or to ask about the GPUs, whose answer no fact can hold. */
 const UNREPEATABLE =
-  /^\/(dev\/(stdin|fd\/|nvidia|kfd|dri\/)|proc\/[^/]+\/(task\/\d+\/)?(fd\/\d+|cwd\/|root\/)|sys\/(class|devices\/virtual)\/kfd)/;
+  /^\/(dev\/(nvidia|kfd|dri\/)|proc\/[^/]+\/(task\/\d+\/)?(fd\/\d+|cwd\/|root\/)|sys\/(class|devices\/virtual)\/kfd)/;
 /** Tools resolve the path of their temporary folder. As a fact, its random name would make every result a new one. */
 const SCRATCH = /\/kiln-steps-[^/]+$/;
 const GPU_QUERY = /^(__nvcc_device_query|rocm_agent_enumerator|rocminfo|(amdgpu|nvptx|offload)-arch)\b/;
@@ -238,7 +240,7 @@ export function observe(resolver: InputResolver, run: Finished, options: Observe
   let uncacheableReason = run.unknowns[0];
   const names = run.programs.flatMap(({ argv }) => argv.slice(0, 2).map((word) => path.basename(word)));
   if (names.some((name) => GPU_QUERY.test(name))) uncacheableReason = "asks for this machine's GPUs";
-  if (names.includes('date')) uncacheableReason = 'uses the date or time';
+  if (names.includes('date')) uncacheableReason = USES_CLOCK;
   for (const [at, access] of accesses.entries()) {
     const { kind, path: file } = access;
     if (kind === 'u') uncacheableReason = file;
@@ -250,6 +252,7 @@ export function observe(resolver: InputResolver, run: Finished, options: Observe
   }
   observer.finish();
   noteCanonicalPaths(resolver, observer.facts, run.programs);
+  noteSpecsVariables(resolver, observer.facts, run);
   const changedSince = (): boolean => {
     resolver.files.newRound();
     return !observer.checks.every((check) => check());

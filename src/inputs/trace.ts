@@ -7,14 +7,16 @@ import type { ByteString } from '../base/roots.ts';
 export const HERE = '/proc/self/fd/200/tmpxft_kiln';
 
 export interface Access {
-  /** read, run, stat, readlink, list, write, or a remark. */
-  kind: 'r' | 'x' | 's' | 'l' | 'd' | 'w' | 'u';
+  /** read, run, stat, readlink, list, write, a named pipe, or a remark. */
+  kind: 'r' | 'x' | 's' | 'l' | 'd' | 'w' | 'p' | 'u';
   path: string;
   /**
    * `-` absent, `d` folder, `?` special, else inode, size and ctime. For a readlink, `>` and the
    * target; for a listing, each name after a `/`; for a write, `-` or `KEEPS_CONTENT`.
    */
   state: string;
+  /** For a read: the process that made it. */
+  pid?: number;
 }
 
 /** The file was opened for writing, but neither emptied nor required to be new. */
@@ -48,7 +50,7 @@ export interface Trace {
   privatePaths?: string[];
   /** As a shell gives it: 128 and above for a signal. */
   status: number;
-  /** Some process got SIGKILL, which is how the kernel reclaims memory, and not from the tracer for a failed write. */
+  /** Some process got SIGKILL, which is how the kernel reclaims memory, and not from the tracer. */
   killed: boolean;
   cpuMs: number;
   /** The CPU time of the tracer itself. */
@@ -136,6 +138,7 @@ export function parseReport(report: Buffer): Trace | undefined {
   let gotSigkill = false;
   let writeFailed = false;
   let tracerMs = 0;
+  let reader = 0;
   while (at < fields.length) {
     const kind = next();
     if (kind === 'E') {
@@ -149,6 +152,10 @@ export function parseReport(report: Buffer): Trace | undefined {
       if (next() === '9') gotSigkill = true;
     } else if (kind === 'N') {
       writeFailed = true;
+    } else if (kind === 'R') {
+      reader = Number(next());
+    } else if (kind === 'r') {
+      accesses.push({ kind, path: next(), state: next(), pid: reader });
     } else if (kind === 'T') {
       tracerMs = Number(next()) || 0;
     } else if (kind === 'P') {
@@ -158,7 +165,7 @@ export function parseReport(report: Buffer): Trace | undefined {
     } else if (kind === 'Z') {
       const [wait = 0, cpuMs = 0, peakKb = 0] = [next(), next(), next()].map(Number);
       const status = wait & 0x7f ? 128 + (wait & 0x7f) : wait >> 8;
-      const killed = gotSigkill && !writeFailed;
+      const killed = gotSigkill && !writeFailed && !accesses.some((access) => access.kind === 'p');
       const seen = { accesses, programs: tree.programs(), unknowns, privatePaths };
       return at < fields.length ? { ...seen, status, killed, cpuMs, tracerMs, peakBytes: peakKb * 1024 } : undefined;
     } else {

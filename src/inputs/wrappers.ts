@@ -6,6 +6,7 @@
 import path from 'node:path';
 import type { Started, Trace } from './trace.ts';
 
+export const GCC_DRIVER = /^(.*-)?(gcc|g\+\+|cc|c\+\+)(-[\d.]+)?$/;
 const DRIVER = /^((.*-)?(gcc|g\+\+|cc|c\+\+)|clang(\+\+)?|nvcc)(-[\d.]+)?$/;
 const TOOL =
   /^(cc1(plus)?|collect2|lto1|lto-wrapper|(.*-)?(as|ld(\.\w+)?|ar|ranlib|objcopy|strip)|mold|lld|llvm(-[a-z-]+)?|clang-(offload-[a-z]+|linker-wrapper)|cudafe\+\+|cicc|ptxas|fatbinary|nvlink|__nvcc_device_query|(amdgpu|nvptx|offload)-arch)(-[\d.]+)?$/;
@@ -16,6 +17,10 @@ const STARTS_TOOLS = /^(collect2|lto-wrapper|lto1|clang-linker-wrapper|(.*-)?ld(
 const PLUG_IN = /^(-fplugin=|-fpass-plugin=|-load$)/;
 
 const nameOf = ({ executable }: Started): string => path.basename(executable);
+
+/** The processes that ran a program of some name. */
+export const pidsOf = ({ programs }: Trace, name: RegExp): Set<number> =>
+  new Set(programs.filter((program) => name.test(nameOf(program))).map(({ pid }) => pid));
 
 /** Whether a program with a compiler's name starts `child` as that compiler would. If not, it is a wrapper. */
 function startsAsCompiler(parent: Started, child: Started): boolean {

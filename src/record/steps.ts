@@ -35,7 +35,7 @@ function breakdownOfStep({ record }: StepLookup): KeyBreakdown {
         ? content.map(([name, digest]) => ['upstream', name, digest])
         : [['upstream', '', content]],
     outputs: (outputs) => [['options', 'outputs', outputs]],
-    salt: (salt) => [['setting', 'KILN_EXTRA_FILES or KILN_ARCH_REUSE', salt]],
+    salt: (salt) => [['setting', "KILN_EXTRA_FILES or an optimisation's setting", salt]],
   });
 }
 
@@ -92,8 +92,9 @@ export class Steps implements StepObserver {
     const record: RecordedStep = { name, where: farm ? 'farm' : 'local', at, ms, cpuMs, peakBytes, ...farm };
     if (resumed?.fromEarlierCall) record.skippedMs = resumed.skippedMs;
     const entry = this.#add({ step, record, search, outputs: {}, notStored: REFUSED });
-    return ({ status, outputs, facts, uncacheableReason }) => {
-      const notStored = status === 0 ? (uncacheableReason ?? REFUSED) : 'the compile failed';
+    return ({ status, outputs, facts, uncacheableReason, exceedsKey }) => {
+      const notStored =
+        status === 0 ? (uncacheableReason ?? (exceedsKey ? 'reads a file as data' : REFUSED)) : 'the compile failed';
       Object.assign(entry, { outputs, facts, notStored });
       this.paths.searchStep(step, outputs);
     };

@@ -81,7 +81,11 @@ export const BYPASSES: Remedy[] = [
     'drop the option, and any other for modules, if the source uses none',
     'CMake adds them unless `CMAKE_CXX_SCAN_FOR_MODULES` is `OFF`',
   ),
-  cured('uses a pipe or device', 'standard input, `/dev/null` or a pipe stands for a file', 'name regular files'),
+  cured(
+    'uses a pipe or device',
+    'standard input, `/dev/null` or a pipe stands for a file, in the command or in a source',
+    'name regular files',
+  ),
   cured(
     'the output is not a regular file',
     'a link, folder or device is in its place',
@@ -168,7 +172,7 @@ export const NOT_STORED: Remedy[] = [
   ),
   cured(
     'reads a pipe or device',
-    'the source or a wrapper reads one, such as `/dev/stdin`',
+    'the source or a wrapper reads a device, or a file by way of another process in `/proc`',
     'make the source and any wrapper read only regular files',
   ),
   advised(

@@ -225,7 +225,7 @@ export class Server {
     this.#latest = message;
     this.#lastRequestAt = Date.now();
     const rewritten = command === 'compile' ? rewriteCommand(this.#engine.files, message, message.cwd) : undefined;
-    const request = { ...message, ...rewritten, signal };
+    const request = { ...message, ...rewritten, isRewritten: Boolean(rewritten?.own), signal };
     this.#atWork += 1;
     const outcome = await this.#work(command, request).finally(() => this.#atWork--);
     if (this.#atWork === 0 && mayEndWithBuild(message.pid)) await this.#leaveNothingPending(signal);
@@ -233,7 +233,7 @@ export class Server {
     else if (this.#requests === 1) await this.#workers.stored().then(() => this.#saveRecords());
     if ('reason' in outcome && command === 'compile') await admitBypass(coordinator, request, outcome.reason);
     if ('reason' in outcome) {
-      const plain = frame(FRAME.plain, rewritten && asBytes(encodeCommand(plainCommand(rewritten, message.cwd))));
+      const plain = frame(FRAME.plain, rewritten && asBytes(encodeCommand(plainCommand(rewritten, outcome.reason))));
       return Buffer.concat([frame(FRAME.stderr, asBytes(outcome.warning ?? '')), plain]);
     }
     const { stdout, stderr, status } = outcome;

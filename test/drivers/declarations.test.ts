@@ -36,6 +36,32 @@ test.each([
 });
 
 test.each([
+  'using H = struct { int a; } *;',
+  'struct __attribute__((packed)) { int a; } v;',
+  'typedef struct [[x]] : Heavy { } *H;',
+  'int n = sizeof(enum { A });',
+])('an unused unnamed type keeps its number before %s', (main) => {
+  expect(isLeftOut('enum { UNUSED };', { main })).toBe(false);
+  expect(isLeftOut('enum { UNUSED };', { main: 'typedef struct { int a; } T; struct S { union { int a; }; };' })).toBe(
+    true,
+  );
+});
+
+test.each(['enum class E { verbose };', 'template <class verbose> using P = verbose *;'])(
+  '%s is checked again where it may shadow',
+  (declaration) => {
+    const idsAfter = (before) => scan(declaration, { before }).reduced.declarations.unused;
+    expect(idsAfter('static bool other;')).toEqual(idsAfter(''));
+    expect(idsAfter('static bool verbose;')).not.toEqual(idsAfter(''));
+  },
+);
+
+test('a prototype stays if one of its types has no linkage', () => {
+  expect(isLeftOut('void f(H);', {}, 'typedef struct { int a; } *H;')).toBe(false);
+  expect(isLeftOut('void f(H);', {}, 'typedef struct { int a; } T, *H;')).toBe(true);
+});
+
+test.each([
   'static void f();',
   'inline void f();',
   'void f() {}',

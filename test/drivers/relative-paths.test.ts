@@ -168,3 +168,10 @@ test('a relative input names the same file, and an output keeps its name', () =>
     }),
   );
 });
+
+test.each([[[]], [['-save-temps']]])('an option that Kiln adds fails no compile: %j', async (options) => {
+  const refusesMaps = '#!/bin/sh\ncase "$*" in *prefix-map*) echo unknown option >&2; exit 1 ;; esac\nexec gcc "$@"\n';
+  const p = new Launcher({ 'kiln.toml': '', 'old-gcc': refusesMaps, 'a.c': 'int n;\n', 'bad.c': 'int n = ;\n' });
+  await p.same(['./old-gcc', ...options, '-c', p.path('a.c')], { env: ON });
+  await p.same(['gcc', ...options, '-c', p.path('bad.c')], { env: ON, fails: true });
+});

@@ -156,7 +156,7 @@ export const CASES = [
   },
   {
     reason: 'reads a pipe or device',
-    files: wrapper('head -c 0 /dev/stdin >/dev/null'),
+    files: wrapper('head -c 1 /proc/$$/cwd/k.h >/dev/null'),
     command: WRAPPED,
     apply: writes(wrapper('head -c 1 k.h >/dev/null')),
   },

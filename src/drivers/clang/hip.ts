@@ -21,7 +21,7 @@ import type { Exposure } from '../harmless-options.ts';
 import { isHostLink, type Jobs } from '../jobs.ts';
 import { DISCARDED, valuesOf } from '../options.ts';
 import { DEPFILE } from '../preprocess.ts';
-import { cannotBeLinkedTwice } from '../whole.ts';
+import { cannotBeLinkedTwice, unitIdentity, withLinkableId } from '../unit-id.ts';
 import { generateCode } from './linker-wrapper.ts';
 import { HipPass } from './pass.ts';
 import {
@@ -36,7 +36,7 @@ import {
   withDistinctOutputs,
 } from './plan.ts';
 import { linkRelocatable } from './relocatable-link.ts';
-import { unitIdOption } from './unit-id.ts';
+import { UnitIds } from './unit-id.ts';
 
 const PLACEHOLDER = asBytes('The device code is inserted here.');
 
@@ -88,11 +88,34 @@ function embedding(
   return { [name]: session.artifactFrom(asBytes(text)) };
 }
 
-export async function compileHip(
+/** Its object holds finished device code, so the unit id is in one global symbol alone. */
+const embedsDeviceCode = (job: readonly string[]): boolean =>
+  job.includes('-emit-obj') && job.includes('-fcuda-include-gpubinary') && !job.includes('-fgpu-rdc');
+
+/** Whether the user or the driver has fixed the unit id. An embedder defines symbols that are named after the driver's. */
+const isPinned = ({ args }: DriverReply, { embedder }: Jobs): boolean =>
+  embedder !== '' || args.some((arg) => /^(-cuid=|-fuse-cuid=none)/.test(arg));
+
+/** The passes whose output a linker may get, with the unit id in its symbols. */
+const linkablePasses = (jobs: readonly string[][]): string[][] =>
+  jobs.filter((job) => isPass(job) && (!job.includes('-fcuda-is-device') || job.includes('-fgpu-rdc')));
+
+export function compileHip(call: CompilerCall, reply: DriverReply, plan: Jobs, exposure: Exposure): Promise<Built> {
+  const compile = (idFollowsText: boolean): Promise<Built> => runPlan(call, reply, plan, exposure, idFollowsText);
+  const linkable = linkablePasses(plan.jobs);
+  if (isPinned(reply, plan) || linkable.every(embedsDeviceCode)) return compile(false);
+  // Only an object's symbols are read.
+  if (!linkable.some((job) => job.includes('-emit-obj'))) return compile(true);
+  const unit = unitIdentity(call, [linkable[0]?.at(-1) ?? '', ...valuesOf(reply.args, '-o')]);
+  return withLinkableId(call.session, unit, compile, ({ boundTo }) => boundTo !== undefined);
+}
+
+async function runPlan(
   call: CompilerCall,
   reply: DriverReply,
   plan: Jobs,
   exposure: Exposure,
+  idFollowsText: boolean,
 ): Promise<Built> {
   const { notices, embedder } = plan;
   const { session } = call;
@@ -104,22 +127,17 @@ export async function compileHip(
     localName: (planned, clash) => `file${clash}${path.extname(planned)}`,
     outputOption: /^(-o$|-outputs?=)/,
   };
-  // The embedder defines symbols that are named after the driver's own unit ids.
-  const pinned = embedder !== '' || reply.args.some((arg) => /^(-cuid=|-fuse-cuid=none)/.test(arg));
+  const pinned = isPinned(reply, plan);
   const graph = new Graph<Artifact>(session);
   const made = new Set<string>();
   const depfiles = new Map<string, HipPass>();
   const passes: HipPass[] = [];
   const generators: PlannedCommand[] = [];
-  const unitIds = new Set<string>();
+  const hostObjects: Artifact[] = [];
   let packager: PlannedCommand | undefined;
-  const unitIdOf = async (source: string): Promise<string> => {
-    const own = passes.filter((pass) => pass.path === source);
-    const notes = await Promise.all(own.map(async (pass) => (await pass.preprocessed).notes));
-    const option = unitIdOption(call, reply, source, notes);
-    unitIds.add(option);
-    return option;
-  };
+  const unitIds = new UnitIds(call, reply.args, idFollowsText, (source) =>
+    Promise.all(passes.filter((pass) => pass.path === source).map(async (pass) => (await pass.preprocessed).notes)),
+  );
   for (const [at, job] of jobs.entries()) {
     const links = isHostLink(job, jobs[at - 1]);
     const command = wire(job, made, wiring, !links);
@@ -139,11 +157,19 @@ export async function compileHip(
         command,
         dependencies: last,
         isTemporary,
-        unitIdOf: pinned ? undefined : unitIdOf,
+        unitIdOf: pinned ? undefined : (source) => unitIds.optionFor(source),
       });
       passes.push(pass);
       if (last) depfiles.set(depfile, pass);
-      graph.add(command, () => hostPass(call, graph, command, pass));
+      graph.add(command, async () => {
+        const done = await hostPass(call, graph, command, pass);
+        const [[name, object] = []] = Object.entries(done.outputs);
+        if (pinned || !name || !object || pass.architecture !== 'host') return done;
+        hostObjects.push(object);
+        return embedsDeviceCode(job)
+          ? { ...done, outputs: { [name]: await unitIds.withOwnMarker(pass.path, object) } }
+          : done;
+      });
       continue;
     }
     const own = isEmbedder(job) ? embedding(call, command, embedder, wiring) : {};
@@ -181,10 +207,9 @@ export async function compileHip(
   // A code generator's messages may give those offsets.
   if (hasLinkMessages && passes.some(({ hasStaleOffsets }) => hasStaleOffsets)) throw new Restart(true);
   const linked = jobs.some((job, at) => isHostLink(job, jobs[at - 1]));
-  const first = built.outputs[0]?.content;
-  const linkable = jobs.some((job) => isPass(job) && (!job.includes('-fcuda-is-device') || job.includes('-fgpu-rdc')));
-  const mayClash = unitIds.size > 0 && linkable && first && !Buffer.isBuffer(first);
-  const shares = !mayClash || (built.outputs.length === 1 && cannotBeLinkedTwice(await session.fileOf(first)));
+  const objects = await Promise.all(hostObjects.map((object) => session.fileOf(object)));
+  const shares =
+    pinned || linkablePasses(jobs).length === 0 || (objects.length > 0 && objects.every(cannotBeLinkedTwice));
   for (const [depfile, pass] of depfiles) {
     const content = fs.readFileSync(await session.fileOf(outputOf(await pass.preprocessed, DEPFILE)));
     built.outputs.push({ path: under(cwd, depfile), content });
@@ -197,6 +222,6 @@ export async function compileHip(
     status: 0,
     uncacheableReason: linked ? LINKS : undefined,
     boundTo: shares ? undefined : 'place',
-    pin: { args: [...unitIds] },
+    pin: { args: [...unitIds.options], renamed: unitIds.renamed },
   };
 }

@@ -5,6 +5,7 @@ import type { Environment } from '../../base/files.ts';
 import { usesFarm } from '../../base/settings.ts';
 import { bitcodePatterns, metadataKindPatterns } from '../../binary/bitcode.ts';
 import type { Artifact } from '../../engine/artifact.ts';
+import { StepFailed } from '../../engine/bypass.ts';
 import type { Session } from '../../engine/session.ts';
 import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
 import { HERE } from '../../inputs/trace.ts';
@@ -22,6 +23,7 @@ import {
   withoutDisplay,
   withoutPreprocessing,
 } from '../preprocess.ts';
+import { opensOf, searchPathOf } from '../source-reads.ts';
 import { macroOptions } from '../text/sources.ts';
 import { NAMED_BY_POSITION } from '../text/unnamed-types.ts';
 import { recordsOptions } from './plan.ts';
@@ -136,27 +138,33 @@ export class HipPass {
   }
 
   async #compile(inputs: Record<string, Artifact>): Promise<StepResult<unknown>> {
-    const { session } = this;
     const pass = await this.preprocessed;
     const at = this.#job.findIndex((arg) => arg.startsWith('-cuid='));
     if (at >= 0 && this.plan.unitIdOf) this.#job = this.#job.with(at, await this.plan.unitIdOf(this.path));
-    if (this.#isSplittable && !pass.notes.tokens.unlisted) {
-      const job = this.#job.flatMap((arg) =>
-        arg === '-emit-obj' || arg === '-emit-llvm-bc'
-          ? ['-emit-llvm-bc', '-disable-llvm-passes', '-emit-llvm-uselists']
-          : arg,
-      );
-      const front = await this.#fromSource('front', job, BITCODE, pass, inputs);
-      const back = await session.run(this.#backEnd(outputOf(front, BITCODE)));
-      // The back end cannot say where in the source its messages belong.
-      const silent = back.status === 0 && back.stdout + back.stderr === '';
-      const { cpuMs, reused } = joinCosts([front, back]);
-      const plainMs = cpuMs - Math.min(this.plan.startMs, back.cpuMs);
-      const { stdout, stderr, hasStaleLineInfo } = front;
-      this.hasStaleOffsets = silent && front.notes && session.settings.snapshots && !this.#needsOwnOffsets;
-      if (silent) return { ...back, stdout, stderr, hasStaleLineInfo, cpuMs: plainMs, reused };
-    }
-    return this.#fromSource('compile', this.#job, this.#output, pass, inputs);
+    const split = this.#isSplittable && !pass.notes.tokens.unlisted ? await this.#inHalves(pass, inputs) : undefined;
+    return split ?? this.#fromSource('compile', this.#job, this.#output, pass, inputs);
+  }
+
+  async #inHalves(pass: StepResult<Pass>, inputs: Record<string, Artifact>): Promise<StepResult<unknown> | undefined> {
+    const { session } = this;
+    const job = this.#job.flatMap((arg) =>
+      arg === '-emit-obj' || arg === '-emit-llvm-bc'
+        ? ['-emit-llvm-bc', '-disable-llvm-passes', '-emit-llvm-uselists']
+        : arg,
+    );
+    const front = await this.#fromSource('front', job, BITCODE, pass, inputs).catch((error) =>
+      // The bitcode writer parses file-scope assembly, without the search path of `.incbin`.
+      error instanceof StepFailed && error.run.stderr.includes('<inline asm>') ? undefined : Promise.reject(error),
+    );
+    if (!front) return undefined;
+    const back = await session.run(this.#backEnd(outputOf(front, BITCODE)));
+    // The back end cannot say where in the source its messages belong.
+    const silent = back.status === 0 && back.stdout + back.stderr === '';
+    const { cpuMs, reused } = joinCosts([front, back]);
+    const plainMs = cpuMs - Math.min(this.plan.startMs, back.cpuMs);
+    const { stdout, stderr, hasStaleLineInfo } = front;
+    this.hasStaleOffsets = silent && front.notes && session.settings.snapshots && !this.#needsOwnOffsets;
+    return silent ? { ...back, stdout, stderr, hasStaleLineInfo, cpuMs: plainMs, reused } : undefined;
   }
 
   #backEnd(bitcode: Artifact): Step {
@@ -211,6 +219,7 @@ export class HipPass {
       generatesCode:
         role === 'front' ? job.includes('-discard-value-names') : job.some((arg) => GENERATES_CODE.test(arg)),
       before: [`back ${this.architecture}`],
+      sourceReads: opensOf([pass]),
       inspectOutputs(file) {
         const named = file(output).holds(bitcode ? NAMED_IN_BITCODE : NAMED_BY_POSITION);
         const sourceRoots = published ? session.resolver.roots.within(job.at(-1) ?? '') : [];
@@ -241,6 +250,7 @@ export class HipPass {
       positions: digestOfRecord([positions, sources, macroOptions(job)]),
       positional,
       covered: coveredBy(pass),
+      searchPath: searchPathOf(job),
       omitted: check?.omitted,
     };
     if (role === 'front' && this.#source) step.shortcut = frontOnStandIn(session, this.#source, pass, step);

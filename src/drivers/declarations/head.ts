@@ -15,8 +15,6 @@ export interface Head {
   title: string;
   /** The class or enumeration that it declares, if it is no template. */
   tag: string | undefined;
-  /** It defines a class or enumeration with no name, not even through a typedef. */
-  unnamed: boolean;
   /** It starts with `typedef`, or is `using NAME =`. */
   isAlias: boolean;
   hasBody: boolean;
@@ -49,7 +47,6 @@ export function readHead(tokens: readonly string[]): Head {
   const names: string[] = [];
   let title = '';
   let tag: string | undefined;
-  let unnamed = false;
   // An initialiser, a base clause or a trailing return type lasts until the next comma.
   let inTail = false;
   for (let at = 0, previous = ''; at < head.length; previous = head[at++] ?? '') {
@@ -60,8 +57,8 @@ export function readHead(tokens: readonly string[]): Head {
     const mayBeDeclared =
       AFTER_DECLARATOR.has(next) || next === POINTER || token === 'operator' || CLASS_KEY.test(previous);
     if (inTail || !mayBeDeclared || !IDENTIFIER.test(token)) continue;
-    if (CLASS_KEY.test(token)) unnamed ||= next === BRACES || next === ':';
-    else if (token === 'operator') title ||= head.slice(at, head.indexOf(PARENTHESES, at + 2)).join('');
+    if (CLASS_KEY.test(token)) continue;
+    if (token === 'operator') title ||= head.slice(at, head.indexOf(PARENTHESES, at + 2)).join('');
     else if (CLASS_KEY.test(previous) && next !== '::') {
       const declared = AFTER_DECLARATOR.has(next);
       if (declared || first === 'typedef') names.push(token);
@@ -72,13 +69,11 @@ export function readHead(tokens: readonly string[]): Head {
     }
   }
   const isAlias = first === 'typedef' || (first === 'using' && head[2] === '=');
-  const namedByTypedef = first === 'typedef' && head.length === 5 && names.length === 1;
   const mayBePlain = (head === tokens || head[1] === 'using') && head.at(-1) === ';';
   return {
     names,
     title,
     tag,
-    unnamed: unnamed && !namedByTypedef,
     isAlias,
     hasBody: head.includes(BRACES),
     hasBases: head.includes(':'),

@@ -13,6 +13,8 @@ export interface Meaning {
   digest: Digest;
   entities: Map<string, Entity>;
   unnamedTypes: number;
+  innerNames: string[];
+  lacksLinkage: boolean;
   /** It declares a tag in passing, as `struct node *next;` does. */
   declaresInPassing: boolean;
   /** The tags that it declares as `typedef struct handle *handle_t;` does. They are among `entities`. */
@@ -107,6 +109,8 @@ export class Meanings {
       digest: digestOf([...parts].join('\n')),
       entities,
       unnamedTypes: form.unnamedTypes,
+      innerNames: form.innerNames,
+      lacksLinkage: form.lacksLinkage,
       declaresInPassing,
       tagsOfAliases,
     };
@@ -146,7 +150,11 @@ export class Meanings {
   #entityOf(declarer: Declaration, name: string): Entity | undefined {
     if (declarer.isNamespace || declarer.scope.inUnnamedNamespace) return undefined;
     const meaning = this.of(declarer);
-    if (meaning) return meaning.entities.get(name);
+    // Compilers warn of an unused function that has such a type, and not of a used one.
+    if (meaning)
+      return meaning.lacksLinkage && meaning.entities.get(name) !== 'enumerator'
+        ? undefined
+        : meaning.entities.get(name);
     const { tag, hasBody, hasBases, isAlias } = declarer.head;
     if (tag !== name) return isAlias && inStd(declarer) ? 'library' : undefined;
     // Bases decide whether a class is abstract, and are not in its digest.

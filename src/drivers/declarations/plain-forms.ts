@@ -27,6 +27,10 @@ export interface Form {
   names: Map<string, Entity | Use>;
   uses: Use[];
   unnamedTypes: number;
+  /** Scoped enumerators and template parameters, which may shadow a name outside. */
+  innerNames: string[];
+  /** It is a typedef of an unnamed type, and gives that type no name for linkage. */
+  lacksLinkage: boolean;
 }
 
 const QUALIFIER = /^(const|volatile|restrict|__restrict(__)?)$/;
@@ -50,9 +54,10 @@ interface Declarator {
 }
 
 class Parser {
-  readonly form: Form = { names: new Map(), uses: [], unnamedTypes: 0 };
+  readonly form: Form = { names: new Map(), uses: [], unnamedTypes: 0, innerNames: [], lacksLinkage: false };
   #at = 0;
   #inParameters = false;
+  #definesTag = false;
 
   constructor(private readonly tokens: readonly string[]) {}
 
@@ -157,6 +162,7 @@ class Parser {
     // In C, a tag or an enumerator that is declared inside a struct belongs to the file.
     this.#require(context === 'defines' || (context === 'member' && !isEnum && !name));
     if (isEnum && this.#take(':')) this.#needs(this.#type('refers'), 'plain');
+    this.#definesTag ||= name !== undefined;
     if (name) this.form.names.set(name, isEnum || this.#next === '{' ? 'plain' : 'incomplete');
     else this.form.unnamedTypes += 1;
     if (this.#take('{')) isEnum ? this.#enumerators(isScoped) : this.#members();
@@ -175,7 +181,8 @@ class Parser {
       this.#attributes();
       if (this.#take('=')) this.#expression(own);
       own.add(name);
-      if (!isScoped) this.form.names.set(name, 'enumerator');
+      if (isScoped) this.form.innerNames.push(name);
+      else this.form.names.set(name, 'enumerator');
       if (this.#next !== '}') this.#expect(',');
     }
   }
@@ -270,9 +277,14 @@ class Parser {
   }
 
   #typedef(): void {
+    const startsWithKey = /^(struct|union|enum)$/.test(this.#next);
     const type = this.#type('defines');
+    const isUnqualified =
+      startsWithKey && this.tokens.slice(this.tokens.lastIndexOf('}'), this.#at).every((one) => !QUALIFIER.test(one));
+    this.form.lacksLinkage = !type && this.tokens.includes('{') && !this.#definesTag;
     do {
       const declarator = this.#declarator();
+      if (isUnqualified && !declarator.indirection && !declarator.isArray) this.form.lacksLinkage = false;
       this.#alias(declarator.name, type, declarator);
     } while (this.#take(','));
   }
@@ -303,6 +315,7 @@ class Parser {
     this.#type('refers');
     this.#declarator();
     this.form.names.set(name, 'template');
+    this.form.innerNames.push(...[...parameters].flatMap((one) => one ?? []));
     this.form.uses = this.form.uses.filter(({ path: [first, member] }) => {
       this.#require(!parameters.has(first) || !member);
       return !parameters.has(first);

@@ -5,11 +5,12 @@ import type { Roots } from '../../base/roots.ts';
 import type { Outline } from '../../engine/types.ts';
 import { Piece, type SourceFile } from '../text/pieces.ts';
 import { KNOWN_TO_COMPILERS } from './known-names.ts';
-import { END, hashOf, Lexer, PUNCTUATOR, WordCounts } from './lexer.ts';
+import { END, hashOf, Lexer, PUNCTUATOR, tokensIn, WordCounts } from './lexer.ts';
 import { hasPlainForm, inStd, type Meaning, Meanings } from './meaning.ts';
 import { allOf } from './pragmas.ts';
 import type { Declaration, Segment } from './split.ts';
 import { Unit } from './unit.ts';
+import { mayDefineUnnamedType } from './unnamed.ts';
 
 export interface Declarations {
   /** Identifies each plain declaration in the project's headers, with all that its messages could depend on. */
@@ -50,16 +51,17 @@ function candidateOf(declaration: Declaration, meanings: Meanings): Candidate | 
   // Compilers keep quiet about the tokens that a line marker gives to a system header.
   const markers = segment.text.slice(start, end).replace(/^# \d+ ".*"/gm, '#');
   const parts = [meaning.digest, scope.openers, allOf(pragmas), `${startsInSystemHeader} ${markers}`];
-  for (const name of meaning.entities.keys()) {
-    // An earlier declaration of the same name, in any namespace, may conflict with this one.
+  if ([...meaning.entities.keys()].some((name) => KNOWN_TO_COMPILERS.test(name))) return null;
+  for (const name of [...meaning.entities.keys(), ...meaning.innerNames]) {
+    // An earlier declaration of the same name, in any namespace, may conflict with this one or be shadowed by it.
     const earlier = meanings.declarersBefore(declaration, name);
-    if (!earlier || KNOWN_TO_COMPILERS.test(name)) return null;
+    if (!earlier) return null;
     parts.push(...earlier.map((one) => one.scope.openers + meanings.digestOf(one)));
   }
   return { declaration, meaning, id: idOf(parts) };
 }
 
-/** Their hashes. */
+/** Hashes of the declaration's identifiers and literals. */
 function wordsOf(declaration: Declaration): number[] {
   return memoized(words, declaration, () => {
     const hashes: number[] = [];
@@ -183,12 +185,11 @@ export function reduce(
   if (unused.length === all.length) unused = [];
   const omitted = new Set(unused.map(({ declaration }) => declaration));
   const idsOf = (some: Candidate[]): string[] => some.map(({ id }) => id);
+  const lastUnnamed = unused.some(({ meaning }) => meaning.unnamedTypes > 0)
+    ? all.findLast((one) => !omitted.has(one) && mayDefineUnnamedType(tokensIn(one.segment.text, one.start, one.end)))
+    : undefined;
   return {
-    pieces: without(
-      unit,
-      unused,
-      all.findLast((one) => one.head.unnamed && !omitted.has(one)),
-    ),
+    pieces: without(unit, unused, lastUnnamed),
     declarations: { plain: idsOf(candidates), unused: idsOf(unused), outline: outlineOf(own, omitted, roots) },
     unusedLines: sourceOf ? linesOf([...omitted], files) : new Map(),
   };

@@ -6,6 +6,7 @@ import type { Session } from '../../engine/session.ts';
 import type { Facts } from '../../inputs/facts.ts';
 import type { Checker } from '../declarations/checked.ts';
 import type { DryRun } from '../dry-run.ts';
+import { isHarmlessWarning } from '../harmless-options.ts';
 import { FIRST_GCC_TO_OMIT } from '../host-key.ts';
 import { without } from '../options.ts';
 import type { Scanned } from '../text/scan.ts';
@@ -27,9 +28,12 @@ export function compilersOf(
   if (!front || others.length > 0 || gcc < FIRST_GCC_TO_OMIT * 10_000) return [];
   if (front.role !== 'cudafe') return front.role === 'cicc' ? [front] : [];
   const hosts = readersOf(commands, front, /^host$/);
-  return hosts.length <= 1 && hosts.every((host) => !hostRuns.has(host) || hostRuns.get(host)?.wrappers)
-    ? [front, ...hosts]
-    : [];
+  const isPredictable = (host: NvccCommand): boolean => {
+    const planned = hostRuns.get(host);
+    const warnings = (planned?.compilers.at(-1) ?? host).argv.filter((arg) => /^-W(?![alp],)/.test(arg));
+    return (!planned || planned.wrappers !== undefined) && warnings.every(isHarmlessWarning);
+  };
+  return hosts.length <= 1 && hosts.every(isPredictable) ? [front, ...hosts] : [];
 }
 
 /** `facts` are the preprocessor's, which is the host compiler: those that are not of sources identify it. */

@@ -5,6 +5,7 @@ import { asBytes } from '../../base/roots.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import type { Header } from '../text/pieces.ts';
 import { expandResponseFiles, quotedWords } from '../words.ts';
+import type { NvccCommand } from './plan.ts';
 
 /** The arguments that nvcc acts on, less those that it only passes to another tool. */
 export function ownOptions(args: readonly string[], env: Environment, cwd: string): string[] {
@@ -22,13 +23,24 @@ export function optionValue(options: readonly string[], names: readonly string[]
   return values.findLast((value) => value !== undefined);
 }
 
-export function formatDepfile(options: readonly string[], source: string, headers: Iterable<Header>): Buffer {
-  const has = (...names: string[]): boolean => names.some((name) => options.includes(name));
-  const all = has('-MD', '--generate-dependencies-with-compile');
-  const project = has('-MMD', '--generate-nonsystem-dependencies-with-compile');
-  if (all === project || optionValue(options, ['-odir', '--output-directory']) !== undefined) {
+const isAmong = (options: readonly string[], names: string[]): boolean => names.some((name) => options.includes(name));
+const ALL_HEADERS = ['-MD', '--generate-dependencies-with-compile'];
+const OWN_HEADERS = ['-MMD', '--generate-nonsystem-dependencies-with-compile'];
+
+/** The source that a plan's dependency file is for. Throws a `Bypass` if Kiln cannot write that file. */
+export function depfileSource(options: readonly string[], commands: readonly NvccCommand[]): string {
+  const hasFolder = optionValue(options, ['-odir', '--output-directory']) !== undefined;
+  if (hasFolder || isAmong(options, ALL_HEADERS) === isAmong(options, OWN_HEADERS))
     throw new Bypass('unfamiliar dependency options');
-  }
+  const passes = commands.filter(({ role }) => role === 'preprocess');
+  const [source, another] = new Set(passes.map(({ argv }) => argv[argv.lastIndexOf('-o') - 1] ?? ''));
+  if (source === undefined || another !== undefined) throw new Bypass('several dependency files');
+  return source;
+}
+
+export function formatDepfile(options: readonly string[], source: string, headers: Iterable<Header>): Buffer {
+  const has = (...names: string[]): boolean => isAmong(options, names);
+  const all = has(...ALL_HEADERS);
   const target =
     optionValue(options, ['-MT', '--dependency-target-name']) ??
     optionValue(options, ['-o', '--output-file']) ??

@@ -14,7 +14,7 @@ import { type Exposure, exposureOf, widest } from '../harmless-options.ts';
 import { DISCARDED, hidesPaths, seesPositions, unsplittableOption, without } from '../options.ts';
 import { compileDevice } from './cicc.ts';
 import { runDependencyCall } from './dependency-call.ts';
-import { formatDepfile, optionValue, ownOptions } from './depfile.ts';
+import { depfileSource, formatDepfile, optionValue, ownOptions } from './depfile.ts';
 import { isUsersError, leavesOutputsAlone } from './failure.ts';
 import { frontDone, type NvccCompile, type NvccFile, preprocess } from './front.ts';
 import { fatbinary, host } from './host.ts';
@@ -169,6 +169,8 @@ async function runPlan(
   const { session } = call;
   const { cwd } = session.request;
   const { commands } = plan;
+  const writesDepfile = plan.depfile !== undefined && plan.depfile !== DISCARDED;
+  const listedSource = writesDepfile ? depfileSource(options, commands) : undefined;
   // cicc has libdevice built in and opens the file only in some modes; it is part of the toolchain in all.
   const libdevice = `${plan.env.NVVMIR_LIBRARY_DIR}/libdevice.10.bc`;
   const facts: Facts = new Map();
@@ -202,16 +204,14 @@ async function runPlan(
   );
 
   built.outputs.push(...build.sideOutputs);
-  if (plan.depfile !== undefined && plan.depfile !== DISCARDED && succeeded >= plan.depfileAfter) {
+  if (plan.depfile !== undefined && listedSource !== undefined && succeeded >= plan.depfileAfter) {
     const passes = commands.filter(({ role }) => role === 'preprocess');
-    const sources = new Set(passes.map(({ argv }) => argv[argv.lastIndexOf('-o') - 1] ?? ''));
-    if (sources.size !== 1) throw new Bypass('several dependency files');
     const texts = await Promise.all(
       passes.flatMap(({ makes }) => [...makes.keys()].map((planned) => graph.file(planned))),
     );
     const content = formatDepfile(
       options,
-      [...sources].join(),
+      listedSource,
       texts.flatMap(({ headers }) => headers ?? []),
     );
     built.outputs.push({ path: under(cwd, plan.depfile), content });

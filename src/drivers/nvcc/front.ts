@@ -1,6 +1,6 @@
 // The steps that read source text: the preprocessor, cudafe++ and cicc.
 import path from 'node:path';
-import { digestOfRecord } from '../../base/digest.ts';
+import { type Digest, digestOfRecord } from '../../base/digest.ts';
 import type { Environment } from '../../base/files.ts';
 import { findProgram } from '../../base/programs.ts';
 import { asBytes, type ByteString, type RootName } from '../../base/roots.ts';
@@ -10,15 +10,17 @@ import { Bypass } from '../../engine/bypass.ts';
 import type { Step, StepKey, StepResult } from '../../engine/step.ts';
 import { type Facts, mergeFacts } from '../../inputs/facts.ts';
 import { DeclarationCheck } from '../declarations/checked.ts';
-import { type CompilerCall, unitIdentity } from '../driver.ts';
+import type { CompilerCall } from '../driver.ts';
 import type { DryRun } from '../dry-run.ts';
 import type { Done, Graph } from '../graph.ts';
 import type { Exposure } from '../harmless-options.ts';
 import { valuesOf } from '../options.ts';
 import { ofDates } from '../preprocess.ts';
+import { enteredSources } from '../source-reads.ts';
 import type { Header } from '../text/pieces.ts';
 import { scanText } from '../text/scan.ts';
 import type { Tokens } from '../text/tokens.ts';
+import { buildIdentity, unitIdentity, withLinkableId } from '../unit-id.ts';
 import { checkerOf, compilersOf } from './declarations.ts';
 import type { NvccCommand } from './plan.ts';
 
@@ -139,7 +141,8 @@ export async function preprocess(
       );
       tokens.positional ||= computesWithNames;
       const notes = { tokens, main, headers, declarations: reduced?.declarations };
-      return { notes, roots: tokens.roots, ...ofDates(tokens) };
+      const sourceReads = enteredSources(session.resolver, [main, ...headers.map((header) => header.file)]);
+      return { notes, sourceReads, roots: tokens.roots, ...ofDates(tokens) };
     },
   });
   mergeFacts(sources, result.facts);
@@ -170,15 +173,52 @@ export function tokenKey(build: NvccCompile, { role }: NvccCommand, inputs: Reco
   };
 }
 
+const identityOf = (build: NvccCompile, { argv }: NvccCommand): Digest =>
+  unitIdentity(build, [
+    valuesOf(argv, '--orig_src_file_name')[0] ?? valuesOf(argv, '--orig_src_path_name')[0] ?? '',
+    build.output,
+  ]);
+
+/** Under these the module id is in the names of global symbols. Otherwise it is private to its module. */
+const LINKS_DEVICE_CODE = /^(--device-c|-D__CUDACC_(RDC|EWP)__(=.*)?)$/;
+
+/** Runs a front end, and gives it the identity to seed the module id with if the unit's paths are not enough. */
+export function withModuleId(
+  build: NvccCompile,
+  command: NvccCommand,
+  run: (identity: Digest | undefined) => Promise<StepResult<FrontNotes>>,
+): Promise<StepResult<FrontNotes>> {
+  const { session, commands, graph } = build;
+  const seedsId = command.argv.includes('--gen_module_id_file') && !command.argv.includes('--frandom-seed');
+  if (!seedsId || !commands.some(({ argv }) => argv.some((arg) => LINKS_DEVICE_CODE.test(arg)))) return run(undefined);
+  const unit = identityOf(build, command);
+  const ofBuild = async (): Promise<Digest> => {
+    // The device's preprocessors may be waiting for this command to start.
+    for (const made of command.makes.keys()) build.foresight.startOf(made).make();
+    const planned = commands.flatMap(({ role, reads, makes }) =>
+      role === 'preprocess' && reads.size === 0 ? [...makes.keys()] : [],
+    );
+    const texts = await Promise.all(planned.map((file) => graph.file(file)));
+    return buildIdentity(
+      session,
+      unit,
+      texts.map(({ tokens, digest }) => tokens?.digest ?? digest),
+    );
+  };
+  const compile = async (followsText: boolean): ReturnType<typeof run> =>
+    run(followsText ? await ofBuild() : undefined);
+  return withLinkableId(session, unit, compile, ({ notes }) => Boolean(notes.moduleId?.seeded));
+}
+
 /** Without an external symbol nvcc seeds the module id with a process id. A seed of the unit's own makes it repeatable. */
 function seeding(
   build: NvccCompile,
   command: NvccCommand,
   source: string,
+  unit = identityOf(build, command),
 ): { args: string[]; suffix: RegExp; unit: string } {
   const { session, env } = build;
   if (command.argv.includes('--frandom-seed')) return { args: [], suffix: /$/, unit: source };
-  const unit = unitIdentity(build, [valuesOf(command.argv, '--orig_src_file_name')[0] ?? source, build.output]);
   const tool = findProgram(command.argv[0] ?? '', env, session.request.cwd);
   // Older toolkits lack the option.
   if (!tool || !session.engine.files.holds(tool, 'frandom-seed'))
@@ -197,7 +237,12 @@ export function tokensOfGenerated({ session, env }: NvccCompile, text: Buffer): 
 }
 
 /** The step for cudafe++ or cicc. Whichever has `--gen_module_id_file` makes the module id. */
-export function frontStep(build: NvccCompile, command: NvccCommand, inputs: Record<string, NvccFile>): FrontStep {
+export function frontStep(
+  build: NvccCompile,
+  command: NvccCommand,
+  inputs: Record<string, NvccFile>,
+  identity?: Digest,
+): FrontStep {
   const { session, env } = build;
   const { roots } = session.resolver;
   const [source] = valuesOf(command.argv, '--orig_src_path_name');
@@ -213,7 +258,7 @@ export function frontStep(build: NvccCompile, command: NvccCommand, inputs: Reco
     ? valuesOf(command.argv, '--module_id_file_name')[0]
     : undefined;
   const idName = idFile && path.basename(idFile);
-  const seed = idFile === undefined ? undefined : seeding(build, command, source);
+  const seed = idFile === undefined ? undefined : seeding(build, command, source, identity);
   const key = tokenKey(build, command, inputs);
   const text = Object.keys(inputs).find((name) => name.endsWith('.ii'));
   // Line tables take their paths from the text's line markers and from PWD. Bazel's PWD names no folder.
@@ -236,7 +281,8 @@ export function frontStep(build: NvccCompile, command: NvccCommand, inputs: Reco
     // Run alone, cicc's front end ends with 0 after errors in the source.
     failsWith: /^\d+ errors? detected in the compilation of /m,
     parking:
-      text && COMPARED_TOOLKITS.includes(toolkitOf(build))
+      // An id that follows the text changes the command with every edit.
+      text && !identity && COMPARED_TOOLKITS.includes(toolkitOf(build))
         ? { text, source, slot: `${source}\0${build.output}` }
         : undefined,
     key: { ...key, args: command.argv, conditionalInputs: { unit: seed?.unit ?? '' } },

@@ -19,6 +19,7 @@ import { HERE } from '../../inputs/trace.ts';
 import type { Done } from '../graph.ts';
 import { runOnGuess } from '../guess.ts';
 import { valuesOf } from '../options.ts';
+import { preprocessedFiles } from '../source-reads.ts';
 import { NAMED_BY_COUNT, NAMED_BY_POSITION } from '../text/unnamed-types.ts';
 import { type NvccCompile, type NvccFile, preprocess, tokenKey } from './front.ts';
 import { mustRunInPlace, runInPlace } from './host-in-place.ts';
@@ -91,6 +92,7 @@ function hostStep(build: NvccCompile, command: NvccCommand, inputs: Record<strin
     env,
     inputs,
     outputs,
+    sourceReads: preprocessedFiles(build.sources),
     remoteInputs: hostRemoteInputs(build, command),
   };
   const { explainsWrappers, runs } = wrapped(build, command);
@@ -203,6 +205,7 @@ async function plainSource(build: NvccCompile, command: NvccCommand): Promise<Do
     env,
     outputs,
     searchesHeaders: true,
+    sourceReads: preprocessedFiles(build.sources),
     remoteInputs: hostRemoteInputs(build, command),
     explainsWrappers,
     generatesCode: true,

@@ -4,6 +4,7 @@
 import fs from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import { never } from '../../base/aborts.ts';
+import type { Digest } from '../../base/digest.ts';
 import { memoized } from '../../base/memoize.ts';
 import { type ByteString, bytesIn } from '../../base/roots.ts';
 import { usesFarm } from '../../base/settings.ts';
@@ -17,6 +18,7 @@ import {
   type NvccCompile,
   type NvccFile,
   tokensOfGenerated,
+  withModuleId,
 } from './front.ts';
 import type { NvccCommand } from './plan.ts';
 
@@ -57,7 +59,10 @@ export function runCudafe(
   inputs: Record<string, NvccFile>,
 ): Promise<StepResult<FrontNotes>> {
   const [planned = ''] = moduleIdIn(command.makes) ?? [];
-  return build.session.run({ ...frontStep(build, command, inputs), onStart: build.foresight.startOf(planned).make });
+  const onStart = build.foresight.startOf(planned).make;
+  return withModuleId(build, command, (identity) =>
+    build.session.run({ ...frontStep(build, command, inputs, identity), onStart }),
+  );
 }
 
 /**
@@ -93,12 +98,12 @@ export async function runCicc(
 ): Promise<StepResult<FrontNotes>> {
   const { session, graph, foresight } = build;
   const texts = await textInputs(build, command);
-  const stepFor = (inputs: Record<string, NvccFile>): ReturnType<typeof frontStep> => {
-    const step = frontStep(build, command, { ...inputs, ...texts });
+  const stepFor = (inputs: Record<string, NvccFile>, identity?: Digest): ReturnType<typeof frontStep> => {
+    const step = frontStep(build, command, { ...inputs, ...texts }, identity);
     return { ...step, generatesCode: makesOnlyCode(command), before: [...before, ...(step.before ?? [])] };
   };
   const [planned, name] = moduleIdIn(command.reads) ?? [];
-  if (!planned || !name) return session.run(stepFor({}));
+  if (!planned || !name) return withModuleId(build, command, (identity) => session.run(stepFor({}, identity)));
   const read = async (file: Artifact): Promise<ByteString> => bytesIn(fs.readFileSync(await session.fileOf(file)));
   const unit = JSON.stringify([session.request.cwd, command.argv, build.output]);
   const last = lastIds.get(unit);

@@ -94,8 +94,6 @@ export function extensionsIn(text: string): Extensions {
     (name) => !BUILTIN.test(name) && !/^(LINE|COLUMN|FILE|FILE_NAME|FUNCTION|source_location)$/.test(name),
   );
   let unlisted = unlistedBuiltin || [...attributes].some((name) => !ATTRIBUTE.test(bare(name)));
-  // The assembler may be told to read a source as it is.
-  unlisted ||= /\.inc(?:bin|lude)[ \t\\]/.test(text);
   let namesInPragmas = false;
   for (const pragma of pragmas) {
     const [diagnostic, enabled] = DIAGNOSTIC.exec(pragma) ?? [];

@@ -1,0 +1,60 @@
+// Two builds of a source that has only templates must link with each other, as the plain compiler's do.
+import { expect, test } from 'vitest';
+import { clangHip, TINY_HIP } from '../support/compilers.mjs';
+import { Launcher } from '../support/launcher.ts';
+
+const SOURCE = `#include "config.h"
+template <class T> __global__ void k(T *p) { *p += 1; }
+template <class T> void run(T *p) { k<<<1, 1>>>(p); }
+template void run(real *);
+`;
+const SUCCEEDS = { status: 0, stderr: '' };
+
+test('nvcc: one command, run again after config.h has changed', async () => {
+  const p = new Launcher({ 'k.cu': SOURCE });
+  for (const type of ['float', 'double']) {
+    p.write({ 'config.h': `typedef ${type} real;\n` });
+    expect(await p.kiln('nvcc -dc k.cu')).toMatchObject(SUCCEEDS);
+    await p.run(`mv k.o ${type}.o`);
+  }
+  expect(await p.run('nvcc -dlink float.o double.o -o both.o')).toMatchObject(SUCCEEDS);
+  p.edit('k.cu', '#include', '// A comment.\n#include');
+  const served = await p.served('nvcc -dc k.cu', { env: { KILN_VERIFY: '1' } });
+  expect(served).toMatchObject({ ...SUCCEEDS, how: 'partial', ran: 0, stats: { events: {} } });
+});
+
+test.each([[[]], [['-fgpu-rdc']]])('HIP %j: two clones, and two build folders of one', async (options) => {
+  const p = new Launcher();
+  const builds = { 'a/build': 'float', 'b/build': 'double', 'a/other': 'float' };
+  const compile = (cwd, env) =>
+    p.served(
+      [
+        ...clangHip(19),
+        '-nogpuinc',
+        '-include',
+        '../tiny.h',
+        '--offload-arch=gfx906',
+        ...options,
+        `-I${p.path(cwd)}`,
+        '-c',
+        '../k.hip',
+      ],
+      { cwd, env },
+    );
+  for (const [cwd, type] of Object.entries(builds)) {
+    p.write({
+      [`${cwd}/../.git/config`]: '[remote "origin"]\n url = https://example.invalid/solver.git\n',
+      [`${cwd}/../k.hip`]: SOURCE,
+      [`${cwd}/../tiny.h`]: TINY_HIP,
+      [`${cwd}/build.ninja`]: '',
+      [`${cwd}/config.h`]: `typedef ${type} real;\n`,
+    });
+    expect(await compile(cwd)).toMatchObject(SUCCEEDS);
+  }
+  expect(await p.run(['ld', '-r', ...Object.keys(builds).map((cwd) => `${cwd}/k.o`), '-o', 'all.o'])).toMatchObject(
+    SUCCEEDS,
+  );
+  const verified = await compile('b/build', { KILN_VERIFY: '1' });
+  expect(verified).toMatchObject({ ...SUCCEEDS, how: 'hit' });
+  expect(verified.stats.events).not.toHaveProperty('hits that could not be verified');
+});
