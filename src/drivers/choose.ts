@@ -9,7 +9,7 @@ import type { CompilerCall, Driver, PlannedCompile } from './driver.ts';
 import { type Exposure, exposureOf, exposureOfStandard, widest } from './harmless-options.ts';
 import { isHostLink, type Jobs, parseJobs } from './jobs.ts';
 import { nvcc } from './nvcc/driver.ts';
-import { uncacheableWhole } from './options.ts';
+import { joinedValuesOf, uncacheableWhole } from './options.ts';
 import { compileWhole } from './whole.ts';
 import { quotedWords } from './words.ts';
 
@@ -45,11 +45,17 @@ async function gccOrClang(call: CompilerCall): Promise<PlannedCompile> {
   const exposure = exposureOfCall(reply, parsed, call.session.request.cwd);
   const forHip = family === 'clang' && isHip(parsed, reply);
   const obstacle = forHip ? obstacleIn(parsed, reply) : undefined;
-  if (forHip && !obstacle) return { wrappers, build: () => compileHip(call, reply, parsed, exposure) };
-  if (jobs.some((job, at) => isHostLink(job, jobs[at - 1]))) throw new Bypass('links', obstacle);
+  const isSplit = forHip && !obstacle;
+  if (!isSplit && jobs.some((job, at) => isHostLink(job, jobs[at - 1]))) throw new Bypass('links', obstacle);
+  const compile = isSplit ? compileHip : compileWhole;
+  const verbatimTargets = joinedValuesOf(reply.args, '-MT');
   return {
     wrappers,
-    build: async () => ({ ...(await compileWhole(call, reply, parsed, exposure)), unsplitReason: obstacle }),
+    build: async () => ({
+      ...(await compile(call, reply, parsed, exposure)),
+      verbatimTargets,
+      unsplitReason: obstacle,
+    }),
   };
 }
 

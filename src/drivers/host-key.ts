@@ -10,9 +10,8 @@ import { eachFact } from '../inputs/facts.ts';
 import type { DriverReply } from './ask-driver.ts';
 import { type Exposure, isHarmlessWarning } from './harmless-options.ts';
 import { isClangFrontEnd, isGccFrontEnd, type Jobs } from './jobs.ts';
-import { hidesPaths, seesPositions, without } from './options.ts';
+import { hidesPaths, joinedValuesOf, seesPositions, without } from './options.ts';
 import { coveredBy, type Pass, type PassOptions, withoutDependencies, withoutDisplay } from './preprocess.ts';
-import { searchPathOf } from './source-reads.ts';
 import { macroOptions } from './text/sources.ts';
 
 /** These record macros or the command line in the output, or choose C90, in which `//` is an extension. */
@@ -90,6 +89,6 @@ export function hostKey(
       job.filter((arg) => SHOWS_IN_MESSAGES.test(arg)),
     ]),
     covered: coveredBy(pass),
-    searchPath: searchPathOf(jobs.at(-1) ?? []),
+    searchPath: joinedValuesOf(jobs.at(-1) ?? [], '-I'),
   };
 }

@@ -92,6 +92,13 @@ export function valuesOf(args: readonly string[], option: string): string[] {
   return args.filter((_, at) => args[at - 1] === option);
 }
 
+/** The values of an option that gcc takes with or without a space, such as `-I`. */
+export function joinedValuesOf(args: readonly string[], option: string): string[] {
+  return args.flatMap((arg, at) =>
+    args[at - 1] === option ? arg : (arg.startsWith(option) && arg.slice(option.length)) || [],
+  );
+}
+
 /** Removes the options that match `alone`, and those that match `withValue` together with the next argument. */
 export function without(args: readonly string[], alone: RegExp | undefined, withValue?: RegExp): string[] {
   const kept: string[] = [];

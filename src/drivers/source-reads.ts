@@ -51,7 +51,3 @@ export function opensOf(passes: readonly Opened[]): OpenCounts {
   }
   return counts;
 }
-
-/** The folders of a job's `-I` options, in which its assembler looks for the files of `.incbin` and `.include`. */
-export const searchPathOf = (job: readonly string[]): string[] =>
-  job.flatMap((arg, at) => (job[at - 1] === '-I' ? arg : /^-I./s.test(arg) ? arg.slice(2) : []));

@@ -147,7 +147,7 @@ export interface StepKey {
   omitted?: { digest: Digest; isHarmless(): Promise<boolean> } | undefined;
   /** Facts that `content` already reflects, which are left out of the stored result. */
   covered?: Facts;
-  /** With `covered`: the folders that the compiler searches, in order, which `args` may leave out. */
+  /** With `covered`: the folders in which the assembler looks for files, which `args` may leave out. */
   searchPath?: readonly string[];
   /** Values outside the key, which count only if `inspectOutputs` says that they were used. */
   conditionalInputs?: ConditionalInputs;

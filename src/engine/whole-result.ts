@@ -1,6 +1,6 @@
 // A call's output files and messages as one stored result, so that an unchanged call starts no process.
 import { type Digest, digestOf } from '../base/digest.ts';
-import { type ByteString, bytesIn, type MaskedPath } from '../base/roots.ts';
+import { asBytes, type ByteString, bytesIn, type MaskedPath } from '../base/roots.ts';
 import type { Facts } from '../inputs/facts.ts';
 import { type Artifact, isOnDisk, isStored, type Output, publish, stored } from './artifact.ts';
 import { Restart } from './bypass.ts';
@@ -29,6 +29,8 @@ export interface WholeResult extends Messages {
 export interface Built extends Omit<Made, 'outputs' | 'store'> {
   /** A dependency file's content is a Buffer, so that its paths can follow the checkout. */
   outputs: Output[];
+  /** The targets that its dependency files hold as they were given, with no space escaped. */
+  verbatimTargets?: string[];
   /** The tool wrote the outputs itself. */
   inPlace?: boolean;
   /**
@@ -48,10 +50,17 @@ async function save(session: Session, key: Digest, built: Built, facts: Facts): 
     for (const name of roots.within(masked)) resolver.note(facts, 'root', name);
     return masked;
   };
+  const maskDepfile = (text: ByteString): ByteString => {
+    const targetsEnd = text.search(/:\s/) + 1;
+    const targets = (built.verbatimTargets ?? [])
+      .map(asBytes)
+      .reduce((masked, target) => masked.replace(target, () => mask(target)), text.slice(0, targetsEnd));
+    return mask((targets + text.slice(targetsEnd)) as ByteString, true);
+  };
   const outputs: WholeResult['outputs'] = [];
   for (const { path, content } of built.outputs) {
     const isText = Buffer.isBuffer(content);
-    const artifact = isText ? session.artifactFrom(mask(bytesIn(content), true)) : content;
+    const artifact = isText ? session.artifactFrom(maskDepfile(bytesIn(content))) : content;
     if (artifact.file) await engine.store.putFile(artifact.digest, artifact.file);
     const relative = path.startsWith(`${request.cwd}/`) ? path.slice(request.cwd.length + 1) : path;
     const spelledAbsolute = request.argv.some((arg) => arg.endsWith(path));
@@ -71,7 +80,7 @@ const forCaller = (depfile: Buffer, { renamings }: Request): Buffer =>
 /** Puts fresh outputs in place, and says how to store them. */
 export async function deliverWhole(session: Session, key: Digest, built: Built): Promise<Made> {
   const { engine, request } = session;
-  const { inPlace, boundTo: _boundTo, pin: _pin, ...made } = built;
+  const { inPlace, boundTo: _boundTo, pin: _pin, verbatimTargets: _targets, ...made } = built;
   request.signal.throwIfAborted();
   const delivered = built.outputs.map(({ path, content }) => ({
     path,

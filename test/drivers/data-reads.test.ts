@@ -151,3 +151,19 @@ test('only the standards that were checked get token keys', () => {
   expect(exposureOfStandard(['cc1plus'], 'gcc', 17)).toBe('unknown');
   expect(exposureOfStandard(['cc1plus', '-std=c++20'], 'gcc', 17)).toBe('none');
 });
+
+test.each([
+  ['gcc', '-MT'],
+  ['clang-19', '-MQ'],
+  ['nvcc', '-MT'],
+])('%s %s: a target in a checkout with a space is quoted as the compiler quotes it', async (compiler, option) => {
+  const p = new Launcher();
+  for (const [cwd, how] of [
+    ['first', 'miss'],
+    ['second copy', 'hit'],
+  ]) {
+    p.write({ [`${cwd}/kiln.toml`]: '', [`${cwd}/a.c`]: 'int n;\n' });
+    const command = [compiler, '-MMD', option, p.path(`${cwd}/a.o`), '-MF', 'a.d', '-c', 'a.c'];
+    expect((await p.same(command, { cwd })).how).toBe(how);
+  }
+});

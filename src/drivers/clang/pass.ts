@@ -12,7 +12,7 @@ import { HERE } from '../../inputs/trace.ts';
 import { joinCosts } from '../driver.ts';
 import type { PlannedCommand } from '../graph.ts';
 import { type Exposure, isHarmlessWarning } from '../harmless-options.ts';
-import { hidesPaths, seesPositions, valuesOf, without } from '../options.ts';
+import { hidesPaths, joinedValuesOf, seesPositions, valuesOf, without } from '../options.ts';
 import {
   coveredBy,
   declarationCheck,
@@ -23,7 +23,7 @@ import {
   withoutDisplay,
   withoutPreprocessing,
 } from '../preprocess.ts';
-import { opensOf, searchPathOf } from '../source-reads.ts';
+import { opensOf } from '../source-reads.ts';
 import { macroOptions } from '../text/sources.ts';
 import { NAMED_BY_POSITION } from '../text/unnamed-types.ts';
 import { recordsOptions } from './plan.ts';
@@ -250,7 +250,7 @@ export class HipPass {
       positions: digestOfRecord([positions, sources, macroOptions(job)]),
       positional,
       covered: coveredBy(pass),
-      searchPath: searchPathOf(job),
+      searchPath: joinedValuesOf(job, '-I'),
       omitted: check?.omitted,
     };
     if (role === 'front' && this.#source) step.shortcut = frontOnStandIn(session, this.#source, pass, step);

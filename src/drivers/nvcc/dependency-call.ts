@@ -5,9 +5,11 @@ import { under } from '../../base/files.ts';
 import type { Output } from '../../engine/artifact.ts';
 import type { Session } from '../../engine/session.ts';
 import { outputOf, type StepResult } from '../../engine/step.ts';
+import type { Facts } from '../../inputs/facts.ts';
 import { HERE, type Started } from '../../inputs/trace.ts';
 import type { DryRun } from '../dry-run.ts';
 import { valuesOf } from '../options.ts';
+import { preprocessedFiles } from '../source-reads.ts';
 
 const DEPFILE = 'dependencies';
 
@@ -33,6 +35,7 @@ export function firstPlanIn(text: string): string {
 
 export async function runDependencyCall(
   session: Session,
+  sources: Facts,
   { executable, argv, env, cwd }: Started,
 ): Promise<StepResult<unknown> & { depfile: Output }> {
   const args = argv.slice(1).filter((arg) => arg !== '--dryrun');
@@ -42,6 +45,7 @@ export async function runDependencyCall(
     env,
     outputs: [DEPFILE],
     marked: [DEPFILE],
+    sourceReads: preprocessedFiles(sources),
   });
   const content = fs.readFileSync(await session.fileOf(outputOf(result, DEPFILE)));
   return { ...result, depfile: { path: under(cwd, valuesOf(args, '-o')[0] ?? ''), content } };

@@ -216,7 +216,7 @@ async function runPlan(
     );
     built.outputs.push({ path: under(cwd, plan.depfile), content });
   }
-  const listed = reply.dependencyCall ? [await runDependencyCall(session, reply.dependencyCall)] : [];
+  const listed = reply.dependencyCall ? [await runDependencyCall(session, build.sources, reply.dependencyCall)] : [];
   built.outputs.push(...listed.map(({ depfile }) => depfile));
   const userSeed = commands.some(({ argv }) => argv.includes('--frandom-seed'));
   const [id] = build.moduleIds;
@@ -225,6 +225,7 @@ async function runPlan(
     ...joinMessages([{ stdout: asBytes(reply.stdout), stderr: asBytes(plan.notices) }, built, ...listed]),
     ...joinCosts([reply, built, ...listed]),
     facts,
+    verbatimTargets: [optionValue(options, ['-MT', '--dependency-target-name']) ?? output],
     fileTimes: [...build.fileTimes],
     uncacheableReason: commands.some(({ role }) => role === 'link') ? LINKS : undefined,
     boundTo: built.status === 0 ? await boundTo(build, built, userSeed) : undefined,
