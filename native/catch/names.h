@@ -18,7 +18,7 @@ static int is_among(const char *name, const char *const *names) {
   return 0;
 }
 
-// src/drivers/choose.ts has a driver for each of these. A wrapper of any other name runs as it is, and the compiler
+// src/compile/choose.ts has a driver for each of these. A wrapper of any other name runs as it is, and the compiler
 // that it starts is caught.
 static int is_compiler(const char *name) {
   static const char *const ALONE[] = {"nvcc", "hipcc", "amdclang", "amdclang++", NULL};

@@ -4,9 +4,9 @@
 import { Writable } from 'node:stream';
 import { statOf, under } from '../base/files.ts';
 import { runProgram } from '../base/run.ts';
-import { namedDepfiles } from '../drivers/named-outputs.ts';
-import type { FallBack } from '../drivers/rewrite.ts';
-import { expandResponseFiles } from '../drivers/words.ts';
+import { namedDepfiles } from '../command/named-outputs.ts';
+import { expandResponseFiles } from '../command/words.ts';
+import type { FallBack } from '../compile/rewrite.ts';
 import { restoreGivenNames } from '../engine/given-names.ts';
 import { interruptibly } from './interrupt.ts';
 import { runPlain, usersEnvironment } from './launch.ts';

@@ -3,7 +3,7 @@ import { loadSettings } from '../base/config.ts';
 import { errorMessage, InputError } from '../base/errors.ts';
 import { nativeFinder } from '../base/install.ts';
 import { findProgram } from '../base/programs.ts';
-import { type Fingerprint, fingerprintOf } from '../drivers/fingerprint.ts';
+import { type Fingerprint, fingerprintOf } from '../compile/fingerprint.ts';
 import { standaloneEngine } from '../server/wiring.ts';
 import { USUAL_COMPILERS } from '../toolchain/compiler.ts';
 import { type JsonOption, report } from './print.ts';

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { errorMessage, InputError } from '../base/errors.ts';
 import { type Environment, listIfPresent, readIfPresent, statOf } from '../base/files.ts';
 import { findProgram } from '../base/programs.ts';
-import { quotedWords } from '../drivers/words.ts';
+import { quotedWords } from '../command/words.ts';
 import { USUAL_COMPILERS } from '../toolchain/compiler.ts';
 import { type ConfiguredCall, callOf, languageOf, type SourceLanguage } from './calls.ts';
 

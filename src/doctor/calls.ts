@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { type Environment, readIfPresent, statOf, under } from '../base/files.ts';
 import { isProgram, searchPath } from '../base/programs.ts';
-import { driverFor } from '../drivers/choose.ts';
+import { driverFor } from '../compile/choose.ts';
 
 export type SourceLanguage = 'CUDA' | 'HIP' | 'C++';
 

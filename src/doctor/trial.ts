@@ -5,7 +5,7 @@ import path from 'node:path';
 import { type Environment, readIfPresent } from '../base/files.ts';
 import { DIST, nativeFinder } from '../base/install.ts';
 import { runProgram } from '../base/run.ts';
-import { sampleFor } from '../drivers/fingerprint.ts';
+import { sampleFor } from '../compile/fingerprint.ts';
 import { type DoctorFinding, type Examination, failed, ok, warning } from './check.ts';
 import type { CompilerCandidate } from './compilers.ts';
 

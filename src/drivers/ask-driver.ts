@@ -2,14 +2,14 @@
 
 import type { Environment } from '../base/files.ts';
 import { asText } from '../base/roots.ts';
+import { uncacheableOption } from '../command/options.ts';
+import { expandResponseFiles } from '../command/words.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { PlainCost } from '../engine/types.ts';
 import type { Started } from '../inputs/trace.ts';
 import type { CompilerCall } from './driver.ts';
 import { type DryRun, dryRun } from './dry-run.ts';
 import { compileAndDependencyCall, firstPlanIn } from './nvcc/dependency-call.ts';
-import { uncacheableOption } from './options.ts';
-import { expandResponseFiles } from './words.ts';
 
 export interface DriverReply
   extends PlainCost,

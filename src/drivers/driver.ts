@@ -1,9 +1,9 @@
 import type { ByteString } from '../base/roots.ts';
+import type { Layout } from '../command/layout.ts';
 import type { Session } from '../engine/session.ts';
 import type { Messages, PlainCost } from '../engine/types.ts';
 import type { Built } from '../engine/whole-result.ts';
 import type { Wrappers } from './dry-run.ts';
-import type { Layout } from './layout.ts';
 
 /** A compiler call. */
 export interface CompilerCall {

@@ -6,6 +6,8 @@ import path from 'node:path';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import type { ByteString } from '../base/roots.ts';
+import { valuesOf } from '../command/options.ts';
+import { expandResponseFiles } from '../command/words.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { PRELOAD } from '../engine/local.ts';
 import { recall, remember } from '../engine/memo.ts';
@@ -17,8 +19,6 @@ import { eachFact, type Facts, type WrapperCommands } from '../inputs/facts.ts';
 import { mappedParts } from '../inputs/prefix-maps.ts';
 import type { Finished, Started } from '../inputs/trace.ts';
 import { type Delegation, delegationOf } from '../inputs/wrappers.ts';
-import { valuesOf } from './options.ts';
-import { expandResponseFiles } from './words.ts';
 
 export interface Wrappers {
   /** Of the compiler commands that they run, and of what they print. */

@@ -7,7 +7,7 @@ import { statOf } from '../base/files.ts';
 import { findProgram } from '../base/programs.ts';
 import type { Streams } from '../base/run.ts';
 import type { Settings } from '../base/settings.ts';
-import { quotedWords } from '../drivers/words.ts';
+import { quotedWords } from '../command/words.ts';
 import { FileCache } from '../inputs/file-cache.ts';
 import { Store } from '../store/store.ts';
 import { linkResolver } from '../toolchain/links.ts';

@@ -1,8 +1,8 @@
 // The identity of a `--tool`. Runs in the server.
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { NO_ROOTS, Roots } from '../base/roots.ts';
-import { driverFor } from '../drivers/choose.ts';
-import { fingerprintOf } from '../drivers/fingerprint.ts';
+import { driverFor } from '../compile/choose.ts';
+import { fingerprintOf } from '../compile/fingerprint.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { recall, remember } from '../engine/memo.ts';
 import { KEY_VERSION } from '../engine/step-key.ts';

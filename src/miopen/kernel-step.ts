@@ -6,9 +6,9 @@
 import fs from 'node:fs';
 import { type Digest, digestOf } from '../base/digest.ts';
 import { type ByteString, bytesIn, Roots } from '../base/roots.ts';
-import { callKey } from '../drivers/call-key.ts';
-import { exposureOf } from '../drivers/harmless-options.ts';
-import { hidesPaths, unsplittableOption } from '../drivers/options.ts';
+import { exposureOf } from '../command/harmless-options.ts';
+import { hidesPaths, unsplittableOption } from '../command/options.ts';
+import { callKey } from '../compile/call-key.ts';
 import { type Artifact, isStored } from '../engine/artifact.ts';
 import { Bypass, bypassIfCutShort } from '../engine/bypass.ts';
 import { type Cacheable, type Made, openContext, runCached, type Served, serveCall } from '../engine/call.ts';

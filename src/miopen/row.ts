@@ -1,6 +1,6 @@
 // A row of a kernel list, and the key that MIOpen will look it up by.
 import { type AmdTarget, parseAmdTarget } from '../binary/amd-targets.ts';
-import { quotedWords } from '../drivers/words.ts';
+import { quotedWords } from '../command/words.ts';
 import type { RowKey } from './database.ts';
 
 export interface Row {

@@ -62,7 +62,7 @@ export const CALL = v.object({
   ms: amount,
   cwd: v.string(),
   outcome: v.picklist(['hit', 'partial', 'miss', 'failed', 'bypass']),
-  /** Set for a bypass or failure that only probed the compiler (drivers/probes.ts). */
+  /** Set for a bypass or failure that only probed the compiler (command/probes.ts). */
   probe: v.optional(v.boolean()),
   /** Absolute paths. */
   source: text,

@@ -4,9 +4,9 @@ import path from 'node:path';
 import { isInside } from '../base/files.ts';
 import { escapeRegExp } from '../base/patterns.ts';
 import { shellWord } from '../base/text.ts';
-import { exposureOf } from '../drivers/harmless-options.ts';
-import { hidesPaths, likelySources } from '../drivers/options.ts';
-import { NVCC_LINE_TABLES } from '../drivers/relative-paths.ts';
+import { exposureOf } from '../command/harmless-options.ts';
+import { hidesPaths, likelySources } from '../command/options.ts';
+import { NVCC_LINE_TABLES } from '../command/relative-paths.ts';
 import type { Cause, RecordedCall } from '../record/format.ts';
 import type { Treatment } from './cures.ts';
 

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { listIfPresent } from '../base/files.ts';
 import { readProc, runningProcess } from '../base/processes.ts';
 import { asText, type ByteString } from '../base/roots.ts';
-import { likelySources, uncacheableOption } from '../drivers/options.ts';
+import { likelySources, uncacheableOption } from '../command/options.ts';
 
 /** The shortest GPU compile takes longer. */
 const POLL_MS = 120;

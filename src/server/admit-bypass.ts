@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { loadSettings } from '../base/config.ts';
 import { runningProcess } from '../base/processes.ts';
-import { likelySources } from '../drivers/options.ts';
+import { likelySources } from '../command/options.ts';
 import type { MainCoordinator } from '../engine/coordinator.ts';
 import type { Request } from '../engine/types.ts';
 

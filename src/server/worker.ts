@@ -2,7 +2,7 @@
 import { stopperAfter } from '../base/aborts.ts';
 import { nativeFinder } from '../base/install.ts';
 import { serveBuild } from '../build/in-server/answer.ts';
-import { serveCompile } from '../drivers/compile.ts';
+import { serveCompile } from '../compile/compile.ts';
 import type { Served } from '../engine/call.ts';
 import type { JobWork } from '../engine/scheduler.ts';
 import { spawnersMs } from '../engine/spawner.ts';

@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { driverFor } from '../../src/drivers/choose.ts';
+import { driverFor } from '../../src/compile/choose.ts';
 import { catchingVariables } from '../../src/run/environment.ts';
 import { withoutCatcher } from '../../src/toolchain/catcher.ts';
 import { Launcher } from '../support/launcher.ts';

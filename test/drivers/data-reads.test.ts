@@ -2,9 +2,9 @@
 import { execFileSync } from 'node:child_process';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { exposureOf, exposureOfStandard } from '../../src/drivers/harmless-options.ts';
+import { exposureOf, exposureOfStandard } from '../../src/command/harmless-options.ts';
+import { assemblyReadsNoFile } from '../../src/cxx/assembly.ts';
 import { hasEmbedDirective } from '../../src/drivers/source-reads.ts';
-import { assemblyReadsNoFile } from '../../src/drivers/text/assembly.ts';
 import { variablesInSpecs } from '../../src/inputs/specs.ts';
 import { clangHip, TINY_HIP } from '../support/compilers.mjs';
 import { Launcher } from '../support/launcher.ts';

@@ -4,8 +4,8 @@ import fs from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Roots } from '../../src/base/roots.ts';
-import { KNOWN_TO_COMPILERS } from '../../src/drivers/declarations/known-names.ts';
-import { scanText } from '../../src/drivers/text/scan.ts';
+import { KNOWN_TO_COMPILERS } from '../../src/cxx/declarations/known-names.ts';
+import { scanText } from '../../src/cxx/scan.ts';
 
 const SYSTEM = `typedef unsigned long size_t;
 namespace std { template <class C> class basic_string { }; typedef basic_string<char> string; extern string nothing; }

@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parseWrapperPlan } from '../../src/drivers/clang/linker-wrapper.ts';
+import { parseWrapperPlan } from '../../src/optimise/per-architecture/linker-wrapper.ts';
 import { clangHip, TINY_HIP } from '../support/compilers.mjs';
 import { Launcher } from '../support/launcher.ts';
 

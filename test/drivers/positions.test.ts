@@ -1,10 +1,10 @@
 // Headers that ask for positions tie a compile to the main file's lines only if those can reach the output.
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { withOtherId } from '../../src/drivers/nvcc/side-by-side.ts';
-import { positionsAreSeen } from '../../src/drivers/text/positions.ts';
-import { compiledLines } from '../../src/drivers/text/tokens.ts';
+import { positionsAreSeen } from '../../src/cxx/positions.ts';
+import { compiledLines } from '../../src/cxx/tokens.ts';
 import { prefixesOf, sharedPrefix, startsWith } from '../../src/engine/parking/prefix.ts';
+import { withOtherId } from '../../src/optimise/side-by-side/index.ts';
 import { Launcher } from '../support/launcher.ts';
 
 const HERE = 'inline int here(int line = __builtin_LINE()) { return line; }\n';

@@ -3,20 +3,20 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Roots } from '../../src/base/roots.ts';
-import { parseDepfile } from '../../src/drivers/clang/stand-in/depfile.ts';
-import { leadingIncludes } from '../../src/drivers/clang/stand-in/source.ts';
-import { exposureOf } from '../../src/drivers/harmless-options.ts';
-import { parseJobs } from '../../src/drivers/jobs.ts';
-import { splitOptions } from '../../src/drivers/nvcc/cicc.ts';
+import { exposureOf } from '../../src/command/harmless-options.ts';
+import { parseJobs } from '../../src/command/jobs.ts';
+import { quotedWords, shellWords } from '../../src/command/words.ts';
+import { extensionsIn } from '../../src/cxx/harmless.ts';
+import { scanText } from '../../src/cxx/scan.ts';
+import { withoutComments } from '../../src/cxx/sources.ts';
+import { computesWithNames } from '../../src/cxx/unnamed-types.ts';
 import { parseNvccPlan } from '../../src/drivers/nvcc/plan.ts';
-import { extensionsIn } from '../../src/drivers/text/harmless.ts';
-import { scanText } from '../../src/drivers/text/scan.ts';
-import { withoutComments } from '../../src/drivers/text/sources.ts';
-import { computesWithNames } from '../../src/drivers/text/unnamed-types.ts';
-import { quotedWords, shellWords } from '../../src/drivers/words.ts';
 import { Bypass } from '../../src/engine/bypass.ts';
 import { parseReport } from '../../src/inputs/trace.ts';
 import { delegationOf } from '../../src/inputs/wrappers.ts';
+import { splitOptions } from '../../src/optimise/cut-off/cicc.ts';
+import { parseDepfile } from '../../src/optimise/parked-clang/depfile.ts';
+import { leadingIncludes } from '../../src/optimise/parked-clang/source.ts';
 
 const CODE = [
   ...[

@@ -1,6 +1,6 @@
 // Edits that leave the preprocessed tokens alone, and that the compiler sees all the same.
 import { expect, test } from 'vitest';
-import { hasEmptyBody } from '../../src/drivers/text/empty-bodies.ts';
+import { hasEmptyBody } from '../../src/cxx/empty-bodies.ts';
 import { clangHip, TINY_HIP } from '../support/compilers.mjs';
 import { Launcher } from '../support/launcher.ts';
 

@@ -1,7 +1,7 @@
 // Calls that read or write more than a source and an object.
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
-import { namedOutputs } from '../../src/drivers/named-outputs.ts';
+import { namedOutputs } from '../../src/command/named-outputs.ts';
 import { Launcher } from '../support/launcher.ts';
 
 const SOURCE = 'int f(int x) { return x ? 3 * x : 1; }\n';

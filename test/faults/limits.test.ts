@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { parseToml } from '../../src/base/config.ts';
 import { refuseDeepJson } from '../../src/base/limits.ts';
 import { loadManifest } from '../../src/build/manifest.ts';
-import { expandResponseFiles } from '../../src/drivers/words.ts';
+import { expandResponseFiles } from '../../src/command/words.ts';
 import { allSockets } from '../../src/server/address.ts';
 import { decodeReply, encodeRequest, FRAME, MAX_REQUEST_BYTES, readRequest } from '../../src/server/protocol.ts';
 import { Launcher } from '../support/launcher.ts';

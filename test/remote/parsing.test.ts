@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { digestOf } from '../../src/base/digest.ts';
 import { InputError } from '../../src/base/errors.ts';
 import { translate } from '../../src/cli/compatibility.ts';
-import { namedOutputs } from '../../src/drivers/named-outputs.ts';
+import { namedOutputs } from '../../src/command/named-outputs.ts';
 import { locationsOf } from '../../src/store/remote/configure.ts';
 import { decodeEntry, encodeEntry } from '../../src/store/remote/entry-format.ts';
 import { parseLocation, parseLocations } from '../../src/store/remote/location.ts';

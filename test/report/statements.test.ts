@@ -1,7 +1,7 @@
 // What `kiln why`, `kiln stats` and `kiln doctor` say must be true.
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
-import { probeIn } from '../../src/drivers/probes.ts';
+import { probeIn } from '../../src/command/probes.ts';
 import { Explained, recordOf, SOURCE } from './support.ts';
 
 const FILES = { 'k.c': SOURCE, 'k.h': '#define K 1\n' };

@@ -7,7 +7,7 @@ import { type Digest, digestOfRecord } from '../../base/digest.ts';
 import { BUILD } from '../../base/install.ts';
 import { processorId } from '../../base/machine.ts';
 import { NO_ROOTS, type RootFolders, Roots } from '../../base/roots.ts';
-import { optimisationsIn } from '../../drivers/call-key.ts';
+import { optimisationsIn } from '../../compile/call-key.ts';
 import { type Artifact, isOnDisk, publish } from '../../engine/artifact.ts';
 import { recall, remember } from '../../engine/memo.ts';
 import type { LookupScope } from '../../engine/results.ts';

@@ -2,13 +2,13 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { under } from '../../base/files.ts';
+import { valuesOf } from '../../command/options.ts';
 import type { Output } from '../../engine/artifact.ts';
 import type { Session } from '../../engine/session.ts';
 import { outputOf, type StepResult } from '../../engine/step.ts';
 import type { Facts } from '../../inputs/facts.ts';
 import { HERE, type Started } from '../../inputs/trace.ts';
 import type { DryRun } from '../dry-run.ts';
-import { valuesOf } from '../options.ts';
 import { preprocessedFiles } from '../source-reads.ts';
 
 const DEPFILE = 'dependencies';

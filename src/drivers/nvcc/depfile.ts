@@ -2,9 +2,9 @@
 import path from 'node:path';
 import type { Environment } from '../../base/files.ts';
 import { asBytes } from '../../base/roots.ts';
+import { expandResponseFiles, quotedWords } from '../../command/words.ts';
+import type { Header } from '../../cxx/pieces.ts';
 import { Bypass } from '../../engine/bypass.ts';
-import type { Header } from '../text/pieces.ts';
-import { expandResponseFiles, quotedWords } from '../words.ts';
 import type { NvccCommand } from './plan.ts';
 
 /** The arguments that nvcc acts on, less those that it only passes to another tool. */

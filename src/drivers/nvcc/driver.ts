@@ -1,18 +1,19 @@
 import { digestOfRecord } from '../../base/digest.ts';
 import { fileHolds, under } from '../../base/files.ts';
 import { asBytes } from '../../base/roots.ts';
+import { type Exposure, exposureOf, widest } from '../../command/harmless-options.ts';
+import { DISCARDED, hidesPaths, seesPositions, unsplittableOption, without } from '../../command/options.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import { LINKS } from '../../engine/call.ts';
 import type { Step } from '../../engine/step.ts';
 import type { Built } from '../../engine/whole-result.ts';
 import { eachFact, type Facts } from '../../inputs/facts.ts';
+import { compileDevice } from '../../optimise/cut-off/cicc.ts';
+import { cudafeBefore, newForesight, runCudafe } from '../../optimise/side-by-side/index.ts';
 import { askDriver, type DriverReply } from '../ask-driver.ts';
 import { type CompilerCall, joinCosts, joinMessages, type PlannedCompile } from '../driver.ts';
 import { type DryRun, dryRun, type Wrappers } from '../dry-run.ts';
 import { type Done, Graph } from '../graph.ts';
-import { type Exposure, exposureOf, widest } from '../harmless-options.ts';
-import { DISCARDED, hidesPaths, seesPositions, unsplittableOption, without } from '../options.ts';
-import { compileDevice } from './cicc.ts';
 import { runDependencyCall } from './dependency-call.ts';
 import { depfileSource, formatDepfile, optionValue, ownOptions } from './depfile.ts';
 import { isUsersError, leavesOutputsAlone } from './failure.ts';
@@ -21,7 +22,6 @@ import { fatbinary, host } from './host.ts';
 import { mustRunInPlace } from './host-in-place.ts';
 import { type NvccCommand, type NvccPlan, parseNvccPlan } from './plan.ts';
 import { ptxas } from './ptxas.ts';
-import { cudafeBefore, newForesight, runCudafe } from './side-by-side.ts';
 
 /** nvlink reads only NVIDIA's sections of an object, so an edit to host code alone does not repeat it. */
 function deviceLink({ session: { resolver }, exposure }: NvccCompile, step: Step): Step {

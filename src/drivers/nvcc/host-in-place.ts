@@ -3,13 +3,13 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { under } from '../../base/files.ts';
+import { hasSideOutputs } from '../../command/named-outputs.ts';
+import { hasSeed, usesProfiles } from '../../command/options.ts';
 import type { Step } from '../../engine/step.ts';
 import { EPOCH } from '../../inputs/environment.ts';
 import { HERE } from '../../inputs/trace.ts';
 import type { Done } from '../graph.ts';
 import { keepSideOutputs, withoutHalfOutputs } from '../in-place.ts';
-import { hasSideOutputs } from '../named-outputs.ts';
-import { hasSeed, usesProfiles } from '../options.ts';
 import type { NvccCompile, NvccFile } from './front.ts';
 import type { NvccCommand } from './plan.ts';
 

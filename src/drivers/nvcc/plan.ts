@@ -3,10 +3,10 @@
 import path from 'node:path';
 import type { Environment } from '../../base/files.ts';
 import { escapeRegExp } from '../../base/patterns.ts';
+import { valuesOf } from '../../command/options.ts';
+import { shellWords } from '../../command/words.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import { type PlannedCommand, type Wiring, wire } from '../graph.ts';
-import { valuesOf } from '../options.ts';
-import { shellWords } from '../words.ts';
 
 export type Role = 'preprocess' | 'cudafe' | 'cicc' | 'ptxas' | 'fatbinary' | 'nvlink' | 'host' | 'link';
 

@@ -1,0 +1,72 @@
+// Which driver handles which compiler.
+import path from 'node:path';
+import { readIfPresent, under } from '../base/files.ts';
+import { type Exposure, exposureOf, exposureOfStandard, widest } from '../command/harmless-options.ts';
+import { isHostLink, type Jobs, parseJobs } from '../command/jobs.ts';
+import { joinedValuesOf, uncacheableWhole } from '../command/options.ts';
+import { quotedWords } from '../command/words.ts';
+import { askDriver, type DriverReply } from '../drivers/ask-driver.ts';
+import type { CompilerCall, Driver, PlannedCompile } from '../drivers/driver.ts';
+import { compileHip } from '../drivers/hip/driver.ts';
+import { isHip, obstacleIn } from '../drivers/hip/plan.ts';
+import { compileWhole } from '../drivers/host/driver.ts';
+import { nvcc } from '../drivers/nvcc/driver.ts';
+import { Bypass, StepFailed } from '../engine/bypass.ts';
+
+export const isHipLink = (args: readonly string[]): boolean =>
+  args.includes('--hip-link') || args.includes('-fgpu-rdc');
+
+/** The driver also takes options from its configuration files, and edits to them from a variable. */
+function exposureOfCall({ args, env }: DriverReply, plan: Jobs, cwd: string): Exposure {
+  const configured = plan.configurations.flatMap((file) =>
+    quotedWords(String(readIfPresent(under(cwd, file)) ?? '-unreadable').replace(/^[ \t]*#.*/gm, '')),
+  );
+  const ofStandard = exposureOfStandard(plan.jobs.flat(), plan.family ?? 'gcc', plan.release);
+  return env.CCC_OVERRIDE_OPTIONS ? 'unknown' : widest([exposureOf([...configured, ...args]), ofStandard]);
+}
+
+/** A wrapper such as mpicxx may lead to nvcc, which passes `-###` on to its preprocessor and then finds no text. */
+const reachedNvcc = (error: unknown): boolean => error instanceof StepFailed && error.run.stderr.includes('__NVCC__');
+
+/** The name says only how to ask for the plan; the plan says what the compiler is. */
+async function gccOrClang(call: CompilerCall): Promise<PlannedCompile> {
+  const linksDeviceCode = isHipLink(call.argv) && !call.argv.some((arg) => /^-[cS]$/.test(arg));
+  const flags = linksDeviceCode ? ['-###', '-fhip-dump-offload-linker-script'] : ['-###'];
+  const reply = await askDriver(call, flags).catch((error) => (reachedNvcc(error) ? undefined : Promise.reject(error)));
+  if (!reply) return nvcc(call);
+  const parsed = parseJobs(reply.stderr);
+  const { family, jobs } = parsed;
+  if (!family) throw new Bypass('unknown compiler', call.argv[0]);
+  // clang prints its plan and exits with 0 even when it would refuse to run it.
+  if (/\berror: /.test(reply.stderr.replace(/^ .*/gm, ''))) throw new Bypass('the compile failed');
+  const refused = uncacheableWhole(reply.args, family);
+  if (refused) throw new Bypass(...refused);
+  const { wrappers } = reply;
+  const exposure = exposureOfCall(reply, parsed, call.session.request.cwd);
+  const forHip = family === 'clang' && isHip(parsed, reply);
+  const obstacle = forHip ? obstacleIn(parsed, reply) : undefined;
+  const isSplit = forHip && !obstacle;
+  if (!isSplit && jobs.some((job, at) => isHostLink(job, jobs[at - 1]))) throw new Bypass('links', obstacle);
+  const compile = isSplit ? compileHip : compileWhole;
+  const verbatimTargets = joinedValuesOf(reply.args, '-MT');
+  return {
+    wrappers,
+    build: async () => ({
+      ...(await compile(call, reply, parsed, exposure)),
+      verbatimTargets,
+      unsplitReason: obstacle,
+    }),
+  };
+}
+
+const DRIVERS: [name: RegExp, driver: Driver][] = [
+  [/nvcc/, nvcc],
+  [
+    /clang(?!d|-(cl|tidy|format|offload|linker|scan))|hipcc|(^|[-_.])(gcc|g\+\+|cc|c\+\+|cxx|mpi(cc|cxx|c\+\+))([-_.](?!ar|nm|ranlib)|$)/,
+    gccOrClang,
+  ],
+];
+
+export function driverFor(compiler: string): Driver | undefined {
+  return DRIVERS.find(([name]) => name.test(path.basename(compiler)))?.[1];
+}

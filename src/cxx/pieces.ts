@@ -1,0 +1,116 @@
+// Preprocessed text, cut wherever it passes between the project's files and those of the system or the toolkit.
+// Most pieces are the same bytes in every source of a project, so what is learnt from each is remembered.
+import { LRUCache } from 'lru-cache';
+import { memoized } from '../base/memoize.ts';
+import { type ByteString, bytesIn } from '../base/roots.ts';
+import { UNREAD } from './positions.ts';
+
+export interface Header {
+  file: ByteString;
+  system: boolean;
+}
+
+export interface SourceFile {
+  /** It is neither a system header, nor the toolkit's, nor a Python package's. */
+  own: boolean;
+  inclusions: number;
+}
+
+export interface Partition {
+  pieces: Piece[];
+  /** By name, as the line markers quote it. The first is the main file. */
+  files: Map<string, SourceFile>;
+  /** The files that were included, in order. */
+  headers: Header[];
+  /** Each return to the main file, and the number of headers before it. */
+  returns: { line: number; offset: number; headerCount: number }[];
+}
+
+const REMEMBERED_BYTES = 24 << 20;
+const MAX_TOPICS = 8;
+const MAX_PIECES = 4096;
+/** setup.py names PyTorch's thousands of headers with `-I`. */
+const OF_A_PACKAGE = /\/(site|dist)-packages\//;
+const NAMED_MARKER = /\n#(?:line)? \d+ "(.*)"((?: \d)*)(?=\n)/g;
+
+/** A slice would keep the whole text in memory. */
+const copyOf = (text: string): ByteString => bytesIn(Buffer.from(text, 'latin1'));
+
+export class Piece {
+  static readonly #known = new LRUCache<string, Piece>({
+    maxSize: REMEMBERED_BYTES,
+    sizeCalculation: ({ text }) => text.length + 1024,
+  });
+  readonly #learnt = new Map<string, unknown>();
+
+  private constructor(readonly text: ByteString) {}
+
+  static of(text: string): Piece {
+    const known = Piece.#known.get(text);
+    if (known) return known;
+    const piece = new Piece(copyOf(text));
+    Piece.#known.set(piece.text, piece);
+    return piece;
+  }
+
+  /** `topic` must stand for all that `learn` depends on, besides the text. */
+  derive<T>(topic: string, learn: (text: ByteString) => T): T {
+    if (this.#learnt.size > MAX_TOPICS) this.#learnt.clear();
+    return memoized(this.#learnt as Map<string, T>, topic, () => learn(this.text));
+  }
+}
+
+export const joined = (pieces: readonly Piece[]): Piece => Piece.of(pieces.map(({ text }) => text).join(''));
+
+export function unquoted(name: string): ByteString {
+  const unescaped = (_: string, octal: string, plain?: string): string =>
+    plain ?? String.fromCharCode(Number.parseInt(octal, 8));
+  return copyOf(name.replace(/\\(?:([0-7]{3})|(.))/g, unescaped));
+}
+
+const mainFileOf = (text: string): string => /^#(?:line)? \d+ "(.*)"/.exec(text)?.[1] ?? '';
+
+/**
+ * The own text of some files, by default the main file, and all the rest, each with its markers. `UNREAD` stands for
+ * those files' code in the rest.
+ */
+export function splitByFile(text: string, files = new Set([mainFileOf(text)])): [chosen: string, rest: string] {
+  const cuts = files.has(mainFileOf(text)) ? [0] : [0, 0];
+  for (const { 1: name = '', index } of text.matchAll(NAMED_MARKER))
+    if (files.has(name) !== (cuts.length % 2 === 1)) cuts.push(index + 1);
+  const parts = cuts.map((start, at) => text.slice(start, cuts[at + 1]));
+  const inPlaceOf = (part: string): string => (/^[ \t]*[^#\s]/m.test(part) ? `${UNREAD}\n` : '');
+  return [
+    parts.filter((_, at) => at % 2 === 0).join(''),
+    parts.map((part, at) => (at % 2 === 0 ? inPlaceOf(part) : part)).join(''),
+  ];
+}
+
+/** `toolkit` is the start of the names of headers that are not the project's, though they are no system headers. */
+export function partition(text: ByteString, toolkit?: string): Partition {
+  const main = mainFileOf(text);
+  const files = new Map<string, SourceFile>([[main, { own: true, inclusions: 0 }]]);
+  const headers = new Map<string, Header>();
+  const cuts = [0];
+  const returns: Partition['returns'] = [];
+  let inOwn = true;
+  for (const { 0: marker, 1: name = '', 2: flags = '', index } of text.matchAll(NAMED_MARKER)) {
+    const system = flags.includes('3');
+    let file = files.get(name);
+    if (!file) {
+      const isInstalled = system || OF_A_PACKAGE.test(name) || Boolean(toolkit && name.startsWith(toolkit));
+      file = { own: !isInstalled && name[0] !== '<', inclusions: 0 };
+      files.set(name, file);
+    }
+    if (file.own !== inOwn) cuts.push(index + 1);
+    inOwn = file.own;
+    if (flags === ' 2' && name === main)
+      returns.push({ line: Number(marker.split(' ')[1]), offset: index, headerCount: headers.size });
+    if (!flags.startsWith(' 1') || /^<(built-in|command[ -]line)>$/.test(name)) continue;
+    file.inclusions += 1;
+    if (!headers.has(name + flags)) headers.set(name + flags, { file: unquoted(name), system });
+  }
+  const starts = cuts.length > MAX_PIECES ? [0] : cuts;
+  const pieces = starts.map((start, at) => Piece.of(text.slice(start, starts[at + 1])));
+  return { pieces, files, headers: [...headers.values()], returns };
+}

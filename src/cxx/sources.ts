@@ -1,0 +1,129 @@
+// What gcc and clang read besides the tokens that `-E` prints. They expand macros in pragmas, and their warnings
+// depend on indentation and on which tokens came from macros. So their keys hold the source text itself, less
+// only the comments that end a line, unused declarations and blank lines (docs/reuse.md has the argument).
+
+import fs from 'node:fs';
+import { type Digest, digestOf, digestOfRecord } from '../base/digest.ts';
+import { escapeRegExp } from '../base/patterns.ts';
+import { type ByteString, bytesIn, type MaskedPath } from '../base/roots.ts';
+import type { InputResolver } from '../inputs/facts.ts';
+
+/** The start of a raw string or block comment; a literal, which a line's end closes too; or a line comment. */
+const LEXEME =
+  /R"[^\s()\\]{0,16}\(|\/\*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?|\/\/[^\\\n]*(?:\\.[^\\\n]*)*/gs;
+const REST_OF_LINE = /[ \t]*(?:\n|$)/y;
+/** Trigraphs, old line ends and line splices with spaces, or inside a comment's delimiter, are not worth lexing. */
+const UNUSUAL = /\?\?\/|\r|\\[ \t]+\n|[/*]\\\n/;
+
+/** gcc takes some comments for `[[fallthrough]]`. It warns of others, but `gcc -E` ignores a pragma that asks it to. */
+const READ_BY_GCC = /fall|thr(u|ough)|.\/\*|\?\?|\\\n/is;
+const RENUMBERS = /^[ \t]*#[ \t]*(line\b|\d)/m;
+
+export interface Omissions {
+  /** Line numbers reach the output. */
+  keepsLines?: boolean | undefined;
+  forGcc?: boolean | undefined;
+  /** The numbers of the lines that hold only unused declarations. */
+  unusedLines?: ReadonlySet<number> | undefined;
+}
+
+function trimmed(line: string): string {
+  let length = line.length;
+  while (line[length - 1] === ' ' || line[length - 1] === '\t') length -= 1;
+  return line[length - 1] === '\\' ? line : line.slice(0, length);
+}
+
+/** Each line up to its last token. Undefined if a comment or a raw string does not end. */
+function codeLines(text: string, forGcc: boolean | undefined): string[] | undefined {
+  const kept: string[] = [];
+  let from = 0;
+  LEXEME.lastIndex = 0;
+  for (let match = LEXEME.exec(text); match; match = LEXEME.exec(text)) {
+    const [lexeme] = match;
+    const closer = lexeme === '/*' ? '*/' : lexeme[0] === 'R' ? `)${lexeme.slice(2, -1)}"` : '';
+    const end = text.indexOf(closer, LEXEME.lastIndex);
+    if (end < 0) return undefined;
+    REST_OF_LINE.lastIndex = LEXEME.lastIndex = end + closer.length;
+    if (lexeme[0] !== '/' || !REST_OF_LINE.test(text)) continue;
+    const comment = text.slice(match.index, LEXEME.lastIndex);
+    if (forGcc && READ_BY_GCC.test(comment)) continue;
+    kept.push(text.slice(from, match.index), comment.replace(/[^\n]+/g, ''));
+    from = LEXEME.lastIndex;
+  }
+  return (kept.join('') + text.slice(from)).split('\n').map(trimmed);
+}
+
+/** gcc does not call indentation misleading if a line between the two statements, even a comment, is indented less. */
+function markOutdentedComments(lines: string[], original: readonly string[]): void {
+  const indentOf = (line = ''): string => /^[ \t]*/.exec(line)?.[0] ?? '';
+  for (let at = lines.length - 1, next = ''; at >= 0; at--) {
+    const indent = indentOf(original[at]);
+    if (lines[at] !== '') next = indent;
+    else if (indent !== original[at] && !indent.startsWith(next)) lines[at] = `${indent}//`;
+  }
+}
+
+export function withoutComments(source: ByteString, { keepsLines, forGcc, unusedLines }: Omissions = {}): string {
+  const text = source.replaceAll('\r\n', '\n');
+  const lines = UNUSUAL.test(text) ? undefined : codeLines(text, forGcc);
+  if (!lines) return source;
+  if (forGcc) markOutdentedComments(lines, text.split('\n'));
+  if (keepsLines) return lines.join('\n');
+  const unused = unusedLines && !RENUMBERS.test(text) ? unusedLines : undefined;
+  // A blank line after a splice ends a macro. Those in raw strings show in the preprocessed text.
+  const stays = (line: string, at: number): boolean =>
+    lines[at - 1]?.endsWith('\\') || (line !== '' && (!unused?.has(at + 1) || /#|%:|\\$/.test(line)));
+  return lines.filter(stays).join('\n');
+}
+
+/** The `-D` and `-U` options of a front-end job, each as one word. */
+export function macroOptions(job: readonly string[]): string[] {
+  return job.flatMap((arg, at) => (/^-[DU]$/.test(arg) ? arg + job[at + 1] : /^-[DU]./.test(arg) ? arg : []));
+}
+
+export const macroName = (option: string): string => /^-[DU](\w*)/.exec(option)?.[1] ?? '';
+
+const fileOf = (resolver: InputResolver, fact: string): string =>
+  resolver.locate(fact.slice('file:'.length) as MaskedPath);
+
+/**
+ * The macros of a job's `-D` and `-U` options that no source and no other option mentions, less those whose name the
+ * compiler may know. `sources` are the names of facts.
+ */
+export function unusedMacros(resolver: InputResolver, job: readonly string[], sources: Iterable<string>): string[] {
+  const options = macroOptions(job);
+  const optional = [...new Set(options.map(macroName))].filter((name) => /^[A-Za-z]/.test(name) && name !== 'NULL');
+  if (optional.length === 0) return [];
+  const pattern = new RegExp(`\\b(?:${optional.map(escapeRegExp).join('|')})\\b`, 'g');
+  const mentionsIn = (text: string): string => [...new Set(text.match(pattern))].join(' ');
+  const mentions = [...sources].map((name) => {
+    const file = fileOf(resolver, name);
+    const read = (): string => bytesIn(fs.readFileSync(file)).replace(/\\\r?\n/g, '');
+    return resolver.files.derive(file, `mentions ${optional}`, () => mentionsIn(read()));
+  });
+  const inOptions = mentionsIn(options.map((option) => option.replace(/^-[DU]\w*/, '')).join(' '));
+  const mentioned = new Set([inOptions, ...mentions].join(' ').split(' '));
+  return optional.filter((name) => !mentioned.has(name));
+}
+
+/** Stands for the sources of a pass and for the macro options that they use. `sources` are by the names of their facts. */
+export function digestOfSources(
+  resolver: InputResolver,
+  macros: readonly string[],
+  facts: ReadonlyMap<string, string>,
+  sources: ReadonlyMap<string, Omissions & { system: boolean }>,
+): Digest {
+  const { files, roots } = resolver;
+  const texts = [...sources].map(([name, { system, ...omissions }]) => {
+    const file = fileOf(resolver, name);
+    const code = (): string =>
+      digestOf(Buffer.from(roots.bytes.mask(withoutComments(bytesIn(fs.readFileSync(file)), omissions)), 'latin1'));
+    // Headers outside the project are seldom edited, and many.
+    if (system && /^file:(\/|\0T)/.test(name)) return [name, facts.get(name)];
+    return [
+      name,
+      omissions.unusedLines ? code() : files.derive(file, `code ${JSON.stringify(omissions)} ${roots.id}`, code),
+    ];
+  });
+  return digestOfRecord([texts, macros.map((option) => roots.text.mask(option))]);
+}

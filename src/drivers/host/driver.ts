@@ -1,0 +1,198 @@
+// Compiles that run as one step: the command runs unchanged, and its trace gives the facts.
+
+import fs from 'node:fs';
+import { fileHolds, statOf, under } from '../../base/files.ts';
+import { asText } from '../../base/roots.ts';
+import { usesFarm } from '../../base/settings.ts';
+import { hasCompressedSections } from '../../binary/object-file.ts';
+import type { Exposure } from '../../command/harmless-options.ts';
+import { isClangFrontEnd, isGccFrontEnd, type Jobs } from '../../command/jobs.ts';
+import { hasSeed, hidesPaths, seesPositions, valuesOf } from '../../command/options.ts';
+import { NAMED_BY_COUNT, NAMED_BY_POSITION } from '../../cxx/unnamed-types.ts';
+import type { Output } from '../../engine/artifact.ts';
+import { Bypass } from '../../engine/bypass.ts';
+import { outputOf, type Step, type StepKey, type StepResult } from '../../engine/step.ts';
+import type { Built } from '../../engine/whole-result.ts';
+import { EPOCH } from '../../inputs/environment.ts';
+import type { Facts } from '../../inputs/facts.ts';
+import { withStamps } from '../../inputs/observe.ts';
+import { callersStreamAt, USES_STREAM } from '../../inputs/streams.ts';
+import { hostKey, hostPassOptions, mayReadGccPch } from '../../optimise/token-keys.ts';
+import type { DeclarationCheck } from '../../optimise/unused-declarations/checked.ts';
+import type { DriverReply } from '../ask-driver.ts';
+import { blamesTheSource } from '../blame.ts';
+import type { CompilerCall } from '../driver.ts';
+import { keepSideOutputs, withoutHalfOutputs } from '../in-place.ts';
+import { DEPFILE, declarationCheck, type Pass, preprocessJob, remoteInputsOf } from '../preprocess.ts';
+import { opensOf } from '../source-reads.ts';
+import { cannotBeLinkedTwice } from '../unit-id.ts';
+import { runDistributed } from './distributed.ts';
+
+const GCC_PCH = ['--output-pch', '--output-pch='];
+
+function outputsOf(jobs: string[][], temporary: string): { objects: string[]; depfiles: string[] } {
+  const own = (files: string[]): string[] => [
+    ...new Set(files.filter((file) => file !== '-' && file !== '/dev/null' && !file.startsWith(temporary))),
+  ];
+  const objects = jobs.flatMap((job) => [
+    ...['-o', '--output-file', '--create', '-split-dwarf-output', ...GCC_PCH].flatMap((option) =>
+      valuesOf(job, option),
+    ),
+    ...job.flatMap((arg) => /^--?(?:output(?:-pch)?|create)=(.+)/.exec(arg)?.[1] ?? []),
+    ...(job.includes('--extract-dwo') ? job.slice(-1) : []),
+  ]);
+  const depfiles = jobs.flatMap((job) => {
+    const named = ['-dependency-file', '-MF', '-MD', '-MMD'].map((option) => valuesOf(job, option).at(-1));
+    return named.find(Boolean) ?? [];
+  });
+  return { objects: own(objects), depfiles: own(depfiles) };
+}
+
+const OBJECT = 'object';
+const readsGccPch = ({ facts }: StepResult): boolean =>
+  [...facts.keys()].some((name) => /^file:.*\.gch(\/|$)/.test(name));
+
+function compileStep({ session, argv }: CompilerCall, reply: DriverReply, jobs: string[][], writes: string[]): Step {
+  const args = jobs.flat();
+  const remoteInputs = {
+    ...remoteInputsOf(args, session.facts),
+    programs: jobs.map(([name = '']) => name),
+    discoveryCommands: [[argv[0] ?? '', '--version']],
+  };
+  // clang's precompiled header or module holds the size and time of each input, and is refused when one differs.
+  const modules = args.flatMap((arg) => /^-fmodule-file=(?:[^=]*=)?(.*)/.exec(arg)?.[1] ?? []);
+  const precompiled = [...valuesOf(args, '-include-pch'), ...modules];
+  const checksTimes = precompiled.length > 0 || (args.includes('-emit-pch') && !args.includes('-fno-pch-timestamp'));
+  return {
+    ...{ name: 'compile', argv, env: session.request.env, writes, mayFail: true, remoteInputs },
+    searchesHeaders: !jobs.some(isClangFrontEnd),
+    explainsWrappers: reply.predicts,
+    inspectOutputs: (_file, _run, facts) => ({
+      notes: undefined,
+      facts: checksTimes ? withStamps(session.resolver, facts, precompiled) : undefined,
+    }),
+  };
+}
+
+async function runKeyed(
+  { session, distributor }: CompilerCall,
+  step: Step,
+  key: StepKey,
+  check: DeclarationCheck | undefined,
+  { nameRoots, isSelfContained }: Pass,
+): Promise<StepResult> {
+  const keyed: Step = {
+    ...step,
+    key: { ...key, omitted: check?.omitted },
+    generatesCode: true,
+    copies: { [OBJECT]: step.writes?.[0] ?? '' },
+    inspectOutputs(file) {
+      const named = file(OBJECT).holds(NAMED_BY_POSITION);
+      const ofNames = named ? nameRoots : [];
+      return {
+        notes: undefined,
+        positional: named || file(OBJECT).holds(NAMED_BY_COUNT),
+        roots: hasCompressedSections(file(OBJECT).path) ? session.resolver.roots.names : ofNames,
+      };
+    },
+  };
+  const programs = step.remoteInputs?.programs ?? [];
+  const distributes = distributor && isSelfContained && !mayReadGccPch(session);
+  const shortcut = distributes ? () => runDistributed(session, distributor, keyed, programs) : undefined;
+  const result = await session.run({ ...keyed, shortcut });
+  // gcc's preprocessor passes over a precompiled header, so the key says nothing of what was compiled.
+  if (readsGccPch(result)) return outputOf(result, OBJECT).file ? result : session.run(step);
+  await check?.finish([result]);
+  return result;
+}
+
+export async function compileWhole(
+  call: CompilerCall,
+  reply: DriverReply,
+  plan: Jobs,
+  exposure: Exposure,
+): Promise<Built> {
+  const { session } = call;
+  const { cwd } = session.request;
+  const { resolver } = session;
+  const { jobs } = plan;
+  const { objects, depfiles } = outputsOf(jobs, reply.temporary);
+  const writes = [...objects, ...depfiles].map((file) => under(cwd, file));
+  if (objects.length === 0 && !reply.args.includes('-fsyntax-only')) throw new Bypass('does not compile');
+  const stream = writes.find((file) => callersStreamAt(resolver, file) || statOf(file)?.isFile() === false);
+  if (stream)
+    throw new Bypass(statOf(stream)?.isDirectory() ? 'the output is not a regular file' : USES_STREAM, stream);
+  const clang = jobs.some(isClangFrontEnd);
+  const readsSource = (job: string[]): boolean =>
+    isGccFrontEnd(job)
+      ? !job.includes('-fpreprocessed')
+      : isClangFrontEnd(job) && job.at(-2) !== 'ir' && !job.at(-1)?.startsWith(reply.temporary);
+  const forKey = objects.length === 1 ? hostPassOptions(session, reply, plan, exposure) : undefined;
+  // No listed option has a side output.
+  const allowsSideOutputs = exposure === 'unknown';
+  const dependencies = Boolean(forKey) && depfiles.length > 0;
+  const checksAssembly = Boolean(forKey && call.distributor);
+  const options = { name: 'preprocess', clang, ...forKey, dependencies, allowsSideOutputs, checksAssembly };
+  const checks = Promise.allSettled(
+    jobs.filter(readsSource).map((job) => preprocessJob(session, job, reply.env, options)),
+  );
+  // A farm must be told what the compile reads. An unknown option may make both runs write one file, and the compile's must stay.
+  const [first] = forKey || usesFarm(session.settings) || exposure === 'unknown' ? await checks : [];
+  const pass = first?.status === 'fulfilled' ? first.value : undefined;
+  const key = pass && forKey && hostKey(session, reply, jobs, forKey, pass);
+  const sourceReads = checks.then((all) =>
+    opensOf(all.flatMap((one) => (one.status === 'fulfilled' ? one.value : []))),
+  );
+  const step = { ...compileStep(call, reply, jobs, writes), allowsSideOutputs, sourceReads };
+  const compiled = await withoutHalfOutputs(writes, () =>
+    pass && key
+      ? runKeyed(call, step, key, declarationCheck(session, jobs[0] ?? [], reply.env, pass), pass.notes)
+      : session.run(step),
+  );
+  const passes = await checks;
+  const { status, stdout, stderr, cpuMs, reused } = compiled;
+  const copy = compiled.outputs[OBJECT];
+  const inPlace = !copy || copy.file !== undefined;
+  const ended = { status, stdout, stderr, cpuMs, reused, inPlace };
+  if (status !== 0 && !blamesTheSource(status, stderr))
+    throw new Bypass('the compile failed', asText(stderr).slice(0, 300));
+  if (status !== 0) return { ...ended, outputs: [] };
+  if (inPlace && !writes.every((file) => fs.existsSync(file)))
+    return { ...ended, outputs: [], uncacheableReason: 'unfamiliar plan' };
+  const { sideOutputs = [] } = compiled;
+  const failed = passes.some(
+    (one) => one.status === 'rejected' || one.value.sideOutputs?.some((file) => !sideOutputs.includes(file)),
+  );
+  const uncacheableReason = failed ? 'cannot be preprocessed' : undefined;
+  const made = objects.map((file) => copy ?? session.copyOf(under(cwd, file)));
+  const depfile = pass && !inPlace && depfiles.length > 0 ? await session.fileOf(outputOf(pass, DEPFILE)) : undefined;
+  const outputs = writes.map((path, at): Output => ({ path, content: made[at] ?? fs.readFileSync(depfile ?? path) }));
+  const facts: Facts = new Map();
+  outputs.push(...keepSideOutputs(session, sideOutputs, facts));
+  const files = await Promise.all(made.map((artifact) => session.fileOf(artifact)));
+  const [object = ''] = files;
+
+  // A path can be searched for in a plain object, but not in bitcode, compressed data or a fat binary.
+  const args = jobs.flat();
+  const packed =
+    hidesPaths(args) ||
+    (object !== '' && hasCompressedSections(object)) ||
+    args.some((arg) => /^(-emit-llvm(-bc)?|-emit-pch|--output-pch.*|-fcuda-is-device)$/.test(arg));
+  const positional = args.some((arg) => /^-(emit-llvm|emit-pch|-output-pch)/.test(arg)) || seesPositions(args);
+  const named = !copy && object !== '' && fileHolds(object, NAMED_BY_POSITION);
+  const inNames = passes.flatMap((one) => (one.status === 'fulfilled' ? one.value.notes.nameRoots : []));
+  for (const [name, folder] of resolver.roots.list) {
+    const found = !copy && files.some((file) => fileHolds(file, [folder]));
+    const isInName = named && (passes.length === 0 || inNames.includes(name));
+    if (found || isInName || exposure === 'unknown' || (packed && positional)) resolver.note(facts, 'root', name);
+  }
+  if (exposure === 'unknown') resolver.note(facts, 'variable', EPOCH);
+  // gcc removes old counts if it has a seed, which a hit would not.
+  for (const file of !clang && hasSeed(args) ? sideOutputs.filter((name) => name.endsWith('.gcno')) : [])
+    resolver.note(facts, 'kind', resolver.mask(file.replace(/gcno$/, 'gcda')));
+  const hasUnitId = args.some((arg) => arg.startsWith('-cuid=')) && !reply.args.some((arg) => arg.startsWith('-cuid='));
+  return {
+    ...{ ...ended, outputs, facts, uncacheableReason },
+    boundTo: hasUnitId && object !== '' && !cannotBeLinkedTwice(object) ? 'place' : undefined,
+  };
+}

@@ -1,0 +1,60 @@
+// When a stand-in gives what its source gives. docs/reuse.md has the argument.
+import path from 'node:path';
+import { ancestors, statOf, under } from '../../base/files.ts';
+import type { MaskedPath } from '../../base/roots.ts';
+import { valuesOf } from '../../command/options.ts';
+import type { Pass } from '../../drivers/preprocess.ts';
+import type { Session } from '../../engine/session.ts';
+import type { StepResult } from '../../engine/step.ts';
+import type { Source } from './source.ts';
+
+const CLANG = { oldest: 15, newest: 23, firstToMergeFolders: 19 };
+/** Microsoft's mangling, for one, hashes the main file's name. */
+const LISTED_TRIPLE = /-linux(-|$)|^amd(gcn|gpu)/;
+const SEARCH_PATH = /^-(I|i(system|quote|dirafter)|internal-(externc-)?isystem|c(xx)?-isystem)$/;
+
+const releaseOf = (job: readonly string[]): number =>
+  Number(/\/clang\/(\d+)[\d.]*\/?$/.exec(valuesOf(job, '-resource-dir')[0] ?? '')?.[1]);
+
+export function isListedJob(job: readonly string[]): boolean {
+  const release = releaseOf(job);
+  const triples = ['-triple', '-aux-triple'].flatMap((option) => valuesOf(job, option));
+  const isListed =
+    release >= CLANG.oldest && release <= CLANG.newest && triples.every((one) => LISTED_TRIPLE.test(one));
+  return isListed && !job.includes('-include-pch');
+}
+
+/**
+ * An older clang takes the stand-in's folder, and those above it, for other folders than the real ones. That shows
+ * in the names of headers, and in which search paths count as repeated.
+ */
+function reachesFolderByAnotherName(cwd: string, job: readonly string[], source: Source, headers: string[]): boolean {
+  const idOf = (folder: string): string => {
+    const stats = statOf(under(cwd, folder));
+    return stats ? `${stats.dev} ${stats.ino}` : folder;
+  };
+  const own = path.dirname(source.path);
+  const virtual = new Set([own, ...ancestors(own), ...ancestors(path.resolve(cwd, own))].map(idOf));
+  const searched = job.flatMap((arg, at) =>
+    SEARCH_PATH.test(job[at - 1] ?? '') ? arg : (/^-I(.+)/.exec(arg)?.[1] ?? []),
+  );
+  const ofHeaders = headers.map((header) => path.dirname(header)).filter((folder) => folder !== own);
+  return [...new Set([...searched, ...ofHeaders])].some((folder) => virtual.has(idOf(folder)));
+}
+
+/** Whether the pass was of this very version of the source, and its headers allow a stand-in. */
+export function allowsStandIn(
+  { resolver }: Session,
+  job: readonly string[],
+  source: Source,
+  { notes, facts }: StepResult<Pass>,
+): boolean {
+  const [content, ...ofHeaders] = notes.sources.map((name) => facts.get(name));
+  const includesItself = !notes.leading || ofHeaders.includes(content);
+  if (!content?.startsWith(source.digest) || includesItself) return false;
+  if (releaseOf(job) >= CLANG.firstToMergeFolders) return true;
+  const headers = notes.sources
+    .slice(1)
+    .map((name) => resolver.roots.text.expand(name.slice('file:'.length) as MaskedPath));
+  return !reachesFolderByAnotherName(resolver.cwd, job, source, headers);
+}

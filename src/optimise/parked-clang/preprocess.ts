@@ -1,0 +1,121 @@
+// Runs a pass's preprocessor as the child of one that is parked after the leading includes. `clang -E` builds a file's line table as it
+// enters it, which touches every page. So the rest of the source is a file of its own, which the stand-in includes last.
+import fs from 'node:fs';
+import { LRUCache } from 'lru-cache';
+import { digestOfRecord } from '../../base/digest.ts';
+import { fileHolds, under } from '../../base/files.ts';
+import { memoized } from '../../base/memoize.ts';
+import { asBytes, type ByteString, type MaskedPath } from '../../base/roots.ts';
+import { valuesOf, without } from '../../command/options.ts';
+import { DEPFILE, type Pass, TEXT } from '../../drivers/preprocess.ts';
+import { Withdrawn } from '../../engine/bypass.ts';
+import type { Session } from '../../engine/session.ts';
+import type { Shortcut, Step, StepResult } from '../../engine/step.ts';
+import { HERE } from '../../inputs/trace.ts';
+import { allowsStandIn } from './conditions.ts';
+import { formatDepfile, parseDepfile } from './depfile.ts';
+import { chooseIncludes } from './sharing.ts';
+import { beside, headOf, NAME_PLACEHOLDER, type Source, withRest } from './source.ts';
+
+const REST = `${NAME_PLACEHOLDER}-rest`;
+const TARGET = 'target';
+const OWN_MARKER = /^# (\d+) "[^"]*?(-rest)?"( [12])?\n/;
+/** It is one higher in the rest than it is for the front end. */
+const LEVEL_MACRO = '__INCLUDE_LEVEL__';
+
+/**
+ * The text with the line markers that the source would have given. Undefined if it names the stand-in anywhere else,
+ * or if the rest has become a system header, which a main file cannot.
+ */
+export function withOwnMarkers(text: Buffer, { includes }: Source): Buffer | undefined {
+  const lineAt = (at: number): [start: number, line: string] => {
+    const start = text.lastIndexOf('\n', at) + 1;
+    return [start, text.toString('latin1', start, text.indexOf('\n', at) + 1)];
+  };
+  const entry = `${REST}" 1\n`;
+  const [, name] = /^# 1 (".*")\n/.exec(lineAt(text.lastIndexOf(entry) + entry.length)[1]) ?? [];
+  if (!name || text.includes(`${name} 3`, text.lastIndexOf(entry), 'latin1')) return undefined;
+  const kept: Buffer[] = [];
+  let from = 0;
+  let isInRest = false;
+  for (let at = text.indexOf(NAME_PLACEHOLDER); at >= 0; at = text.indexOf(NAME_PLACEHOLDER, from)) {
+    const [start, whole] = lineAt(at);
+    const [marker, number, ofRest, flag = ''] = OWN_MARKER.exec(whole) ?? [];
+    if (!marker) return undefined;
+    isInRest ||= Boolean(ofRest);
+    // Line N of the stand-in follows its include N - 1.
+    const line = (includes[Number(number) - 2]?.line ?? 0) + 1;
+    kept.push(text.subarray(from, start), Buffer.from(isInRest ? '' : `# ${line} ${name}${flag}\n`, 'latin1'));
+    from = start + marker.length;
+  }
+  return Buffer.concat([...kept, text.subarray(from)]);
+}
+
+/** Rewrites the stand-in's dependency file as the source's. False if it is not as expected. */
+function mendDepfile(file: string, job: readonly string[], { path }: Source): boolean {
+  const rule = parseDepfile(fs.readFileSync(file, 'latin1'), TARGET);
+  if (!rule?.files[0]?.endsWith(NAME_PLACEHOLDER)) return false;
+  const headers = rule.files.slice(1).filter((name) => !name.endsWith(REST));
+  const files = [...new Set([asBytes(path.replace(/^(\.\/)+/, '')), ...headers])];
+  fs.writeFileSync(file, formatDepfile({ ...rule, targets: valuesOf(job, '-MT').map(asBytes), files }), 'latin1');
+  return true;
+}
+
+/** By the digest of a file's content. */
+const usesLevel = new LRUCache<string, boolean>({ max: 1 << 14 });
+
+function anyUsesLevel({ resolver }: Session, { notes, facts }: StepResult<Pass>): boolean {
+  return notes.sources.some((fact) =>
+    memoized(usesLevel, facts.get(fact) ?? '', () =>
+      fileHolds(resolver.locate(fact.slice('file:'.length) as MaskedPath), [LEVEL_MACRO]),
+    ),
+  );
+}
+
+/** A project's own headers are edited too often to be worth their small share, unless they are all there is. */
+function stableIncludes({ includes }: Source): number {
+  return includes.findLastIndex(({ name }) => name[0] === '<') + 1 || includes.length;
+}
+
+export function resumedPreprocess(session: Session, source: Source, step: Step<Pass>): Shortcut<Pass> {
+  return async (execute) => {
+    const job = step.argv;
+    if (job.some((arg) => arg === '-MV' || arg.includes(LEVEL_MACRO))) return undefined;
+    const [main, rest] = [beside(source, NAME_PLACEHOLDER), beside(source, REST)];
+    const options = [
+      ...without(job, undefined, /^-(main-file-name|MT)$/).map((arg) => (arg === source.path ? main : arg)),
+      ...['-fno-temp-file', ...(job.includes('-MT') ? ['-MT', TARGET] : [])],
+    ];
+    const prefixes = Array.from({ length: stableIncludes(source) + 1 }, (_, count) => headOf(source, count));
+    const { count, wasSeenBefore } = chooseIncludes(options, source.path, prefixes);
+    const head = `${headOf(source, count)}#include "${REST}"\n` as ByteString;
+    const tail = withRest('', source, count);
+    const text = `rest-${tail.length}`;
+    const argv = [...options, '-remap-file', `${main};${HERE}/main`, '-remap-file', `${rest};${HERE}/${text}`];
+    const clang = { argv, offset: 0, output: TEXT, wasSeenBefore, isRequired: true };
+    const resumed: Step<Pass | undefined> = {
+      ...{ ...step, argv, mayFail: true, alsoRead: [source.access] },
+      inputs: {
+        main: session.artifactFrom(head),
+        [text]: session.artifactFrom(tail),
+        values: session.artifactFrom(''),
+      },
+      parking: { text, source: under(session.request.cwd, source.path), slot: digestOfRecord([argv, head]), clang },
+      inspectOutputs(file, run, facts) {
+        const own = run.stdout + run.stderr === '' && withOwnMarkers(file(TEXT).bytes(), source);
+        if (!own || (step.outputs?.length && !mendDepfile(`${file('').path}/${DEPFILE}`, job, source)))
+          return { notes: undefined };
+        file(TEXT).replace(own);
+        // `__TIME__` in a header was expanded when the parent started.
+        const startedAt = run.resumed?.startedAt ?? run.startedAt;
+        return step.inspectOutputs?.(file, { ...run, startedAt }, facts) ?? { notes: undefined };
+      },
+    };
+    const result = await execute(resumed).catch((error) =>
+      error instanceof Withdrawn ? undefined : Promise.reject(error),
+    );
+    if (!result?.notes || result.uncacheableReason) return undefined;
+    const pass = { ...result, notes: result.notes };
+    return allowsStandIn(session, job, source, pass) && !anyUsesLevel(session, pass) ? pass : undefined;
+  };
+}
