@@ -40,12 +40,12 @@ const PRAGMA_WORD = anyOf(
 );
 
 export interface Extensions {
-  /** Something is not on the lists. */
-  unlisted: boolean;
+  /** Names something that is not on the lists. */
+  unlisted: string | undefined;
   /** A builtin that is not listed may compute with a file name, and OpenMP's directives do. */
   usesPaths: boolean;
-  /** A pragma has an operand that may be a macro. */
-  namesInPragmas: boolean;
+  /** Names a pragma with an operand that may be a macro. */
+  namesInPragmas: string | undefined;
 }
 
 // One search for each: a pattern that starts with a fixed text is several times faster than their union.
@@ -90,23 +90,25 @@ export function extensionsIn(text: string): Extensions {
   let listEnd = 0;
   for (const { 0: opening, index } of text.matchAll(ATTRIBUTE_LIST))
     if (index >= listEnd) listEnd = readAttributes(text, index + opening.length, attributes);
-  const unlistedBuiltin = builtins.some(
+  const unlistedBuiltin = builtins.find(
     (name) => !BUILTIN.test(name) && !/^(LINE|COLUMN|FILE|FILE_NAME|FUNCTION|source_location)$/.test(name),
   );
-  let unlisted = unlistedBuiltin || [...attributes].some((name) => !ATTRIBUTE.test(bare(name)));
-  let namesInPragmas = false;
+  const attribute = [...attributes].find((name) => !ATTRIBUTE.test(bare(name)));
+  let unlisted = unlistedBuiltin ? `__builtin_${unlistedBuiltin}` : attribute && `attribute ${attribute}`;
+  let namesInPragmas: string | undefined;
   for (const pragma of pragmas) {
     const [diagnostic, enabled] = DIAGNOSTIC.exec(pragma) ?? [];
     const head = diagnostic ?? PRAGMA.exec(pragma)?.[0];
     // A second preprocessing, as of nvcc's host text, would expand `__LINE__` in an operand.
-    unlisted ||=
-      head === undefined || (enabled !== undefined && !isHarmlessWarning(enabled)) || /\b__[A-Z]+__/.test(pragma);
+    if (head === undefined || (enabled !== undefined && !isHarmlessWarning(enabled)) || /\b__[A-Z]+__/.test(pragma))
+      unlisted ||= `#pragma ${pragma}`;
     const operands = pragma.slice(head?.length).replace(/"[^"]*"/g, '');
-    namesInPragmas ||= (operands.match(/\b[A-Za-z_$\x80-\xff]\w*/g) ?? []).some((word) => !PRAGMA_WORD.test(word));
+    if ((operands.match(/\b[A-Za-z_$\x80-\xff]\w*/g) ?? []).some((word) => !PRAGMA_WORD.test(word)))
+      namesInPragmas ||= `#pragma ${pragma}`;
   }
   const usesOpenMp =
     pragmas.some((one) => /^omp\b/.test(one)) || [...attributes].some((one) => /directive|sequence|omp/.test(one));
-  return { unlisted, usesPaths: unlistedBuiltin || usesOpenMp, namesInPragmas };
+  return { unlisted, usesPaths: Boolean(unlistedBuiltin) || usesOpenMp, namesInPragmas };
 }
 
 /**

@@ -57,7 +57,7 @@ const isSeen = ([chosen, rest]: [string, string]): boolean =>
 function withHeaderPositions(tokens: Tokens, compiled: string): Tokens {
   const [main, headers] = splitByFile(compiled);
   if (isSeen([main, headers])) return tokens;
-  return { ...tokens, positional: false, digest: digestOfBytes(tokens.digest + headers) };
+  return { ...tokens, positional: undefined, digest: digestOfBytes(tokens.digest + headers) };
 }
 
 export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions = {}): Scanned {
@@ -74,8 +74,8 @@ export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions = {})
   const compiled = options.dropSwitchedOff ? compiledLines(text) : text;
   if (options.dropSwitchedOff) tokens.lines = digestOfBytes(compiled);
   if (options.readsThisText && tokens.positional && !tokens.unlisted) tokens = withHeaderPositions(tokens, compiled);
-  if (options.sourceOf && !options.clang)
-    tokens.unlisted ||= pieces.some((piece) => piece.derive('macros', changesMacrosByPragma));
+  if (options.sourceOf && !options.clang && pieces.some((piece) => piece.derive('macros', changesMacrosByPragma)))
+    tokens.unlisted ||= '#pragma GCC target or optimize';
   const computes = Boolean(options.clang) && pieces.some((piece) => piece.derive('names', computesWithNames));
   // clang applies no map to an unnamed type within some other names, such as that of a pointer to a member.
   const nameRoots = [...filesByRoot(files.keys(), roots).keys()];

@@ -14,14 +14,14 @@ export interface Tokens {
   roots: RootName[];
   /** It has a builtin that gives a position, outside an `assert`. */
   asksForPositions: boolean;
-  /** The program can see its own line numbers and file names, or is not known not to. */
-  positional: boolean;
+  /** Names what lets the program see its own line numbers and file names, or is not known not to. */
+  positional: string | undefined;
   /** Of the text exactly, less what cudafe++ switched off. Only with `dropSwitchedOff`. */
   lines?: Digest;
-  /** It uses an extension that is not known to be harmless. */
-  unlisted: boolean;
-  /** A pragma has an operand that may be a macro. */
-  namesInPragmas: boolean;
+  /** Names an extension that is not known to be harmless. */
+  unlisted: string | undefined;
+  /** Names a pragma with an operand that may be a macro. */
+  namesInPragmas: string | undefined;
   /** It holds the present date or time. */
   clock: boolean;
   /** It holds something like a date or a time. */
@@ -271,7 +271,7 @@ function scanPiece(
     roots: usesPaths ? roots.names : [...found],
     asksForPositions: seesPositions,
     asserting: places.flatMap(([, file]) => file || []),
-    positional: seesPositions || unlisted,
+    positional: unlisted ?? asks.find(([, assertion]) => assertion === undefined)?.[0],
     unlisted,
     namesInPragmas,
     times: dropSwitchedOff ? '' : [TIME, DATE].flatMap((pattern) => text.match(pattern) ?? []).join('\n'),
@@ -287,8 +287,8 @@ export function tokensOf(
   const scans = pieces.map((piece) =>
     piece.derive(`tokens ${dropSwitchedOff} ${roots.id}`, (text) => scanPiece(text, roots, dropSwitchedOff)),
   );
-  const any = (property: 'asksForPositions' | 'positional' | 'unlisted' | 'namesInPragmas'): boolean =>
-    scans.some((scan) => scan[property]);
+  const any = (property: 'positional' | 'unlisted' | 'namesInPragmas'): string | undefined =>
+    scans.find((scan) => scan[property])?.[property];
   const reached = scans.flatMap((scan) => [
     ...scan.roots,
     ...scan.asserting.flatMap((file) => rootsInName(file, roots, prefixMaps)),
@@ -296,7 +296,7 @@ export function tokensOf(
   return {
     digest: digestOf(scans.map(({ digest }) => digest).join()),
     roots: roots.names.filter((name) => reached.includes(name)),
-    asksForPositions: any('asksForPositions'),
+    asksForPositions: scans.some((scan) => scan.asksForPositions),
     positional: any('positional'),
     unlisted: any('unlisted'),
     namesInPragmas: any('namesInPragmas'),

@@ -155,7 +155,7 @@ export function preprocessJob(
         prefixMaps: prefixMapsOf(job),
       });
       const { tokens, main, headers, reduced, computesWithNames, nameRoots, leading } = scanned;
-      const keepsLines = options.keepsLines || tokens.positional || computesWithNames;
+      const keepsLines = Boolean(options.keepsLines || tokens.positional || computesWithNames);
       const named = [{ file: main, system: false }, ...headers].map(
         ({ file, system }) =>
           [factOf(file), { system, keepsLines, forGcc: !clang, unusedLines: reduced?.unusedLines.get(file) }] as const,

@@ -233,7 +233,8 @@ export class HipPass {
     };
     // The preprocessor may have seen another version of a file, or another time, than this step will.
     if (pass.uncacheableReason) return session.run(step);
-    const positional = debug || opaque || computesWithNames || tokens.positional || !session.settings.token_keys;
+    const positional =
+      debug || opaque || computesWithNames || Boolean(tokens.positional) || !session.settings.token_keys;
     const listed = !positional && !tokens.namesInPragmas && this.#hasHarmlessWarnings;
     const shown = recordsOptions(job) ? job : withoutDisplay(job);
     const options = debug ? shown : without(shown, /-compilation-dir=/);

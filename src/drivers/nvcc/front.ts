@@ -139,7 +139,7 @@ export async function preprocess(
           toolkit: toolkitFolder(env),
         },
       );
-      tokens.positional ||= computesWithNames;
+      if (computesWithNames) tokens.positional ||= '__PRETTY_FUNCTION__';
       const notes = { tokens, main, headers, declarations: reduced?.declarations };
       const sourceReads = enteredSources(session.resolver, [main, ...headers.map((header) => header.file)]);
       return { notes, sourceReads, roots: tokens.roots, ...ofDates(tokens) };
