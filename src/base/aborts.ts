@@ -37,3 +37,16 @@ export async function stoppedBy<T>(signal: AbortSignal, stop: () => void, work: 
 
 /** A fresh promise each time: a shared one would keep every callback that was ever attached to it. */
 export const never = (): Promise<never> => new Promise(() => {});
+
+export interface Deferred<T> {
+  promise: Promise<T>;
+  resolve(value: T): void;
+}
+
+export function deferred<T>(): Deferred<T> {
+  let resolve: (value: T) => void = () => {};
+  const promise = new Promise<T>((settle) => {
+    resolve = settle;
+  });
+  return { promise, resolve };
+}

@@ -2,12 +2,21 @@
 // None of them lets a line number, a comment or a path reach the output, or records the command line.
 // An option that is not listed costs reuse and nothing else, so add one only after checking that.
 import { anyOf } from '../base/patterns.ts';
+import { hidesPaths, seesPositions } from './options.ts';
 
-/**
- * What a list of options lets the output see. `none`: only tokens. `debug`: also line numbers and
- * paths, as text that a search finds. `unknown`: anything, in any encoding.
- */
-export type Exposure = 'none' | 'debug' | 'unknown';
+/** What a list of options lets the output see besides tokens. Each field names an option that does so, as a reason. */
+export interface Exposure {
+  /** The output holds line numbers and paths, as text that a search finds. */
+  debug?: string;
+  /** The output may hold anything, in any encoding. */
+  unknown?: string;
+}
+
+const unlisted = (option: string): Exposure => ({ unknown: `the option ${option} is not known to be harmless` });
+const ofDebug = (option: string): Exposure => ({ debug: `${option} writes line numbers into the output` });
+
+/** Why the output may depend on more than tokens, if it may. */
+export const seesMoreThanTokens = ({ unknown, debug }: Exposure): string | undefined => unknown ?? debug;
 
 /** Each may also start with `no-`. */
 const CODE_GENERATION = String.raw`
@@ -75,12 +84,12 @@ const PASSES_ON =
 
 /** `args` are a driver's own, with response files expanded. */
 export function exposureOf(args: readonly string[], driver: 'nvcc' | 'host' = 'host'): Exposure {
-  let exposure: Exposure = 'none';
+  let exposure: Exposure = {};
   for (let at = 0; at < args.length; at++) {
     const arg = args[at] ?? '';
     if (PASSES_ON.test(arg)) at += 1;
-    else if (DEBUG.test(arg)) exposure = 'debug';
-    else if (/^[-@]/.test(arg) && !HOST.test(arg) && !(driver === 'nvcc' && NVCC.test(arg))) return 'unknown';
+    else if (DEBUG.test(arg)) exposure = ofDebug(arg);
+    else if (/^[-@]/.test(arg) && !HOST.test(arg) && !(driver === 'nvcc' && NVCC.test(arg))) return unlisted(arg);
   }
   return exposure;
 }
@@ -88,12 +97,19 @@ export function exposureOf(args: readonly string[], driver: 'nvcc' | 'host' = 'h
 /** A plan shows a standard that a specs file sets. `release` is the compiler's major version, if that is known. */
 export function exposureOfStandard(job: readonly string[], family: 'gcc' | 'clang', release = 0): Exposure {
   const named = job.filter((arg) => arg.startsWith('-std='));
-  return named.length === 0 && release > LAST_CHECKED[family] ? 'unknown' : exposureOf(named);
+  const isUnchecked = named.length === 0 && release > LAST_CHECKED[family];
+  return isUnchecked ? { unknown: `the default standard of ${family} ${release} was not checked` } : exposureOf(named);
 }
 
-export function widest(exposures: readonly Exposure[]): Exposure {
-  return exposures.includes('unknown') ? 'unknown' : exposures.includes('debug') ? 'debug' : 'none';
+/** For a command of a plan, which shows a driver's own defaults too. */
+export function exposureOfJob(job: readonly string[]): Exposure {
+  if (!seesPositions(job)) return {};
+  const hiding = job.find((arg) => hidesPaths([arg]));
+  return hiding ? unlisted(hiding) : ofDebug(job.find((arg) => seesPositions([arg])) ?? '');
 }
+
+/** The first reason of each kind stays. */
+export const widest = (exposures: readonly Exposure[]): Exposure => Object.assign({}, ...exposures.toReversed());
 
 /** The warnings that the preprocessor gives by itself, or that depend only on tokens and on their layout within lines. */
 const WARNING = anyOf(String.raw`
@@ -112,4 +128,10 @@ const WARNING = anyOf(String.raw`
 /** Whether a `-W` option leaves gcc's and clang's messages the same when comments and blank lines come and go. */
 export function isHarmlessWarning(option: string): boolean {
   return /^-W(no-.*|error|)$/.test(option) || WARNING.test(option.replace(/^-W(error=)?/, ''));
+}
+
+/** Why a job's messages may depend on comments or blank lines, if they may. */
+export function unlistedWarningIn(job: readonly string[]): string | undefined {
+  const option = job.find((arg) => /^-W(?![alp],)/.test(arg) && !isHarmlessWarning(arg));
+  return option && unlisted(option).unknown;
 }

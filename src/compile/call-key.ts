@@ -7,23 +7,11 @@ import { KEY_VERSION } from '../engine/step-key.ts';
 import type { CallKey, Context } from '../engine/types.ts';
 import { keyedVariables } from '../inputs/environment.ts';
 import { mappedParts } from '../inputs/prefix-maps.ts';
+import { KEYED_SETTINGS } from '../optimise/list.ts';
 import { breakdownOf, type Names } from '../record/key-breakdown.ts';
 import { Redactor } from '../record/redactor.ts';
 
-const OPTIMISATIONS = [
-  'token_keys',
-  'arch_reuse',
-  'detach_host',
-  'cut_off',
-  'cut_off_toolkits',
-  'snapshots',
-  'device_link',
-  'omit_unused',
-  'park',
-] as const;
-
-/** They are in the keys of calls and of steps, so that whoever turns an optimisation off gets no output that it made. */
-export const optimisationsIn = (settings: Settings): unknown[] => OPTIMISATIONS.map((name) => settings[name]);
+export const optimisationsIn = (settings: Settings): unknown[] => KEYED_SETTINGS.map((name) => settings[name]);
 
 export interface KeyedCommand {
   argv: string[];
@@ -51,7 +39,7 @@ export function callKey(context: Context, { argv, args, sources, family }: Keyed
   const names: Names<typeof record> = {
     sources: (contents) =>
       sources.map((file, at) => [/\.(o|a|so)$/.test(file) ? 'input' : 'source', resolver.mask(file), contents[at]]),
-    optimisations: (values) => OPTIMISATIONS.map((name, at) => ['setting', variableOf(name), values[at]]),
+    optimisations: (values) => KEYED_SETTINGS.map((name, at) => ['setting', variableOf(name), values[at]]),
     // The rest of the salt follows from the arguments and the settings.
     salt: ([contents]) => settings.extra_files.map((file, at) => ['input', resolver.mask(file), contents[at]]),
   };

@@ -6,10 +6,11 @@ import { isHostLink, type Jobs, parseJobs } from '../command/jobs.ts';
 import { joinedValuesOf, uncacheableWhole } from '../command/options.ts';
 import { quotedWords } from '../command/words.ts';
 import { askDriver, type DriverReply } from '../drivers/ask-driver.ts';
-import type { CompilerCall, Driver, PlannedCompile } from '../drivers/driver.ts';
+import type { Driver, PlannedCompile } from '../drivers/driver.ts';
 import { compileHip } from '../drivers/hip/driver.ts';
 import { isHip, obstacleIn } from '../drivers/hip/plan.ts';
 import { compileWhole } from '../drivers/host/driver.ts';
+import type { CompilerCall } from '../drivers/nodes.ts';
 import { nvcc } from '../drivers/nvcc/driver.ts';
 import { Bypass, StepFailed } from '../engine/bypass.ts';
 
@@ -22,7 +23,8 @@ function exposureOfCall({ args, env }: DriverReply, plan: Jobs, cwd: string): Ex
     quotedWords(String(readIfPresent(under(cwd, file)) ?? '-unreadable').replace(/^[ \t]*#.*/gm, '')),
   );
   const ofStandard = exposureOfStandard(plan.jobs.flat(), plan.family ?? 'gcc', plan.release);
-  return env.CCC_OVERRIDE_OPTIONS ? 'unknown' : widest([exposureOf([...configured, ...args]), ofStandard]);
+  if (env.CCC_OVERRIDE_OPTIONS) return { unknown: 'CCC_OVERRIDE_OPTIONS edits the options' };
+  return widest([exposureOf([...configured, ...args]), ofStandard]);
 }
 
 /** A wrapper such as mpicxx may lead to nvcc, which passes `-###` on to its preprocessor and then finds no text. */

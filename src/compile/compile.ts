@@ -17,6 +17,7 @@ import type { Session } from '../engine/session.ts';
 import type { Call, CallNames, Context, Engine, Reply, Request } from '../engine/types.ts';
 import { type Built, deliverWhole, restoreWhole } from '../engine/whole-result.ts';
 import { displayOf } from '../inputs/environment.ts';
+import { OPTIMISATIONS } from '../optimise/list.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 import { callKey, optimisationsIn } from './call-key.ts';
 import { driverFor, isHipLink } from './choose.ts';
@@ -76,7 +77,8 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
     unit: under(layout.folder, sources[0] ?? args.at(-1) ?? ''),
     salt: [
       optimisationsIn(settings),
-      settings.arch_reuse ? [] : args.map((arg) => roots.text.mask(arg)),
+      OPTIMISATIONS.some((one) => one.sharesBetweenCommands && !settings[one.setting]) &&
+        args.map((arg) => roots.text.mask(arg)),
       ...(distributor ? ['distributed'] : []),
     ],
     conditionalInputs: {
@@ -91,7 +93,11 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
     },
   });
   context.resolver.findWrapperCommands = () =>
-    findWrapperCommands(context, argv, async (session) => (await driver({ session, layout, argv })).wrappers);
+    findWrapperCommands(
+      context,
+      argv,
+      async (session) => (await driver({ session, layout, argv, optimisations: [] })).wrappers,
+    );
   const family = (): string => {
     const [project, file] = [layout.projectName(), path.resolve(context.resolver.locate(context.unit))];
     // A working folder that nothing marks is no root here: files of one name in two folders are not related.
@@ -100,7 +106,7 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
   const keyed = callKey(context, { argv, args, sources, family });
 
   const build = async (session: Session): Promise<Built> => {
-    const planned = await driver({ session, layout, argv, distributor });
+    const planned = await driver({ session, layout, argv, distributor, optimisations: OPTIMISATIONS });
     const ofWrappers = await wrapperFacts(session, argv, planned.wrappers);
     const built = await planned.build();
     return { ...built, facts: new Map([...ofWrappers, ...(built.facts ?? [])]) };

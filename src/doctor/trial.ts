@@ -6,6 +6,7 @@ import { type Environment, readIfPresent } from '../base/files.ts';
 import { DIST, nativeFinder } from '../base/install.ts';
 import { runProgram } from '../base/run.ts';
 import { sampleFor } from '../compile/fingerprint.ts';
+import type { OptimisationOff } from '../record/format.ts';
 import { type DoctorFinding, type Examination, failed, ok, warning } from './check.ts';
 import type { CompilerCandidate } from './compilers.ts';
 
@@ -82,6 +83,16 @@ export function writeSample(compiler: CompilerCandidate, scratch: string): strin
   return [compiler.file, ...args, '-c', file, '-o', 'sample.o'];
 }
 
+/** What a toolchain's own headers and configuration turn off for every file. Empty if it has no C++20 library. */
+async function optimisationsOff(command: string[], run: Run, scratch: string): Promise<string[]> {
+  fs.writeFileSync(`${scratch}/library.h`, '#include <chrono>\n#include <iosfwd>\n#include <math.h>\n');
+  await run([KILN, ...command, '-std=c++20', '-include', 'library.h'], { KILN_RECACHE: '1' });
+  await run([KILN, 'stats', '--zero']);
+  const { problem, stdout } = await run([KILN, 'why', '--last', '--json']);
+  const off: OptimisationOff[] = problem ? [] : (JSON.parse(stdout).calls[0]?.optimisationsOff ?? []);
+  return off.map(({ optimisation, reason }) => `no ${optimisation}: ${reason}`);
+}
+
 async function tryCompiler(compiler: CompilerCandidate, run: Run, scratch: string): Promise<DoctorFinding> {
   const name = `${compiler.file} (${compiler.language})`;
   if (compiler.untrusted)
@@ -119,7 +130,9 @@ async function tryCompiler(compiler: CompilerCandidate, run: Run, scratch: strin
     return failed(`${name}: the same compile again was no hit`, cure);
   }
   if (!hit.output || !miss.output?.equals(hit.output)) return failed(`${name}: the hit is not what was stored`, report);
-  return ok(`${name}: miss in ${Math.round(miss.ms)} ms, hit in ${Math.round(hit.ms)} ms, same as the plain compiler`);
+  const times = `miss in ${Math.round(miss.ms)} ms, hit in ${Math.round(hit.ms)} ms`;
+  const off = await optimisationsOff(command, run, scratch);
+  return ok([`${name}: ${times}, same as the plain compiler`, ...off].join('; '));
 }
 
 /** Tries each compiler, with a fresh store and its server. */

@@ -5,9 +5,9 @@ import { asText } from '../base/roots.ts';
 import { uncacheableOption } from '../command/options.ts';
 import { expandResponseFiles } from '../command/words.ts';
 import { Bypass } from '../engine/bypass.ts';
+import type { Session } from '../engine/session.ts';
 import type { PlainCost } from '../engine/types.ts';
 import type { Started } from '../inputs/trace.ts';
-import type { CompilerCall } from './driver.ts';
 import { type DryRun, dryRun } from './dry-run.ts';
 import { compileAndDependencyCall, firstPlanIn } from './nvcc/dependency-call.ts';
 
@@ -23,12 +23,15 @@ export interface DriverReply
   /** Running the plan's steps is all that the wrappers would have done. */
   replayable: boolean;
   /** Any wrappers became the driver by `exec`, so none can act on its failure. */
-  hasLastWord: boolean;
+  wrapperExecsDriver: boolean;
   /** A second call of nvcc, which a wrapper makes for the dependency file. */
   dependencyCall: Started | undefined;
 }
 
-export async function askDriver({ session, argv }: CompilerCall, flags: string[]): Promise<DriverReply> {
+export async function askDriver(
+  { session, argv }: { session: Session; argv: string[] },
+  flags: string[],
+): Promise<DriverReply> {
   const { cwd, env } = session.request;
   const asked = await dryRun(session, argv, env, flags);
   const { run, compilers, onlyStarts, temporary, nested, wrappers, predicts, printed } = asked;
@@ -41,7 +44,7 @@ export async function askDriver({ session, argv }: CompilerCall, flags: string[]
   return {
     ...{ stdout: asText(run.stdout), stderr, cpuMs: run.cpuMs, reused: false },
     ...{ args, env: driver.env, temporary, nested, wrappers, predicts, printed, dependencyCall },
-    hasLastWord: driver.pid === run.programs[0]?.pid,
+    wrapperExecsDriver: driver.pid === run.programs[0]?.pid,
     replayable: onlyStarts && (dependencyCall ?? driver) === compilers.at(-1) && driver.cwd === cwd,
   };
 }

@@ -1,15 +1,16 @@
 // A plan's commands, wired into a graph by the temporary files that they name.
 
 import path from 'node:path';
-import { never } from '../base/aborts.ts';
+import { type Deferred, deferred, never } from '../base/aborts.ts';
 import { fileHolds, under } from '../base/files.ts';
+import { memoized } from '../base/memoize.ts';
 import { asBytes, type ByteString } from '../base/roots.ts';
 import type { Artifact, Output } from '../engine/artifact.ts';
 import { Bypass, StepFailed } from '../engine/bypass.ts';
 import type { Session } from '../engine/session.ts';
 import type { Messages, PlainCost } from '../engine/types.ts';
 import { HERE } from '../inputs/trace.ts';
-import { joinCosts, joinMessages } from './driver.ts';
+import { joinCosts, joinMessages } from './join.ts';
 
 /** A command, rewritten to work in its own folder under names that do not depend on the rest of the plan. */
 export interface PlannedCommand {
@@ -79,23 +80,28 @@ export interface Done<File extends Artifact> extends Messages, PlainCost {
   uncacheableReason?: string | undefined;
 }
 
-export interface Ended extends Messages, PlainCost {
+export interface Ended<Result> extends Messages, PlainCost {
   status: number;
   outputs: Output[];
-  /** How many of the plan's commands succeeded before the first that failed. */
-  succeeded: number;
+  /** Those of the plan's commands that succeeded before the first that failed. */
+  results: Result[];
 }
 
 /** Runs each command as soon as the files it asks for exist, and reports in the plan's order. */
-export class Graph<File extends Artifact, Command extends PlannedCommand = PlannedCommand> {
+export class Graph<
+  File extends Artifact,
+  Command extends PlannedCommand = PlannedCommand,
+  Result extends Done<File> = Done<File>,
+> {
   readonly #files = new Map<string, () => Promise<File>>();
-  readonly #results: Promise<Done<File>>[] = [];
+  readonly #results: Promise<Result>[] = [];
   readonly #commands: Command[] = [];
+  readonly #starts = new Map<Command, Deferred<void>>();
   readonly #followUps: Promise<unknown>[] = [];
 
   constructor(private readonly session: Session) {}
 
-  add(command: Command, work: () => Promise<Done<File>>): void {
+  add(command: Command, work: () => Promise<Result>): void {
     // Started a moment later, so that a command may ask for any file in the plan.
     const result = Promise.resolve().then(work);
     result.catch(() => {});
@@ -110,6 +116,16 @@ export class Graph<File extends Artifact, Command extends PlannedCommand = Plann
     }
   }
 
+  /** The command that makes a planned file. */
+  makerOf(planned: string): Command | undefined {
+    return this.#commands.find(({ makes }) => makes.has(planned));
+  }
+
+  /** Resolves when the command's tool starts, which it may never do. */
+  startOf(command: Command): Deferred<void> {
+    return memoized(this.#starts, command, deferred<void>);
+  }
+
   /** Runs `work` once the commands have succeeded. */
   after(commands: readonly Command[], work: (results: Done<File>[]) => Promise<void>): void {
     const results = commands.map((command) => this.#results[this.#commands.indexOf(command)] as Promise<Done<File>>);
@@ -122,11 +138,11 @@ export class Graph<File extends Artifact, Command extends PlannedCommand = Plann
     return made();
   }
 
-  /** By local name. */
-  async inputs(reads: Iterable<[planned: string, name: string]>): Promise<Record<string, File>> {
-    return Object.fromEntries(
-      await Promise.all([...reads].map(async ([planned, name]) => [name, await this.file(planned)])),
-    );
+  /** By local name. A caller need not wait for all of them. */
+  inputs(reads: Iterable<[planned: string, name: string]>): Record<string, Promise<File>> {
+    const files = [...reads].map(([planned, name]) => [name, this.file(planned)] as const);
+    for (const [, file] of files) file.catch(() => {});
+    return Object.fromEntries(files);
   }
 
   /** The results up to the first failure in the plan's order, at which the driver would have stopped. */
@@ -156,7 +172,10 @@ export class Graph<File extends Artifact, Command extends PlannedCommand = Plann
    * `temporary` is the folder of the plan's temporary files. `mayReport` says whether a command's failure is given to
    * the user as it is; any other is thrown.
    */
-  async finish(temporary: string, mayReport?: (command: Command, run: StepFailed['run']) => boolean): Promise<Ended> {
+  async finish(
+    temporary: string,
+    mayReport?: (command: Command, run: StepFailed['run']) => boolean,
+  ): Promise<Ended<Result>> {
     const { request, scratch } = this.session;
     if (!mayReport) await Promise.all(this.#results);
     const results = await this.#inOrder(mayReport ?? (() => false));
@@ -186,6 +205,12 @@ export class Graph<File extends Artifact, Command extends PlannedCommand = Plann
       )
         throw new Bypass('the output records its command line', target);
     }
-    return { ...joinMessages(messages), ...joinCosts(results), outputs, status, succeeded };
+    return {
+      ...joinMessages(messages),
+      ...joinCosts(results),
+      outputs,
+      status,
+      results: results.slice(0, succeeded) as Result[],
+    };
   }
 }

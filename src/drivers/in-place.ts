@@ -20,10 +20,11 @@ export async function withoutHalfOutputs<T>(files: string[], compile: () => Prom
   }
 }
 
-/** Copies a step's side outputs, and adds the facts under which a hit may write them. */
-export function keepSideOutputs(session: Session, files: readonly string[], facts: Facts): Output[] {
+/** Copies a step's side outputs, and gives the facts under which a hit may write them. */
+export function keepSideOutputs(session: Session, files: readonly string[]): { outputs: Output[]; facts: Facts } {
   const { resolver } = session;
+  const facts: Facts = new Map();
   // The compiler may have made the folder, which a hit would not.
   for (const file of files) resolver.note(facts, 'kind', resolver.mask(dirname(file)));
-  return files.map((path) => ({ path, content: session.copyOf(path) }));
+  return { outputs: files.map((path) => ({ path, content: session.copyOf(path) })), facts };
 }

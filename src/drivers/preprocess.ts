@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { type Digest, digestOf } from '../base/digest.ts';
 import { type Environment, readIfPresent, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
-import { asText, type ByteString, bytesIn, type MaskedPath, type RootName } from '../base/roots.ts';
+import { asText, type ByteString, bytesIn, type RootName } from '../base/roots.ts';
 import { isGccFrontEnd } from '../command/jobs.ts';
 import { valuesOf, without } from '../command/options.ts';
 import { assemblyReadsNoFile } from '../cxx/assembly.ts';
@@ -16,16 +16,14 @@ import { scanText } from '../cxx/scan.ts';
 import { digestOfSources, macroName, macroOptions, unusedMacros } from '../cxx/sources.ts';
 import type { Tokens } from '../cxx/tokens.ts';
 import type { Session } from '../engine/session.ts';
-import type { Inspection, RemoteInputs, Shortcut, Step, StepResult } from '../engine/step.ts';
+import type { Inspection, RemoteInputs, Shortcut, StepResult } from '../engine/step.ts';
 import { openCounts } from '../inputs/data-reads.ts';
 import { EPOCH } from '../inputs/environment.ts';
-import { eachFact, type Facts } from '../inputs/facts.ts';
 import { USES_CLOCK } from '../inputs/observe.ts';
 import { HERE } from '../inputs/trace.ts';
-import { DeclarationCheck } from '../optimise/unused-declarations/checked.ts';
 import { enteredSources } from './source-reads.ts';
 
-export interface Pass {
+export interface PreprocessSummary {
   tokens: Tokens;
   /** Of the text as it is, with line numbers and paths. */
   positions: Digest;
@@ -48,6 +46,8 @@ export interface Pass {
   declarations: Declarations | undefined;
 }
 
+export type Preprocessed = StepResult<PreprocessSummary>;
+
 export const DEPFILE = 'dependencies';
 export const TEXT = 'preprocessed';
 
@@ -68,7 +68,7 @@ export function remoteInputsOf(job: readonly string[], sources: ReadonlyMap<stri
   };
 }
 
-export interface PassOptions extends Pick<ScanOptions, 'clang' | 'omitsUnused'> {
+export interface PreprocessOptions extends Pick<ScanOptions, 'clang' | 'omitsUnused'> {
   name: string;
   /** Also write the job's dependency file, as the output `DEPFILE`. */
   dependencies?: boolean;
@@ -78,13 +78,13 @@ export interface PassOptions extends Pick<ScanOptions, 'clang' | 'omitsUnused'> 
   keepsLines?: boolean;
   /** Worth storing: one architecture's pass is the same whatever the others are. */
   stored?: boolean;
-  before?: string[];
+  downstreamSteps?: string[];
   allowsSideOutputs?: boolean;
   /** Asks for `isSelfContained`. */
   checksAssembly?: boolean;
   /** Asks for `leading`. */
   leading?: boolean;
-  shortcutFor?: ((step: Step<Pass>) => Shortcut<Pass>) | undefined;
+  shortcut?: Shortcut<PreprocessSummary>;
 }
 
 /** Thousands of declarations may share one line, which is then hashed once. */
@@ -110,8 +110,8 @@ export function preprocessJob(
   session: Session,
   job: readonly string[],
   env: Environment,
-  options: PassOptions,
-): Promise<StepResult<Pass>> {
+  options: PreprocessOptions,
+): Promise<Preprocessed> {
   const { roots } = session.resolver;
   const actions =
     /^(-emit-(obj|llvm|llvm-bc|llvm-uselists|pch)|--output-pch=.+|-S|-E|-fsyntax-only|-analyze|-cuid=.*|-fcolor-diagnostics|-fmessage-length=.*)$/;
@@ -126,17 +126,18 @@ export function preprocessJob(
       .map((arg, at, all) => (/^-(dependency-file|MM?D|MF)$/.test(all[at - 1] ?? '') ? `${HERE}/${DEPFILE}` : arg)),
     ...['-E', '-o', `${HERE}/${TEXT}`],
   ];
-  const step: Step<Pass> = {
+  return session.run<PreprocessSummary>({
     name: options.name,
     argv,
     env,
     outputs: options.dependencies ? [DEPFILE] : [],
-    marked: [DEPFILE],
+    outputsWithLineMarkers: [DEPFILE],
     ignoredOutputs: [TEXT],
     quiet: true,
     extra: true,
     searchesHeaders: isGccFrontEnd(job),
-    before: options.before ?? [],
+    downstreamSteps: options.downstreamSteps ?? [],
+    shortcut: options.shortcut,
     allowsSideOutputs: Boolean(options.allowsSideOutputs),
     // The digest of positions is only good for these very paths. That binds this step, not its request.
     ...(options.stored && {
@@ -185,45 +186,10 @@ export function preprocessJob(
         ...ofDates(tokens),
       };
     },
-  };
-  return session.run({ ...step, shortcut: options.shortcutFor?.(step) });
-}
-
-/** The facts that a pass's `tokens` and `code` reflect: its sources, and where they were and were not found. */
-export function coveredBy({ facts, notes }: StepResult<Pass>): Facts {
-  const sources = new Set(notes.sources);
-  const covered: Facts = new Map();
-  for (const [kind, subject, value] of eachFact(facts)) {
-    const name = `${kind}:${subject}`;
-    if (/^(kind|link|canonical|copies)$/.test(kind) || sources.has(name)) covered.set(name, value);
-  }
-  return covered;
+  });
 }
 
 /** Options whose whole effect shows in the preprocessed text and in the digest of the sources. */
 export function withoutPreprocessing(argv: readonly string[]): string[] {
   return without(argv, /^-[DUI]./, /^-([DUI]|include|imacros|i(system|quote|dirafter)|internal-(externc-)?isystem)$/);
-}
-
-/** Undefined if the pass has no header of the project's. */
-export function declarationCheck(
-  session: Session,
-  job: readonly string[],
-  env: Environment,
-  { notes, facts }: StepResult<Pass>,
-): DeclarationCheck | undefined {
-  if (!notes.declarations) return undefined;
-  const sources = new Set(notes.sources);
-  const main = session.resolver.roots.text.expand((notes.sources[0] ?? '').slice('file:'.length) as MaskedPath);
-  const options = without(
-    withoutPreprocessing(withoutDisplay(withoutDependencies(job))),
-    /^-cuid=|-compilation-dir=/,
-    /^-(o|dump(base|dir|base-ext)|auxbase(-strip)?|main-file-name|fcuda-include-gpubinary)$/,
-  );
-  const tools = [...facts].flatMap(([name, value]) => (name.startsWith('file:') && !sources.has(name) ? value : []));
-  return new DeclarationCheck(session, notes.declarations, {
-    commands: [options.filter((arg) => arg !== main)],
-    tools,
-    env,
-  });
 }

@@ -11,7 +11,7 @@ import { strongSymbols } from '../binary/object-file.ts';
 import type { Layout } from '../command/layout.ts';
 import { recall, remember } from '../engine/memo.ts';
 import type { Session } from '../engine/session.ts';
-import type { CompilerCall } from './driver.ts';
+import type { CompilerCall } from './nodes.ts';
 
 /** Symbols that are named after the unit id, and so prove nothing about what else the unit defines. */
 const OF_THE_UNIT = /^__(hip_(cuid|fatbin|gpubin)|fatbinwrap|cuda)|\.(static|intern|anon)\./;

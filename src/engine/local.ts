@@ -31,7 +31,7 @@ function attempt(task: Task, admission: Admission): Promise<Executed | undefined
   if (!tracer) throw new Bypass('no C compiler to build the tracer');
   const { jobs, memory, jobserver } = settings;
   const caller = { id, pid: request.pid, makeflags: (jobserver && request.env.MAKEFLAGS) || '', jobs, memory };
-  const job = { unit, name: step.name, before: step.before ?? [], caller, ...admission };
+  const job = { unit, name: step.name, before: step.downstreamSteps ?? [], caller, ...admission };
   return engine.coordinator.schedule(job, task.signal, async (signal, onStart) => {
     const prepare = (inputs: Task['inputs'], library?: string): Prepared => {
       const here = layOut({ ...task, inputs });

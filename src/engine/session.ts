@@ -75,23 +75,19 @@ export class Session implements StepContext {
     return this.#uncacheableReason;
   }
 
-  /** Finds a step's result, or runs it. The call comes to depend on all that the result depends on. */
+  /** Finds a step's result, or runs it. Unless the step ran on a guess, the call comes to depend on all that the result does. */
   async run<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
-    return this.use(await this.runSpeculative(step));
+    const key = step.guess?.isPlaceholder ? undefined : step.key;
+    const result = key ? this.#findOrRun(step, key) : this.#execute(step.key ? { ...step, key } : step);
+    this.#pending.push(result);
+    return step.guess ? result : this.use(await result);
   }
 
-  /** Makes the call depend on all that a result of `runSpeculative` depends on. */
+  /** Makes the call depend on all that a result depends on. */
   use<Notes>(result: StepResult<Notes>): StepResult<Notes> {
     const shared = new Map([...result.facts].filter(([name]) => !name.startsWith('given:')));
     if (!mergeFacts(this.#facts, shared)) this.#uncacheableReason ??= INPUT_CHANGED;
     this.#uncacheableReason ??= result.uncacheableReason;
-    return result;
-  }
-
-  /** Like `run`, for a step whose result the call may not use. */
-  runSpeculative<Notes>(step: Step<Notes>): Promise<StepResult<Notes>> {
-    const result = step.key ? this.#findOrRun(step, step.key) : this.#execute(step);
-    this.#pending.push(result);
     return result;
   }
 
@@ -145,7 +141,7 @@ export class Session implements StepContext {
       const found = this.settings.recache ? undefined : await this.#find<Notes>(search, stepKey);
       if (found) return found;
       this.observer.steps.missed(search);
-      const result = (await step.shortcut?.((other) => this.#execute(other))) ?? (await this.#execute(step));
+      const result = (await step.shortcut?.(step, (other) => this.#execute(other))) ?? (await this.#execute(step));
       this.stepsRun += 1;
       this.attempt.ranKeys.add(search.key);
       if (result.status === 0 && !result.uncacheableReason && !result.exceedsKey && !this.settings.readonly)

@@ -7,8 +7,8 @@ import type { Access, Finished } from '../inputs/trace.ts';
 import { type Artifact, isStored } from './artifact.ts';
 import type { StepFile } from './step-file.ts';
 
-/** One run of one tool. It runs in the request's folder, and its own files are in `HERE`. */
-export interface Step<Notes = undefined> {
+/** What runs, and on which files. It runs in the request's folder, and its own files are in `HERE`. */
+interface Command {
   /** The role, then perhaps a space and the architecture. */
   name: string;
   argv: string[];
@@ -19,62 +19,41 @@ export interface Step<Notes = undefined> {
   outputs?: string[];
   /** Other names that the tool may leave in `HERE`. Anything else there is an output that Kiln does not know. */
   ignoredOutputs?: string[];
-  /** Outputs that carry source paths in line markers only, so that a path in them binds nothing. */
-  marked?: string[];
   /** Absolute paths that the tool writes itself. */
   writes?: string[];
-  /** It may write other files too, each from its start. Not for a step with a key. */
+  /** The tool may write other files too, each from its start. Not for a step with a key. */
   allowsSideOutputs?: boolean;
   /** Those of `writes` whose copies are outputs too, by name. A result that is found does not put them in place. */
   copies?: Record<string, string>;
-  /** Absolute paths that the tool may look at without depending on them. */
-  ignores?: string[];
-  /** Files that Kiln read to make its inputs. They count as the tool's own reads. */
-  alsoRead?: Access[];
-  /** The opens by which it reads source text. Any other file counts as data (inputs/data-reads.ts). */
-  sourceReads?: OpenCounts | Promise<OpenCounts> | undefined;
-  /** It is a driver's dry run, so the plan shows the whole effect of the files that it reads. */
-  readsOptions?: boolean;
-  /** Without a key the step runs every time. */
-  key?: StepKey;
-  /**
-   * Its outputs are known to be generated code, without source text. Only then does its result go to shared caches
-   * and exports by default.
-   */
-  generatesCode?: boolean;
-  /** It may run gcc's preprocessor over many headers, which native/realpath.c makes cheaper to trace. */
-  searchesHeaders?: boolean;
-  /** The sizes and times of files that it looks at without reading may reach its output. */
-  stamps?: boolean;
-  /** Its compiler is known to ask `stat` only whether a file exists. Otherwise such a file counts by its content. */
-  statsForExistence?: boolean;
-  /** The plain compiler has no such step: it is Kiln's own work, and reusing it saves nothing. */
-  extra?: boolean;
-  /**
-   * Whether the key, or the request's `wrappers` fact, stands for all that the wrappers did in this run.
-   * If not, a run with a wrapper in it holds only for the whole environment.
-   */
-  explainsWrappers?: ((run: Finished) => boolean) | undefined;
-  /** Its messages are not for the user. */
+  /** The tool's messages are not for the user. */
   quiet?: boolean;
   /** A failure is returned rather than thrown. */
   mayFail?: boolean;
   /** Matches the messages of a run that failed though its tool ended with 0. Its status is then 1. */
   failsWith?: RegExp | undefined;
-  /** Set when a build farm may run it. */
-  remoteInputs?: RemoteInputs;
-  /** The names of the longest chain of steps that wait for this one. */
-  before?: string[];
-  /** If its caller has one core, it waits for this to settle before it asks for that core. */
-  yieldsTo?: Promise<unknown> | undefined;
-  /** Set if its tool may be parked after the headers, and forked for later texts (engine/parking/). */
-  parking?: Parking | undefined;
-  /** Set if one of its inputs is a guess. It runs only on an idle core, and rejects with `Withdrawn` if it does not finish. */
-  guess?: Guess;
-  /** Called when it starts on this machine. */
-  onStart?: (() => void) | undefined;
-  /** Tried on a miss, before the step itself. Its result is stored as the step's. */
-  shortcut?: Shortcut<Notes> | undefined;
+}
+
+/** How the trace of a run becomes the facts of its result. */
+interface TracePolicy<Notes> {
+  /** Outputs that carry source paths in line markers only, so that a path in them binds nothing. */
+  outputsWithLineMarkers?: string[];
+  /** Absolute paths that the tool may look at without depending on them. */
+  ignores?: string[];
+  /** Files that Kiln read to make the inputs. They count as the tool's own reads. */
+  alsoRead?: Access[];
+  /** The opens by which the tool reads source text. Any other file counts as data (inputs/data-reads.ts). */
+  sourceReads?: OpenCounts | Promise<OpenCounts> | undefined;
+  /** The step is a driver's dry run, so the plan shows the whole effect of the files that it reads. */
+  readsOptions?: boolean;
+  /** The sizes and times of files that the tool looks at without reading may reach its output. */
+  stamps?: boolean;
+  /** The tool is known to ask `stat` only whether a file exists. Otherwise such a file counts by its content. */
+  statsForExistence?: boolean;
+  /**
+   * Whether the key, or the request's `wrappers` fact, stands for all that the wrappers did in this run.
+   * If not, a run with a wrapper in it holds only for the whole environment.
+   */
+  explainsWrappers?: ((run: Finished) => boolean) | undefined;
   /** Examines a fresh result. `file` takes a name in `HERE`. */
   inspectOutputs?(
     file: (name: string) => StepFile,
@@ -83,10 +62,45 @@ export interface Step<Notes = undefined> {
   ): Inspection<Notes>;
 }
 
+/** Where and when a step runs. None of this changes its result. */
+export interface Scheduling {
+  /** The names of the longest chain of steps that wait for this one. */
+  downstreamSteps?: string[];
+  /** If the caller has one core, the step waits for this to settle before it asks for that core. */
+  yieldsTo?: Promise<unknown> | undefined;
+  /** Set when a build farm may run the step. */
+  remoteInputs?: RemoteInputs;
+  /** The tool may run gcc's preprocessor over many headers, which native/realpath.c makes cheaper to trace. */
+  searchesHeaders?: boolean;
+  /** Set if the tool may be parked after the headers, and forked for later texts (engine/parking/). */
+  parking?: Parking | undefined;
+  /** Set if an input is a guess. The step runs only on an idle core, and rejects with `Withdrawn` if it does not finish. */
+  guess?: Guess;
+  /** Called when the tool starts on this machine. */
+  onStart?: (() => void) | undefined;
+}
+
+interface Reuse<Notes> {
+  /** Without a key the step runs every time. */
+  key?: StepKey | undefined;
+  /** Tried on a miss, before the step itself. Its result is stored as the step's. */
+  shortcut?: Shortcut<Notes> | undefined;
+  /** The plain compiler has no such step: it is Kiln's own work, and reusing it saves nothing. */
+  extra?: boolean;
+  /** The outputs are generated code, without source text. Only such a result goes to shared caches and exports by default. */
+  generatesCode?: boolean;
+}
+
+/** One run of one tool. */
+export interface Step<Notes = undefined> extends Command, TracePolicy<Notes>, Scheduling, Reuse<Notes> {}
+
 /** `execute` runs a step without looking it up or storing it. */
-export type Shortcut<Notes> = (
-  execute: <Other>(step: Step<Other>) => Promise<StepResult<Other>>,
-) => Promise<StepResult<Notes> | undefined>;
+export type Shortcut<Notes> = {
+  run(
+    step: Step<Notes>,
+    execute: <Other>(step: Step<Other>) => Promise<StepResult<Other>>,
+  ): Promise<StepResult<Notes> | undefined>;
+}['run'];
 
 export interface Parking {
   /** The input that the tool reads from start to end. */
@@ -111,6 +125,8 @@ export interface Parking {
 
 export interface Guess {
   input: string;
+  /** The guess is sure to be wrong, so its result is neither looked up nor stored. */
+  isPlaceholder?: boolean | undefined;
   /** Fires when the guess has turned out wrong. A front end still goes on to where it can be parked. */
   isWrong: AbortSignal;
 }

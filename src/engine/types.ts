@@ -261,6 +261,8 @@ export interface CallObserver {
   keyed(context: Context, key: CallKey): void;
   /** The declarations of one of the call's passes. */
   declared(outline: Outline): void;
+  /** An optimisation did not apply to a step. */
+  optimisationOff(optimisation: string, step: string, reason: string): void;
   /** `savedMs` is undefined for a result that does not hold its own cost. */
   hit(savedMs: number | undefined): void;
   /** A stored result holds, but is not to be used here. */

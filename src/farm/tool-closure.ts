@@ -112,7 +112,7 @@ export class ToolClosure {
       // With this variable the dynamic loader opens the program's libraries and exits without running it.
       else if (loaderOf(program)) commands.push({ argv: [program], env: { ...env, LD_TRACE_LOADED_OBJECTS: '1' } });
     }
-    const quick = { name: 'discovery', before: [step.name, ...(step.before ?? [])] };
+    const quick = { name: 'discovery', downstreamSteps: [step.name, ...(step.downstreamSteps ?? [])] };
     for (const command of commands)
       this.#learn(session, (await runLocally({ ...task, step: { ...quick, ...command } })).run);
     this.#discovered = true;

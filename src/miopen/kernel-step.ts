@@ -54,7 +54,7 @@ function stepFor(context: Context): Step {
     mayFail: true,
     inspectOutputs: (_file, run, facts) => ({
       notes: undefined,
-      roots: hidesPaths(argv) || exposureOf(argv.slice(1)) === 'unknown' ? ['B', 'T'] : [],
+      roots: hidesPaths(argv) || exposureOf(argv.slice(1)).unknown ? ['B', 'T'] : [],
       uncacheableReason: readsClock(context, run, facts) ? 'uses the date or time' : undefined,
     }),
   };

@@ -51,6 +51,8 @@ const STEP = v.object({
   causes: v.optional(v.array(CAUSE)),
 });
 
+const OPTIMISATION_OFF = v.object({ optimisation: v.string(), reason: v.string(), steps: v.array(v.string()) });
+
 export const CALL = v.object({
   /** A later record with the same id replaces an earlier one. */
   id: v.string(),
@@ -81,6 +83,7 @@ export const CALL = v.object({
   notStored: text,
   /** Why a GPU compile ran as one step. */
   notSplit: text,
+  optimisationsOff: v.optional(v.array(OPTIMISATION_OFF)),
   /** What the plain tool would have spent, less all that Kiln spent. Older records have only the steps' figures. */
   savedMs: v.optional(v.pipe(v.number(), v.finite())),
   steps: v.array(STEP),
@@ -88,6 +91,7 @@ export const CALL = v.object({
 
 export type Cause = v.InferOutput<typeof CAUSE>;
 export type ChangedDeclaration = v.InferOutput<typeof DECLARATION>;
+export type OptimisationOff = v.InferOutput<typeof OPTIMISATION_OFF>;
 export type RecordedStep = v.InferOutput<typeof STEP>;
 export type RecordedCall = v.InferOutput<typeof CALL>;
 export type Origin = RecordedCall['origin'];

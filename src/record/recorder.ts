@@ -4,6 +4,7 @@ import { stripVTControlCharacters } from 'node:util';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { errorMessage } from '../base/errors.ts';
 import { statOf } from '../base/files.ts';
+import { memoized } from '../base/memoize.ts';
 import { readProc } from '../base/processes.ts';
 import { asText } from '../base/roots.ts';
 import { RUN_ID, SETTINGS, type Settings } from '../base/settings.ts';
@@ -27,7 +28,7 @@ import type {
 import { eachFact, type Facts } from '../inputs/facts.ts';
 import { spelledOut } from './changes.ts';
 import { CallOutline } from './declarations.ts';
-import type { Cause, ChangedDeclaration, Origin, RecordedStep } from './format.ts';
+import type { Cause, ChangedDeclaration, OptimisationOff, Origin, RecordedStep } from './format.ts';
 import type { KeyUse } from './key-history.ts';
 import { type Evidence, gather, judge, type Keyed } from './miss.ts';
 import type { Overhead } from './overhead.ts';
@@ -81,6 +82,7 @@ export class Recorder implements CallObserver {
   #ran: { cost: PlainCost; facts: Facts; notStored: string | undefined; notSplit: string | undefined } | undefined;
   #stored: { facts: Digest | undefined } | undefined;
   #evidence: Promise<Evidence | undefined> | undefined;
+  readonly #off = new Map<string, OptimisationOff>();
   #detail = '';
   #refusal: Cause | undefined;
 
@@ -122,6 +124,15 @@ export class Recorder implements CallObserver {
 
   declared(outline: Outline): void {
     if (this.#limit) this.#outline.add(outline);
+  }
+
+  optimisationOff(optimisation: string, step: string, reason: string): void {
+    const off = memoized(
+      this.#off,
+      `${optimisation}\0${reason}`,
+      (): OptimisationOff => ({ optimisation, reason, steps: [] }),
+    );
+    if (!off.steps.includes(step)) off.steps.push(step);
   }
 
   hit(savedMs: number | undefined): void {
@@ -235,6 +246,9 @@ export class Recorder implements CallObserver {
       comparedWith: evidence?.borrowed ? evidence.earlierCall?.output : undefined,
       notStored: this.#keyed && !this.#stored ? (safe(this.#ran?.notStored) ?? REFUSED) : undefined,
       notSplit: safe(this.#ran?.notSplit),
+      optimisationsOff: [...this.#off.values()]
+        .slice(0, MAX_CAUSES)
+        .map((off) => ({ ...off, reason: safe(off.reason) ?? '' })),
     };
   }
 

@@ -47,7 +47,7 @@ const wordsOf = (command: string): string[] => command.split(/(?:-Xcompiler=|--c
 function unlistedOption(command: string, nvcc: boolean): string | undefined {
   const forHost = /(?:-Xcompiler|--compiler-options)[= ](\S+)/g;
   const words = command.replace(forHost, (_, options: string) => options.replaceAll(/[,"]/g, ' ')).split(' ');
-  const unknown = (args: string[]): boolean => exposureOf(args, nvcc ? 'nvcc' : 'host') === 'unknown';
+  const unknown = (args: string[]): boolean => Boolean(exposureOf(args, nvcc ? 'nvcc' : 'host').unknown);
   // The word before may pass this one on to another tool. The last word may have been cut short.
   return words.find(
     (word, at) => !/^(@|--options-file|-optf)|…$/.test(word) && unknown([word]) && unknown([words[at - 1] ?? '', word]),

@@ -1,5 +1,5 @@
 // A build's report. `kiln report --json` prints it; the page, the trace and the summary are drawn from it.
-import type { ChangedDeclaration, RecordedCall, Where } from '../record/format.ts';
+import type { ChangedDeclaration, OptimisationOff, RecordedCall, Where } from '../record/format.ts';
 import type { Explained } from './wording.ts';
 
 export interface ReportCall extends Pick<RecordedCall, 'kind' | 'outcome' | 'outputs'> {
@@ -17,6 +17,7 @@ export interface ReportCall extends Pick<RecordedCall, 'kind' | 'outcome' | 'out
   declarations: ChangedDeclaration[];
   comparedWith?: string | undefined;
   notSplit?: string | undefined;
+  optimisationsOff: OptimisationOff[];
   notStored?: { reason: string; cure: string | undefined } | undefined;
   command?: string | undefined;
   messages?: string | undefined;

@@ -50,6 +50,7 @@ function callOf(call: RecordedCall, steps: ReportStep[], start: number, shorten:
     comparedWith: comparedWith && shorten(comparedWith),
     notStored: notStored === undefined ? undefined : { reason: notStored, cure: remedyFor(notStored)?.cure },
     notSplit: call.notSplit,
+    optimisationsOff: call.optimisationsOff ?? [],
     command,
     messages,
   };

@@ -14,6 +14,7 @@ import {
 } from './phrases.ts';
 
 const SHOWN_CAUSES = 15;
+const OFF = 'Optimisations that were off';
 
 function table(rows: string[][], rightAligned: number[]): string[] {
   const widths = rows[0]?.map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0))) ?? [];
@@ -56,6 +57,8 @@ export function callLines({ calls: [call], steps }: Report): string[] {
     lines.push('', `Not stored whole: ${notStored.reason}`, ...indented('  ', remedyFor(notStored.reason)));
   }
   if (call.notSplit) lines.push('', `Not split, so any edit compiles all of it: ${call.notSplit}`);
+  const off = call.optimisationsOff.map((one) => `  ${one.optimisation}, for ${one.steps.join(', ')}: ${one.reason}`);
+  if (off.length > 0) lines.push('', OFF, ...off);
   if (!whole && outcome !== 'bypass' && steps.length > 0)
     lines.push('', 'Steps', ...table(steps.toSorted((a, b) => a.startMs - b.startMs).map(stepRow), [2]));
   if (outcome === 'failed' && messages) lines.push('', ...messages.trimEnd().replaceAll('\t', ' ').split('\n'));
@@ -92,9 +95,19 @@ export function buildLines(report: Report): string[] {
     const number = unstored.filter((one) => one.reason === reason).length;
     lines.push(`  ${count(number, 'call')}: ${reason}`, ...indented('    ', remedyFor(reason)));
   }
-  const unsplit = calls.flatMap(({ notSplit }) => notSplit ?? []);
-  if (unsplit.length > 0) lines.push('', 'Not split, so any edit compiles all of each');
-  for (const reason of new Set(unsplit))
-    lines.push(`  ${count(unsplit.filter((one) => one === reason).length, 'call')}: ${reason}`);
+  const tally = (title: string, texts: string[]): string[] => {
+    const rows = [...new Set(texts)]
+      .slice(0, SHOWN_CAUSES)
+      .map((text) => `  ${count(texts.filter((one) => one === text).length, 'call')}: ${text}`);
+    return rows.length > 0 ? ['', title, ...rows] : [];
+  };
+  const off = calls.flatMap((call) => call.optimisationsOff.map((one) => `${one.optimisation}: ${one.reason}`));
+  lines.push(
+    ...tally(
+      'Not split, so any edit compiles all of each',
+      calls.flatMap(({ notSplit }) => notSplit ?? []),
+    ),
+    ...tally(OFF, off),
+  );
   return lines.map(printable);
 }

@@ -1,30 +1,28 @@
 // HIP with clang: a pass and lld for each architecture, the bundler, then the host. Under the new offload
-// driver the passes end at bitcode, and a linker wrapper makes the code from a package of it (linker-wrapper.ts).
-// A link of relocatable code has the same tools without the passes (relocatable-link.ts under the new driver).
-
+// driver the passes end at bitcode, and a linker wrapper makes the code from a package of it.
+// A link of relocatable code has the same tools without the passes.
 import fs from 'node:fs';
 import path from 'node:path';
-import { fileHolds, under } from '../../base/files.ts';
+import { under } from '../../base/files.ts';
 import { escapeRegExp } from '../../base/patterns.ts';
 import { asBytes } from '../../base/roots.ts';
-import { spliceSection } from '../../binary/splice.ts';
 import type { Exposure } from '../../command/harmless-options.ts';
 import { isHostLink, type Jobs } from '../../command/jobs.ts';
-import { DISCARDED, valuesOf } from '../../command/options.ts';
-import { type Artifact, artifactOf } from '../../engine/artifact.ts';
+import { DISCARDED, valuesOf, without } from '../../command/options.ts';
+import type { Artifact } from '../../engine/artifact.ts';
 import { Restart } from '../../engine/bypass.ts';
 import { LINKS } from '../../engine/call.ts';
-import { outputOf, type Step } from '../../engine/step.ts';
+import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
 import type { Built } from '../../engine/whole-result.ts';
 import { HERE } from '../../inputs/trace.ts';
-import { linkRelocatable } from '../../optimise/device-link/relocatable.ts';
-import { generateCode } from '../../optimise/per-architecture/linker-wrapper.ts';
 import type { DriverReply } from '../ask-driver.ts';
-import { type CompilerCall, joinCosts, joinMessages } from '../driver.ts';
 import { type Done, Graph, type PlannedCommand, type Wiring, wire } from '../graph.ts';
-import { DEPFILE } from '../preprocess.ts';
+import { joinCosts, joinMessages } from '../join.ts';
+import { type CompilerCall, type HipPass, made, runNode, runStep } from '../nodes.ts';
+import { DEPFILE, type Preprocessed, withoutDependencies } from '../preprocess.ts';
+import { preprocessForKey } from '../source-key.ts';
 import { cannotBeLinkedTwice, unitIdentity, withLinkableId } from '../unit-id.ts';
-import { HipPass } from './pass.ts';
+import { architectureOf, compilePass, endsInCode, exposureOfPass } from './pass.ts';
 import {
   isEmbedder,
   isPackager,
@@ -33,43 +31,15 @@ import {
   linksRelocatable,
   makesSpirv,
   ownOutput,
+  recordsOptions,
   toolOf,
   withDistinctOutputs,
 } from './plan.ts';
 import { UnitIds } from './unit-id.ts';
 
-const PLACEHOLDER = asBytes('The device code is inserted here.');
-
-async function hostPass(
-  { session }: CompilerCall,
-  graph: Graph<Artifact>,
-  command: PlannedCommand,
-  pass: HipPass,
-): Promise<Done<Artifact>> {
-  const [[planned, name] = []] = command.reads;
-  const { argv } = command;
-  const detaches =
-    session.settings.detach_host &&
-    argv.includes('-emit-obj') &&
-    pass.exposure !== 'unknown' &&
-    !pass.hidesPaths &&
-    !argv.some((arg) => arg.startsWith('-mcmodel'));
-  if (planned !== undefined && name !== undefined && detaches) {
-    const [objectName = ''] = command.makes.values();
-    const host = await pass.compile({ [name]: session.artifactFrom(PLACEHOLDER) });
-    const splice = {
-      object: await session.fileOf(outputOf(host, objectName)),
-      sections: ['.hip_fatbin', '.llvm.offloading'],
-      placeholder: Buffer.from(PLACEHOLDER),
-      payload: await session.fileOf(await graph.file(planned)),
-      padTo: 1,
-      target: session.scratch.fresh(),
-    };
-    if (spliceSection(splice)) return { ...host, outputs: { [objectName]: artifactOf(splice.target) } };
-    // A unit with nothing to register embeds nothing.
-    if (!fileHolds(splice.object, [PLACEHOLDER])) return host;
-  }
-  return pass.compile(await graph.inputs(command.reads));
+interface HipDone extends Done<Artifact> {
+  /** `hasStaleOffsets`: its bitcode is from another version of the source, and holds that one's offsets of `asm` statements. */
+  pass?: { hostObject: Artifact | undefined; hasStaleOffsets: boolean };
 }
 
 /** The driver writes this assembly file itself, for an assembler to turn the bundle into an object. */
@@ -128,90 +98,110 @@ async function runPlan(
     outputOption: /^(-o$|-outputs?=)/,
   };
   const pinned = isPinned(reply, plan);
-  const graph = new Graph<Artifact>(session);
-  const made = new Set<string>();
-  const depfiles = new Map<string, HipPass>();
-  const passes: HipPass[] = [];
-  const generators: PlannedCommand[] = [];
-  const hostObjects: Artifact[] = [];
+  const graph = new Graph<Artifact, PlannedCommand, HipDone>(session);
+  const named = new Set<string>();
+  const depfiles = new Map<string, Promise<Preprocessed>>();
+  const passes: [source: string, Promise<Preprocessed>][] = [];
   let packager: PlannedCommand | undefined;
   const unitIds = new UnitIds(call, reply.args, idFollowsText, (source) =>
-    Promise.all(passes.filter((pass) => pass.path === source).map(async (pass) => (await pass.preprocessed).notes)),
+    Promise.all(passes.filter(([one]) => one === source).map(async ([, pass]) => (await pass).notes)),
   );
+  const addPass = (command: PlannedCommand, depfile: string | undefined): void => {
+    const { argv } = command;
+    const [source = '', architecture] = [argv.at(-1), architectureOf(argv)];
+    const isTemporary = command.finals.length === 0 && linksItsBitcode(plan, reply);
+    const node = { call, env, exposure: exposureOfPass(argv, exposure) };
+    const name = `preprocess ${architecture}`;
+    const downstreamSteps = [`front ${architecture}`, `back ${architecture}`];
+    const options = {
+      name,
+      dependencies: depfile !== undefined,
+      downstreamSteps,
+      clang: true,
+      code: true,
+      stored: true,
+    };
+    const preprocessing = preprocessForKey('HIP', {
+      ...node,
+      name,
+      job: argv,
+      options,
+      endsInCode: endsInCode(argv, isTemporary),
+    });
+    preprocessing.catch(() => {});
+    passes.push([source, preprocessing]);
+    if (depfile !== undefined) depfiles.set(depfile, preprocessing);
+    graph.add(command, async () => {
+      const preprocessed = await preprocessing;
+      const planned = without(recordsOptions(argv) ? argv : withoutDependencies(argv), undefined, /^-o$/);
+      const at = pinned ? -1 : planned.findIndex((arg) => arg.startsWith('-cuid='));
+      const job = at < 0 ? planned : planned.with(at, await unitIds.optionFor(source));
+      const [output = ''] = command.makes.values();
+      const pass = {
+        ...{ ...node, name: `compile ${architecture}`, job, architecture, preprocessed },
+        ...{ inputs: graph.inputs(command.reads), output, isTemporary, startMs: reply.cpuMs },
+      };
+      const runPass = (one: HipPass): Promise<StepResult<unknown>> => runNode('HIP pass', one, compilePass);
+      const done = await (command.reads.size > 0 ? runNode('HIP host pass', pass, runPass) : runPass(pass));
+      const hostObject = architecture === 'host' ? outputOf(done, output) : undefined;
+      const isMarked = hostObject && !pinned && embedsDeviceCode(job);
+      const outputs = isMarked ? { [output]: await unitIds.withOwnMarker(source, hostObject) } : done.outputs;
+      return {
+        ...done,
+        outputs,
+        pass: { hostObject, hasStaleOffsets: done.hasStaleLineInfo && job.includes('-emit-llvm-bc') },
+      };
+    });
+  };
   for (const [at, job] of jobs.entries()) {
     const links = isHostLink(job, jobs[at - 1]);
-    const command = wire(job, made, wiring, !links);
+    const command = wire(job, named, wiring, !links);
     if (isPass(job)) {
       // Each pass overwrites the dependency file, so the last one's stays.
-      const [depfile] = valuesOf(job, '-dependency-file');
-      const last =
-        depfile !== undefined &&
-        depfile !== DISCARDED &&
-        !jobs.slice(at + 1).some((later) => valuesOf(later, '-dependency-file').includes(depfile));
-      const isTemporary = command.finals.length === 0 && linksItsBitcode(plan, reply);
-      const pass = new HipPass({
-        session,
-        env,
-        exposure,
-        startMs: reply.cpuMs,
-        command,
-        dependencies: last,
-        isTemporary,
-        unitIdOf: pinned ? undefined : (source) => unitIds.optionFor(source),
-      });
-      passes.push(pass);
-      if (last) depfiles.set(depfile, pass);
-      graph.add(command, async () => {
-        const done = await hostPass(call, graph, command, pass);
-        const [[name, object] = []] = Object.entries(done.outputs);
-        if (pinned || !name || !object || pass.architecture !== 'host') return done;
-        hostObjects.push(object);
-        return embedsDeviceCode(job)
-          ? { ...done, outputs: { [name]: await unitIds.withOwnMarker(pass.path, object) } }
-          : done;
-      });
+      const [depfile = DISCARDED] = valuesOf(job, '-dependency-file');
+      const isOverwritten = jobs.slice(at + 1).some((later) => valuesOf(later, '-dependency-file').includes(depfile));
+      addPass(command, depfile === DISCARDED || isOverwritten ? undefined : depfile);
       continue;
     }
     const own = isEmbedder(job) ? embedding(call, command, embedder, wiring) : {};
     const linksDevice = /(lld|linker-wrapper)$/.test(toolOf(job)) && !links;
-    const cached = makesSpirv(job) || (linksDevice && (session.settings.device_link || !embedder));
+    const isCached = makesSpirv(job) || (linksDevice && !embedder);
     const architecture = job.find((arg) => arg.startsWith('-plugin-opt=mcpu='))?.slice(17) ?? '';
+    const name = links ? 'link' : `${toolOf(job)} ${architecture}`.trim();
     const asPlanned = async (): Promise<Step> => ({
-      name: links ? 'link' : `${toolOf(job)} ${architecture}`.trim(),
-      argv: command.argv,
-      env,
-      inputs: { ...own, ...(await graph.inputs(command.reads)) },
+      ...{ name, argv: command.argv, env },
+      inputs: { ...own, ...(await made(graph.inputs(command.reads))) },
       outputs: [...command.makes.values()],
       // The passes have tied their bitcode to a checkout if they had to.
-      marked: isPackager(job) ? [...command.makes.values()] : [],
-      ...(cached ? { key: {}, generatesCode: true } : {}),
+      outputsWithLineMarkers: isPackager(job) ? [...command.makes.values()] : [],
+      ...(isCached ? { key: {}, generatesCode: true } : {}),
       ...(linksDevice ? { remoteInputs: {} } : {}),
       ...(links ? { writes: command.finals.map((final) => under(cwd, final)) } : {}),
     });
     if (isPackager(job)) packager = command;
-    generators.push(command);
+    const node = { call, name, exposure };
     const wrapper = job.includes('--emit-fatbin-only') &&
-      packager && { session, env, graph, packager, wrapper: command };
+      packager && { ...node, env, graph, packager, wrapper: command };
+    const linker = linksRelocatable(job, reply) ? 'linker wrapper' : linksDevice && embedder ? 'lld' : undefined;
+    const run = async (): Promise<Done<Artifact>> => session.run(await asPlanned());
     graph.add(command, async () => {
-      if (session.settings.device_link && linksRelocatable(job, reply))
-        return linkRelocatable(session, await asPlanned());
-      return (wrapper && (await generateCode(wrapper))) || session.run(await asPlanned());
+      if (linker) return runNode('device link', { ...node, linker, step: await asPlanned() }, runStep);
+      return wrapper ? runNode('linker wrapper', wrapper, run) : run();
     });
   }
 
-  let hasLinkMessages = false;
-  graph.after(generators, async (results) => {
-    hasLinkMessages = results.some(({ stdout, stderr }) => stdout + stderr !== '');
-  });
-  const { succeeded: _, ...built } = await graph.finish(temporary);
-  // A code generator's messages may give those offsets.
-  if (hasLinkMessages && passes.some(({ hasStaleOffsets }) => hasStaleOffsets)) throw new Restart(true);
+  const { results, ...built } = await graph.finish(temporary);
+  // Back-end diagnostics cite source offsets, so bitcode that came from an older source is compiled again.
+  const hasLinkMessages = results.some(({ pass, stdout, stderr }) => !pass && stdout + stderr !== '');
+  if (hasLinkMessages && results.some(({ pass }) => pass?.hasStaleOffsets)) throw new Restart(true);
   const linked = jobs.some((job, at) => isHostLink(job, jobs[at - 1]));
-  const objects = await Promise.all(hostObjects.map((object) => session.fileOf(object)));
+  const objects = await Promise.all(
+    results.flatMap(({ pass }) => (pass?.hostObject ? session.fileOf(pass.hostObject) : [])),
+  );
   const shares =
     pinned || linkablePasses(jobs).length === 0 || (objects.length > 0 && objects.every(cannotBeLinkedTwice));
   for (const [depfile, pass] of depfiles) {
-    const content = fs.readFileSync(await session.fileOf(outputOf(await pass.preprocessed, DEPFILE)));
+    const content = fs.readFileSync(await session.fileOf(outputOf(await pass, DEPFILE)));
     built.outputs.push({ path: under(cwd, depfile), content });
   }
   const messages = joinMessages([{ stdout: asBytes(ownOutput(reply)), stderr: asBytes(notices) }, built]);

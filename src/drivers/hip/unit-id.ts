@@ -8,8 +8,8 @@ import { valuesOf, without } from '../../command/options.ts';
 import { macroName, macroOptions } from '../../cxx/sources.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
 import type { DriverReply } from '../ask-driver.ts';
-import type { CompilerCall } from '../driver.ts';
-import type { Pass } from '../preprocess.ts';
+import type { CompilerCall } from '../nodes.ts';
+import type { PreprocessSummary } from '../preprocess.ts';
 import { buildIdentity, cannotBeLinkedTwice, unitIdentity } from '../unit-id.ts';
 
 const VARYING =
@@ -29,7 +29,7 @@ export class UnitIds {
     private readonly call: CompilerCall,
     private readonly args: DriverReply['args'],
     private readonly followText: boolean,
-    private readonly passesOf: (source: string) => Promise<Pass[]>,
+    private readonly passesOf: (source: string) => Promise<PreprocessSummary[]>,
   ) {}
 
   async optionFor(source: string): Promise<string> {

@@ -25,17 +25,12 @@ export function splitDistributor(argv: string[]): [distributor: string[], argv: 
   return named ? [argv.slice(0, 1), argv.slice(1)] : [[], argv];
 }
 
-/** `programs` are those of the compiler's plan, which the distributor runs if it compiles here. */
-export async function runDistributed(
-  session: Session,
-  distributor: string,
-  step: Step,
-  programs: string[],
-): Promise<StepResult> {
+export async function runDistributed(session: Session, distributor: string, step: Step): Promise<StepResult> {
   const { request, resolver, signal } = session;
   const { cwd, env } = request;
   const facts = new Map(session.facts);
-  for (const program of programs) {
+  // The distributor runs the programs of the plan if it compiles here.
+  for (const program of step.remoteInputs?.programs ?? []) {
     if (!program.includes('/')) resolver.note(facts, 'which', program);
     resolver.note(facts, 'file', resolver.mask(findProgram(program, env, cwd) ?? program));
   }

@@ -8,29 +8,25 @@ import { hasCompressedSections } from '../../binary/object-file.ts';
 import type { Exposure } from '../../command/harmless-options.ts';
 import { isClangFrontEnd, isGccFrontEnd, type Jobs } from '../../command/jobs.ts';
 import { hasSeed, hidesPaths, seesPositions, valuesOf } from '../../command/options.ts';
-import { NAMED_BY_COUNT, NAMED_BY_POSITION } from '../../cxx/unnamed-types.ts';
+import { NAMED_BY_POSITION } from '../../cxx/unnamed-types.ts';
 import type { Output } from '../../engine/artifact.ts';
 import { Bypass } from '../../engine/bypass.ts';
-import { outputOf, type Step, type StepKey, type StepResult } from '../../engine/step.ts';
+import { outputOf, type Step } from '../../engine/step.ts';
 import type { Built } from '../../engine/whole-result.ts';
 import { EPOCH } from '../../inputs/environment.ts';
-import type { Facts } from '../../inputs/facts.ts';
 import { withStamps } from '../../inputs/observe.ts';
 import { callersStreamAt, USES_STREAM } from '../../inputs/streams.ts';
-import { hostKey, hostPassOptions, mayReadGccPch } from '../../optimise/token-keys.ts';
-import type { DeclarationCheck } from '../../optimise/unused-declarations/checked.ts';
 import type { DriverReply } from '../ask-driver.ts';
 import { blamesTheSource } from '../blame.ts';
-import type { CompilerCall } from '../driver.ts';
 import { keepSideOutputs, withoutHalfOutputs } from '../in-place.ts';
-import { DEPFILE, declarationCheck, type Pass, preprocessJob, remoteInputsOf } from '../preprocess.ts';
+import { type CompilerCall, type Run, runNode } from '../nodes.ts';
+import { DEPFILE, preprocessJob, remoteInputsOf } from '../preprocess.ts';
 import { opensOf } from '../source-reads.ts';
 import { cannotBeLinkedTwice } from '../unit-id.ts';
-import { runDistributed } from './distributed.ts';
 
 const GCC_PCH = ['--output-pch', '--output-pch='];
 
-function outputsOf(jobs: string[][], temporary: string): { objects: string[]; depfiles: string[] } {
+export function outputsOf(jobs: string[][], temporary: string): { objects: string[]; depfiles: string[] } {
   const own = (files: string[]): string[] => [
     ...new Set(files.filter((file) => file !== '-' && file !== '/dev/null' && !file.startsWith(temporary))),
   ];
@@ -48,9 +44,8 @@ function outputsOf(jobs: string[][], temporary: string): { objects: string[]; de
   return { objects: own(objects), depfiles: own(depfiles) };
 }
 
-const OBJECT = 'object';
-const readsGccPch = ({ facts }: StepResult): boolean =>
-  [...facts.keys()].some((name) => /^file:.*\.gch(\/|$)/.test(name));
+/** The name of the object's copy, in the result of a step with a key. */
+export const OBJECT = 'object';
 
 function compileStep({ session, argv }: CompilerCall, reply: DriverReply, jobs: string[][], writes: string[]): Step {
   const args = jobs.flat();
@@ -74,37 +69,34 @@ function compileStep({ session, argv }: CompilerCall, reply: DriverReply, jobs: 
   };
 }
 
-async function runKeyed(
-  { session, distributor }: CompilerCall,
-  step: Step,
-  key: StepKey,
-  check: DeclarationCheck | undefined,
-  { nameRoots, isSelfContained }: Pass,
-): Promise<StepResult> {
-  const keyed: Step = {
-    ...step,
-    key: { ...key, omitted: check?.omitted },
-    generatesCode: true,
-    copies: { [OBJECT]: step.writes?.[0] ?? '' },
-    inspectOutputs(file) {
-      const named = file(OBJECT).holds(NAMED_BY_POSITION);
-      const ofNames = named ? nameRoots : [];
-      return {
-        notes: undefined,
-        positional: named || file(OBJECT).holds(NAMED_BY_COUNT),
-        roots: hasCompressedSections(file(OBJECT).path) ? session.resolver.roots.names : ofNames,
-      };
-    },
+/** Runs the command, and beside it each front-end job as a preprocessor, which shows whether it reads the clock or its path. */
+const runWhole: Run<'whole compile'> = async ({
+  call: { session },
+  reply,
+  plan: { jobs },
+  exposure,
+  step,
+  ...node
+}) => {
+  const readsSource = (job: string[]): boolean =>
+    isGccFrontEnd(job)
+      ? !job.includes('-fpreprocessed')
+      : isClangFrontEnd(job) && job.at(-2) !== 'ir' && !job.at(-1)?.startsWith(reply.temporary);
+  const options = {
+    name: 'preprocess',
+    clang: jobs.some(isClangFrontEnd),
+    allowsSideOutputs: Boolean(exposure.unknown),
   };
-  const programs = step.remoteInputs?.programs ?? [];
-  const distributes = distributor && isSelfContained && !mayReadGccPch(session);
-  const shortcut = distributes ? () => runDistributed(session, distributor, keyed, programs) : undefined;
-  const result = await session.run({ ...keyed, shortcut });
-  // gcc's preprocessor passes over a precompiled header, so the key says nothing of what was compiled.
-  if (readsGccPch(result)) return outputOf(result, OBJECT).file ? result : session.run(step);
-  await check?.finish([result]);
-  return result;
-}
+  const passes =
+    node.passes ??
+    Promise.allSettled(jobs.filter(readsSource).map((job) => preprocessJob(session, job, reply.env, options)));
+  // A farm must be told what the compile reads. An unknown option may make both runs write one file, and the compile's must stay.
+  if (usesFarm(session.settings) || exposure.unknown) await passes;
+  const sourceReads = passes.then((all) =>
+    opensOf(all.flatMap((one) => (one.status === 'fulfilled' ? one.value : []))),
+  );
+  return { compiled: await session.run({ ...step, sourceReads }), passes: await passes };
+};
 
 export async function compileWhole(
   call: CompilerCall,
@@ -123,33 +115,11 @@ export async function compileWhole(
   if (stream)
     throw new Bypass(statOf(stream)?.isDirectory() ? 'the output is not a regular file' : USES_STREAM, stream);
   const clang = jobs.some(isClangFrontEnd);
-  const readsSource = (job: string[]): boolean =>
-    isGccFrontEnd(job)
-      ? !job.includes('-fpreprocessed')
-      : isClangFrontEnd(job) && job.at(-2) !== 'ir' && !job.at(-1)?.startsWith(reply.temporary);
-  const forKey = objects.length === 1 ? hostPassOptions(session, reply, plan, exposure) : undefined;
   // No listed option has a side output.
-  const allowsSideOutputs = exposure === 'unknown';
-  const dependencies = Boolean(forKey) && depfiles.length > 0;
-  const checksAssembly = Boolean(forKey && call.distributor);
-  const options = { name: 'preprocess', clang, ...forKey, dependencies, allowsSideOutputs, checksAssembly };
-  const checks = Promise.allSettled(
-    jobs.filter(readsSource).map((job) => preprocessJob(session, job, reply.env, options)),
-  );
-  // A farm must be told what the compile reads. An unknown option may make both runs write one file, and the compile's must stay.
-  const [first] = forKey || usesFarm(session.settings) || exposure === 'unknown' ? await checks : [];
-  const pass = first?.status === 'fulfilled' ? first.value : undefined;
-  const key = pass && forKey && hostKey(session, reply, jobs, forKey, pass);
-  const sourceReads = checks.then((all) =>
-    opensOf(all.flatMap((one) => (one.status === 'fulfilled' ? one.value : []))),
-  );
-  const step = { ...compileStep(call, reply, jobs, writes), allowsSideOutputs, sourceReads };
-  const compiled = await withoutHalfOutputs(writes, () =>
-    pass && key
-      ? runKeyed(call, step, key, declarationCheck(session, jobs[0] ?? [], reply.env, pass), pass.notes)
-      : session.run(step),
-  );
-  const passes = await checks;
+  const step = { ...compileStep(call, reply, jobs, writes), allowsSideOutputs: Boolean(exposure.unknown) };
+  const node = { call, name: step.name, exposure, reply, plan, step };
+  const { compiled, passes } = await withoutHalfOutputs(writes, () => runNode('whole compile', node, runWhole));
+  const [pass] = passes.flatMap((one) => (one.status === 'fulfilled' ? one.value : []));
   const { status, stdout, stderr, cpuMs, reused } = compiled;
   const copy = compiled.outputs[OBJECT];
   const inPlace = !copy || copy.file !== undefined;
@@ -167,8 +137,8 @@ export async function compileWhole(
   const made = objects.map((file) => copy ?? session.copyOf(under(cwd, file)));
   const depfile = pass && !inPlace && depfiles.length > 0 ? await session.fileOf(outputOf(pass, DEPFILE)) : undefined;
   const outputs = writes.map((path, at): Output => ({ path, content: made[at] ?? fs.readFileSync(depfile ?? path) }));
-  const facts: Facts = new Map();
-  outputs.push(...keepSideOutputs(session, sideOutputs, facts));
+  const { outputs: beside, facts } = keepSideOutputs(session, sideOutputs);
+  outputs.push(...beside);
   const files = await Promise.all(made.map((artifact) => session.fileOf(artifact)));
   const [object = ''] = files;
 
@@ -184,9 +154,9 @@ export async function compileWhole(
   for (const [name, folder] of resolver.roots.list) {
     const found = !copy && files.some((file) => fileHolds(file, [folder]));
     const isInName = named && (passes.length === 0 || inNames.includes(name));
-    if (found || isInName || exposure === 'unknown' || (packed && positional)) resolver.note(facts, 'root', name);
+    if (found || isInName || exposure.unknown || (packed && positional)) resolver.note(facts, 'root', name);
   }
-  if (exposure === 'unknown') resolver.note(facts, 'variable', EPOCH);
+  if (exposure.unknown) resolver.note(facts, 'variable', EPOCH);
   // gcc removes old counts if it has a seed, which a hit would not.
   for (const file of !clang && hasSeed(args) ? sideOutputs.filter((name) => name.endsWith('.gcno')) : [])
     resolver.note(facts, 'kind', resolver.mask(file.replace(/gcno$/, 'gcda')));

@@ -44,7 +44,7 @@ export async function runDependencyCall(
     argv: [executable, ...args.map((arg, at) => (args[at - 1] === '-o' ? `${HERE}/${DEPFILE}` : arg))],
     env,
     outputs: [DEPFILE],
-    marked: [DEPFILE],
+    outputsWithLineMarkers: [DEPFILE],
     sourceReads: preprocessedFiles(sources),
   });
   const content = fs.readFileSync(await session.fileOf(outputOf(result, DEPFILE)));

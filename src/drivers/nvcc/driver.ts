@@ -1,87 +1,90 @@
 import { digestOfRecord } from '../../base/digest.ts';
 import { fileHolds, under } from '../../base/files.ts';
 import { asBytes } from '../../base/roots.ts';
-import { type Exposure, exposureOf, widest } from '../../command/harmless-options.ts';
-import { DISCARDED, hidesPaths, seesPositions, unsplittableOption, without } from '../../command/options.ts';
+import { type Exposure, exposureOf, exposureOfJob, widest } from '../../command/harmless-options.ts';
+import { DISCARDED, unsplittableOption, without } from '../../command/options.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import { LINKS } from '../../engine/call.ts';
-import type { Step } from '../../engine/step.ts';
 import type { Built } from '../../engine/whole-result.ts';
-import { eachFact, type Facts } from '../../inputs/facts.ts';
-import { compileDevice } from '../../optimise/cut-off/cicc.ts';
-import { cudafeBefore, newForesight, runCudafe } from '../../optimise/side-by-side/index.ts';
+import type { Facts } from '../../inputs/facts.ts';
 import { askDriver, type DriverReply } from '../ask-driver.ts';
-import { type CompilerCall, joinCosts, joinMessages, type PlannedCompile } from '../driver.ts';
+import type { PlannedCompile } from '../driver.ts';
 import { type DryRun, dryRun, type Wrappers } from '../dry-run.ts';
-import { type Done, Graph } from '../graph.ts';
+import { Graph } from '../graph.ts';
+import { joinCosts, joinMessages } from '../join.ts';
+import { type CompilerCall, made, type NvccCall, runNode, runStep } from '../nodes.ts';
 import { runDependencyCall } from './dependency-call.ts';
 import { depfileSource, formatDepfile, optionValue, ownOptions } from './depfile.ts';
 import { isUsersError, leavesOutputsAlone } from './failure.ts';
-import { frontDone, type NvccCompile, type NvccFile, preprocess } from './front.ts';
+import { type ModuleId, type NvccDone, sourcesOf } from './files.ts';
+import { frontDone, runFront } from './front.ts';
 import { fatbinary, host } from './host.ts';
 import { mustRunInPlace } from './host-in-place.ts';
 import { type NvccCommand, type NvccPlan, parseNvccPlan } from './plan.ts';
 import { ptxas } from './ptxas.ts';
+import { preprocess } from './text.ts';
 
-/** nvlink reads only NVIDIA's sections of an object, so an edit to host code alone does not repeat it. */
-function deviceLink({ session: { resolver }, exposure }: NvccCompile, step: Step): Step {
-  if (exposure === 'unknown') return { ...step, key: {} };
+async function runCommand(call: NvccCall, command: NvccCommand): Promise<NvccDone> {
+  const { session, graph, env, commands } = call;
+  const { name, role, argv, reads } = command;
+  const isForCicc = commands.some(
+    (one) => one.role === 'cicc' && [...command.makes.keys()].some((file) => one.reads.has(file)),
+  );
+  const node = {
+    call,
+    name,
+    command,
+    exposure: role === 'cudafe' || (role === 'preprocess' && !isForCicc) ? call.hostExposure : call.exposure,
+  };
+  if (role === 'preprocess') return runNode('nvcc preprocess', node, preprocess);
+  if (role === 'host') return host(call, command);
+  const inputs = graph.inputs(reads);
+  const text = await Object.entries(inputs).find(([local]) => local.endsWith('.ii'))?.[1];
+  const run = async (): Promise<NvccDone> => {
+    if (role === 'cicc') return frontDone(await runNode('cicc', { ...node, inputs, text }, runFront));
+    if (role === 'cudafe')
+      return frontDone(await runFront({ ...node, inputs, scheduling: { onStart: graph.startOf(command).resolve } }));
+    const step = {
+      name,
+      argv,
+      env,
+      inputs: await made(inputs),
+      outputs: [...command.makes.values()],
+      stamps: role !== 'link',
+    };
+    if (role === 'fatbinary') return fatbinary(call, command, step.inputs);
+    if (role === 'ptxas') return ptxas(call, step);
+    if (role === 'nvlink') return runNode('device link', { ...node, linker: role, step }, runStep);
+    return session.run({ ...step, writes: command.finals.map((final) => under(session.request.cwd, final)) });
+  };
+  const done = await run();
+  const sources = text?.sources;
+  if (!sources) return done;
   return {
-    ...step,
-    key: {},
-    inspectOutputs(_file, _run, traced) {
-      const facts = new Map(traced);
-      for (const [kind, subject] of eachFact(traced)) {
-        if (kind !== 'file' || !resolver.valueOf('device', subject)) continue;
-        facts.delete(`file:${subject}`);
-        resolver.note(facts, 'device', subject);
-      }
-      return { notes: undefined, facts };
-    },
+    ...done,
+    outputs: Object.fromEntries(Object.entries(done.outputs).map(([local, file]) => [local, { ...file, sources }])),
   };
-}
-
-async function runCommand(build: NvccCompile, command: NvccCommand): Promise<Done<NvccFile>> {
-  const { session, graph, env } = build;
-  if (command.role === 'preprocess') return preprocess(build, command, { yieldsTo: cudafeBefore(build, command) });
-  if (command.role === 'host') return host(build, command);
-  if (command.role === 'cicc') return frontDone(build, await compileDevice(build, command));
-  const inputs = await graph.inputs(command.reads);
-  const step = {
-    name: command.name,
-    argv: command.argv,
-    env,
-    inputs,
-    outputs: [...command.makes.values()],
-    stamps: command.role !== 'link',
-  };
-  switch (command.role) {
-    case 'cudafe':
-      return frontDone(build, await runCudafe(build, command, inputs));
-    case 'fatbinary':
-      return fatbinary(build, command, inputs);
-    case 'ptxas':
-      return ptxas(build, step);
-    case 'nvlink':
-      return session.run(session.settings.device_link ? deviceLink(build, { ...step, generatesCode: true }) : step);
-    case 'link':
-      return session.run({ ...step, writes: command.finals.map((final) => under(session.request.cwd, final)) });
-  }
 }
 
 async function boundTo(
-  build: NvccCompile,
-  built: Pick<Built, 'outputs'>,
-  userSeed: boolean,
+  { session, commands }: NvccCall,
+  { outputs }: Pick<Built, 'outputs'>,
+  ids: ModuleId[],
 ): Promise<Built['boundTo']> {
-  const [id] = build.moduleIds;
-  const object = built.outputs[0]?.content;
+  const [id, another] = ids;
+  const object = outputs[0]?.content;
   if (!id?.seeded || !object || Buffer.isBuffer(object)) return undefined;
+  if (commands.some(({ argv }) => argv.includes('--frandom-seed'))) return 'call';
   // Inside a fat binary the id is private to its module; only the host object's symbols can clash.
-  const linkable = build.commands.some(({ role }) => role === 'host') && !userSeed;
-  if (linkable && build.moduleIds.length === 1 && !fileHolds(await build.session.fileOf(object), [id.text]))
-    return undefined;
-  return userSeed ? 'call' : 'place';
+  const isLinkable = commands.some(({ role }) => role === 'host');
+  return isLinkable && !another && !fileHolds(await session.fileOf(object), [id.text]) ? undefined : 'place';
+}
+
+function toolkitOf({ commands }: NvccPlan): string {
+  const args = commands.flatMap(({ argv }) => argv);
+  return ['MAJOR', 'MINOR']
+    .map((part) => args.find((arg) => arg.startsWith(`-D__CUDACC_VER_${part}__=`))?.split('=')[1])
+    .join('.');
 }
 
 /** With a variable, a user can give the front ends options that nvcc's own do not show. */
@@ -91,21 +94,22 @@ function exposureOfPlan(
   reply: DriverReply,
   options: string[],
   plan: NvccPlan,
-  hostRuns: NvccCompile['hostRuns'],
-): Pick<NvccCompile, 'exposure' | 'hostExposure'> {
+  hostRuns: NvccCall['hostRuns'],
+): Pick<NvccCall, 'exposure' | 'hostExposure'> {
   const ofCommand = (command: NvccCommand): Exposure => {
     const { role, argv } = command;
-    if (role === 'link') return 'none';
-    if (role !== 'host' && role !== 'preprocess')
-      return hidesPaths(argv) ? 'unknown' : seesPositions(argv) ? 'debug' : 'none';
+    if (role === 'link') return {};
+    if (role !== 'host' && role !== 'preprocess') return exposureOfJob(argv);
     const planned = hostRuns.get(command);
     const received = planned ? planned.compilers.at(-1)?.argv : argv;
-    return received ? exposureOf(received.slice(1).filter((arg) => arg !== '-###')) : 'unknown';
+    if (!received) return { unknown: `${argv[0]} starts no compiler that Kiln knows` };
+    return exposureOf(received.slice(1).filter((arg) => arg !== '-###'));
   };
-  const extended = FRONT_END_FLAGS.some((name) => (reply.env[name] ?? plan.env[name] ?? '').trim() !== '');
-  const exposure = extended ? 'unknown' : widest([exposureOf(options, 'nvcc'), ...plan.commands.map(ofCommand)]);
+  const variable = FRONT_END_FLAGS.find((name) => (reply.env[name] ?? plan.env[name] ?? '').trim() !== '');
+  const ofVariable = variable ? { unknown: `${variable} adds options` } : {};
+  const exposure = widest([ofVariable, exposureOf(options, 'nvcc'), ...plan.commands.map(ofCommand)]);
   const forHost = plan.commands.filter(({ role }) => role === 'preprocess' || role === 'cudafe' || role === 'host');
-  return { exposure, hostExposure: exposure === 'debug' ? widest(forHost.map(ofCommand)) : exposure };
+  return { exposure, hostExposure: exposure.unknown ? exposure : widest(forHost.map(ofCommand)) };
 }
 
 /** nvcc's dry run starts the host compiler once. If that met a wrapper, each of its commands gets a dry run of its own. */
@@ -113,7 +117,7 @@ async function planHost(
   { session }: CompilerCall,
   reply: DriverReply,
   { commands, env }: NvccPlan,
-): Promise<NvccCompile['hostRuns']> {
+): Promise<NvccCall['hostRuns']> {
   const ofHost = reply.nested ? commands.filter(({ role }) => role === 'host' || role === 'preprocess') : [];
   const run = async (command: NvccCommand): Promise<[NvccCommand, DryRun]> => [
     command,
@@ -126,7 +130,7 @@ function wrappersOf(
   { session }: CompilerCall,
   reply: DriverReply,
   plan: NvccPlan,
-  hostRuns: NvccCompile['hostRuns'],
+  hostRuns: NvccCall['hostRuns'],
 ): Wrappers | undefined {
   if (!reply.wrappers || !reply.nested) return reply.wrappers;
   const all = [reply.wrappers, ...[...hostRuns.values()].map(({ wrappers }) => wrappers)];
@@ -164,7 +168,7 @@ async function runPlan(
   reply: DriverReply,
   options: string[],
   plan: NvccPlan,
-  hostRuns: NvccCompile['hostRuns'],
+  hostRuns: NvccCall['hostRuns'],
 ): Promise<Built> {
   const { session } = call;
   const { cwd } = session.request;
@@ -176,59 +180,41 @@ async function runPlan(
   const facts: Facts = new Map();
   session.resolver.note(facts, 'file', session.resolver.mask(libdevice));
 
-  const graph = new Graph<NvccFile, NvccCommand>(session);
+  const graph: NvccCall['graph'] = new Graph(session);
   const output = optionValue(options, ['-o', '--output-file']) ?? commands.at(-1)?.finals[0] ?? '';
-  const build: NvccCompile = {
-    ...call,
-    graph,
-    commands,
-    env: plan.env,
-    output,
+  const planned: NvccCall = {
+    ...{ ...call, graph, commands, env: plan.env, toolkit: toolkitOf(plan), output, hostRuns },
     ...exposureOfPlan(reply, options, plan, hostRuns),
-    hostRuns,
-    moduleIds: [],
-    sources: new Map(),
-    facts,
-    sideOutputs: [],
-    fileTimes: new Map(),
-    foresight: newForesight(),
   };
-  for (const command of commands) graph.add(command, () => runCommand(build, command));
-  const { succeeded, ...built } = await graph.finish(
+  for (const command of commands) graph.add(command, () => runCommand(planned, command));
+  const { results, ...built } = await graph.finish(
     reply.temporary,
     (command, { status, stderr }) =>
-      reply.hasLastWord &&
+      reply.wrapperExecsDriver &&
       !plan.isThreaded &&
       isUsersError(command.role, status, stderr) &&
-      leavesOutputsAlone(build, command),
+      leavesOutputsAlone(planned, command),
   );
 
-  built.outputs.push(...build.sideOutputs);
-  if (plan.depfile !== undefined && listedSource !== undefined && succeeded >= plan.depfileAfter) {
-    const passes = commands.filter(({ role }) => role === 'preprocess');
-    const texts = await Promise.all(
-      passes.flatMap(({ makes }) => [...makes.keys()].map((planned) => graph.file(planned))),
-    );
-    const content = formatDepfile(
-      options,
-      listedSource,
-      texts.flatMap(({ headers }) => headers ?? []),
-    );
-    built.outputs.push({ path: under(cwd, plan.depfile), content });
+  const beside = results.flatMap((done) => done.beside ?? []);
+  const texts = results.flatMap(({ outputs }) => Object.values(outputs).filter(({ preprocessed }) => preprocessed));
+  built.outputs.push(...beside.flatMap(({ outputs }) => outputs));
+  if (plan.depfile !== undefined && listedSource !== undefined && results.length >= plan.depfileAfter) {
+    const headers = texts.flatMap(({ preprocessed }) => preprocessed?.headers.slice(1) ?? []);
+    built.outputs.push({ path: under(cwd, plan.depfile), content: formatDepfile(options, listedSource, headers) });
   }
-  const listed = reply.dependencyCall ? [await runDependencyCall(session, build.sources, reply.dependencyCall)] : [];
+  const listed = reply.dependencyCall ? [await runDependencyCall(session, sourcesOf(texts), reply.dependencyCall)] : [];
   built.outputs.push(...listed.map(({ depfile }) => depfile));
-  const userSeed = commands.some(({ argv }) => argv.includes('--frandom-seed'));
-  const [id] = build.moduleIds;
+  const ids = results.flatMap(({ moduleId }) => moduleId ?? []);
   return {
     ...built,
     ...joinMessages([{ stdout: asBytes(reply.stdout), stderr: asBytes(plan.notices) }, built, ...listed]),
     ...joinCosts([reply, built, ...listed]),
-    facts,
+    facts: new Map([...facts, ...beside.flatMap((one) => [...one.facts])]),
     verbatimTargets: [optionValue(options, ['-MT', '--dependency-target-name']) ?? output],
-    fileTimes: [...build.fileTimes],
+    fileTimes: [...new Map(results.flatMap(({ fileTimes = [] }) => fileTimes))],
     uncacheableReason: commands.some(({ role }) => role === 'link') ? LINKS : undefined,
-    boundTo: built.status === 0 ? await boundTo(build, built, userSeed) : undefined,
-    pin: { args: id?.pin ?? [], source: id?.source },
+    boundTo: built.status === 0 ? await boundTo(planned, built, ids) : undefined,
+    pin: { args: ids[0]?.pin ?? [], source: ids[0]?.source },
   };
 }

@@ -3,7 +3,7 @@
 import { stripVTControlCharacters } from 'node:util';
 import { statOf, under } from '../../base/files.ts';
 import { blamesTheSource } from '../blame.ts';
-import type { NvccCompile } from './front.ts';
+import type { NvccCall } from '../nodes.ts';
 import type { NvccCommand, Role } from './plan.ts';
 
 type Judge = (status: number, text: string) => boolean;
@@ -42,7 +42,7 @@ const JUDGES: Partial<Record<Role, Judge>> = {
 };
 
 /** nvcc's own tools leave an earlier output in place when they fail, and so does gcc unless it pipes to the assembler. */
-export function leavesOutputsAlone({ commands, hostRuns, session }: NvccCompile, command: NvccCommand): boolean {
+export function leavesOutputsAlone({ commands, hostRuns, session }: NvccCall, command: NvccCommand): boolean {
   if (command.role !== 'host' || !command.finals.some((final) => statOf(under(session.request.cwd, final))))
     return true;
   const isGcc = commands.some(

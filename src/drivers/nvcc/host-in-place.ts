@@ -8,9 +8,9 @@ import { hasSeed, usesProfiles } from '../../command/options.ts';
 import type { Step } from '../../engine/step.ts';
 import { EPOCH } from '../../inputs/environment.ts';
 import { HERE } from '../../inputs/trace.ts';
-import type { Done } from '../graph.ts';
 import { keepSideOutputs, withoutHalfOutputs } from '../in-place.ts';
-import type { NvccCompile, NvccFile } from './front.ts';
+import type { NvccCall } from '../nodes.ts';
+import type { NvccDone, NvccFile } from './files.ts';
 import type { NvccCommand } from './plan.ts';
 
 /** An object that nvcc links itself has a temporary name. With a seed, gcc removes old counts. */
@@ -18,10 +18,10 @@ export const mustRunInPlace = ({ role, argv, finals }: NvccCommand): boolean =>
   role === 'host' && finals.length === 1 && !hasSeed(argv) && (usesProfiles(argv) || hasSideOutputs(argv));
 
 export async function runInPlace(
-  { session, env, facts, sideOutputs }: NvccCompile,
+  { session, env }: NvccCall,
   { name, argv, finals: [final = ''], makes }: NvccCommand,
   inputs: Record<string, NvccFile>,
-): Promise<Done<NvccFile>> {
+): Promise<NvccDone> {
   const local = makes.get(final) ?? '';
   const object = under(session.request.cwd, final);
   // Coverage notes name the generated sources, and users' reports leave those out by their place in the temporary folder.
@@ -39,6 +39,9 @@ export async function runInPlace(
     }),
   };
   const result = await withoutHalfOutputs([object], () => session.run(step));
-  sideOutputs.push(...keepSideOutputs(session, result.sideOutputs ?? [], facts));
-  return { ...result, outputs: { [local]: session.copyOf(object) } };
+  return {
+    ...result,
+    beside: keepSideOutputs(session, result.sideOutputs ?? []),
+    outputs: { [local]: session.copyOf(object) },
+  };
 }

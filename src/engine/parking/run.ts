@@ -148,7 +148,7 @@ function runNew(task: ParkingTask, key: string, text: Buffer): Promise<Executed 
 export async function runParked(plain: Task, admitted: Admitted): Promise<Executed | undefined> {
   const { parking } = plain.step;
   const [, file] = plain.inputs.find(([name]) => name === parking?.text) ?? [];
-  if (!parking || !file || !plain.session.settings.park) return undefined;
+  if (!parking || !file) return undefined;
   const task = { ...plain, ...admitted, parking };
   const key = keyOf(task);
   const parked = plain.session.settings.recache ? undefined : pool.find(task, key, fs.readFileSync(file));

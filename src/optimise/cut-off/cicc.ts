@@ -1,21 +1,14 @@
 // cicc in two steps: its front end, which writes LLVM bitcode, and its back end, NVVM, which turns that into PTX.
-//
-// The bitcode is all that the back end reads, so after an edit that leaves it the same neither NVVM nor ptxas
-// runs again. The two modes are undocumented. They are used only for the toolkits in KILN_CUT_OFF_TOOLKITS and
-// the options below, for which their PTX was compared with plain cicc's; anything else runs cicc whole.
+// The two modes are undocumented. They are used only for the toolkits in KILN_CUT_OFF_TOOLKITS and the options below,
+// for which their PTX was compared with plain cicc's.
 import path from 'node:path';
-import { joinCosts } from '../../drivers/driver.ts';
-import {
-  type FrontNotes,
-  hasKnownFileTimes,
-  type NvccCompile,
-  stepsAfter,
-  toolkitOf,
-} from '../../drivers/nvcc/front.ts';
-import type { NvccCommand } from '../../drivers/nvcc/plan.ts';
-import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
+import { isUnlisted } from '../../cxx/reasons.ts';
+import { joinCosts } from '../../drivers/join.ts';
+import { type NvccTool, Refused, type Rule } from '../../drivers/nodes.ts';
+import { type FrontNotes, sourcesOf } from '../../drivers/nvcc/files.ts';
+import { hasKnownFileTimes, stepsAfter } from '../../drivers/nvcc/front.ts';
+import { outputOf, type StepResult } from '../../engine/step.ts';
 import { HERE } from '../../inputs/trace.ts';
-import { runCicc, textInputs } from '../side-by-side/index.ts';
 
 const BITCODE = 'front.bc';
 const LINE_INFO = '-generate-line-info';
@@ -28,10 +21,11 @@ const FRONT_WITH_VALUE =
 interface Halves {
   front: string[];
   back: string[];
+  unknown?: string;
 }
 
-/** Each half's options, without the output. Undefined if any option is not known. */
-export function splitOptions(args: readonly string[]): Halves | undefined {
+/** Each half's options, without the output. `unknown` is the first option that is not listed. */
+export function splitOptions(args: readonly string[]): Halves {
   const front = ['-lgenfe', '--emit-llvm-bc', args.includes(LINE_INFO) ? `-${LINE_INFO}` : '--no-line-numbers'];
   const back = ['-libnvvm'];
   for (let at = 0; at < args.length; at++) {
@@ -47,51 +41,42 @@ export function splitOptions(args: readonly string[]): Halves | undefined {
     else if (arg === '-arch') {
       front.push('--nv_arch', args[++at] ?? '');
       back.push(`-arch=${args[at]}`);
-    } else return undefined;
+    } else return { front, back, unknown: arg };
   }
   return { front, back };
 }
 
-async function inHalves(
-  build: NvccCompile,
-  command: NvccCommand,
-  halves: Halves,
-): Promise<StepResult<FrontNotes> | undefined> {
-  const { session, env } = build;
-  const [cicc = ''] = command.argv;
-  const ptx = path.basename(command.argv[command.argv.indexOf('-o') + 1] ?? '');
-  const argv = [cicc, ...halves.front, '-o', `${HERE}/${BITCODE}`];
-  const makes = new Map([...command.makes].map(([planned, name]) => [planned, name === ptx ? BITCODE : name]));
-  const name = command.name.replace('cicc', 'nvvm');
-  const front = await runCicc(build, { ...command, argv, makes }, [name]);
-  const hasLines = halves.back.includes(LINE_INFO);
-  const backEnd: Step = {
-    name,
-    argv: [cicc, ...halves.back, `${HERE}/${BITCODE}`, '-o', `${HERE}/${ptx}`],
-    env,
-    inputs: { [BITCODE]: outputOf(front, BITCODE) },
-    outputs: [ptx],
-    key: { positional: hasLines },
-    generatesCode: true,
-    stamps: hasLines && !hasKnownFileTimes(build),
-    remoteInputs: { sources: hasLines ? build.sources : undefined },
-    before: stepsAfter(command),
-    mayFail: true,
-    quiet: true,
-  };
-  const back = await session.run(backEnd);
-  // The back end alone cannot say where in the source its messages belong.
-  if (back.status !== 0 || back.stdout + back.stderr !== '') return undefined;
-  if (back.reused && !front.reused) session.engine.counters.add('device compiles cut off');
-  return { ...front, ...joinCosts([front, back]), outputs: { ...front.outputs, ...back.outputs } };
-}
-
-export async function compileDevice(build: NvccCompile, command: NvccCommand): Promise<StepResult<FrontNotes>> {
-  const { session, exposure } = build;
-  const { cut_off, cut_off_toolkits } = session.settings;
-  const texts = Object.values(await textInputs(build, command));
-  const listed = exposure !== 'unknown' && !texts.some(({ tokens }) => tokens?.unlisted);
-  const splits = cut_off && listed && cut_off_toolkits.includes(toolkitOf(build));
-  const halves = splits ? splitOptions(command.argv.slice(1)) : undefined;
-  return (halves && (await inHalves(build, command, halves))) ?? runCicc(build, command);
-}
+export const ciccInHalves: Rule<NvccTool, StepResult<FrontNotes>> = {
+  refuse({ call: { toolkit, session }, command, exposure, text }) {
+    if (!session.settings.cut_off_toolkits.includes(toolkit)) return `CUDA ${toolkit} is not in KILN_CUT_OFF_TOOLKITS`;
+    const { unknown } = splitOptions(command.argv.slice(1));
+    return exposure.unknown ?? (unknown && `cicc's option ${unknown} was not compared`) ?? isUnlisted(text?.tokens);
+  },
+  async run(node, next) {
+    const { call, command, text } = node;
+    const [cicc = '', ...args] = command.argv;
+    const halves = splitOptions(args);
+    const ptx = path.basename(args[args.indexOf('-o') + 1] ?? '');
+    const argv = [cicc, ...halves.front, '-o', `${HERE}/${BITCODE}`];
+    const makes = new Map([...command.makes].map(([planned, name]) => [planned, name === ptx ? BITCODE : name]));
+    const name = command.name.replace('cicc', 'nvvm');
+    const downstreamSteps = stepsAfter(command);
+    const front = await next({
+      ...node,
+      command: { ...command, argv, makes },
+      scheduling: { downstreamSteps: [name, ...downstreamSteps] },
+    });
+    const hasLines = halves.back.includes(LINE_INFO);
+    const back = await call.session.run({
+      ...{ name, argv: [cicc, ...halves.back, `${HERE}/${BITCODE}`, '-o', `${HERE}/${ptx}`], env: call.env },
+      ...{ inputs: { [BITCODE]: outputOf(front, BITCODE) }, outputs: [ptx], mayFail: true, quiet: true },
+      ...{ key: { positional: hasLines }, generatesCode: true, downstreamSteps },
+      stamps: hasLines && !hasKnownFileTimes(call),
+      remoteInputs: { sources: hasLines && text ? sourcesOf([text]) : undefined },
+    });
+    if (back.status !== 0 || back.stdout + back.stderr !== '')
+      return new Refused('the back end has a message, and alone cannot say where in the source it belongs');
+    if (back.reused && !front.reused) call.session.engine.counters.add('device compiles cut off');
+    return { ...front, ...joinCosts([front, back]), outputs: { ...front.outputs, ...back.outputs } };
+  },
+};

@@ -4,9 +4,9 @@
 import fs from 'node:fs';
 import { statOf } from '../../base/files.ts';
 import { asBytes, asText } from '../../base/roots.ts';
-import { joinCosts, joinMessages } from '../../drivers/driver.ts';
 import type { Done } from '../../drivers/graph.ts';
 import { CODE, deviceLinkStep, parseDeviceLink, wrapperCommands } from '../../drivers/hip/wrapper-commands.ts';
+import { joinCosts, joinMessages } from '../../drivers/join.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import type { Session } from '../../engine/session.ts';

@@ -3,9 +3,8 @@ import path from 'node:path';
 import { ancestors, statOf, under } from '../../base/files.ts';
 import type { MaskedPath } from '../../base/roots.ts';
 import { valuesOf } from '../../command/options.ts';
-import type { Pass } from '../../drivers/preprocess.ts';
+import type { Preprocessed } from '../../drivers/preprocess.ts';
 import type { Session } from '../../engine/session.ts';
-import type { StepResult } from '../../engine/step.ts';
 import type { Source } from './source.ts';
 
 const CLANG = { oldest: 15, newest: 23, firstToMergeFolders: 19 };
@@ -47,7 +46,7 @@ export function allowsStandIn(
   { resolver }: Session,
   job: readonly string[],
   source: Source,
-  { notes, facts }: StepResult<Pass>,
+  { notes, facts }: Preprocessed,
 ): boolean {
   const [content, ...ofHeaders] = notes.sources.map((name) => facts.get(name));
   const includesItself = !notes.leading || ofHeaders.includes(content);

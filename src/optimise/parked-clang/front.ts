@@ -8,9 +8,10 @@ import { asBytes, type ByteString } from '../../base/roots.ts';
 import { bitcodePatterns } from '../../binary/bitcode.ts';
 import { without } from '../../command/options.ts';
 import { hasEmptyBody } from '../../cxx/empty-bodies.ts';
-import type { Pass } from '../../drivers/preprocess.ts';
+import { Refused } from '../../drivers/nodes.ts';
+import type { Preprocessed } from '../../drivers/preprocess.ts';
 import type { Session } from '../../engine/session.ts';
-import type { Shortcut, Step, StepResult } from '../../engine/step.ts';
+import type { Shortcut, Step } from '../../engine/step.ts';
 import type { StepFile } from '../../engine/step-file.ts';
 import { HERE } from '../../inputs/trace.ts';
 import { allowsStandIn } from './conditions.ts';
@@ -50,24 +51,28 @@ function hasOwnNames(bitcode: StepFile, unit: string | undefined): boolean {
   return bitcode.holds([`__hip_cuid_${createHash('md5').update(unit).digest().readBigUInt64LE().toString(16)}`]);
 }
 
-/** Undefined if the preprocessor saw another version of the source, or headers that a stand-in would change. */
+/** Refuses if the preprocessor saw another version of the source, or headers that a stand-in would change. */
 export function frontOnStandIn<Notes>(
   session: Session,
   source: Source,
-  pass: StepResult<Pass>,
-  step: Step<Notes>,
-): Shortcut<Notes> | undefined {
+  pass: Preprocessed,
+  planned: readonly string[],
+): Shortcut<Notes> | Refused {
   const { includes } = source;
   const { leading } = pass.notes;
   const headersNameSource = (leading?.firstLineAfterName ?? 0) <= (includes.at(-1)?.line ?? 0) + 1;
-  if (!leading || headersNameSource || !allowsStandIn(session, step.argv, source, pass)) return undefined;
+  if (headersNameSource) return new Refused("a leading header uses the source's name");
+  if (!leading || !allowsStandIn(session, planned, source, pass))
+    return new Refused(
+      'the source has changed or includes itself, or an older clang reaches its folder by another name',
+    );
   // The source's own macros may be expanded in a header.
-  if (leading.hasEmptyBody || hasEmptyBody(source.text)) return undefined;
+  if (leading.hasEmptyBody || hasEmptyBody(source.text)) return new Refused('a statement has a lone `;` for its body');
   // What has been read after 0, 1, 2, … includes.
   const stages = [0, ...includes.map(({ line }) => line)].map((line) =>
     leading.stages.findLast((one) => one.line <= line + 1),
   );
-  return async (execute) => {
+  return async (step, execute) => {
     const job = without(step.argv, undefined, /^-main-file-name$/);
     const id = job.findLast((arg) => arg.startsWith('-cuid='))?.slice('-cuid='.length) ?? '';
     // Relocatable code needs the id while it parses, for the names of static variables and kernels.

@@ -7,10 +7,10 @@ import { fileHolds, under } from '../../base/files.ts';
 import { memoized } from '../../base/memoize.ts';
 import { asBytes, type ByteString, type MaskedPath } from '../../base/roots.ts';
 import { valuesOf, without } from '../../command/options.ts';
-import { DEPFILE, type Pass, TEXT } from '../../drivers/preprocess.ts';
+import { DEPFILE, type Preprocessed, type PreprocessSummary, TEXT } from '../../drivers/preprocess.ts';
 import { Withdrawn } from '../../engine/bypass.ts';
 import type { Session } from '../../engine/session.ts';
-import type { Shortcut, Step, StepResult } from '../../engine/step.ts';
+import type { Shortcut, Step } from '../../engine/step.ts';
 import { HERE } from '../../inputs/trace.ts';
 import { allowsStandIn } from './conditions.ts';
 import { formatDepfile, parseDepfile } from './depfile.ts';
@@ -64,7 +64,7 @@ function mendDepfile(file: string, job: readonly string[], { path }: Source): bo
 /** By the digest of a file's content. */
 const usesLevel = new LRUCache<string, boolean>({ max: 1 << 14 });
 
-function anyUsesLevel({ resolver }: Session, { notes, facts }: StepResult<Pass>): boolean {
+function anyUsesLevel({ resolver }: Session, { notes, facts }: Preprocessed): boolean {
   return notes.sources.some((fact) =>
     memoized(usesLevel, facts.get(fact) ?? '', () =>
       fileHolds(resolver.locate(fact.slice('file:'.length) as MaskedPath), [LEVEL_MACRO]),
@@ -77,8 +77,8 @@ function stableIncludes({ includes }: Source): number {
   return includes.findLastIndex(({ name }) => name[0] === '<') + 1 || includes.length;
 }
 
-export function resumedPreprocess(session: Session, source: Source, step: Step<Pass>): Shortcut<Pass> {
-  return async (execute) => {
+export function resumedPreprocess(session: Session, source: Source): Shortcut<PreprocessSummary> {
+  return async (step, execute) => {
     const job = step.argv;
     if (job.some((arg) => arg === '-MV' || arg.includes(LEVEL_MACRO))) return undefined;
     const [main, rest] = [beside(source, NAME_PLACEHOLDER), beside(source, REST)];
@@ -93,7 +93,7 @@ export function resumedPreprocess(session: Session, source: Source, step: Step<P
     const text = `rest-${tail.length}`;
     const argv = [...options, '-remap-file', `${main};${HERE}/main`, '-remap-file', `${rest};${HERE}/${text}`];
     const clang = { argv, offset: 0, output: TEXT, wasSeenBefore, isRequired: true };
-    const resumed: Step<Pass | undefined> = {
+    const resumed: Step<PreprocessSummary | undefined> = {
       ...{ ...step, argv, mayFail: true, alsoRead: [source.access] },
       inputs: {
         main: session.artifactFrom(head),

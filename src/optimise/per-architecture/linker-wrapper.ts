@@ -2,11 +2,9 @@
 // clang as a linker; then it runs the bundler. Its dry run prints those commands, and Kiln runs each as a step.
 import fs from 'node:fs';
 import path from 'node:path';
-import type { Environment } from '../../base/files.ts';
 import { asText } from '../../base/roots.ts';
 import { without } from '../../command/options.ts';
-import { joinCosts, joinMessages } from '../../drivers/driver.ts';
-import type { Done, Graph, PlannedCommand } from '../../drivers/graph.ts';
+import type { Done, PlannedCommand } from '../../drivers/graph.ts';
 import { toolOf } from '../../drivers/hip/plan.ts';
 import {
   CODE,
@@ -16,8 +14,9 @@ import {
   TEMPORARY,
   wrapperCommands,
 } from '../../drivers/hip/wrapper-commands.ts';
+import { joinCosts, joinMessages } from '../../drivers/join.ts';
+import { type LinkerWrapper, made, Refused } from '../../drivers/nodes.ts';
 import type { Artifact } from '../../engine/artifact.ts';
-import type { Session } from '../../engine/session.ts';
 import { outputOf } from '../../engine/step.ts';
 import { HERE } from '../../inputs/trace.ts';
 
@@ -60,32 +59,24 @@ function imagesOf({ argv, reads }: PlannedCommand): Map<string, string> {
   return new Map(images.length === reads.size ? images : []);
 }
 
-export interface WrapperRun {
-  session: Session;
-  env: Environment;
-  graph: Graph<Artifact>;
-  packager: PlannedCommand;
-  wrapper: PlannedCommand;
-}
-
-/** Undefined if the wrapper must run whole. */
 export async function generateCode({
-  session,
+  call: { session },
   env,
   graph,
   packager,
   wrapper,
-}: WrapperRun): Promise<Done<Artifact> | undefined> {
+}: LinkerWrapper): Promise<Done<Artifact> | Refused> {
   const images = imagesOf(packager);
   const [bundle = ''] = wrapper.makes.values();
   // The dry run does not quote its words.
-  if (images.size === 0 || wrapper.argv.slice(1).some((arg) => /\s/.test(arg))) return undefined;
+  if (images.size === 0 || wrapper.argv.slice(1).some((arg) => /\s/.test(arg)))
+    return new Refused('an option or a file name has a space');
   const asked = await session.run({
     name: 'plan-link',
     // With several jobs its lines would be mixed.
     argv: [...without(wrapper.argv, /^--wrapper-jobs=/), '--wrapper-jobs=1', '--dry-run'],
     env,
-    inputs: await graph.inputs(wrapper.reads),
+    inputs: await made(graph.inputs(wrapper.reads)),
     ignoredOutputs: [bundle],
     quiet: true,
     mayFail: true,
@@ -96,7 +87,7 @@ export async function generateCode({
   const plan = asked.notes;
   const linked = new Set(plan?.links.map(({ architecture }) => architecture));
   if (!plan || plan.links.length !== images.size || ![...images.keys()].every((one) => linked.has(one)))
-    return undefined;
+    return new Refused('the linker wrapper does more than link each architecture and bundle the code');
   const links = await Promise.all(
     plan.links.map(async (link) =>
       session.run(deviceLinkStep(link, env, [await graph.file(images.get(link.architecture) ?? '')])),
@@ -111,6 +102,6 @@ export async function generateCode({
   });
   const messages = joinMessages([...links, bundled]);
   // The wrapper would have named a temporary file of its own.
-  if ((messages.stdout + messages.stderr).includes(HERE)) return undefined;
+  if ((messages.stdout + messages.stderr).includes(HERE)) return new Refused('a message names a temporary file');
   return { ...bundled, ...messages, ...joinCosts([asked, ...links, bundled]) };
 }

@@ -1,11 +1,10 @@
 // Starts a step before one of its inputs exists, on a guess at that input. The result is used only if the real
 // input has the guess's bytes, so a wrong guess costs time on an idle core and nothing else.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { usesFarm } from '../../base/settings.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import { StepFailed, Withdrawn } from '../../engine/bypass.ts';
 import type { Session } from '../../engine/session.ts';
-import type { Step, StepResult } from '../../engine/step.ts';
+import type { Scheduling, StepResult } from '../../engine/step.ts';
 
 export interface LateInput<File extends Artifact, Notes> {
   name: string;
@@ -23,17 +22,16 @@ const RETRY_AFTER_MS = [50, 250, 1000];
 /** One of the call's own short steps may hold the idle core just when it is asked for. */
 async function onIdleCore<Notes>(
   session: Session,
-  step: Step<Notes>,
+  run: (onStart: () => void) => Promise<StepResult<Notes>>,
   until: Promise<unknown>,
 ): Promise<StepResult<Notes>> {
   let hasStarted = false;
   const onStart = (): void => {
     hasStarted = true;
-    step.onStart?.();
   };
   for (let attempt = 0; ; attempt++) {
     try {
-      return await session.runSpeculative({ ...step, onStart });
+      return await run(onStart);
     } catch (error) {
       const ms = RETRY_AFTER_MS[attempt];
       if (!(error instanceof Withdrawn) || hasStarted || !ms || !session.isAlone) throw error;
@@ -45,19 +43,14 @@ async function onIdleCore<Notes>(
 export async function runOnGuess<File extends Artifact, Notes>(
   session: Session,
   input: LateInput<File, Notes>,
-  stepFor: (file: File) => Step<Notes>,
+  run: (file: File, scheduling?: Scheduling) => Promise<StepResult<Notes>>,
 ): Promise<StepResult<Notes>> {
   const guess = await Promise.race([input.actual.then(() => undefined), input.guess.catch(() => undefined)]);
-  if (!guess || usesFarm(session.settings)) return session.run(stepFor(await input.actual));
+  if (!guess) return run(await input.actual);
   const startedAt = Date.now();
   const wrong = new AbortController();
-  const { key, ...step } = stepFor(guess.file);
-  const guessed: Step<Notes> = {
-    ...step,
-    ...(key && !guess.isPlaceholder ? { key } : {}),
-    guess: { input: input.name, isWrong: wrong.signal },
-  };
-  const running = onIdleCore(session, guessed, input.actual);
+  const guessed = { input: input.name, isWrong: wrong.signal, isPlaceholder: guess.isPlaceholder };
+  const running = onIdleCore(session, (onStart) => run(guess.file, { guess: guessed, onStart }), input.actual);
   const early = running.catch(() => undefined);
   input.actual.catch(() => wrong.abort());
   const actual = await input.actual;
@@ -70,5 +63,5 @@ export async function runOnGuess<File extends Artifact, Notes>(
     const result = await early;
     if (result) await input.onWrong?.(result, guess.file, actual);
   }
-  return session.run(stepFor(actual));
+  return run(actual);
 }

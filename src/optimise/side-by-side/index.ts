@@ -3,23 +3,16 @@
 // placeholder. If that was wrong, its stub with the real id put in is a guess at the real stub.
 import fs from 'node:fs';
 import { LRUCache } from 'lru-cache';
-import { never } from '../../base/aborts.ts';
-import type { Digest } from '../../base/digest.ts';
+import { type Deferred, deferred } from '../../base/aborts.ts';
 import { memoized } from '../../base/memoize.ts';
 import { type ByteString, bytesIn } from '../../base/roots.ts';
 import { usesFarm } from '../../base/settings.ts';
-import {
-  type Announcement,
-  type FrontNotes,
-  frontStep,
-  type NvccCompile,
-  type NvccFile,
-  tokensOfGenerated,
-  withModuleId,
-} from '../../drivers/nvcc/front.ts';
-import type { NvccCommand } from '../../drivers/nvcc/plan.ts';
+import { made, type NvccCall, type NvccTool, type Optimisation } from '../../drivers/nodes.ts';
+import type { FrontNotes, NvccFile } from '../../drivers/nvcc/files.ts';
+import { tokensOfGenerated } from '../../drivers/nvcc/front.ts';
+import { includedBy } from '../../drivers/nvcc/host.ts';
 import type { Artifact } from '../../engine/artifact.ts';
-import type { StepResult } from '../../engine/step.ts';
+import type { Scheduling, StepResult } from '../../engine/step.ts';
 import { runOnGuess } from './guess.ts';
 
 const PLACEHOLDER = '_0a1b2c3d_4_k_cu_4e5f6a7b' as ByteString;
@@ -28,21 +21,15 @@ const NAME_PREFIXES = ['_INTERNAL', '_GLOBAL__N_'];
 
 const lastIds = new LRUCache<string, ByteString>({ max: 4096 });
 
-function announcement<T>(): Announcement<T> {
-  let make: (value: T) => void = () => {};
-  const made = new Promise<T>((resolve) => {
-    make = resolve;
-  });
-  return { made, make };
-}
+/** For each call, the guesses at its stubs, by planned path. */
+const stubGuesses = new WeakMap<NvccCall, Map<string, Deferred<NvccFile>>>();
 
-export function newForesight(): NvccCompile['foresight'] {
-  const [starts, guesses] = [new Map<string, Announcement<void>>(), new Map<string, Announcement<NvccFile>>()];
-  return {
-    startOf: (planned) => memoized(starts, planned, announcement<void>),
-    guessAt: (planned) => memoized(guesses, planned, announcement<NvccFile>),
-  };
-}
+const guessAt = (call: NvccCall, planned: string): Deferred<NvccFile> =>
+  memoized(
+    memoized(stubGuesses, call, () => new Map()),
+    planned,
+    deferred<NvccFile>,
+  );
 
 export function withOtherId(text: string, from: string, to: string): ByteString {
   const mangled = (prefix: string, id: string): string => `${prefix.length + id.length}${prefix}${id}`;
@@ -50,80 +37,72 @@ export function withOtherId(text: string, from: string, to: string): ByteString 
   return pairs.reduce((changed, [old = '', fresh = '']) => changed.replaceAll(old, () => fresh), text) as ByteString;
 }
 
-const moduleIdIn = (files: NvccCommand['reads']): [planned: string, name: string] | undefined =>
-  [...files].find(([planned]) => planned.endsWith('.module_id'));
+const refuse = ({ call }: NvccTool): string | undefined =>
+  usesFarm(call.session.settings) ? 'steps may run on a build farm' : undefined;
 
-export function runCudafe(
-  build: NvccCompile,
-  command: NvccCommand,
-  inputs: Record<string, NvccFile>,
-): Promise<StepResult<FrontNotes>> {
-  const [planned = ''] = moduleIdIn(command.makes) ?? [];
-  const onStart = build.foresight.startOf(planned).make;
-  return withModuleId(build, command, (identity) =>
-    build.session.run({ ...frontStep(build, command, inputs, identity), onStart }),
-  );
-}
+/** Runs a tool with one of its inputs replaced. */
+const withInput =
+  <Result>(node: NvccTool, name: string, next: (node: NvccTool) => Promise<Result>) =>
+  (file: NvccFile, scheduling?: Scheduling): Promise<Result> =>
+    next({
+      ...node,
+      inputs: { ...node.inputs, [name]: Promise.resolve(file) },
+      scheduling: { ...node.scheduling, ...scheduling },
+    });
 
-/**
- * Settles when the cudafe++ that nvcc runs before `command` has started or has a result. It finds most errors, so
- * on one core a lone compile reports them before it preprocesses for the device, as nvcc does.
- */
-export function cudafeBefore(
-  { session, commands, graph, foresight }: NvccCompile,
-  command: NvccCommand,
-): Promise<unknown> | undefined {
-  const cudafe = commands.slice(0, commands.indexOf(command)).find(({ role }) => role === 'cudafe');
-  const [planned] = (cudafe && moduleIdIn(cudafe.makes)) ?? [];
-  if (!planned || !session.isAlone || usesFarm(session.settings)) return undefined;
-  return Promise.race([foresight.startOf(planned).made, Promise.allSettled([graph.file(planned)])]);
-}
-
-/** The inputs of a cicc command but for the module id. */
-export function textInputs({ graph }: NvccCompile, { reads }: NvccCommand): Promise<Record<string, NvccFile>> {
-  return graph.inputs([...reads].filter(([planned]) => planned !== moduleIdIn(reads)?.[0]));
-}
-
-/**
- * The stub holds only signatures, as the object's symbols do. But the front end's bitcode follows the source statement
- * by statement and names every variable, and `-show-src` copies source lines into the PTX.
- */
-const makesOnlyCode = ({ argv }: NvccCommand): boolean => !argv.some((arg) => /^--?(emit-llvm-bc|show-src)$/.test(arg));
-
-/** `before` names steps that wait for this one besides the usual. */
-export async function runCicc(
-  build: NvccCompile,
-  command: NvccCommand,
-  before: string[] = [],
-): Promise<StepResult<FrontNotes>> {
-  const { session, graph, foresight } = build;
-  const texts = await textInputs(build, command);
-  const stepFor = (inputs: Record<string, NvccFile>, identity?: Digest): ReturnType<typeof frontStep> => {
-    const step = frontStep(build, command, { ...inputs, ...texts }, identity);
-    return { ...step, generatesCode: makesOnlyCode(command), before: [...before, ...(step.before ?? [])] };
-  };
-  const [planned, name] = moduleIdIn(command.reads) ?? [];
-  if (!planned || !name) return withModuleId(build, command, (identity) => session.run(stepFor({}, identity)));
-  const read = async (file: Artifact): Promise<ByteString> => bytesIn(fs.readFileSync(await session.fileOf(file)));
-  const unit = JSON.stringify([session.request.cwd, command.argv, build.output]);
-  const last = lastIds.get(unit);
-  const actual = graph.file(planned);
-  const started = session.settings.park ? foresight.startOf(planned).made : never();
-  const guess = started.then(() => ({ file: session.artifactFrom(last ?? PLACEHOLDER), isPlaceholder: !last }));
-  const onWrong = async (
-    { outputs, hasStaleLineInfo }: StepResult<FrontNotes>,
-    guessed: Artifact,
-    real: Artifact,
-  ): Promise<void> => {
-    const [plannedStub = '', stubName = ''] = [...command.makes].find(([path]) => path.endsWith('.stub.c')) ?? [];
-    const stub = outputs[stubName];
-    if (!stub) return;
-    const text = withOtherId(await read(stub), await read(guessed), await read(real));
-    const tokens = tokensOfGenerated(build, Buffer.from(text, 'latin1'));
-    foresight.guessAt(plannedStub).make({ ...session.artifactFrom(text), tokens, hasStaleLineInfo });
-  };
-  const input = { name, actual, guess, onWrong };
-  const result = await runOnGuess(session, input, (id) => stepFor({ [name]: id }));
-  if (session.settings.park) lastIds.set(unit, await read(await actual));
-  return result;
-}
+export const sideBySide: Optimisation = {
+  name: 'side by side',
+  setting: 'park',
+  rules: {
+    cicc: {
+      refuse,
+      async run(node, next) {
+        const { call, command, text } = node;
+        const { session, graph } = call;
+        const [planned = '', name] = [...command.reads].find(([file]) => file.endsWith('.module_id')) ?? [];
+        const maker = graph.makerOf(planned);
+        if (!maker || !name) return next(node);
+        const read = async (file: Artifact): Promise<ByteString> =>
+          bytesIn(fs.readFileSync(await session.fileOf(file)));
+        const unit = JSON.stringify([session.request.cwd, command.argv, call.output]);
+        const last = lastIds.get(unit);
+        const actual = graph.file(planned);
+        const guess = graph
+          .startOf(maker)
+          .promise.then(() => ({ file: session.artifactFrom(last ?? PLACEHOLDER), isPlaceholder: !last }));
+        const onWrong = async (
+          { outputs, hasStaleLineInfo }: StepResult<FrontNotes>,
+          guessed: Artifact,
+          real: Artifact,
+        ): Promise<void> => {
+          const [plannedStub = '', stubName = ''] = [...command.makes].find(([file]) => file.endsWith('.stub.c')) ?? [];
+          const stub = outputs[stubName];
+          if (!stub) return;
+          const changed = withOtherId(await read(stub), await read(guessed), await read(real));
+          const tokens = tokensOfGenerated(call, Buffer.from(changed, 'latin1'));
+          guessAt(call, plannedStub).resolve({
+            ...session.artifactFrom(changed),
+            tokens,
+            hasStaleLineInfo,
+            sources: text?.sources ?? [],
+          });
+        };
+        const result = await runOnGuess(session, { name, actual, guess, onWrong }, withInput(node, name, next));
+        lastIds.set(unit, await read(await actual));
+        return result;
+      },
+    },
+    'nvcc host': {
+      refuse,
+      async run(node, next) {
+        const { call, command } = node;
+        const [planned, name = ''] = [...includedBy(call, command)].find(([file]) => file.endsWith('.stub.c')) ?? [];
+        const { [name]: actual, ...others } = node.inputs;
+        if (!planned || !actual) return next(node);
+        await made(others);
+        const guess = guessAt(call, planned).promise.then((file) => ({ file }));
+        return runOnGuess(call.session, { name, actual, guess }, withInput(node, name, next));
+      },
+    },
+  },
+};

@@ -49,10 +49,13 @@ export class DeclarationCheck {
 
   /** Call with the results of all the steps that read the pass's text. */
   async finish(
-    results: readonly Pick<StepResult<unknown>, 'status' | 'stdout' | 'stderr' | 'uncacheableReason'>[],
+    results: readonly Pick<StepResult<unknown>, 'status' | 'stdout' | 'stderr' | 'uncacheableReason' | 'exceedsKey'>[],
   ): Promise<void> {
     const { plain } = this.declarations;
-    const silent = results.every((one) => one.status === 0 && one.stdout + one.stderr === '' && !one.uncacheableReason);
+    // A step that exceeds its key may have taken the declarations from a precompiled header.
+    const silent = results.every(
+      (one) => one.status === 0 && one.stdout + one.stderr === '' && !one.uncacheableReason && !one.exceedsKey,
+    );
     const listed = silent && plain.length > 0 ? await this.#listed() : undefined;
     if (listed && !plain.every((id) => listed.has(id)))
       await remember(

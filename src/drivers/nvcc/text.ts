@@ -1,0 +1,70 @@
+// Preprocessed text: the step that makes it, and the key of a step that reads it.
+import { digestOfRecord } from '../../base/digest.ts';
+import { asBytes } from '../../base/roots.ts';
+import { usesFarm } from '../../base/settings.ts';
+import { type Scanned, type ScanOptions, scanText } from '../../cxx/scan.ts';
+import { outputOf, type Step, type StepKey } from '../../engine/step.ts';
+import type { NvccCall, NvccPreprocess } from '../nodes.ts';
+import { ofDates } from '../preprocess.ts';
+import { enteredSources } from '../source-reads.ts';
+import type { NvccDone, NvccFile } from './files.ts';
+import type { NvccCommand } from './plan.ts';
+
+/** nvcc spells the paths of its own headers from `TOP`. */
+export const scanForNvcc = ({ session, env }: NvccCall, text: Buffer, options: ScanOptions): Scanned =>
+  scanText(session.resolver.roots, text, { ...options, readsThisText: true, toolkit: asBytes(`${env.TOP}/`) });
+
+/**
+ * Settles when the cudafe++ that nvcc runs before `command` has started or has a result. It finds most errors, so
+ * on one core a lone compile reports them before it preprocesses for the device, as nvcc does.
+ */
+function cudafeBefore({ session, commands, graph }: NvccCall, command: NvccCommand): Promise<unknown> | undefined {
+  const cudafe = commands.slice(0, Math.max(0, commands.indexOf(command))).find(({ role }) => role === 'cudafe');
+  const id = [...(cudafe?.makes.keys() ?? [])].find((planned) => planned.endsWith('.module_id'));
+  if (!cudafe || !id || !session.isAlone || usesFarm(session.settings)) return undefined;
+  return Promise.race([graph.startOf(cudafe).promise, Promise.allSettled([graph.file(id)])]);
+}
+
+export async function preprocess(
+  { call, command, omitsUnused }: NvccPreprocess,
+  more: Pick<Step, 'extra' | 'explainsWrappers'> = {},
+): Promise<NvccDone> {
+  const { session, env, commands, hostRuns } = call;
+  const [name = ''] = command.makes.values();
+  const result = await session.run({
+    explainsWrappers: hostRuns.get(command)?.predicts,
+    ...{ ...more, name: command.name, argv: command.argv, env, outputs: [name], outputsWithLineMarkers: [name] },
+    searchesHeaders: true,
+    yieldsTo: cudafeBefore(call, command),
+    downstreamSteps: ['cudafe', 'cicc', 'ptxas'].slice(command.name === 'preprocess' ? 0 : 1),
+    inspectOutputs(file, { startedAt }) {
+      const clang = commands.some(({ argv }) => argv.includes('--clang'));
+      const { tokens, main, computesWithNames, reduced, ...scanned } = scanForNvcc(call, file(name).bytes(), {
+        startedAt,
+        clang,
+        omitsUnused,
+      });
+      if (computesWithNames) tokens.positional ||= '__PRETTY_FUNCTION__';
+      const headers = [{ file: main, system: false }, ...scanned.headers];
+      const sourceReads = enteredSources(
+        session.resolver,
+        headers.map((header) => header.file),
+      );
+      const notes = { tokens, preprocessed: { headers, declarations: reduced?.declarations } };
+      return { notes, sourceReads, roots: tokens.roots, ...ofDates(tokens) };
+    },
+  });
+  return { ...result, outputs: { [name]: { ...outputOf(result, name), ...result.notes, sources: [result.facts] } } };
+}
+
+/** The key of a step that reads these files. It holds for their exact lines and paths. */
+export function textKey(inputs: Record<string, NvccFile>): StepKey {
+  const files = Object.entries(inputs);
+  return {
+    content: files.map(([name, { tokens, digest }]) => [name, tokens?.digest ?? digest]),
+    positions: digestOfRecord(files.map(([, { tokens, digest }]) => tokens?.lines ?? digest)),
+    hasStaleLineInfo: files.some(([, { hasStaleLineInfo }]) => hasStaleLineInfo),
+    omitted: files.find(([, { omitted }]) => omitted)?.[1].omitted,
+    positional: true,
+  };
+}

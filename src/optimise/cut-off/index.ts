@@ -1,0 +1,12 @@
+// A compile is split at its LLVM bitcode. The bitcode is all that the back end reads, so after an edit that leaves it
+// the same, no code is optimised or assembled again.
+import type { Optimisation } from '../../drivers/nodes.ts';
+import { ciccInHalves } from './cicc.ts';
+import { clangInHalves } from './clang.ts';
+
+export const cutOff: Optimisation = {
+  name: 'cut-off',
+  setting: 'cut_off',
+  alsoReads: ['cut_off_toolkits'],
+  rules: { cicc: ciccInHalves, 'HIP pass': clangInHalves },
+};

@@ -1,0 +1,34 @@
+// A link of relocatable device code is keyed on the device code alone, so it survives an edit to host code.
+import type { DeviceLink, Optimisation } from '../../drivers/nodes.ts';
+import type { Inspection } from '../../engine/step.ts';
+import { eachFact } from '../../inputs/facts.ts';
+import { linkRelocatable } from './relocatable.ts';
+
+/** nvlink reads only NVIDIA's sections of an object. */
+function ofDeviceSections({ call }: DeviceLink, traced: ReadonlyMap<string, string>): Inspection<undefined> {
+  const { resolver } = call.session;
+  const facts = new Map(traced);
+  for (const [kind, subject] of eachFact(traced)) {
+    if (kind !== 'file' || !resolver.valueOf('device', subject)) continue;
+    facts.delete(`file:${subject}`);
+    resolver.note(facts, 'device', subject);
+  }
+  return { notes: undefined, facts };
+}
+
+export const deviceLink: Optimisation = {
+  name: 'device link',
+  setting: 'device_link',
+  rules: {
+    'device link': {
+      run(node, next) {
+        const { call, linker, exposure } = node;
+        if (linker === 'linker wrapper') return linkRelocatable(call.session, node.step);
+        const step = { ...node.step, key: {}, generatesCode: true };
+        if (linker === 'nvlink' && !exposure.unknown)
+          step.inspectOutputs = (_file, _run, traced) => ofDeviceSections(node, traced);
+        return next({ ...node, step });
+      },
+    },
+  },
+};
