@@ -26,9 +26,12 @@ async function build(list: string, options: BuildOptions & JsonOption, signal: A
     onRow: (done, total) => showProgress(`${done} of ${total} kernels`),
     onFailure({ line, name, args, message }) {
       showProgress('');
-      console.error(`${list}:${line}: ${name.replace(/\.o$/, '')} ${args.trim()}\n${message.replace(/^/gm, '  ')}`);
+      console.error(
+        `${list}:${line}: ${name.replace(/\.o(bj)?$/, '')} ${args.trim()}\n${message.replace(/^/gm, '  ')}`,
+      );
     },
   }).finally(() => showProgress(''));
+  for (const { line, message } of built.notes) console.error(`${list}:${line}: ${message}`);
   if (built.versionAssumed) {
     console.error(
       `kiln: no MIOpen was found, so this is built for ${built.miopenVersion}; --miopen-version chooses another`,

@@ -30,7 +30,10 @@ async function verify(files: string[], options: JsonOption & { arch?: string }):
     options.arch === undefined ? undefined : (await import('../miopen/device.ts')).parseDevice(options.arch);
   const databases = [];
   for (const file of files) databases.push(await verifyDatabase(file, device));
-  const lines = databases.map(({ file, rows, problems }) => `${file}: ${rows} rows, ${problems.length} bad`);
+  const lines = databases.flatMap(({ file, rows, faults, problems }) =>
+    [...faults, `${rows} rows, ${problems.length} bad`].map((text) => `${file}: ${text}`),
+  );
+  if (databases.some(({ faults }) => faults.length > 0)) process.exitCode = 1;
   conclude(
     options,
     { databases },
@@ -66,7 +69,7 @@ export function registerContents(miopen: Command): void {
     .argument('<database>')
     .argument('[kernels...]', 'only the rows of these kernel files')
     .action(list);
-  command('verify', 'unpack every row and check its MD5, size and target', 'gfx801_4.ukdb')
+  command('verify', 'check the file, and that every row can be found, unpacked and loaded', 'gfx801_4.ukdb')
     .argument('<databases...>')
     .option('--arch <gpu>', "the GPU that the rows must suit (default: from the file's name)")
     .action(verify);

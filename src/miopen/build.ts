@@ -15,7 +15,7 @@ import { readList } from './list.ts';
 import { cachedPacking, type Pack } from './packing.ts';
 import { type Destinations, type Planned, planBuild } from './plan.ts';
 import { recipeFor, type Setup } from './recipe.ts';
-import { deviceOfKey, keyOf, type Row, splitOptions } from './row.ts';
+import { deviceOfKey, keyOf, type Note, type Row, splitOptions } from './row.ts';
 import { indexSources } from './sources.ts';
 import { findToolchain } from './toolchain.ts';
 
@@ -48,6 +48,7 @@ interface BuildReport {
   miopenVersion: string;
   /** No MIOpen was found or named. */
   versionAssumed: boolean;
+  notes: Note[];
   databases: Filled[];
 }
 
@@ -169,6 +170,7 @@ async function fillAll(
   return {
     miopenVersion: release.full ?? `${release.major}.${release.minor}`,
     versionAssumed: assumed,
+    notes: list.notes,
     databases: open.map(({ filled }) => filled),
   };
 }

@@ -8,7 +8,7 @@ import type { AmdTarget } from '../binary/amd-targets.ts';
 import { type Blob, withCodec } from './blob.ts';
 import { readCodeObject } from './code-object.ts';
 import { KernelDatabase, type RowInfo, type RowKey } from './database.ts';
-import { deviceOfKey } from './row.ts';
+import { deviceOfKey, splitName } from './row.ts';
 
 export interface Problem extends RowKey {
   file: string;
@@ -59,9 +59,14 @@ function deviceOfFile(file: string): AmdTarget | undefined {
   return processor === undefined ? undefined : { processor };
 }
 
-/** The code has to suit the GPU in its key, and the one that the database is for. */
-function targetCheck(device: AmdTarget | undefined): Visit['check'] {
-  return async ({ name, args }, code) => {
+/** MIOpen must find the row by its key. The code has to suit the GPU in that key, and the one that the database is for. */
+function rowCheck(database: KernelDatabase, device: AmdTarget | undefined): Visit['check'] {
+  return async ({ id, name, args }, code) => {
+    const [first] = database.idsOf({ name, args });
+    if (first === undefined)
+      throw new Error('a look-up does not find it: its key is not UTF-8 text, or the index lacks it');
+    if (first !== id) throw new Error(`row ${first} has the same key, so MIOpen cannot make its index`);
+    if (splitName(name).kernel === name) throw new Error('its name does not end in .o or .obj, so it is never found');
     const keyed = deviceOfKey(args);
     if (!keyed && !/\.mlir\.o(bj)?$/.test(name))
       throw new Error('its key does not end in -mcpu=GPU, so it is never found');
@@ -70,7 +75,7 @@ function targetCheck(device: AmdTarget | undefined): Visit['check'] {
 }
 
 const isNamed = (names: readonly string[], row: RowKey): boolean =>
-  names.length === 0 || names.some((name) => row.name === name || row.name === `${name}.o`);
+  names.length === 0 || names.some((name) => row.name === name || splitName(row.name).kernel === name);
 
 /** `names` are kernels' files; none means all. */
 export function listRows(file: string, names: readonly string[]): RowInfo[] {
@@ -82,13 +87,18 @@ export function listRows(file: string, names: readonly string[]): RowInfo[] {
   }
 }
 
+/** `faults` concern the file as a whole, and `problems` single rows. */
 export async function verifyDatabase(file: string, device = deviceOfFile(file)) {
+  const database = new KernelDatabase(file, 'read');
+  const damage = database.damage();
+  const faults = damage ? [`it is damaged (${damage}); remove it and build it again`] : [];
+  if (file.endsWith('.kdb') && database.usesWriteAheadLog())
+    faults.push('it is in WAL mode, which MIOpen cannot open in a read-only folder; copy it with kiln miopen merge');
   let sound = 0;
-  const problems = await visitRows(new KernelDatabase(file, 'read'), {
-    check: targetCheck(device),
-    use: () => sound++,
-  });
-  return { file, rows: sound + problems.length, problems };
+  const problems = await visitRows(database, { check: rowCheck(database, device), use: () => sound++ }).catch(
+    (error) => (damage ? [] : Promise.reject(error)),
+  );
+  return { file, rows: sound + problems.length, faults, problems };
 }
 
 export async function extractRows(file: string, folder: string, names: readonly string[]) {
@@ -100,9 +110,8 @@ export async function extractRows(file: string, folder: string, names: readonly 
     wanted: (row) => isNamed(names, row),
     use({ name, args }, _blob, code) {
       // A name comes from the database, so it must not be able to choose the folder.
-      const stem = name
-        .replace(/\.o$/, '')
-        .replace(/^\.|[^\w.+-]/g, '_')
+      const stem = splitName(name)
+        .kernel.replace(/^\.|[^\w.+-]/g, '_')
         .slice(0, 200);
       const target = path.join(folder, `${stem}.${digestOfRecord([name, args]).slice(0, 12)}.hsaco`);
       writeAtomically(target, code);
@@ -129,7 +138,7 @@ export async function mergeDatabases(files: readonly string[], into: string, rep
           if (kept) report.kept += 1;
           return !kept;
         },
-        check: targetCheck(deviceOfFile(into)),
+        check: rowCheck(source, deviceOfFile(into)),
         use(row, blob) {
           destination.add(row, blob);
           report.stored = added.add(digestOfRecord([row.name, row.args])).size;

@@ -1,13 +1,17 @@
 // A list of kernel files and options, as gem5 keeps it or as a spreadsheet or an editor saves it.
 import { createRequire } from 'node:module';
 import { errorMessage, InputError } from '../base/errors.ts';
-import { type Row, splitOptions } from './row.ts';
+import { type KernelList, type Note, type Row, splitName, splitOptions } from './row.ts';
 
 const require = createRequire(import.meta.url);
 /** Loaded only for a list that has quotes. */
 const library = (): typeof import('csv-parse/sync') => require('csv-parse/sync');
 
-const KERNEL = /^(?:.*[/\\])?([^/\\\s-][^/\\]*\.(?:cl|cpp|s|mlir))(?:\.o)?$/;
+const KERNEL = /^(?!-)(?:.*[/\\])?([^/\\\s-][^/\\]*\.(?:cl|cpp|s|mlir)(?:\.o|\.obj)?)$/;
+/** A line with an option, or with something like a kernel's name, is a row even if it is the first. */
+const MEANT_AS_ROW = /(^|[\s,;|"])--?[a-z]|\w\.(cl|cpp|s|mlir)\b/i;
+/** `#7` numbers a row. */
+const COMMENT = /^#(?!\d+$)/;
 const DELIMITERS = [',', ';', '\t', '|'];
 
 interface Header {
@@ -35,7 +39,7 @@ function tryCells(text: string, delimiter: string): string[] {
 
 /** The delimiter that first sets a kernel's name apart. Options may hold any of them. */
 function findDelimiter(lines: readonly string[]): string {
-  for (const text of lines) {
+  for (const text of lines.filter((line) => !/^\s*#(?!\d)/.test(line))) {
     const standsAlone = (cell: string): boolean => KERNEL.test(cell) && !/[,;\t|]/.test(cell);
     const found = DELIMITERS.find(
       (delimiter) => text.includes(delimiter) && tryCells(text, delimiter).some(standsAlone),
@@ -82,38 +86,55 @@ function optionsOf(text: string, delimiter: string, cells: string[], at: number,
   );
 }
 
-export function parseCsv(file: string, lines: readonly string[]): Row[] {
+export function parseCsv(file: string, lines: readonly string[]): Omit<KernelList, 'format'> {
   const delimiter = findDelimiter(lines);
   const rows: Row[] = [];
+  const notes: Note[] = [];
   let header: Header | undefined;
   for (const [index, text] of lines.entries()) {
     const cells = tryCells(text, delimiter);
-    if (!cells.some(Boolean) || cells[0]?.startsWith('#')) continue;
+    if (!cells.some(Boolean) || COMMENT.test(cells[0] ?? '')) continue;
+    const line = index + 1;
     try {
-      const at = cells.findIndex((cell) => KERNEL.test(cell));
+      const at =
+        header && KERNEL.test(cells[header.kernel] ?? '')
+          ? header.kernel
+          : cells.findIndex((cell) => KERNEL.test(cell));
       const kernel = KERNEL.exec(cells[at] ?? '')?.[1];
-      const hasOptions = /(^|[\s,;|"])-(D|Wa,|mcpu)/.test(text);
       if (kernel === undefined) {
-        const named = hasOptions ? undefined : headerOf(cells);
+        const isRow = MEANT_AS_ROW.test(text);
+        const named = isRow ? undefined : headerOf(cells);
+        const isTitle = !isRow && !named && rows.length === 0 && !header;
+        if ((isTitle && !/^sep=.$/.test(text)) || (named && rows.length > 0))
+          notes.push({
+            line,
+            message: `"${text.slice(0, 60)}" names no kernel, and is taken for a ${named ? 'header' : 'title'}`,
+          });
         header = named ?? header;
-        // Anything else above the first row is a title.
-        if (named || (rows.length === 0 && !hasOptions && !header)) continue;
+        if (named || isTitle) continue;
         const found = (cells[header?.kernel ?? 0] ?? '').slice(0, 60);
         const form = `FILE${delimiter === '\t' ? '<tab>' : delimiter}OPTIONS`;
         throw new Error(`"${found}" is not a .cl, .cpp or .s file; write ${form}, or start the line with #`);
       }
-      const [options = ''] = optionsOf(text, delimiter, cells, at, header).split('-mcpu');
+      const given = optionsOf(text, delimiter, cells, at, header);
+      const [options = ''] = given.split('-mcpu');
+      const dropped = /\s(-(?!mcpu)\S.*)/.exec(given.slice(options.length))?.[1];
+      if (dropped)
+        notes.push({
+          line,
+          message: `"${dropped.slice(0, 60)}" follows -mcpu and is left out; move it forward to keep it`,
+        });
       const [first = '-'] = splitOptions(options.trim());
       if (!first.startsWith('-'))
         throw new Error(`the options start with "${first.slice(0, 60)}"; start each with a dash`);
-      rows.push({ line: index + 1, kernel, options: options.trim() });
+      rows.push({ line, ...splitName(kernel), options: options.trim() });
     } catch (error) {
       const cause = errorMessage(error).replace(
         /^Quote Not Closed.*/,
         'a quote is not closed; keep each row on one line',
       );
-      throw new InputError(`${file}:${index + 1}: ${cause}`);
+      throw new InputError(`${file}:${line}: ${cause}`);
     }
   }
-  return rows;
+  return { rows, notes };
 }

@@ -73,6 +73,26 @@ export class KernelDatabase {
     return this.#guarded(() => this.#one(sql, [name, args])) !== undefined;
   }
 
+  /** The rows that a look-up of this key finds, made as MIOpen makes it. */
+  idsOf({ name, args }: RowKey): number[] {
+    const sql = 'SELECT rowid FROM kern_db WHERE kernel_name = ? AND kernel_args = ?';
+    return (this.#guarded(() => this.#prepare(sql).raw().all([name, args])) as unknown[][]).map(([id]) => Number(id));
+  }
+
+  /** What SQLite finds wrong with the file's pages and indexes. */
+  damage(): string | undefined {
+    try {
+      const verdict = textOf(this.#one('SELECT CAST(integrity_check AS BLOB) FROM pragma_integrity_check(1)', [])?.[0]);
+      return verdict === 'ok' ? undefined : verdict.replace(/^\*\*\*.*\n/, '').split('\n')[0];
+    } catch (error) {
+      return errorMessage(error);
+    }
+  }
+
+  usesWriteAheadLog(): boolean {
+    return this.#guarded(() => this.#one('PRAGMA journal_mode', []))?.[0] === 'wal';
+  }
+
   rows(): RowInfo[] {
     const sql = `SELECT rowid, CAST(kernel_name AS BLOB), CAST(kernel_args AS BLOB), CAST(kernel_hash AS BLOB),
       CAST(uncompressed_size AS INT), length(kernel_blob) FROM kern_db ORDER BY rowid`;
@@ -119,7 +139,10 @@ export class KernelDatabase {
     const batch = this.#batch;
     [this.#batch, this.#batchBytes, this.#timer] = [[], 0, undefined];
     if (batch.length === 0) return;
-    const sql = `INSERT OR ${this.mode === 'replace' ? 'REPLACE' : 'IGNORE'} INTO kern_db (${COLUMNS}) VALUES (?, ?, ?, ?, ?)`;
+    const into = `INTO kern_db (${COLUMNS}) VALUES (?, ?, ?, ?, ?)`;
+    // `OR IGNORE` would also pass over a row that breaks another constraint.
+    const sql =
+      this.mode === 'replace' ? `REPLACE ${into}` : `INSERT ${into} ON CONFLICT (kernel_name, kernel_args) DO NOTHING`;
     try {
       this.#guarded(() => {
         this.#sqlite.exec('BEGIN IMMEDIATE');

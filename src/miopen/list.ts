@@ -39,7 +39,7 @@ async function* linesOf(file: string): AsyncGenerator<string[]> {
 export async function readList(file: string): Promise<KernelList> {
   const rows = new Map<string, Row>();
   const add = (row: Row | undefined): void => {
-    const key = `${row?.kernel}\0${row?.options}`;
+    const key = `${row?.kernel}\0${row?.suffix}\0${row?.options}`;
     // A slice of a string keeps all of it alive, here a whole block of the log.
     if (row && !rows.has(key)) rows.set(structuredClone(key), structuredClone(row));
     if (rows.size > MAX_ROWS) throw new InputError(`${file} has more than ${MAX_ROWS} kernels; split it`);
@@ -50,7 +50,10 @@ export async function readList(file: string): Promise<KernelList> {
     for (const text of lines) {
       count += 1;
       length += text.length + 1;
-      if (csv && isLogLine(text)) csv = undefined;
+      if (csv && isLogLine(text)) {
+        for (const [at, earlier] of csv.entries()) if (!/^\s*#/.test(earlier)) add(parseLogLine(earlier, at + 1));
+        csv = undefined;
+      }
       if (csv) csv.push(text);
       else add(parseLogLine(text, count));
     }
@@ -58,8 +61,9 @@ export async function readList(file: string): Promise<KernelList> {
   }
   const binary = csv?.findIndex((text) => text.includes('\0')) ?? -1;
   if (binary >= 0) throw new InputError(`${file}:${binary + 1}: this is not UTF-8 text; save it as a CSV in UTF-8`);
-  for (const row of csv ? parseCsv(file, csv) : []) add(row);
-  if (rows.size > 0) return { format: csv ? 'csv' : 'log', rows: [...rows.values()] };
+  const parsed = csv && parseCsv(file, csv);
+  for (const row of parsed?.rows ?? []) add(row);
+  if (rows.size > 0) return { format: csv ? 'csv' : 'log', rows: [...rows.values()], notes: parsed?.notes ?? [] };
   const cure = csv ? 'write a row of FILE,OPTIONS for each' : 'run the program with MIOPEN_LOG_LEVEL=6';
   throw new InputError(`${file} names no kernel; ${cure}`);
 }

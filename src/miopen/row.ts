@@ -7,6 +7,8 @@ export interface Row {
   line: number;
   /** The source file's name. */
   kernel: string;
+  /** Set if the list names the row as MIOpen on Windows does, with `.obj` in place of `.o`. */
+  suffix?: '.obj' | undefined;
   /** From a log: the whole key. From a CSV: trimmed, and cut before `-mcpu`. */
   options: string;
   /** Why it cannot be built, if the list already shows that. */
@@ -16,6 +18,18 @@ export interface Row {
 export interface KernelList {
   format: 'csv' | 'log';
   rows: Row[];
+  notes: Note[];
+}
+
+/** Tells of a line, or a part of one, that was left out and may have been meant. */
+export interface Note {
+  line: number;
+  message: string;
+}
+
+/** Splits a row's name in a database into the source file's name and the suffix. */
+export function splitName(name: string): Pick<Row, 'kernel' | 'suffix'> {
+  return { kernel: name.replace(/\.o(bj)?$/, ''), suffix: name.endsWith('.obj') ? '.obj' : undefined };
 }
 
 /** The GPU that a key names. Only MLIR kernels name none. */
@@ -24,10 +38,10 @@ export function deviceOfKey(args: string): AmdTarget | undefined {
   return id === undefined ? undefined : parseAmdTarget(id);
 }
 
-export function keyOf({ kernel, options }: Row, format: KernelList['format'], processor: string): RowKey {
+export function keyOf({ kernel, suffix, options }: Row, format: KernelList['format'], processor: string): RowKey {
   // Without options MIOpen has one space before -mcpu, where gem5's generator would write two.
   const args = format === 'log' ? options : `${options && ` ${options}`} -mcpu=${processor}`;
-  return { name: `${kernel}.o`, args };
+  return { name: kernel + (suffix ?? '.o'), args };
 }
 
 /** Quotes and backslashes group words, as they do for MIOpen. Nothing is expanded or run. */

@@ -61,6 +61,39 @@ test('verify names each bad row and its fault', async () => {
   expect(fs.existsSync(project.path('absent'))).toBe(false);
 });
 
+test('verify fails a database in which MIOpen would not find or read its rows', async () => {
+  const row = (name, change = '') => [name, KEY, 'code1', change];
+  const project = await projectWith({
+    rows: [
+      row('a.s.obj'),
+      row('a.s.obj'),
+      row('b.s'),
+      row('c.s.o', 'name = name.encode()'),
+      row('d.s.o', 'blob = bz2.compress(code[:99]) + bz2.compress(code[99:])'),
+    ],
+    sound: [row('a.s.o')],
+  });
+  const verify = async (file) => {
+    const { status, stdout } = await project.kiln(`miopen verify ${file} --json`);
+    return { status, ...JSON.parse(stdout).databases[0] };
+  };
+  const messages = [/same key/, /does not end in \.o/, /does not find it/, /does not unpack/];
+  expect((await verify('rows')).problems).toMatchObject(
+    messages.map((one) => ({ message: expect.stringMatching(one) })),
+  );
+
+  await project.kiln('miopen merge sound --db good.kdb');
+  expect(await verify('good.kdb')).toMatchObject({ status: 0, rows: 1, faults: [] });
+  const bytes = fs.readFileSync(project.path('good.kdb'));
+  // The second page holds the table, and the third the index.
+  for (const page of [1, 2]) {
+    project.write({ 'bad.kdb': Buffer.from(bytes).fill(0, page * 4096, (page + 1) * 4096) });
+    expect(await verify('bad.kdb')).toMatchObject({ status: 1, faults: [expect.stringContaining('damaged')] });
+  }
+  await project.sql('good.kdb', 'PRAGMA journal_mode = WAL');
+  expect(await verify('good.kdb')).toMatchObject({ status: 1, faults: [expect.stringContaining('WAL')] });
+});
+
 test('list shows exact keys, and extract writes the code inside its folder', async () => {
   const project = await projectWith({});
   await project.run('clang-15 -target amdgcn--amdhsa -mcpu=gfx906 big.s -o big');

@@ -122,6 +122,9 @@ test('quoted options split back into their words', () => {
 
 test.each([
   'id,flags,kernel file,note\n1,"-DA=1,2",src/kernels/a.cl,slow',
+  'note,file,options\nb.cl,a.cl,-DA=1,2',
+  '#,file,options\n#1,a.cl,-DA=1,2',
+  '# Loading binary for: b.cl.o; args: -mcpu=gfx801\na.cl,-DA=1,2',
   ',a.cl,-DA=1,2,,\n# b.cl,-DB',
   'sep=;\na.cl.o;-DA=1,2 -mcpu=gfx803;slow',
 ])('columns are found in %j', async (text) => {
@@ -131,6 +134,10 @@ test.each([
 test.each([
   ['a.cl,-DA\nb,-DB', 'list:2: "b" is not a .cl'],
   ['a,-DA\nb.cl,-DB', 'list:1: "a" is not a .cl'],
+  ['A.CL,-O2\nb.cl,-DB', 'list:1: "A.CL" is not a .cl'],
+  ['A.CL\nb.cl', 'list:1: "A.CL" is not a .cl'],
+  ['a,-include x/c.cl\nb.cl', 'list:1: "a" is not a .cl'],
+  ['b.cl\nkernel.c,--param=1', 'list:2: "kernel.c" is not a .cl'],
   ['a.cl -DA', 'list:1: "a.cl -DA" is not a .cl'],
   ['\na.cl,"-DA\nb.cl,-DB', 'list:2: a quote is not closed'],
   ["a.cl,-DA='x", 'list:1: a quote in the options is not closed'],
@@ -144,6 +151,18 @@ test.each([
   ['MIOpen(HIP): Info [Handle] stream: 0', 'MIOPEN_LOG_LEVEL=6'],
 ])('%j is refused', async (text, message) => {
   await expect(read(text)).rejects.toThrow(message);
+});
+
+test('whatever is left out is named, and a name keeps its suffix', async () => {
+  expect((await read('Clear\na.cl,-DA -mcpu=gfx803 -DB\nb.cl,-mcpu=gfx803')).notes).toEqual([
+    { line: 1, message: expect.stringContaining('"Clear" names no kernel') },
+    { line: 2, message: expect.stringContaining('"-DB" follows -mcpu') },
+  ]);
+  const logged = (name) => `Loading binary for: "${name}"; args:  -mcpu=gfx801`;
+  const mixed = await read(['a.cl,-DA', logged('b.cl.o'), 'c.cl,-DC', logged('d.cl.o') + logged('e.cl.o')].join('\n'));
+  expect(mixed.rows.flatMap(({ line, problem }) => (problem ? line : []))).toEqual([1, 3, 4]);
+  for (const text of [`${logged('a.cl.obj')}\n${logged('a.cl.o')}`, 'a.cl.obj\na.cl'])
+    expect((await keys(text)).map(([name]) => name)).toEqual(['a.cl.obj', 'a.cl.o']);
 });
 
 test('endless input is refused, and a log line that is cut short is marked', async () => {
