@@ -1,12 +1,11 @@
-// A CMake project as a target: one build folder for each set of settings.
-import fs from 'node:fs';
+// A CMake project as a target: one build folder for each set of settings, CMake targets and outputs.
 import path from 'node:path';
-import { type Environment, readIfPresent, statOf } from '../base/files.ts';
+import { type Environment, statOf } from '../base/files.ts';
 import { mayBeGlob } from '../base/patterns.ts';
 import { roomFor } from '../binary/runpath.ts';
 import { architecturesOf, platformOf } from './architectures.ts';
 import { Mistake } from './mistake.ts';
-import type { Action, Planning, Product } from './model.ts';
+import type { Action, CmakeBuild, Planning, Product } from './model.ts';
 import { rulesOf } from './rules.ts';
 import { describeVariant, keysOf, type Variant } from './variants.ts';
 
@@ -28,14 +27,6 @@ function variablesOf({ toolchains }: Planning, variant: Variant, archs: string[]
     variables.CMAKE_INSTALL_RPATH = runpath;
   }
   return { ...variables, ...defines };
-}
-
-/** Removes a build folder that was moved or copied with its checkout, since CMake would refuse it. */
-export function discardIfMoved(cacheFile: string): void {
-  const folder = path.dirname(cacheFile);
-  const madeIn = /^CMAKE_CACHEFILE_DIR:INTERNAL=(.*)$/m.exec(String(readIfPresent(cacheFile)))?.[1];
-  if (madeIn === undefined || (statOf(madeIn) && fs.realpathSync(madeIn) === fs.realpathSync(folder))) return;
-  fs.rmSync(folder, { recursive: true, force: true });
 }
 
 /**
@@ -71,15 +62,29 @@ export function cmakeProducts(
     `-D${name}=${value === true ? 'ON' : value === false ? 'OFF' : value}`;
   const variables = Object.entries(variablesOf(planning, variant, archs)).map(define);
   const settings = ['-S', spell(project), '--no-warn-unused-cli', ...variables, ...flags];
-  // CMake never forgets a variable, so other settings get another folder. The cache makes that cheap.
-  const folder = planning.intermediate('cmake', settings);
+  const names = Object.keys(outputs);
+  const outside = names.find((name) => /^\.\.(\/|$)/.test(path.normalize(name)));
+  if (outside !== undefined) {
+    const cure = 'have the project put the file there, and name it from that folder';
+    throw new Mistake(keysOf(variant, 'outputs'), `${outside} is outside CMake's build folder; ${cure}`);
+  }
+  // CMake never forgets a variable or a file, so variants that differ get a folder each. The cache makes that cheap.
+  const folder = planning.intermediate('cmake', [settings, cmake_targets, names.toSorted()]);
   const env = runpath && !absolute ? withRoomFor(runpath, planning.env, inherited) : planning.env;
   const launchers = ['C', 'CXX', 'CUDA', 'HIP'].map((name) => `-DCMAKE_${name}_COMPILER_LAUNCHER=${launcher ?? ''}`);
   const label = describeVariant(variant);
+  const build: CmakeBuild = {
+    folder,
+    project,
+    configure: [cmake, '-B', folder, ...launchers, ...settings],
+    outputs: names,
+    destinations: Object.values(outputs).map((output) => path.resolve(root, output)),
+  };
   const configure: Action = {
     kind: 'cmake',
     label: `configure ${label}`,
-    argv: [cmake, '-B', folder, ...launchers, ...settings],
+    argv: build.configure,
+    cmake: build,
     env,
     inputs: [],
     output: `${folder}/CMakeCache.txt`,
@@ -89,12 +94,29 @@ export function cmakeProducts(
     variant,
     output: path.resolve(root, output),
     units: [{ action: configure }],
-    combine: (inputs) => ({ kind: 'cmake', label: `build ${label}`, argv, env, inputs, output: `${folder}/${made}` }),
+    combine: (inputs) => ({
+      kind: 'cmake',
+      label: `build ${label}`,
+      argv,
+      env,
+      inputs,
+      cmake: build,
+      output: `${folder}/${made}`,
+    }),
     needs: [],
     rules: rulesOf(variant, archs),
     runpath,
     globFolder: mayBeGlob(made) ? folder : undefined,
   }));
+}
+
+/** The file of this name in a build folder, or else those that it matches as a glob. */
+export async function matchesIn(folder: string, name: string): Promise<string[]> {
+  if (statOf(path.resolve(folder, name))?.isFile()) return [path.resolve(folder, name)];
+  if (!mayBeGlob(name)) return [];
+  const { globSync } = await import('tinyglobby');
+  // CMake's own trial programs and objects are no outputs.
+  return globSync(name, { cwd: folder, absolute: true, expandDirectories: false, ignore: ['**/CMakeFiles'] }).sort();
 }
 
 /** The files that a product's last action has made, each with the output that it becomes. */
@@ -105,10 +127,8 @@ export async function filesOf(
 ): Promise<[made: string, output: string][]> {
   if (statOf(path.resolve(root, last))?.isFile()) return [[path.resolve(root, last), output]];
   if (!globFolder) return [];
-  const [{ globSync }, { default: picomatch }] = await Promise.all([import('tinyglobby'), import('picomatch')]);
+  const { default: picomatch } = await import('picomatch');
   const [glob, cwd] = [last.slice(globFolder.length + 1), path.resolve(root, globFolder)];
-  // CMake's own trial programs and objects are no outputs.
-  const matches = globSync(glob, { cwd, absolute: true, expandDirectories: false, ignore: ['**/CMakeFiles'] });
   const base = path.resolve(cwd, picomatch.scan(glob).base);
-  return matches.sort().map((file) => [file, path.join(output, path.relative(base, file))]);
+  return (await matchesIn(cwd, glob)).map((file) => [file, path.join(output, path.relative(base, file))]);
 }

@@ -4,7 +4,6 @@ import path from 'node:path';
 import { digestOf } from '../base/digest.ts';
 import { readIfPresent, writeAtomically } from '../base/files.ts';
 import { acquireLock } from '../base/lock.ts';
-import { discardIfMoved } from './cmake.ts';
 import { PARTS, type Plan } from './model.ts';
 
 export const DEFAULT_FOLDER = '.kiln-build';
@@ -14,14 +13,11 @@ export function writeIfChanged(file: string, text: string): void {
   if (readIfPresent(file)?.toString() !== text) writeAtomically(file, text);
 }
 
-export function prepareFolder({ root, folder, generated, products }: Plan): void {
+export function prepareFolder({ root, folder, generated }: Plan): void {
   fs.mkdirSync(`${folder}/${PARTS}`, { recursive: true });
   // A folder that the user named may hold files of theirs.
   if (path.basename(folder) === DEFAULT_FOLDER) writeIfChanged(`${folder}/.gitignore`, '*\n');
   for (const [file, text] of generated) writeIfChanged(path.resolve(root, file), text);
-  for (const { action } of products.flatMap(({ units }) => units)) {
-    if (action.kind === 'cmake') discardIfMoved(path.resolve(root, action.output));
-  }
 }
 
 /** Waits until no other build uses the folder, unless that one is suspended. Returns the function that releases the lock. */

@@ -15,6 +15,18 @@ export interface Action {
   output: string;
   /** Its output holds data of `delete_embedded`, of which there is to be one copy: kept-data.ts. */
   holdsKeptData?: true | undefined;
+  /** Set for both actions of a CMake project. */
+  cmake?: CmakeBuild | undefined;
+}
+
+export interface CmakeBuild {
+  folder: string;
+  project: string;
+  /** The command that configures the folder. */
+  configure: string[];
+  /** The names and globs in the folder that are published, and the absolute paths that they go to. */
+  outputs: string[];
+  destinations: string[];
 }
 
 /** The command with its variables, as a shell or another build tool would run it. */

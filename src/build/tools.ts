@@ -7,15 +7,16 @@ import type { Environment } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
 import { runProgram } from '../base/run.ts';
 import { askForWork } from '../server/client.ts';
+import type { CmakeFolder } from './cmake-folder.ts';
 import { writeEmbedded } from './embed.ts';
 import { keepData } from './kept-data.ts';
-import type { Action } from './model.ts';
+import type { Action, CmakeBuild } from './model.ts';
 import type { BuildRpc, Stepped } from './rpc.ts';
 
 export class Tools {
   #useServer: boolean;
   readonly #here: LimitFunction;
-  readonly #cmakeFolders = new Map<string, LimitFunction>();
+  readonly #cmakeFolders = new Map<string, CmakeFolder>();
 
   constructor(
     private readonly root: string,
@@ -45,7 +46,8 @@ export class Tools {
 
   /** Rejects only when `signal` aborts. */
   async perform(action: Action, signal: AbortSignal): Promise<Stepped> {
-    if (action.kind === 'cmake') return this.#runCmake(action, signal);
+    const { cmake } = action;
+    if (cmake) return this.#here(() => this.#runCmake(action, cmake, signal));
     const keepsData = action.kind === 'embed' && action.holdsKeptData;
     const answer = keepsData ? undefined : await this.ask('step', action, signal);
     if (answer) return answer;
@@ -62,12 +64,19 @@ export class Tools {
     }
   }
 
-  /** Variants with the same settings share a build folder, in which one build runs at a time. */
-  #runCmake(action: Action, signal: AbortSignal): Promise<Stepped> {
-    const inFolder = memoized(this.#cmakeFolders, action.inputs[0] ?? action.output, () => pLimit(1));
+  async #runCmake(action: Action, plan: CmakeBuild, signal: AbortSignal): Promise<Stepped> {
+    const { CmakeFolder } = await import('./cmake-folder.ts');
     // CMake would write any other name of the working folder into its files.
     const env = { PWD: this.root, ...action.env };
-    return inFolder(() => this.#here(() => this.#run({ ...action, env }, signal)));
+    const open = (): CmakeFolder => new CmakeFolder(this.root, plan, { ...this.env, ...env });
+    const folder = memoized(this.#cmakeFolders, plan.folder, open);
+    const run = (argv: string[]): Promise<Stepped> => this.#run({ ...action, argv, env }, signal);
+    try {
+      return await (action.argv === plan.configure ? folder.configure(run) : folder.build(action.argv, run));
+    } catch (error) {
+      signal.throwIfAborted();
+      return { status: 1, messages: `${errorMessage(error)}\n`, cached: false };
+    }
   }
 
   async #run({ argv, env: own }: Action, signal: AbortSignal): Promise<Stepped> {
