@@ -58,9 +58,12 @@ static int is_runnable(pid_t pid) {
   return runnable;
 }
 
+// The tracer of watch.c does not count, since it lets a server go.
 static int is_traced(void) {
-  char status[1024], *line = strstr(read_text("/proc/self/status", status, sizeof status), "\nTracerPid:");
-  return line && atoi(strchr(line, ':') + 1);
+  char path[64], status[1024], *line = strstr(read_text("/proc/self/status", status, sizeof status), "\nTracerPid:");
+  int tracer = line ? atoi(strchr(line, ':') + 1) : 0;
+  sprintf(path, "/proc/%d/comm", tracer);
+  return tracer && strcmp(read_text(path, status, sizeof status), "kiln-watch\n");
 }
 
 // The names of a process's namespaces. Empty if it may not be inspected.

@@ -7,9 +7,5 @@ import sys
 
 command = ["python3", "generate.py", "library", *sorted(sys.argv[1:] or ["gfx906"])]
 if shutil.which("kiln"):
-    command = [
-        *["kiln", "exec", "--in", "generate.py", "templates/*.in", "--out", "library"],
-        *["--tool", os.environ.get("GENERATOR_COMPILER", "hipcc"), "--env", "TILES"],
-        *["--key", f"python {sys.version_info.major}.{sys.version_info.minor}", "--", *command],
-    ]
+    command = ["kiln", "exec", "--out", "library", "--", *command]
 sys.exit(subprocess.run(command, cwd=os.path.dirname(os.path.abspath(__file__))).returncode)

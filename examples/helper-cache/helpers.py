@@ -21,9 +21,7 @@ def compile_helpers(arch):
 
 # With a step for each architecture, adding one compiles only that one.
 for arch in sys.argv[1:] or ["gfx90a"]:
-    step = kernelkiln.Step(
-        inputs=["helpers.py", "Kernels.hip"], outputs=f"library/{arch}/Kernels.so-*.hsaco", tools="hipcc", cwd=HERE
-    )
+    step = kernelkiln.Step(outputs=f"library/{arch}/Kernels.so-*.hsaco", cwd=HERE)
     if step.restore() is None:
         compile_helpers(arch)
         step.store()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Union
 
@@ -47,14 +47,22 @@ def flags(**options: object) -> list[str]:
     return spelled
 
 
-def call(args: Sequence[str], cwd: StrPath | None = None, request: object = None) -> dict[str, Any]:
+def call(
+    args: Sequence[str], cwd: StrPath | None = None, request: object = None, env: Mapping[str, str] | None = None
+) -> dict[str, Any]:
     """Returns the JSON that the command prints. Any `request` is its standard input."""
     if cwd is not None and not os.path.isdir(cwd):
         raise InputError(f"{os.fspath(cwd)} is not a folder; name one as cwd")
     text = "" if request is None else json.dumps(request, default=os.fspath)
     try:
         ended = subprocess.run(
-            [_program(), *args], cwd=cwd, input=text, capture_output=True, encoding="utf-8", errors="replace"
+            [_program(), *args],
+            cwd=cwd,
+            env=env,
+            input=text,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
         )
     except OSError as error:
         raise Error(f"kiln cannot be run ({error}); install it again") from error

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from ._command import Error, InputError, StrPath, call, words
+from ._program import describe_program
+from ._watch import Window
 
 
 class Step:
-    """A piece of work, named by what it reads and writes. The options are those of `kiln exec`.
+    """A piece of work, named by what it writes. Kiln watches what it reads. The options are those of `kiln exec`.
 
     Call `restore`. If it returns None, do the work, and call `store` once it has succeeded.
     """
@@ -20,8 +22,8 @@ class Step:
     def __init__(
         self,
         *,
-        inputs: StrPath | Iterable[StrPath],
         outputs: StrPath | Iterable[StrPath],
+        inputs: StrPath | Iterable[StrPath] = (),
         tools: StrPath | Iterable[StrPath] = (),
         variables: str | Iterable[str] = (),
         keys: str | Iterable[str] = (),
@@ -31,10 +33,16 @@ class Step:
         self._cwd = os.path.abspath(os.curdir if cwd is None else cwd)
         self._options = {name: words(given) for name, given in lists.items()}
         self._restored: dict[str, Any] | None = None
+        self._program: dict[str, Any] = {}
+        self._env: dict[str, str] = {}
+        self._window: Window | None = None
 
     def restore(self) -> list[Path] | None:
         """Puts the stored outputs in place and returns their files. None means that the work must run."""
+        self._program, self._env, self._window = describe_program(), dict(os.environ), None
         self._restored = self._ask()
+        if "watch" in self._restored:
+            self._window = Window(*self._restored["watch"])
         files = self._restored.get("files")
         return None if files is None else [Path(file) for file in files]
 
@@ -43,10 +51,14 @@ class Step:
         if self._restored is None:
             raise InputError("store() was called before restore(), which notes the inputs; call that before the work")
         ticket = self._restored.pop("ticket", None)
+        window, self._window = self._window, None
         try:
-            reply = {} if ticket is None else self._ask(ticket=ticket)
+            reply = {} if ticket is None else self._ask(ticket=ticket, watched=window and window.describe())
         except InputError as error:
             reply = {"notStored": str(error)}
+        finally:
+            if window:
+                window.close()
         if "difference" in reply:
             raise Error(reply["difference"])
         if "notStored" in reply:
@@ -55,7 +67,8 @@ class Step:
 
     def _ask(self, **more: object) -> dict[str, Any]:
         try:
-            return call(["_python-step"], self._cwd, {"options": self._options, **more})
+            request = {"options": self._options, "program": self._program, **more}
+            return call(["_python-step"], self._cwd, request, self._env)
         except InputError:
             raise
         except Error as error:

@@ -7,7 +7,7 @@ import { installConda, root, run } from '../setup.mjs';
 import { conda } from '../tools/package.mjs';
 
 /** `relocate` runs on a build farm's workers, which must be x86-64, as the machine that sends it must. */
-const PROGRAMS = ['client', 'trace', ...(process.arch === 'x64' ? ['relocate'] : [])];
+const PROGRAMS = ['client', 'trace', 'watch', ...(process.arch === 'x64' ? ['relocate'] : [])];
 const LIBRARIES = ['realpath', 'park', 'park-clang', 'catch'];
 /** Those that every manylinux system has. */
 const SYSTEM_LIBRARY = /^(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)|ld-linux.*)\.so/;

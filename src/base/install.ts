@@ -23,7 +23,7 @@ export function requireSupportedNode(): void {
     throw new Error(`${process.execPath} is Node ${process.versions.node}; put Node 20 or later on PATH`);
 }
 
-export type NativeProgram = 'client' | 'trace' | 'realpath' | 'park' | 'park-clang' | 'relocate' | 'catch';
+export type NativeProgram = 'client' | 'trace' | 'watch' | 'realpath' | 'park' | 'park-clang' | 'relocate' | 'catch';
 
 function* cCompilers(env: Environment): Generator<string> {
   yield* ['cc', 'gcc', 'clang', 'amdclang'];

@@ -78,7 +78,13 @@ export function isRunnable(pid: Pid): boolean {
   return childrenOf(pid).some((child) => statFields(child)[3] === session && isRunnable(child));
 }
 
-export const isTraced = (pid: Pid): boolean => /^TracerPid:\s*[1-9]/m.test(readProc(pid, 'status'));
+/** `isKilns` is set for the tracer of native/watch.c, which lets a server go. */
+export function tracerOf(traced: Pid): { pid: number; isKilns: boolean } | undefined {
+  const pid = Number(/^TracerPid:\s*(\d+)/m.exec(readProc(traced, 'status'))?.[1]);
+  return pid ? { pid, isKilns: readProc(pid, 'comm') === 'kiln-watch\n' } : undefined;
+}
+
+export const isTraced = (pid: Pid): boolean => tracerOf(pid)?.isKilns === false;
 
 /** Whether this process runs under `ulimit -v`. */
 export const hasAddressSpaceLimit = (): boolean => /^Max address space +\d/m.test(readProc('self', 'limits'));

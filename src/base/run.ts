@@ -18,6 +18,7 @@ export interface RunOptions {
 }
 
 export interface Exited {
+  pid: number | undefined;
   /** As a shell reports it: 128 + N after signal N. */
   status: number;
   killedBy: NodeJS.Signals | null;
@@ -68,6 +69,7 @@ export async function runProgram(
   signal?.removeEventListener('abort', stop);
   const { exitCode, signalCode: killedBy } = child;
   return {
+    pid: child.pid,
     status: error ? 127 : (exitCode ?? 128 + (killedBy ? os.constants.signals[killedBy] : 0)),
     killedBy,
     error,

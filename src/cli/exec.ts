@@ -3,7 +3,7 @@ import { exec } from '../exec/exec.ts';
 import { interruptibly } from './interrupt.ts';
 
 interface Options {
-  in: string[];
+  in?: string[];
   out: string[];
   tool?: string[];
   env?: string[];
@@ -27,19 +27,16 @@ export function register(program: Command): void {
   program
     .command('exec')
     .description('cache any generator or build command')
-    .usage('--in GLOB… --out PATH… [OPTIONS] -- COMMAND…')
+    .usage('--out PATH… [OPTIONS] -- COMMAND…')
     .argument('[command...]', 'the program and its arguments, after --')
-    .requiredOption('--in <glob...>', 'files, folders or globs that the command reads; !GLOB leaves files out')
-    .requiredOption(
-      '--out <path...>',
-      'files, folders or globs that it writes; a hit replaces each file or folder whole',
+    .requiredOption('--out <path...>', 'files, folders or globs that the command writes')
+    .option(
+      '--in <glob...>',
+      'files, folders or globs that count besides what it is seen to read; !GLOB takes some out',
     )
     .option('--tool <compiler>', "put a compiler's fingerprint, or another program, in the key; repeatable", collect)
     .option('--env <name>', 'put an environment variable in the key; repeatable', collect)
     .option('--key <text>', 'put text in the key; repeatable', collect)
-    .addHelpText(
-      'after',
-      "\nExample:\n  kiln exec --in generate.py 'templates/**' --out library --tool hipcc -- python3 generate.py",
-    )
+    .addHelpText('after', '\nExample:\n  kiln exec --out library -- python3 generate.py')
     .action(run);
 }

@@ -7,6 +7,7 @@ import type { Settings } from '../base/settings.ts';
 import { type ConditionalInputs, eachFact, type Fact, type Facts, InputResolver } from '../inputs/facts.ts';
 import { Bypass, Restart } from './bypass.ts';
 import type { FileTimes } from './file-times.ts';
+import { reportNestedCall } from './nested-call.ts';
 import { tryStoring } from './results.ts';
 import { Session } from './session.ts';
 import { extraFileContents } from './step-key.ts';
@@ -63,6 +64,8 @@ export interface CallResult extends Outcome {
   cpuMs: number | undefined;
   /** Undefined when the result is not one that may be stored. */
   facts: readonly Fact[] | undefined;
+  /** The facts of a compile that is not stored only because it links. */
+  linkFacts?: Facts | undefined;
 }
 
 export interface Served<Answer> {
@@ -205,7 +208,7 @@ async function runWithRestarts(context: Context, call: Cacheable): Promise<[Made
 }
 
 /** Of identical calls the first runs, and the others wait until its result is stored. */
-export async function runCached(context: Context, call: Cacheable): Promise<CallResult> {
+async function findOrRun(context: Context, call: Cacheable): Promise<CallResult> {
   const { engine, request, settings, observer, unit } = context;
   const { coordinator, counters } = engine;
   if (!engine.executor) {
@@ -229,8 +232,16 @@ export async function runCached(context: Context, call: Cacheable): Promise<Call
     }
     storing = session.close(store);
     if (!session.scratch.outlastsCall) await storing.catch(() => {});
-    return result;
+    const onlyLinks = made.status === 0 && made.uncacheableReason === LINKS && !session.uncacheableReason;
+    return onlyLinks ? { ...result, linkFacts: made.facts } : result;
   } finally {
     context.behindReply(storing.finally(release));
   }
+}
+
+export async function runCached(context: Context, call: Cacheable): Promise<CallResult> {
+  const result = await findOrRun(context, call);
+  const { facts, linkFacts, outputs } = result;
+  reportNestedCall(context, call, linkFacts ? eachFact(linkFacts) : facts, outputs);
+  return result;
 }

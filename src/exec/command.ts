@@ -8,6 +8,7 @@ import { jobserverPipe } from '../engine/jobserver.ts';
 import type { Messages } from '../engine/types.ts';
 
 export interface Ran {
+  pid: number | undefined;
   /** The exit status as a shell reports it: 128 + N after signal N. */
   status: number;
   /** Undefined when there was too much to keep. */
@@ -31,7 +32,7 @@ export async function runCommand(
   signal?: AbortSignal,
 ): Promise<Ran> {
   const env = cwd === process.cwd() ? process.env : { ...process.env, PWD: cwd };
-  const { status, error, truncated, printed } = await runProgram(argv, {
+  const { pid, status, error, truncated, printed } = await runProgram(argv, {
     cwd,
     env,
     signal,
@@ -39,9 +40,9 @@ export async function runCommand(
     foreground: { streams, stdio: withJobserver('ignore', 'pipe', 'pipe') },
   });
   const messages = { stdout: bytesIn(printed('stdout')), stderr: bytesIn(printed('stderr')) };
-  if (!error) return { status, messages: truncated ? undefined : messages };
+  if (!error) return { pid, status, messages: truncated ? undefined : messages };
   const absent = error.code === 'ENOENT';
   const cure = absent ? 'check its name and PATH' : 'check that it is a program and may be run';
   streams.stderr.write(`kiln: cannot run ${argv[0]} (${error.code}); ${cure}\n`);
-  return { status: absent ? 127 : 126, messages: undefined };
+  return { pid, status: absent ? 127 : 126, messages: undefined };
 }

@@ -13,6 +13,7 @@ import {
   store,
 } from './halves.ts';
 import { describeJob, type ExecJob, type ExecOptions } from './job.ts';
+import { startWatch, type Watch } from './watch.ts';
 
 export type { ExecOptions };
 
@@ -25,9 +26,9 @@ export interface ExecResult {
   notStored?: string;
 }
 
-async function run(job: ExecJob): Promise<Ran> {
+async function run(job: ExecJob, prefix: readonly string[] = []): Promise<Ran> {
   const { command, signal } = job.options;
-  const ran = await runCommand(command, job.cwd, job, signal);
+  const ran = await runCommand([...prefix, ...command], job.cwd, job, signal);
   signal?.throwIfAborted();
   return ran;
 }
@@ -50,8 +51,12 @@ export async function exec(options: ExecOptions): Promise<ExecResult> {
     await reasonFrom(job, () => inputsOf(job));
     return { status: (await run(job)).status, hit: false };
   }
-  const state: { before?: Before; release?: () => void; restored?: { stdout: Buffer; stderr: Buffer } | undefined } =
-    {};
+  const state: {
+    watch?: Watch;
+    before?: Before;
+    release?: () => void;
+    restored?: { stdout: Buffer; stderr: Buffer } | undefined;
+  } = {};
   try {
     const obstacle = await reasonFrom(job, async () => {
       const first = await readInputs(job);
@@ -62,19 +67,21 @@ export async function exec(options: ExecOptions): Promise<ExecResult> {
       // Inputs may have been edited during a long wait.
       state.before = lock.waited ? await readInputs(job) : first;
       state.restored = await restore(job, state.before);
+      if (!state.restored && !settings.readonly) state.watch = startWatch(job.cwd, state.before);
     });
-    const { before, restored } = state;
-    if (restored && settings.verify) return await verify(job);
+    const { before, restored, watch } = state;
+    if (restored && Math.random() < settings.verify) return await verify(job);
     if (restored) {
       job.stdout.write(restored.stdout);
       job.stderr.write(restored.stderr);
       return { status: 0, hit: true };
     }
     const miss = { before, obstacle, startedAt: Date.now() };
-    const ran = await run(job);
-    const notStored = await store(job, miss, ran);
+    const ran = await run(job, watch?.prefix);
+    const notStored = await store(job, miss, { ...ran, trace: () => ({ events: watch?.events(ran.pid ?? 0) ?? [] }) });
     return { status: ran.status, hit: false, ...(notStored === undefined ? {} : { notStored }) };
   } finally {
     state.release?.();
+    state.watch?.close();
   }
 }

@@ -1,32 +1,41 @@
 // The caller's part in a cached call of `exec` or of a Python `Step`: restoring before the work, and storing after it.
 import fs from 'node:fs';
-import os from 'node:os';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { errorMessage, InputError } from '../base/errors.ts';
-import { under } from '../base/files.ts';
-import { mayBeGlob } from '../base/patterns.ts';
+import { statOf } from '../base/files.ts';
 import { NO_ROOTS } from '../base/roots.ts';
-import { temporaryFolder } from '../base/temporary.ts';
+import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { extraFileContents } from '../engine/step-key.ts';
+import type { Messages } from '../engine/types.ts';
 import { InputResolver } from '../inputs/facts.ts';
 import { askForAnswer } from '../server/client.ts';
 import type { Reply as ServerReply } from '../server/protocol.ts';
-import type { Ran } from './command.ts';
-import { FileChanges, type Versions, versionsOf, versionsOfOutputs } from './file-changes.ts';
+import { withoutCatcher } from '../toolchain/catcher.ts';
+import { draftFrom, type Traced } from './draft.ts';
+import { checkInputs, type Versions, versionsOf } from './file-changes.ts';
 import { listInputs } from './inputs.ts';
 import type { ExecJob } from './job.ts';
-import { contentsOf, execKey, execKeyBreakdown, localProgram, rootsOf } from './key.ts';
-import { listMatches } from './output-globs.ts';
+import { contentsOf, execKey, execKeyBreakdown, rootsOf, variablesOf } from './key.ts';
+import { type Snapshot, takeSnapshot, withContents } from './outputs.ts';
 import type { Draft, Ended, ExecCall, Question } from './rpc.ts';
-import { readTree } from './tree.ts';
 
 /** All that the second half needs to know of the first, as plain data. */
 export interface Before {
   key: Digest;
   inputs: Versions;
   /** Filled in on a miss. */
-  oldOutputs: Versions;
+  oldOutputs: Snapshot;
+  /** The tracer's program, given on a miss. */
+  tracer?: string;
+}
+
+export interface Done {
+  status: number;
+  /** Undefined when there was too much to keep. */
+  messages: Messages | undefined;
+  /** Throws `Bypass` if the work was not traced from start to end. */
+  trace(): Traced;
 }
 
 const NO_SERVER = 'the server is not available';
@@ -50,13 +59,15 @@ export async function reasonFrom(job: ExecJob, attempt: () => Promise<unknown>):
   }
 }
 
-export async function inputsOf({ options, spellings }: ExecJob): Promise<string[]> {
-  return [...(await listInputs(options.inputs, spellings)), ...localProgram(options.command, spellings)];
+export function inputsOf({ options, spellings }: ExecJob): Promise<string[]> {
+  return listInputs(options.inputs ?? [], spellings);
 }
 
 async function computeKey(job: ExecJob, inputs: Versions): Promise<NonNullable<ExecCall['keyed']>> {
   const { options, cwd, files, outputs, settings } = job;
   const tools = await Promise.all(job.tools.map((argv) => ask(job, { ask: 'tool', argv })));
+  const named = options.variables ?? [];
+  const env = withoutCatcher(process.env);
   const parts = {
     command: options.command,
     inputs: contentsOf(
@@ -66,14 +77,15 @@ async function computeKey(job: ExecJob, inputs: Versions): Promise<NonNullable<E
     ),
     outputs,
     tools: tools.map(({ stdout }) => stdout.toString()),
-    variables: (options.variables ?? []).map((name) => [name, process.env[name]] as const),
-    texts: options.keys ?? [],
+    variables: [...named, ...variablesOf(options.command, env)].map((name) => [name, env[name]] as const),
+    program: job.program,
+    // Variables count with the working folder masked, but `--env PWD` asks for the folder itself.
+    texts: [...(options.keys ?? []), ...(named.includes('PWD') ? job.spellings : [])],
     extraFiles: extraFileContents(new InputResolver(files, cwd, process.env, NO_ROOTS), settings),
   };
   const [roots, toolNames] = [rootsOf(job.spellings), job.tools.map(([name = '']) => name)];
   return {
     key: execKey(parts, roots),
-    options: digestOfRecord([parts.command, parts.variables, parts.texts]),
     breakdown: execKeyBreakdown(parts, roots, toolNames),
   };
 }
@@ -88,16 +100,17 @@ export async function readInputs(job: ExecJob): Promise<Before> {
 export async function restore(job: ExecJob, before: Before): Promise<ServerReply | undefined> {
   const reply = await ask(job, { ask: 'restore', call: job.call });
   if (reply.status === 0) return reply;
-  before.oldOutputs = await versionsOfOutputs(job.cwd, job.outputs);
+  before.tracer = reply.stdout.toString();
+  before.oldOutputs = withContents(job, await takeSnapshot(job));
   return undefined;
 }
 
-async function draftOf(job: ExecJob, before: Before, { messages }: Ran): Promise<Draft> {
+async function draftOf(job: ExecJob, before: Before, { messages, trace }: Done): Promise<Draft> {
   if (!messages) throw new Bypass('the command wrote more than 32 MiB of messages');
-  const changes = new FileChanges(job.cwd, job.outputs, before.inputs, before.oldOutputs);
-  const draft: Draft = { ...(await changes.collectOutputs(job.spellings)), ...messages };
+  const inputs = before.inputs.map(([name]) => name);
+  const draft: Draft = { ...(await draftFrom(job, trace(), inputs, before.oldOutputs)), ...messages };
   // A pattern that has stopped matching is reported by the name of a file that it matched.
-  changes.checkInputs(await inputsOf(job).catch(() => []));
+  checkInputs(job, before.inputs, await inputsOf(job).catch(() => []));
   const { key } = await computeKey(job, before.inputs);
   if (key !== before.key) throw new Bypass('an input or a tool changed during the run');
   return draft;
@@ -105,7 +118,7 @@ async function draftOf(job: ExecJob, before: Before, { messages }: Ran): Promise
 
 /** Tells the server how the work ended. Throws if the draft could not be stored. */
 async function report(job: ExecJob, ended: Omit<Ended, 'draftFile'>, draft: Draft | undefined): Promise<void> {
-  const folder = draft && temporaryFolder(under(job.cwd, os.tmpdir()), 'exec');
+  const folder = draft && temporaryFolder(temporaryParent(process.env, job.cwd), 'exec');
   const draftFile = folder && `${folder}/draft`;
   try {
     if (draftFile) fs.writeFileSync(draftFile, JSON.stringify(draft));
@@ -127,7 +140,7 @@ export interface Miss {
 export async function store(
   job: ExecJob,
   { before, obstacle, startedAt }: Miss,
-  ran: Ran,
+  ran: Done,
 ): Promise<string | undefined> {
   const ms = Date.now() - startedAt;
   const mayStore = ran.status === 0 && !job.settings.readonly;
@@ -148,12 +161,13 @@ export async function store(
 }
 
 /** For KILN_VERIFY: a digest of what each output holds now. */
-export function digestsOfOutputs({ outputs, cwd }: ExecJob): Promise<Digest[]> {
-  const digestOfOutput = async (output: string): Promise<Digest> => {
-    const names = [output, ...(await listMatches([output].filter(mayBeGlob), cwd))];
-    return digestOfRecord(names.map((name) => [name, readTree(under(cwd, name))]));
-  };
-  return Promise.all(outputs.map(digestOfOutput));
+export async function digestsOfOutputs(job: ExecJob): Promise<Digest[]> {
+  const snapshot = withContents(job, await takeSnapshot(job));
+  const described = (output: string): unknown[] =>
+    snapshot
+      .filter(({ outputs }) => outputs.includes(output))
+      .map(({ name, file, state, content }) => [name, content ?? state, statOf(file, false)?.mode]);
+  return job.outputs.map((output) => digestOfRecord(described(output)));
 }
 
 /** Says how the outputs differ from those that were restored, if they do. */

@@ -3,6 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { InputError } from '../base/errors.ts';
 import { ancestors, isInside, statOf, under } from '../base/files.ts';
+import { BYTECODE_FOLDER } from '../inputs/command-facts.ts';
 
 const MAX_INPUTS = 500_000;
 
@@ -43,7 +44,7 @@ async function filesOf(pattern: string, spellings: readonly string[]): Promise<S
       folders.add(name);
       for (const child of fs.readdirSync(file)) {
         const inner = name ? under(name, child) : child;
-        if (!isLoop(under(cwd, inner))) add(inner);
+        if (child !== BYTECODE_FOLDER && !isLoop(under(cwd, inner))) add(inner);
       }
     }
     if (files.size > MAX_INPUTS) {
@@ -52,7 +53,9 @@ async function filesOf(pattern: string, spellings: readonly string[]): Promise<S
   };
   // A name such as `tile[4].h` means the file of that name, if there is one.
   const matches = statOf(under(cwd, pattern), false) ? [pattern] : await matchGlob(pattern, cwd);
-  for (const match of matches) add(nameOf(match, spellings));
+  const isWanted = (match: string): boolean =>
+    pattern.includes(BYTECODE_FOLDER) || !match.split('/').includes(BYTECODE_FOLDER);
+  for (const match of matches.filter(isWanted)) add(nameOf(match, spellings));
   return files;
 }
 
@@ -71,9 +74,7 @@ export async function listInputs(patterns: readonly string[], spellings: readonl
       throw new InputError(`--in ${pattern} matches no file in ${spellings[0]}; correct or remove it`);
     wanted.push([...files]);
   }
-  const names = [...new Set(wanted.flat())].filter((name) => !unwanted.some((files) => files.has(name)));
-  if (names.length === 0) throw new InputError('--in leaves no input; name the files that the command reads');
-  return names.sort();
+  return [...new Set(wanted.flat())].filter((name) => !unwanted.some((files) => files.has(name))).sort();
 }
 
 /** The outputs' sorted names, in the same form as those of inputs. */
@@ -85,9 +86,7 @@ export function nameOutputs(outputs: readonly string[], spellings: readonly stri
     const file = under(cwd, name);
     const real = statOf(file, false)?.isDirectory() ? fs.realpathSync.native(file) : path.resolve(file);
     if (isInside(real, cwd) || path.basename(name) === '..') {
-      throw new InputError(
-        `--out "${output}" holds the working folder, which a hit would replace; name the files or folders in it`,
-      );
+      throw new InputError(`--out "${output}" holds the working folder; name the files or folders in it`);
     }
     return name;
   });

@@ -14,14 +14,13 @@ import { linkResolver } from '../toolchain/links.ts';
 import { nameOutputs } from './inputs.ts';
 import { spellingsOf } from './key.ts';
 import type { ExecCall } from './rpc.ts';
-import { outermost } from './tree.ts';
 
 export interface ExecOptions {
   /** The program and its arguments. No shell is involved. */
   command: readonly string[];
-  /** Files, folders and globs that the command reads. `!PATTERN` leaves files out. */
-  inputs: readonly string[];
-  /** What the command writes. A hit replaces each file or folder whole; of a glob, only the files that the run wrote. */
+  /** Files, folders and globs that count besides what the command is seen to read. `!PATTERN` takes files out of them. */
+  inputs?: readonly string[] | undefined;
+  /** The files, folders and globs under which the command's writes and removals are stored. */
   outputs: readonly string[];
   /** Compilers or other programs whose identity is part of the key. Options may follow a name. */
   tools?: readonly string[] | undefined;
@@ -46,6 +45,8 @@ export interface ExecJob extends Streams {
   tools: string[][];
   spellings: string[];
   files: FileCache;
+  /** For a Python `Step`: what tells its program from another. */
+  program?: unknown;
   call: ExecCall;
 }
 
@@ -74,7 +75,7 @@ export function describeJob(options: ExecOptions): ExecJob {
     spellings,
     outputs,
     tools: (options.tools ?? []).map((tool) => toolWords(linkResolver(process.env, cwd)(tool), cwd)),
-    call: { id: randomUUID(), command: options.command, names: options.outputs, outputs: outermost(outputs) },
+    call: { id: randomUUID(), command: options.command, names: options.outputs, outputs },
     files: new FileCache(new Store(settings.dir)),
     stdout: options.stdout ?? process.stdout,
     stderr: options.stderr ?? process.stderr,

@@ -1,15 +1,30 @@
 // What a command's result is looked up by.
 import { type Digest, digestOfRecord } from '../base/digest.ts';
-import { type Environment, isInside, statOf, under } from '../base/files.ts';
-import { Roots } from '../base/roots.ts';
+import { type Environment, statOf, under } from '../base/files.ts';
+import { NO_ROOTS, Roots } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { KeyBreakdown } from '../engine/types.ts';
+import { VariableFinder } from '../inputs/command-facts.ts';
+import { keyedVariables } from '../inputs/environment.ts';
 import { ABSENT, type FileCache } from '../inputs/file-cache.ts';
 import { breakdownOf, type Names } from '../record/key-breakdown.ts';
 import { Redactor } from '../record/redactor.ts';
 
 /** Changes whenever a stored result could be read wrongly by this version. */
-const EXEC_VERSION = 1;
+const EXEC_VERSION = 2;
+
+/** Interpreters and the C library read these by themselves, to find modules or to sort and print. */
+const STEERING =
+  /^(PYTHON(PATH|HOME|OPTIMIZE|HASHSEED|SAFEPATH|NOUSERSITE|USERBASE|UTF8|IOENCODING)|NODE_(PATH|OPTIONS)|RUBY(LIB|OPT)|CLASSPATH|LANG|LC_(ALL|COLLATE|CTYPE|NUMERIC|TIME)|TZ|SOURCE_DATE_EPOCH)$/;
+
+/** The variables that count before anything has run: those that the command names, and those that steer common tools. */
+export function variablesOf(command: readonly string[], env: Environment): string[] {
+  return [
+    ...new VariableFinder(env).inText(command.join('\n')),
+    ...Object.keys(env).filter((name) => STEERING.test(name)),
+    ...keyedVariables(env, NO_ROOTS, true).map((assignment) => assignment.slice(0, assignment.indexOf('='))),
+  ];
+}
 
 /** The working folder's real path, and the path through links by which the shell knows it. */
 export function spellingsOf(cwd: string, env: Environment): string[] {
@@ -22,12 +37,6 @@ export function spellingsOf(cwd: string, env: Environment): string[] {
 /** `W` is the spelling that `$PWD` gives, so that it is the same placeholder with or without links. */
 export function rootsOf(spellings: readonly string[]): Roots {
   return new Roots({ W: spellings[0], B: spellings[1] });
-}
-
-/** A script that is run by its path in the working folder is an input, named or not. */
-export function localProgram([program = '']: readonly string[], spellings: readonly string[]): string[] {
-  const local = program.startsWith('/') ? spellings.some((folder) => isInside(folder, program)) : program.includes('/');
-  return local ? [program] : [];
 }
 
 export function contentsOf(files: FileCache, cwd: string, names: readonly string[]): [string, string][] {
@@ -47,6 +56,7 @@ interface KeyParts {
   outputs: readonly string[];
   tools: readonly Digest[];
   variables: readonly (readonly [name: string, value: string | undefined])[];
+  program?: unknown;
   texts: readonly string[];
   extraFiles: readonly string[];
 }
@@ -60,8 +70,8 @@ function keyRecord(parts: KeyParts, roots: Roots) {
     inputs: parts.inputs.map(([name, content]) => [mask(name), content]),
     outputs: parts.outputs.map(mask),
     tools: parts.tools,
-    // Naming PWD itself asks for the folder to count.
-    variables: variables.map(([name, value]) => [name, value && name !== 'PWD' ? mask(value) : (value ?? null)]),
+    variables: variables.map(([name, value]) => [name, value === undefined ? null : mask(value)]),
+    program: parts.program,
     texts: parts.texts,
     extraFiles: parts.extraFiles,
   };
@@ -79,6 +89,7 @@ export function execKeyBreakdown(parts: KeyParts, roots: Roots, tools: readonly 
   const names: Names<typeof record> = {
     inputs: (inputs) => inputs.map(([name = '', content]) => ['input', name.replace(/^\0[BW]/i, '.'), content]),
     tools: (digests) => digests.map((digest, at) => ['tool', tools[at] ?? '', digest]),
+    program: (program) => (program ? [['key', 'Python program', program]] : []),
     texts: (texts) => [['key', 'text of --key', texts]],
     extraFiles: (contents) => [['key', 'content of KILN_EXTRA_FILES', contents]],
   };

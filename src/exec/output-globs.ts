@@ -1,15 +1,8 @@
 // An output that is a glob stands for the matching files that a run writes. The other files in its folders are not Kiln's.
-import path from 'node:path';
 import picomatch from 'picomatch';
 import { ancestors, statOf, under } from '../base/files.ts';
 import { matchGlob } from './inputs.ts';
-import { staysInside, type Tree, walk } from './tree.ts';
-
-/** A file or a link that a glob matched. */
-export interface Match {
-  name: string;
-  tree: Tree;
-}
+import { walk } from './tree.ts';
 
 const OPTIONS = { dot: true, nonegate: true };
 
@@ -34,13 +27,4 @@ export async function listMatches(globs: readonly string[], cwd: string): Promis
   );
   // A link to a folder is a way to other matches.
   return [...new Set(names)].filter((name) => !statOf(under(cwd, name))?.isDirectory()).sort();
-}
-
-/** A result may come from a shared cache, so each file must match, and none may be written through another. */
-export function staysWithin(globs: readonly string[], matches: readonly Match[]): boolean {
-  const names = new Set(matches.map(({ name }) => name));
-  const isAlone = (name: string): boolean => ![...ancestors(path.dirname(name))].some((above) => names.has(above));
-  return matches.every(
-    ({ name, tree }) => tree[0]?.kind !== 'folder' && staysInside(tree) && matchesAny(globs, name) && isAlone(name),
-  );
 }

@@ -1,6 +1,10 @@
 // Answers the Python module's `Step`, whose work runs in its own process between two calls of Kiln.
 // The module and Kiln are installed together, so these messages may change with any release.
 import type { Digest } from '../base/digest.ts';
+import { DIST } from '../base/install.ts';
+import { Bypass } from '../engine/bypass.ts';
+import type { Traced } from './draft.ts';
+import { UNWATCHED } from './footprint.ts';
 import {
   type Before,
   differenceFrom,
@@ -13,20 +17,28 @@ import {
   store,
 } from './halves.ts';
 import { describeJob, type ExecJob, type ExecOptions } from './job.ts';
+import type { ProgramEvent } from './programs.ts';
+import { identityOf, type PythonProgram, startingEvents } from './python-program.ts';
 import type { ExecCall } from './rpc.ts';
+import { eventsBetween, tracerFor } from './watch.ts';
 
 /** What `restore` gives the module to hand back to `store`. `restored` is set under KILN_VERIFY. */
-type Ticket = { call: ExecCall; miss: Miss } | { restored: Digest[] };
+type Ticket = { call: ExecCall; miss: Miss; start: ProgramEvent[] } | { restored: Digest[] };
 
 export interface StepRequest {
   options: Omit<ExecOptions, 'command'>;
+  program: PythonProgram;
   /** Absent for `restore`. */
   ticket?: Ticket;
+  /** The tracer that has watched the work, the lengths of its report before and after, and whether another step overlapped. */
+  watched?: { tracer: number; start: number; end: number; isShared: boolean } | null;
 }
 
 interface StepReply {
   files?: string[];
   ticket?: Ticket;
+  /** On a miss: the tracer to start, and its argument DIST. */
+  watch?: [string, string];
   stored?: boolean;
   notStored?: string | undefined;
 }
@@ -34,30 +46,39 @@ interface StepReply {
 /** It takes the command's place in the key and the records. */
 const COMMAND = ['(a Python step)'];
 
-async function firstHalf(job: ExecJob): Promise<StepReply> {
+async function firstHalf(job: ExecJob, program: PythonProgram): Promise<StepReply> {
   if (job.settings.disable) return reasonFrom(job, () => inputsOf(job)).then(() => ({}));
-  const state: { before?: Before; files?: string[] } = {};
+  const state: { before?: Before; files?: string[]; watch?: [string, string]; start: ProgramEvent[] } = { start: [] };
   const obstacle = await reasonFrom(job, async () => {
+    job.program = identityOf(job, program);
     state.before = await readInputs(job);
     const restored = await restore(job, state.before);
     if (restored) state.files = JSON.parse(restored.stdout.toString());
+    if (restored || job.settings.readonly) return;
+    state.start = startingEvents(job, program);
+    state.watch = [tracerFor(state.before), DIST];
   });
-  const { before, files } = state;
-  if (!files) return { ticket: { call: job.call, miss: { before, obstacle, startedAt: Date.now() } } };
-  return job.settings.verify ? { ticket: { restored: await digestsOfOutputs(job) } } : { files };
+  const { before, files, watch, start } = state;
+  const miss = { before, obstacle, startedAt: Date.now() };
+  if (!files) return { ticket: { call: job.call, miss, start }, ...(watch && { watch }) };
+  return Math.random() < job.settings.verify ? { ticket: { restored: await digestsOfOutputs(job) } } : { files };
 }
 
-export async function answerStep({
-  options,
-  ticket,
-}: StepRequest): Promise<StepReply & { difference?: string | undefined }> {
+export async function answerStep(request: StepRequest): Promise<StepReply & { difference?: string | undefined }> {
+  const { options, program, ticket, watched } = request;
   const job = describeJob({ ...options, command: COMMAND });
   job.call.isStep = true;
-  if (!ticket) return firstHalf(job);
+  if (!ticket) return firstHalf(job, program);
   if ('restored' in ticket) return { difference: await differenceFrom(job, ticket.restored) };
-  const notStored = await store({ ...job, call: ticket.call }, ticket.miss, {
-    status: 0,
-    messages: { stdout: '', stderr: '' },
+  const trace = (): Traced => {
+    if (!watched) throw new Bypass(UNWATCHED, 'ptrace is not allowed, or is in use');
+    const events = eventsBetween(program.pid, watched.tracer, watched.start, watched.end);
+    return { events: [...ticket.start, ...events], isShared: watched.isShared };
+  };
+  await reasonFrom(job, async () => {
+    job.program = identityOf(job, program);
   });
+  const messages = { stdout: '', stderr: '' } as const;
+  const notStored = await store({ ...job, call: ticket.call }, ticket.miss, { status: 0, messages, trace });
   return { stored: notStored === undefined && !job.settings.readonly, notStored };
 }

@@ -1,18 +1,13 @@
-// Puts stored outputs in place: all of them, or none.
+// Repeats a run's effect on its outputs: all of it, or none.
 import fs from 'node:fs';
 import path from 'node:path';
-import { isDeepStrictEqual } from 'node:util';
-import { ancestors, statOf, temporaryBeside } from '../base/files.ts';
+import { ancestors, statOf, temporaryBeside, under } from '../base/files.ts';
 import { copyOut } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
+import { digestOfFile } from '../inputs/content-id.ts';
 import type { Store } from '../store/store.ts';
-import { readTree, removeTree, type Tree, walk } from './tree.ts';
-
-interface Placement {
-  /** Absolute. */
-  target: string;
-  tree: Tree;
-}
+import { type Effect, type Entry, isInPlainOutput } from './effect.ts';
+import { removeTree } from './tree.ts';
 
 /** Rolls back one change. */
 type Undo = () => void;
@@ -24,26 +19,78 @@ function makeParents(target: string, journal: Undo[]): void {
   }
 }
 
-async function stage(store: Store, tree: Tree, root: string, signal: AbortSignal): Promise<void> {
-  for (const entry of tree) {
+/** The first entry goes to `root`, and the others lie under it. */
+async function stage(store: Store, entries: Entry[], root: string, signal: AbortSignal): Promise<void> {
+  const placeOf = ({ name }: Entry): string => root + name.slice(entries[0]?.name.length);
+  for (const entry of entries) {
     signal.throwIfAborted();
-    const file = root + entry.name;
-    if (entry.kind === 'folder') fs.mkdirSync(file, 0o700);
-    else if (entry.kind === 'link') fs.symlinkSync(entry.target, file);
-    else await copyOut(store, { digest: entry.digest }, file);
+    if (entry.kind === 'folder') fs.mkdirSync(placeOf(entry), 0o700);
+    else if (entry.kind === 'link') fs.symlinkSync(entry.target, placeOf(entry));
+    else await copyOut(store, { digest: entry.digest }, placeOf(entry));
   }
   // Last and innermost first, since a folder may be read-only.
-  for (const entry of tree.toReversed()) if (entry.kind !== 'link') fs.chmodSync(root + entry.name, entry.mode & 0o777);
+  for (const entry of entries.toReversed()) if (entry.kind !== 'link') fs.chmodSync(placeOf(entry), entry.mode & 0o777);
 }
 
-/** A folder that already has the stored content is left in place, so that its readers are not disturbed. */
-function isInPlace({ target, tree }: Placement): boolean {
-  return tree[0]?.kind === 'folder' && isDeepStrictEqual(readTree(target), tree);
+function removalsOf({ removed }: Effect): (name: string) => boolean {
+  const names = new Set(removed.map(({ name }) => name));
+  return (name) => names.size > 0 && [...ancestors(name)].some((above) => names.has(above));
 }
 
-export function wouldRemoveFiles({ target, tree }: Placement): boolean {
-  const names = new Set(tree.map(({ name }) => name));
-  return [...walk(target)].some(([name]) => !names.has(name));
+/** Says why the command would not have this effect on what is in its outputs' places now, if so. */
+export function obstacleTo(
+  effect: Effect,
+  cwd: string,
+  outputs: readonly string[],
+): Pick<Bypass, 'reason'> | undefined {
+  const isRemoved = removalsOf(effect);
+  const statsOf = (name: string): fs.Stats | undefined => statOf(under(cwd, name), false);
+  // A real run would write through a link, or fail on a file where it expects a folder.
+  const isBehindLink = (name: string): boolean =>
+    [...ancestors(path.dirname(name))].some(
+      (above) => isInPlainOutput(outputs, above) && !isRemoved(above) && statsOf(above)?.isDirectory() === false,
+    );
+  const otherKind = new Bypass('another kind of file is in the place of an output');
+  for (const { name, recursive } of effect.removed)
+    if (isBehindLink(name) || (!recursive && statsOf(name)?.isDirectory())) return otherKind;
+  for (const entry of effect.written) {
+    if (isBehindLink(entry.name)) return otherKind;
+    const [file, old] = [under(cwd, entry.name), statsOf(entry.name)];
+    if (!old || isRemoved(entry.name)) continue;
+    if (entry.kind !== (old.isDirectory() ? 'folder' : old.isSymbolicLink() ? 'link' : old.isFile() && 'file'))
+      return otherKind;
+    const differs = (): boolean =>
+      entry.kind === 'link'
+        ? fs.readlinkSync(file) !== entry.target
+        : entry.kind === 'file' && digestOfFile(file) !== entry.digest;
+    if (entry.onlyIfNew && differs())
+      return { reason: 'restoring it would replace a file that the command may leave alone' };
+  }
+  return undefined;
+}
+
+/** Groups the entries into what one rename puts in place: a file, or a new folder with all that is in it. */
+function placementsOf(effect: Effect, cwd: string): { placements: Entry[][]; keptFolders: Entry[] } {
+  const isRemoved = removalsOf(effect);
+  const groups = new Map<string, Entry[]>();
+  const [placements, keptFolders]: [Entry[][], Entry[]] = [[], []];
+  for (const entry of effect.written) {
+    const group = groups.get(path.dirname(entry.name)) ?? [];
+    if (group.length === 0 && entry.kind === 'folder' && !isRemoved(entry.name) && statOf(under(cwd, entry.name))) {
+      keptFolders.push(entry);
+      continue;
+    }
+    if (group.push(entry) === 1) placements.push(group);
+    if (entry.kind === 'folder') groups.set(entry.name, group);
+  }
+  return { placements, keptFolders };
+}
+
+function setAside(target: string, journal: Undo[]): string {
+  const aside = temporaryBeside(target);
+  fs.renameSync(target, aside);
+  journal.push(() => fs.renameSync(aside, target));
+  return aside;
 }
 
 /** Returns where the old output went, if there was one. */
@@ -83,40 +130,39 @@ function tryEach(actions: Undo[]): void {
 }
 
 /**
- * Each output is staged beside its target and then renamed into place. Any failure rolls back to the old outputs. The
- * trees must have passed `staysInside`.
+ * Each file or new folder is staged beside its place and then renamed. Any failure rolls back to the old outputs. The
+ * effect must have passed `staysWithin` and `obstacleTo`.
  */
-export async function restoreOutputs(store: Store, placements: Placement[], signal: AbortSignal): Promise<void> {
-  for (const { target, tree } of placements) {
-    // A real run would write through a link, or fail on a file where it expects a folder, so restoring would differ.
-    const old = statOf(target, false);
-    const kind = old?.isDirectory() ? 'folder' : old?.isSymbolicLink() ? 'link' : old?.isFile() ? 'file' : 'other';
-    if (old && kind !== tree[0]?.kind) throw new Bypass('another kind of file is in the place of an output', target);
-  }
-  const inPlace = placements.filter(isInPlace);
+export async function applyEffect(store: Store, effect: Effect, cwd: string, signal: AbortSignal): Promise<void> {
+  const { placements, keptFolders } = placementsOf(effect, cwd);
   const journal: Undo[] = [];
-  let replaced: string[];
+  const old: string[] = [];
   try {
-    const staged: [string, string][] = [];
-    for (const { target, tree } of placements.filter((placement) => !inPlace.includes(placement))) {
+    const staged = new Map<string, string>();
+    for (const entries of placements) {
+      const target = under(cwd, entries[0]?.name ?? '');
       makeParents(target, journal);
       const temporary = temporaryBeside(target);
       journal.push(() => removeTree(temporary));
-      await stage(store, tree, temporary, signal);
-      staged.push([temporary, target]);
+      await stage(store, entries, temporary, signal);
+      staged.set(target, temporary);
     }
-    // Build tools compare dates, so a hit has to look as fresh as a run.
-    const now = new Date();
-    for (const { target, tree } of inPlace) {
-      for (const entry of tree) {
-        fs.lutimesSync(target + entry.name, now, now);
-        if (entry.kind === 'file') store.touch(entry.digest);
-      }
+    for (const target of effect.removed.map(({ name }) => under(cwd, name)).sort()) {
+      const isReplaced = [...ancestors(target)].some((above) => staged.has(above));
+      if (!isReplaced && statOf(target, false)) old.push(setAside(target, journal));
     }
-    replaced = staged.flatMap(([temporary, target]) => swap(temporary, target, journal) ?? []);
+    for (const [target, temporary] of staged) old.push(...[swap(temporary, target, journal) ?? []].flat());
   } catch (error) {
     tryEach(journal.reverse());
     throw error;
   }
-  tryEach(replaced.map((old) => () => removeTree(old)));
+  tryEach(old.map((aside) => () => removeTree(aside)));
+  // Build tools compare dates, so a hit has to look as fresh as a run.
+  const now = new Date();
+  tryEach(
+    keptFolders.reverse().map((entry) => () => {
+      fs.utimesSync(under(cwd, entry.name), now, now);
+      if (entry.kind === 'folder' && entry.setsMode) fs.chmodSync(under(cwd, entry.name), entry.mode & 0o777);
+    }),
+  );
 }

@@ -2,18 +2,15 @@
 import type { Digest } from '../base/digest.ts';
 import type { ByteString } from '../base/roots.ts';
 import type { KeyBreakdown } from '../engine/types.ts';
-import type { Match } from './output-globs.ts';
-import type { Tree } from './tree.ts';
+import type { Fact } from '../inputs/facts.ts';
+import type { Effect } from './effect.ts';
 
 /** What a run left, as the caller hands it over. */
 export interface Draft {
-  /** One for each output. That of a glob is empty. */
-  trees: Tree[];
-  matches: Match[];
+  effect: Effect;
+  facts: Fact[];
   stdout: ByteString;
   stderr: ByteString;
-  /** Files in the outputs that were there before and were not written again. */
-  leftovers: string[];
   /** The folders outside the working folder that relative inputs and outputs lead to. */
   outside: string[];
   /** The path of one of those, or of the working folder, is in an output. */
@@ -28,10 +25,10 @@ export interface ExecCall {
   isStep?: boolean;
   /** As the user named them. */
   names: readonly string[];
-  /** Those that are not inside another. */
+  /** In the form of `nameOutputs`. */
   outputs: string[];
-  /** Absent if the inputs give no key. `options` stands for the parts of the key that are no file's content. */
-  keyed?: { key: Digest; options: Digest; breakdown: KeyBreakdown } | undefined;
+  /** Absent if the inputs give no key. */
+  keyed?: { key: Digest; breakdown: KeyBreakdown } | undefined;
 }
 
 /** How the command ended after a miss. */
@@ -46,7 +43,8 @@ export interface Ended {
 
 /**
  * `tool`: standard output is the tool's digest; with a status other than 0, standard error says why there is none.
- * `restore`: status 0 is a hit, with the command's messages. `ran`: standard output says why storing failed, if it did.
+ * `restore`: status 0 is a hit, with the command's messages; after a miss, standard output is the path of native/watch.c's program.
+ * `ran`: standard output says why storing failed, if it did.
  */
 export type Question =
   { ask: 'tool'; argv: string[] } | { ask: 'restore'; call: ExecCall } | { ask: 'ran'; call: ExecCall; ended: Ended };

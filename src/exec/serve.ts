@@ -4,21 +4,21 @@ import { LRUCache } from 'lru-cache';
 import { loadSettings } from '../base/config.ts';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { errorMessage } from '../base/errors.ts';
-import { isInside, under } from '../base/files.ts';
-import { mayBeGlob } from '../base/patterns.ts';
-import { asBytes, type ByteString, bytesIn, NO_ROOTS } from '../base/roots.ts';
+import { under } from '../base/files.ts';
+import { asBytes, type ByteString, bytesIn } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { complete, lookUp, openContext, type Restored, type Served, serveCall } from '../engine/call.ts';
+import { addInputs, reportToWatcher } from '../engine/nested-call.ts';
 import type { Call, CallKey, Context, Engine, Reply, Request } from '../engine/types.ts';
-import type { Facts } from '../inputs/facts.ts';
+import { factsFrom } from '../inputs/facts.ts';
+import { EVENT } from '../inputs/watch-report.ts';
 import { Redactor } from '../record/redactor.ts';
+import { CREDENTIAL_VARIABLE, SECRET_NAME } from '../store/remote/variables.ts';
+import { type Effect, staysWithin } from './effect.ts';
 import { rootsOf, spellingsOf } from './key.ts';
-import { type Match, staysWithin } from './output-globs.ts';
-import { restoreOutputs, wouldRemoveFiles } from './restore.ts';
+import { applyEffect, obstacleTo } from './restore.ts';
 import type { Draft, Ended, ExecCall, Question } from './rpc.ts';
 import { identifyTool } from './tools.ts';
-import { staysInside, type Tree } from './tree.ts';
-import { UnwrittenMatches } from './unwritten-matches.ts';
 
 interface Message {
   digest: Digest;
@@ -26,11 +26,8 @@ interface Message {
   masked: boolean;
 }
 
-/** Holds no path outside the outputs: where they go is up to the call that finds it. */
 interface StoredRun {
-  trees: Tree[];
-  /** The files of the outputs that are globs, whose trees are empty. */
-  matches?: Match[];
+  effect: Effect;
   stdout: Message;
   stderr: Message;
 }
@@ -40,26 +37,16 @@ const MISS: Reply = { status: 1, stdout: '', stderr: '' };
 /** The calls whose command is running, by id. A caller that is killed never comes back, so the oldest are dropped. */
 const running = new LRUCache<string, (ended: Ended) => Promise<Served<Reply>>>({ max: 256 });
 
-function namedTrees(
-  outputs: readonly string[],
-  { trees, matches = [] }: Pick<StoredRun, 'trees' | 'matches'>,
-): Match[] {
-  return [...trees.flatMap((tree, at) => (tree.length > 0 ? { name: outputs[at] ?? '', tree } : [])), ...matches];
-}
-
-async function restore(context: Context, key: Digest, exec: ExecCall): Promise<Restored | undefined> {
-  const { outputs, isStep } = exec;
+async function restore(context: Context, key: CallKey, { outputs, isStep }: ExecCall): Promise<Restored | undefined> {
   const { engine, request, observer } = context;
-  const accept = ({ trees, matches = [] }: StoredRun): boolean => {
-    const globs = outputs.filter((output, at) => trees[at]?.length === 0 && mayBeGlob(output));
-    const areTrees =
-      trees.length === outputs.length && trees.filter(staysInside).length === trees.length - globs.length;
-    const isApart = ({ name }: Match): boolean =>
-      !outputs.some((output) => isInside(output, name) || isInside(name, output));
-    return areTrees && staysWithin(globs, matches) && matches.every(isApart);
+  let obstacle: string | undefined;
+  const accept = ({ effect }: StoredRun): boolean => {
+    if (!staysWithin(outputs, effect)) return false;
+    obstacle = obstacleTo(effect, request.cwd, outputs)?.reason;
+    return obstacle === undefined;
   };
-  const found = await engine.results.find(context, key, { accept, lookup: observer.lookup });
-  if (!found) return undefined;
+  const found = await engine.results.find(context, key.key, { accept, lookup: observer.lookup });
+  if (!found) return void (obstacle && observer.refused(obstacle));
   const [folder = ''] = spellingsOf(request.cwd, request.env);
   const textOf = async ({ digest, masked }: Message): Promise<ByteString | undefined> => {
     const bytes = await engine.store.readBytes(digest);
@@ -67,20 +54,18 @@ async function restore(context: Context, key: Digest, exec: ExecCall): Promise<R
   };
   const [stdout, stderr] = await Promise.all([found.result.stdout, found.result.stderr].map(textOf));
   if (stdout === undefined || stderr === undefined) return undefined;
-  const placements = namedTrees(outputs, found.result).map(({ name, tree }) => ({
-    target: under(request.cwd, name),
-    tree,
-  }));
-  // A command that left files alone when it ran would leave newer ones alone too, so they are not Kiln's to remove.
-  const hadLeftovers = found.facts.some(([kind]) => kind === 'file');
-  if (hadLeftovers && placements.some(wouldRemoveFiles))
-    return void observer.refused('restoring it would remove files that the command may leave alone');
-  await restoreOutputs(engine.store, placements, request.signal);
-  new UnwrittenMatches(context, exec).noteWritten(found.result.matches ?? []);
+  const { effect } = found.result;
+  // The restore changes what the facts describe, so an outer `kiln exec` is told first.
+  reportToWatcher(request, (list) => {
+    addInputs(list, context, key, found.facts);
+    for (const { name } of effect.removed) list.add(EVENT.remove, name);
+  });
+  await applyEffect(engine.store, effect, request.cwd, request.signal);
+  reportToWatcher(request, (list) => {
+    for (const { kind, name } of effect.written) list.add(kind === 'folder' ? EVENT.mkdir : EVENT.overwrite, name);
+  });
   const files = (): string[] =>
-    placements.flatMap(({ target, tree }) =>
-      tree.flatMap(({ kind, name }) => (kind === 'folder' ? [] : target + name)),
-    );
+    effect.written.flatMap(({ kind, name }) => (kind === 'folder' ? [] : under(request.cwd, name)));
   return {
     status: 0,
     stdout: isStep ? asBytes(JSON.stringify(files())) : stdout,
@@ -91,10 +76,10 @@ async function restore(context: Context, key: Digest, exec: ExecCall): Promise<R
   };
 }
 
-async function save(context: Context, key: Digest, exec: ExecCall, draft: Draft): Promise<Digest> {
+async function save(context: Context, key: Digest, draft: Draft): Promise<Digest> {
   const { engine, request, resolver, conditionalInputs } = context;
   const spellings = spellingsOf(request.cwd, request.env);
-  const facts: Facts = new Map();
+  const facts = factsFrom(draft.facts);
   const bindToFolder = (): void => resolver.note(facts, 'given', 'folder', conditionalInputs);
   const keep = async (text: ByteString): Promise<Message> => {
     // Text that has NULs of its own cannot hold placeholders.
@@ -104,27 +89,21 @@ async function save(context: Context, key: Digest, exec: ExecCall, draft: Draft)
     return { digest: await engine.store.putBytes(Buffer.from(kept, 'latin1')), masked };
   };
   if (draft.namesFolder) bindToFolder();
-  // The command may have skipped a leftover as up to date, or may know nothing of it. Either way
-  // the result is right only where the same file is waiting.
-  const unwritten = new UnwrittenMatches(context, exec);
-  unwritten.noteWritten(draft.matches);
-  const leftovers = [...draft.leftovers, ...(draft.matches.length > 0 ? await unwritten.leftovers(draft.matches) : [])];
-  engine.files.newRound();
-  for (const name of leftovers)
-    for (const kind of ['file', 'link'] as const) resolver.note(facts, kind, resolver.mask(name));
-  for (const { name, tree } of namedTrees(exec.outputs, draft)) {
-    const root = under(request.cwd, name);
-    for (const entry of tree) if (entry.kind === 'file') await engine.store.putFile(entry.digest, root + entry.name);
-  }
-  const run: StoredRun = { trees: draft.trees, stdout: await keep(draft.stdout), stderr: await keep(draft.stderr) };
-  if (draft.matches.length > 0) run.matches = draft.matches;
-  return engine.results.save(context, key, facts, run);
+  const { effect } = draft;
+  for (const entry of effect.written)
+    if (entry.kind === 'file') await engine.store.putFile(entry.digest, under(request.cwd, entry.name));
+  const run: StoredRun = { effect, stdout: await keep(draft.stdout), stderr: await keep(draft.stderr) };
+  // A short secret could be guessed from its digest.
+  const local = draft.facts.some(
+    ([kind, name]) => kind === 'variable' && (CREDENTIAL_VARIABLE.test(name) || SECRET_NAME.test(name)),
+  );
+  return engine.results.save(context, key, facts, run, { local });
 }
 
-/** It has no roots, so that a leftover counts by its exact content. */
 function contextOf(call: Call): Context {
-  const folder = digestOfRecord(spellingsOf(call.request.cwd, call.request.env));
-  return openContext(call, { roots: NO_ROOTS, unit: call.request.cwd, conditionalInputs: { folder } });
+  const spellings = spellingsOf(call.request.cwd, call.request.env);
+  const conditionalInputs = { folder: digestOfRecord(spellings) };
+  return openContext(call, { roots: rootsOf(spellings), unit: call.request.cwd, conditionalInputs });
 }
 
 function keyOf({ request }: Context, { keyed, names }: ExecCall): CallKey | undefined {
@@ -143,7 +122,7 @@ async function finish(context: Context, exec: ExecCall, ended: Ended): Promise<R
   const store = async (): Promise<Digest | undefined> => {
     if (!keyed || !draftFile) return undefined;
     try {
-      return await save(context, keyed.key, exec, JSON.parse(fs.readFileSync(draftFile, 'utf8')));
+      return await save(context, keyed.key, JSON.parse(fs.readFileSync(draftFile, 'utf8')));
     } catch (error) {
       failure = errorMessage(error);
       throw error;
@@ -187,8 +166,7 @@ export async function serveExec(engine: Engine, request: Request): Promise<Serve
   return new Promise((reply, reject) => {
     const served = serve(async (context, key) => {
       const { observer } = context;
-      await new UnwrittenMatches(context, exec).noteFirstRun().catch(() => {});
-      const hit = await (key && lookUp(context, { ...key, restore: () => restore(context, key.key, exec) }))?.catch(
+      const hit = await (key && lookUp(context, { ...key, restore: () => restore(context, key, exec) }))?.catch(
         (error) => {
           observer.failed(error);
           observer.refused(error instanceof Bypass ? error.reason : errorMessage(error));
@@ -201,7 +179,7 @@ export async function serveExec(engine: Engine, request: Request): Promise<Serve
           resume(how);
           return served;
         });
-        reply({ answer: MISS });
+        reply({ answer: { ...MISS, stdout: asBytes(engine.native('watch') ?? '') } });
       });
       return finish(context, exec, ended);
     });

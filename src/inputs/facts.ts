@@ -10,6 +10,10 @@
 //   link:PATH    where a symbolic link points
 //   canonical:PATH  the name by which gcc opens a system header or its folder (canonical-paths.ts)
 //   list:PATH    the names in a folder
+//   shape:PATH   what lstat says a path is, and whether it may be run
+//   entries:NAMES   the names and types in the first, a folder, but for the other names
+//   modules:NAMES   the same, of the entries that Python can import
+//   names:PATH   the variables that are set and that a file names
 //   which:NAME   the program that a search of PATH finds
 //   wrappers:    the compiler commands that the request's wrappers run (wrappers.ts)
 //   environment: every variable, when a wrapper ran and its commands cannot be found out beforehand
@@ -25,13 +29,26 @@ import { processorId } from '../base/machine.ts';
 import { isKiln, isProgram, searchPath } from '../base/programs.ts';
 import { type MaskedPath, Roots } from '../base/roots.ts';
 import { digestOfSections } from '../binary/object-file.ts';
+import { digestOfEntries, digestOfModules, shapeOf, VariableFinder } from './command-facts.ts';
 import { rootsMaskedIn } from './content-id.ts';
 import { wholeEnvironment } from './environment.ts';
 import { ABSENT, type FileCache } from './file-cache.ts';
 import { versionOf } from './file-version.ts';
+import { typedEntries } from './watch-report.ts';
 
-type PathKind = 'file' | 'stat' | 'stamp' | 'device' | 'kind' | 'link' | 'canonical' | 'list';
-type NameKind = 'copies' | 'which' | 'wrappers' | 'environment' | 'env' | 'variable' | 'processor' | 'root' | 'given';
+type PathKind = 'file' | 'stat' | 'stamp' | 'device' | 'kind' | 'link' | 'canonical' | 'list' | 'shape' | 'names';
+type NameKind =
+  | 'copies'
+  | 'entries'
+  | 'modules'
+  | 'which'
+  | 'wrappers'
+  | 'environment'
+  | 'env'
+  | 'variable'
+  | 'processor'
+  | 'root'
+  | 'given';
 export type FactKind = PathKind | NameKind;
 type SubjectOf<Kind> = [Kind] extends [NameKind] ? string : MaskedPath;
 /** Values by `KIND:SUBJECT`. */
@@ -81,6 +98,7 @@ export class InputResolver {
   wrapperCommands: WrapperCommands | undefined;
   #finding: Promise<WrapperCommands | undefined> | undefined;
   #environment: string | undefined;
+  #variableFinder: VariableFinder | undefined;
 
   constructor(
     readonly files: FileCache,
@@ -134,6 +152,20 @@ export class InputResolver {
       }
       case 'list':
         return this.files.listing(this.locate(subject));
+      case 'shape':
+        return shapeOf(this.locate(subject));
+      case 'entries':
+      case 'modules': {
+        const [first, ...ignored] = JSON.parse(subject) as [MaskedPath, ...string[]];
+        const folder = this.locate(first);
+        const entries = typedEntries(folder);
+        return kind === 'entries' ? digestOfEntries(entries, ignored) : digestOfModules(folder, entries, ignored);
+      }
+      case 'names': {
+        this.#variableFinder ??= new VariableFinder(this.env);
+        const [file, finder] = [this.locate(subject), this.#variableFinder];
+        return this.files.derive(file, finder.id, () => finder.inFile(file).join(' '));
+      }
       case 'which':
         return this.#which(subject);
       case 'wrappers':

@@ -83,6 +83,7 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
       case 'stat':
       case 'device':
         return { kind: kindOfFile(subject, was), subject, change };
+      case 'shape':
       case 'kind':
         if (was !== ABSENT) return { kind: kindOfFile(subject, ''), subject, change };
         read ??= [filesIn(resolver, facts), filesIn(resolver, eachFact(fresh))];
@@ -93,6 +94,15 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
         return { kind: 'path', subject: 'system header folder', from: shown(was), to: shown(now) };
       case 'list':
         return { kind: 'listing', subject };
+      case 'entries':
+      case 'modules':
+        return { kind: 'listing', subject: path.resolve(resolver.locate(JSON.parse(name)[0] ?? '')) };
+      case 'names': {
+        // A variable that has gone has a fact of its own, and so has an edit to the file.
+        const isEdited = changes.some(([[other, file]]) => other === 'file' && file === name);
+        const added = isEdited ? [] : now.split(' ').filter((one) => one && !was.split(' ').includes(one));
+        return added.map((variable) => ({ kind: 'variable', subject: variable, change: 'added' }));
+      }
       case 'stamp':
         return { kind: 'time', subject };
       case 'copies':

@@ -197,7 +197,7 @@ export const NOT_STORED: Remedy[] = [
 export const OF_EXEC: Remedy[] = [
   cured(
     'an input changed during the run; an input or a tool changed during the run',
-    'the command, or something beside it, wrote to an input',
+    'the command, or something beside it, wrote to a file that it had read or that `--in` names',
     "leave the files that the command writes out with `--in '!GLOB'`, and change no other while it runs",
   ),
   cured(
@@ -229,6 +229,21 @@ export const OF_EXEC: Remedy[] = [
     'the command wrote more than 32 MiB of messages',
     'messages are stored with the result',
     'send them to a file, and name that in `--out`',
+  ),
+  advised(
+    'the command cannot be watched',
+    'it uses a debugger, a GPU, a daemon or another thing that [no trace can follow](exec.md#what-cannot-be-watched)',
+    'move that part out of the command',
+  ),
+  advised(
+    'the command removed a file outside its outputs',
+    'a hit removes only outputs',
+    'name the file, or its folder, in `--out`',
+  ),
+  advised(
+    'another process changed an output',
+    'a step that ran beside the command wrote to its outputs',
+    'give `--out` only what the command writes',
   ),
   advised('the server is not available', 'it did not start', 'run `kiln server start` to see why'),
 ];

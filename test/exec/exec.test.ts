@@ -2,7 +2,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { expect, test, vi } from 'vitest';
 import { KILN, REPOSITORY } from '../support/paths.ts';
-import { Project } from '../support/project.ts';
+import { Counted } from './counted.ts';
 
 const GENERATOR = `#!/bin/sh
 mkdir -p out/gfx906 out/empty
@@ -13,42 +13,7 @@ echo listed > index
 echo "made in $PWD"; echo careful >&2
 `;
 
-/** Counts the runs of a script, in a file outside every input and output. */
-class Counted extends Project {
-  constructor(files) {
-    super(files);
-    this.startQuickly();
-  }
-
-  start(flags, script, options = {}) {
-    const command = ['sh', '-c', `echo >> "$COUNT"; ${script}`];
-    const env = { COUNT: `${this.base}/count`, ...options.env };
-    return this.kiln(['exec', ...flags.split(' '), '--', ...command], { ...options, env });
-  }
-
-  get runs() {
-    return fs.existsSync(`${this.base}/count`) ? this.read('../count').length : 0;
-  }
-
-  /** Whether the script ran. */
-  async ran(flags, script, options = {}) {
-    const before = this.runs;
-    expect(await this.start(flags, script, options)).toMatchObject({ status: 0 });
-    return this.runs > before;
-  }
-
-  /** Everything in a folder, as `find` and `cksum` see it. */
-  async listing(cwd = '.') {
-    const script = "find . -mindepth 1 -printf '%p %y %m %l\\n' -type f -exec cksum {} + | sort";
-    return (await this.run(['sh', '-c', script], { cwd })).stdout;
-  }
-
-  remove(...files) {
-    for (const file of files) fs.rmSync(this.path(file), { recursive: true, force: true });
-  }
-}
-
-test('another checkout gets the layout, modes and messages, and a hit replaces an output whole', async () => {
+test('another checkout gets the layout, modes and messages, and a hit rewrites what the command wrote', async () => {
   const files = { 'src/a.txt': 'a', 'src/b.txt': 'b', gen: GENERATOR };
   const project = new Counted(files);
   project.write(Object.fromEntries(Object.entries(files).map(([name, text]) => [`../other one/${name}`, text])));
@@ -68,7 +33,8 @@ test('another checkout gets the layout, modes and messages, and a hit replaces a
   expect(made).toContain('./out/run f 751');
   expect(await project.listing(cwd)).toBe(made);
 
-  project.write({ 'out/stale.hsaco': 'old', index: 'edited' });
+  project.write({ index: 'edited' });
+  project.remove('out/run', 'out/empty');
   await project.start(flags, './gen');
   expect(await project.listing()).toBe(made);
   fs.utimesSync(project.path('out/run'), 0, 0);
@@ -133,7 +99,7 @@ test("a hit removes nothing from a folder that also holds the user's files", asy
   const ran = () => project.ran('--in src/*.in --out src', 'cp src/k.in src/k.cu');
   expect([await ran(), await ran()]).toEqual([true, false]);
   project.write({ 'src/notes.txt': 'mine' });
-  expect([await ran(), await ran(), project.read('src/notes.txt')]).toEqual([true, false, 'mine']);
+  expect([await ran(), project.read('src/notes.txt')]).toEqual([false, 'mine']);
 });
 
 test.each([
@@ -160,21 +126,23 @@ test('files left from an earlier run never reach a clean folder', async () => {
   const ran = () => project.ran('--in in --out out', 'mkdir -p out; echo > out/new');
   expect([await ran(), await ran()]).toEqual([true, false]);
   project.remove('out');
-  expect(await ran()).toBe(true);
+  expect(await ran()).toBe(false);
   expect(fs.readdirSync(project.path('out'))).toEqual(['new']);
 });
 
 test('a restore that fails midway leaves no trace, and the command runs', async () => {
   const project = new Counted({ in: '' });
   const flags = '--in in --out a/deep/tree z';
-  const script = 'ls -A . a; mkdir -p a/deep/tree; echo one > a/deep/tree/f; echo two > z';
+  const script = 'ls -A .; mkdir -p a/deep/tree; echo one > a/deep/tree/f; echo two > z';
+  project.write({ z: '' });
   await project.start(flags, script);
   const made = await project.listing();
   const digest = (await project.run('sha256sum z')).stdout.slice(0, 64);
   fs.truncateSync(`${project.store}/v1/blobs/${digest.slice(0, 2)}/${digest}`, 3);
   project.remove('a');
-  expect((await project.start(flags, script)).stdout).toBe('.:\nin\nz\n');
+  expect((await project.start(flags, script)).stdout).toBe('in\nz\n');
   expect(await project.listing()).toBe(made);
+  project.remove('a');
   expect(await project.ran(flags, script)).toBe(false);
 
   project.remove('a/deep/tree');
@@ -186,14 +154,16 @@ test('a restore that fails midway leaves no trace, and the command runs', async 
 
 test('identical calls run the command once, and one takes over from a call that is stopped', async () => {
   const project = new Counted({ in: '' });
-  const start = () => project.start('--in in --out o', 'until [ -e ../go ]; do sleep 0.05; done; echo made | tee o');
+  // A file in the store is no input.
+  const start = () =>
+    project.start('--in in --out o', 'until [ -e $KILN_DIR/go ]; do sleep 0.05; done; echo made | tee o');
   const first = start();
   await vi.waitFor(() => expect(project.runs).toBe(1), 60_000);
   const others = [start(), start(), start()];
   first.child.kill('SIGTERM');
   expect((await first).status).toBe(143);
   await vi.waitFor(() => expect(project.runs).toBe(2), 60_000);
-  project.write({ '../go': '' });
+  project.write({ '../store/go': '' });
   expect((await Promise.all(others)).map(({ stdout }) => stdout)).toEqual(['made\n', 'made\n', 'made\n']);
   expect(project.runs).toBe(2);
 });
@@ -219,8 +189,10 @@ test('a compiler counts by what runs behind its wrapper', async () => {
 });
 
 test('the common settings apply', async () => {
-  const project = new Counted({ in: '', extra: '', '../unnamed': '1' });
-  const call = ['--in in --out o', 'cp ../unnamed o'] as const;
+  const project = new Counted({ in: '', extra: '' });
+  // Nothing names the variable that it prints.
+  const call = ['--in in --out o', 'printenv UN""NAMED > o'] as const;
+  project.env.UNNAMED = '1';
   const ran = (env = {}) => project.ran(...call, { env });
   expect([await ran({ KILN_DISABLE: '1' }), await ran({ KILN_READONLY: '1' }), await ran()]).toEqual([
     true,
@@ -229,9 +201,9 @@ test('the common settings apply', async () => {
   ]);
   expect([await ran({ KILN_READONLY: '1' }), await ran({ KILN_DISABLE: '1' })]).toEqual([false, true]);
   expect(await ran({ KILN_EXTRA_FILES: 'extra' })).toBe(true);
-  project.write({ '../unnamed': '2' });
+  project.env.UNNAMED = '2';
   expect(await project.start(...call, { env: { KILN_VERIFY: '1' } })).toMatchObject({ status: 1 });
-  expect([await ran({ KILN_RECACHE: '1' }), await ran(), project.read('o')]).toEqual([true, false, '2']);
+  expect([await ran({ KILN_RECACHE: '1' }), await ran(), project.read('o')]).toEqual([true, false, '2\n']);
   await project.kiln('cache clear');
   expect(await ran()).toBe(true);
 });

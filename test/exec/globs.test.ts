@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { staysWithin } from '../../src/exec/output-globs.ts';
+import { staysWithin } from '../../src/exec/effect.ts';
 import { Launcher } from '../support/launcher.ts';
 
 const GENERATE =
@@ -33,26 +33,23 @@ test('only the matching files that the run wrote are stored, and a hit removes n
 });
 
 test('a stored match cannot lead out of its glob', () => {
-  const file = [{ name: '', kind: 'file', mode: 0o644, digest: '0'.repeat(64) }];
+  const writes = (name) => ({ name, kind: 'file', mode: 0o644, digest: '0'.repeat(64) });
+  const allows = (glob, ...written) => staysWithin([glob], { removed: [], written });
   const name = fc.array(fc.constantFrom('lib', '..', '.', '', 'k.co', 'a'), { minLength: 1, maxLength: 5 });
   fc.assert(
     fc.property(name, fc.constantFrom('lib/**', 'lib/*', 'lib/*/*.co', '../lib/**'), (parts, glob) => {
-      fc.pre(staysWithin([glob], [{ name: parts.join('/'), tree: file }]));
+      fc.pre(allows(glob, writes(parts.join('/'))));
       expect(`${path.resolve('/w/x', parts.join('/'))}/`).toMatch(glob[0] === '.' ? /^\/w\/lib\// : /^\/w\/x\/lib\//);
     }),
     { numRuns: 20, maxSkipsPerRun: 1000 },
   );
-  const link = [{ name: '', kind: 'link', target: '/etc' }];
-  expect(staysWithin(['lib/**'], [{ name: 'lib/a/k.co', tree: file }])).toBe(true);
-  expect(
-    staysWithin(
-      ['lib/**'],
-      [
-        { name: 'lib/a', tree: link },
-        { name: 'lib/a/k.co', tree: file },
-      ],
-    ),
-  ).toBe(false);
+  expect(allows('lib/**', writes('lib/a/k.co'))).toBe(true);
+  expect(allows('lib/**', { name: 'lib/a', kind: 'link', target: '/etc' }, writes('lib/a/k.co'))).toBe(false);
+  for (const removal of [
+    { name: 'src/a', recursive: false },
+    { name: 'lib/a', recursive: true },
+  ])
+    expect(staysWithin(['lib/*'], { removed: [removal], written: [] })).toBe(false);
 });
 
 test('a result that lacks a file which the command skipped as up to date serves only where that file is', async () => {

@@ -2,8 +2,8 @@ import path from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { staysWithin } from '../../src/exec/effect.ts';
 import { execKey, rootsOf } from '../../src/exec/key.ts';
-import { staysInside } from '../../src/exec/tree.ts';
 
 const word = fc.constantFrom('', 'a', 'b', 'ab', 'a b');
 const words = fc.array(word, { maxLength: 2 });
@@ -41,16 +41,17 @@ test('the working folder is left out, but not a folder whose name only starts li
   );
 });
 
-test('a stored tree is accepted only if no entry leaves it or passes through a link', () => {
+test('a stored effect is accepted only if no entry leaves it or passes through a link', () => {
   const name = fc.array(fc.constantFrom('/a', '/b', '/..', '/.', '/', 'c'), { maxLength: 2 });
   const entry = fc.record({ name: name.map((names) => names.join('')), kind: fc.constantFrom('folder', 'link') });
   let accepted = 0;
   fc.assert(
     fc.property(fc.array(entry, { minLength: 1, maxLength: 3 }), (entries) => {
-      if (!staysInside([{ name: '', kind: 'folder' }, ...entries])) return;
+      const written = entries.map(({ name, kind }) => ({ name: `out${name}`, kind }));
+      if (!staysWithin(['out'], { removed: [], written })) return;
       accepted += 1;
       for (const { name } of entries) {
-        expect(path.resolve(`/out${name}`).startsWith('/out/')).toBe(true);
+        expect(`${path.resolve(`/out${name}`)}/`.startsWith('/out/')).toBe(true);
         expect(entries.some((link) => link.kind === 'link' && name.startsWith(`${link.name}/`))).toBe(false);
       }
     }),

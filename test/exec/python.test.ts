@@ -15,7 +15,7 @@ step = kernelkiln.Step(inputs=[Path("in.txt")], outputs="out/*.txt", variables=[
 files = step.restore()
 if files is None:
     os.makedirs("out", exist_ok=True)
-    Path("out/é.txt").write_text(Path("in.txt").read_text() + os.environ.get("HIDDEN", ""))
+    Path("out/é.txt").write_text(Path("in.txt").read_text() + os.environ.get("hidden".upper(), ""))
     ${during}
 print(files and [os.path.relpath(file) for file in files], step.store())
 `;
@@ -30,6 +30,35 @@ test('a Step is restored, and is stored only if its inputs held still', async ()
   expect((await python(p, STEP(), { MODE: 'other' })).stdout).toBe('None True\n');
   const verified = await python(p, STEP(), { KILN_VERIFY: '1', HIDDEN: 'x' });
   expect([verified.status, verified.stderr]).toEqual([1, expect.stringContaining('is not what the command makes')]);
+});
+
+test("a Step counts its program's code, and what its work reads, runs and names", async () => {
+  const make = `import os, subprocess, kernelkiln, early
+step = kernelkiln.Step(outputs="o")
+if step.restore() is None:
+    import late
+    text = subprocess.check_output(["cat", "data"], text=True)
+    with open("o", "w") as out:
+        print(1, early.N, late.N, text, os.environ.get("TILE"), file=out)
+    print(step.store())
+`;
+  const files = { 'make.py': make, 'early.py': 'N = 1', 'late.py': 'N = 1', data: '1' };
+  const p = new Launcher(files);
+  p.write(Object.fromEntries(Object.entries(files).map(([name, text]) => [`../two/${name}`, text])));
+  const made = async (edit = {}, env = {}, cwd = '.') => {
+    p.write(edit);
+    const { stdout, stderr } = await p.run('python3 make.py', { cwd, env: { PYTHONPATH: `${p.base}/python`, ...env } });
+    return stdout + stderr + p.read(`${cwd}/o`);
+  };
+  fs.symlinkSync(`${REPOSITORY}/python`, `${p.base}/python`);
+  p.env.PYTHONDONTWRITEBYTECODE = '1';
+  expect(await made()).toBe('True\n1 1 1 1 None\n');
+  expect(await made({}, {}, '../two')).toBe('1 1 1 1 None\n');
+  expect(await made({ 'early.py': 'N = 2' })).toBe('True\n1 2 1 1 None\n');
+  expect(await made({ 'late.py': 'N = 2' })).toBe('True\n1 2 2 1 None\n');
+  expect(await made({ data: '2' })).toBe('True\n1 2 2 2 None\n');
+  expect(await made({}, { TILE: '2' })).toBe('True\n1 2 2 2 2\n');
+  expect(await made({ 'make.py': make.replace('(1,', '(2,') })).toBe('True\n2 2 2 2 None\n');
 });
 
 test('without a working Kiln the work just runs, and bad options are an InputError', async () => {

@@ -82,11 +82,15 @@ test('kiln exec: the input, the argument, the variable, and a result that was no
   expect(notStored).toEqual({ reason: 'an output is missing: never', cure: expect.stringContaining('--out') });
 });
 
-test('kiln exec: a result that would remove a file is refused, not evicted', async () => {
-  const p = new Explained({ 'in.txt': '1', 'out/old': '' });
-  const command = 'exec --in in.txt --out out -- cp in.txt out/copy';
+test('kiln exec: what the command was seen to read, and a result that is refused', async () => {
+  const p = new Explained({ 'in.txt': '1', make: '#!/bin/sh\ncat in.txt > out; echo $TILE >> out\n' });
+  const command = 'exec --out out -- ./make';
   await p.kiln(command);
-  p.write({ 'out/mine': '' });
+  expect(await p.why(command, { env: { TILE: '2' } })).toEqual(['miss', 'variable TILE was set']);
+  p.write({ 'in.txt': '2' });
+  expect(await p.why(command)).toEqual(['miss', 'input in.txt changed']);
+  fs.rmSync(p.path('out'));
+  fs.symlinkSync('elsewhere', p.path('out'));
   expect((await p.explain(command)).causes).toMatchObject([{ kind: 'refused' }]);
 });
 

@@ -15,6 +15,7 @@ import { extraFileContents } from '../../engine/step-key.ts';
 import type { Call, Reply } from '../../engine/types.ts';
 import { keyedVariables } from '../../inputs/environment.ts';
 import { eachFact, type Fact, type Facts, InputResolver } from '../../inputs/facts.ts';
+import { watcherOf } from '../../inputs/watch-report.ts';
 import { type ActionRecord, BUILD_TOOL, type BuildRpc, type Freshness, type Wanted } from '../rpc.ts';
 import { commonAndOwn } from './action-records.ts';
 import { listUses, markUsed } from './uses.ts';
@@ -70,7 +71,9 @@ export async function checkUpToDate(
   { wanted, restore }: BuildRpc['checkUpToDate']['ask'],
 ): Promise<Freshness[]> {
   const { engine, request, settings } = caller;
-  if (settings.recache || settings.verify || settings.disable) return wanted.map(() => 'stale');
+  // Inside `kiln exec`, each action must report its inputs.
+  if (settings.recache || settings.verify || settings.disable || watcherOf(request.pid))
+    return wanted.map(() => 'stale');
   const keyOf = keyMaker(caller);
   const verdicts = new Map<Digest, boolean>();
   const recordHit = async (output: string, savedMs: number): Promise<void> => {
