@@ -15,7 +15,7 @@
 #include "sandbox.h"
 #include "start.h"
 
-enum { ATTEMPTS = 2, SUSPENDED_MS = 200, ASLEEP_MS = 800 };
+enum { ATTEMPTS = 2, CONNECTIONS = 4, SUSPENDED_MS = 200, ASLEEP_MS = 800 };
 // A healthy server sends a frame every second. src/base/silence.ts has the same limits for one that does not.
 enum { HUNG_ASLEEP_MS = 5000, HUNG_CPU_TICKS = 1000, HUNG_MS = 120000 };
 // The frame types of src/server/protocol.ts that the client tells apart.
@@ -181,11 +181,12 @@ int main(int argc, char **argv) {
   struct connection server = {0};
   int ending = 0, started = 0;
   // A server that dies is restarted even after the last attempt, because the new one removes its temporary files.
-  for (int attempt = 0;; attempt++) {
+  // One that is dying may still take a connection, so only an accepted request is an attempt.
+  for (int attempts = 0, connections = 0;; attempts += server.accepted, connections++) {
     int was_hung = server.was_hung;
     server = (struct connection){.socket = connect_to_server()};
     if (server.socket < 0) started |= (server.socket = start_server(argv[1], argv + 2)) >= 0;
-    if (server.socket < 0 || attempt == ATTEMPTS || was_hung) break;
+    if (server.socket < 0 || attempts == ATTEMPTS || connections == CONNECTIONS || was_hung) break;
     ending = send_request(&server, "compile", argc - 2, argv + 2) ? relay_reply(&server) : 0;
     close(server.socket);
     if (ending == EXIT || ending == PLAIN || server.abandoned) break;
