@@ -5,11 +5,14 @@ import { ancestors, isInside } from '../base/files.ts';
 import { mayBeGlob } from '../base/patterns.ts';
 import { matchesAny } from './output-globs.ts';
 
+interface Mode {
+  mode: number;
+  /** `set` by the command; the `initial` one, so that what is already there keeps its own; or that of a `new` file. */
+  modeIs: 'set' | 'initial' | 'new';
+}
+
 type Content =
-  | { kind: 'file'; mode: number; digest: Digest }
-  /** A folder that is already there keeps its mode, unless `setsMode`. */
-  | { kind: 'folder'; mode: number; setsMode: boolean }
-  | { kind: 'link'; target: string };
+  ({ kind: 'file'; digest: Digest } & Mode) | ({ kind: 'folder' } & Mode) | { kind: 'link'; target: string };
 
 /** `name` starts as the output does. */
 export type Entry = Content & {
@@ -19,6 +22,7 @@ export type Entry = Content & {
 };
 
 export interface Effect {
+  umask: number;
   /** What goes first. A folder goes only if `recursive`, and then with all that is in it. */
   removed: { name: string; recursive: boolean }[];
   /** Each folder comes before what is in it. */
@@ -48,4 +52,20 @@ export function staysWithin(outputs: readonly string[], { removed, written }: Ef
     written.every(isSound) &&
     removed.every(({ name, recursive }) => isAllowed(name, recursive))
   );
+}
+
+/** The effect that the command has under another umask. Undefined unless the umask alone decided each mode. */
+export function underUmask(effect: Effect, umask: number): Effect | undefined {
+  if (umask === effect.umask) return effect;
+  const written: Entry[] = [];
+  for (const entry of effect.written) {
+    if (entry.kind === 'link') {
+      written.push(entry);
+      continue;
+    }
+    const asked = [0o666, 0o777].find((mode) => (mode & ~effect.umask) === entry.mode);
+    if (asked === undefined || entry.modeIs === 'set') return undefined;
+    written.push({ ...entry, mode: asked & ~umask });
+  }
+  return { ...effect, umask, written };
 }

@@ -57,6 +57,7 @@ export class FootprintFacts {
     // A program may have skipped the files that it left alone because their folder was there.
     for (const [folder, { state, asks }] of footprint.ensured)
       if (asks && state === FOLDER && outputs.hasUnwrittenIn(folder, footprint)) this.#add('kind', folder, FOLDER);
+    for (const file of outputs.inheritingModes(footprint)) this.#add('shape', file);
     this.#addTimes();
     this.#addSearches(events);
     for (const name of footprint.variables) this.#resolver.note(this.#facts, 'variable', name);
@@ -148,12 +149,14 @@ export class FootprintFacts {
     for (const name of this.#resolver.roots.names) this.#resolver.note(this.#facts, 'root', name);
   }
 
-  /** Binaries outside the checkout are tools, unless the command names them. */
+  /** Outside the checkout, a file is the project's if two of these hold: it is not installed, it is text, the command names it. */
   #addVariables(file: string): void {
     const { places, job } = this;
-    if (!places.isProjects(file)) return;
     const isNamed = job.options.command.some((word) => under(job.cwd, word) === file);
-    if (!places.isInCheckout(file) && !isNamed && !isText(file)) return;
+    const counts = places.isProjects(file)
+      ? places.isInCheckout(file) || isNamed || isText(file)
+      : isNamed && isText(file);
+    if (!counts) return;
     this.#add('names', file);
     for (const name of this.#resolver.valueOf('names', file as MaskedPath).split(' '))
       if (name) this.footprint.variables.add(name);

@@ -56,6 +56,10 @@ export class Footprint {
   readonly created = new Set<string>();
   /** The outputs that it removes whatever they hold, each with whether a folder goes too. */
   readonly cleared = new Map<string, boolean>();
+  /** The paths whose mode it may have set itself. */
+  readonly chmodded = new Set<string>();
+  /** The files that it put a new one in the place of, whatever was there. */
+  readonly replaced = new Set<string>();
   /** The files that it read after writing them. */
   readonly readBack = new Set<string>();
   asksForProcessor = false;
@@ -70,10 +74,15 @@ export class Footprint {
     private readonly places: Places,
     private readonly isInPlainOutput: (file: string) => boolean,
   ) {
-    for (const [at, { kind, path: file, program }] of events.entries()) {
+    for (const [at, { kind, pid, path: file, program }] of events.entries()) {
       const writer = (kind === EVENT.overwrite || kind === EVENT.create) && overwriterOf(program);
       const before = events[at - 1];
       const movesFolder = before?.kind === EVENT.move && before.state[0] === FOLDER;
+      const isNew =
+        kind === EVENT.remove || (kind === EVENT.create && program.name !== 'cp') || before?.kind === EVENT.move;
+      if (isNew || (kind === EVENT.overwrite && (pid < 0 || writer === 'compiler'))) this.replaced.add(file);
+      if (kind === EVENT.edit || (before?.kind === EVENT.move && this.chmodded.has(before.path)))
+        this.chmodded.add(file);
       if (writer && !movesFolder) this.#overwritten.set(file, (this.#overwritten.get(file) ?? new Set()).add(writer));
     }
     for (const event of events) this.#replay(event.state[0] === FOLDER ? { ...event, state: FOLDER } : event);

@@ -96,6 +96,16 @@ export class Outputs {
     return [...this.#after.values()].some(isLeft);
   }
 
+  /** The files that the work wrote and that have kept an unusual mode from before. A clean run would give another. */
+  inheritingModes(footprint: Footprint): string[] {
+    const usual = 0o666 & ~process.umask();
+    return [...this.#after.keys()].filter((file) => {
+      const wasFile = isFileState(this.#before.get(file)?.state ?? '');
+      const inherits = wasFile && footprint.changed(file) && modeOrigin(file, footprint) === 'initial';
+      return inherits && (fs.lstatSync(file).mode & 0o777) !== usual;
+    });
+  }
+
   effect(footprint: Footprint): Effect {
     const touched = [...this.#after.values()].filter((found) => this.#wasWritten(found, footprint));
     this.#requireEachOutput(touched, footprint);
@@ -111,7 +121,7 @@ export class Outputs {
       const isCleared = [...ancestors(file)].some((above) => footprint.cleared.has(above));
       if (!isCleared) removed.push({ name, recursive: state === FOLDER });
     }
-    return { removed, written: touched.map((found) => entryOf(found, footprint)) };
+    return { umask: process.umask(), removed, written: touched.map((found) => entryOf(found, footprint)) };
   }
 
   #wasWritten({ file, name, state }: Found, footprint: Footprint): boolean {
@@ -138,9 +148,15 @@ export class Outputs {
   }
 }
 
+function modeOrigin(file: string, { chmodded, replaced, cleared }: Footprint): 'set' | 'initial' | 'new' {
+  if (chmodded.has(file)) return 'set';
+  return [...ancestors(file)].some((above) => replaced.has(above) || cleared.has(above)) ? 'new' : 'initial';
+}
+
 function entryOf({ file, name, state }: Found, footprint: Footprint): Entry {
   const mode = fs.lstatSync(file).mode & 0o777;
-  if (state === FOLDER) return { name, kind: 'folder', mode, setsMode: footprint.changed(file) };
+  const modeIs = modeOrigin(file, footprint);
+  if (state === FOLDER) return { name, kind: 'folder', mode, modeIs };
   if (state === '?') throw new Bypass('an output is a pipe, socket or device', name);
   const isNew = (folder: string): boolean => {
     const ensured = footprint.ensured.get(folder);
@@ -148,5 +164,5 @@ function entryOf({ file, name, state }: Found, footprint: Footprint): Entry {
   };
   const condition = [...ancestors(file)].some(isNew) ? { onlyIfNew: true as const } : {};
   if (state[0] === '>') return { name, kind: 'link', target: state.slice(1), ...condition };
-  return { name, kind: 'file', mode, digest: digestOfFile(file), ...condition };
+  return { name, kind: 'file', mode, modeIs, digest: digestOfFile(file), ...condition };
 }

@@ -50,7 +50,8 @@ export class Places {
   isInstalled(file: string): boolean {
     const home = `${os.homedir()}/`;
     const hidden = file.startsWith(`${home}.`) ? home + file.slice(home.length).split('/')[0] : undefined;
-    const prefix = hidden ?? INSTALLED.exec(file)?.[0];
+    // A project may be checked out in /opt, and have a `lib` of its own.
+    const prefix = hidden ?? INSTALLED.exec(file)?.[0].replace(/^(\/opt\/[^/]+)\/.*/, '$1');
     return prefix !== undefined && !isInside(prefix, this.#cwd);
   }
 
@@ -62,7 +63,7 @@ export class Places {
 
   isProjects(file: string): boolean {
     const below = isInside(this.#cwd, file) ? file.slice(this.#cwd.length) : file;
-    return !LIBRARY.test(below) && (isInside(this.#cwd, file) || !this.isInstalled(file));
+    return !LIBRARY.test(below) && (this.isInCheckout(file) || !this.isInstalled(file));
   }
 
   /** Notes that a name relative to `origin` led to the file. */

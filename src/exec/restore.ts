@@ -145,6 +145,9 @@ export async function applyEffect(store: Store, effect: Effect, cwd: string, sig
       const temporary = temporaryBeside(target);
       journal.push(() => removeTree(temporary));
       await stage(store, entries, temporary, signal);
+      const [first] = entries;
+      const kept = first?.kind === 'file' && first.modeIs === 'initial' ? statOf(target, false) : undefined;
+      if (kept) fs.chmodSync(temporary, kept.mode & 0o777);
       staged.set(target, temporary);
     }
     for (const target of effect.removed.map(({ name }) => under(cwd, name)).sort()) {
@@ -162,7 +165,8 @@ export async function applyEffect(store: Store, effect: Effect, cwd: string, sig
   tryEach(
     keptFolders.reverse().map((entry) => () => {
       fs.utimesSync(under(cwd, entry.name), now, now);
-      if (entry.kind === 'folder' && entry.setsMode) fs.chmodSync(under(cwd, entry.name), entry.mode & 0o777);
+      if (entry.kind === 'folder' && entry.modeIs !== 'initial')
+        fs.chmodSync(under(cwd, entry.name), entry.mode & 0o777);
     }),
   );
 }

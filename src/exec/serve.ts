@@ -14,7 +14,7 @@ import { factsFrom } from '../inputs/facts.ts';
 import { EVENT } from '../inputs/watch-report.ts';
 import { Redactor } from '../record/redactor.ts';
 import { CREDENTIAL_VARIABLE, SECRET_NAME } from '../store/remote/variables.ts';
-import { type Effect, staysWithin } from './effect.ts';
+import { type Effect, staysWithin, underUmask } from './effect.ts';
 import { rootsOf, spellingsOf } from './key.ts';
 import { applyEffect, obstacleTo } from './restore.ts';
 import type { Draft, Ended, ExecCall, Question } from './rpc.ts';
@@ -43,6 +43,7 @@ async function restore(context: Context, key: CallKey, { outputs, isStep }: Exec
   const accept = ({ effect }: StoredRun): boolean => {
     if (!staysWithin(outputs, effect)) return false;
     obstacle = obstacleTo(effect, request.cwd, outputs)?.reason;
+    if (!underUmask(effect, request.umask)) obstacle = 'its modes were set under another umask';
     return obstacle === undefined;
   };
   const found = await engine.results.find(context, key.key, { accept, lookup: observer.lookup });
@@ -54,7 +55,7 @@ async function restore(context: Context, key: CallKey, { outputs, isStep }: Exec
   };
   const [stdout, stderr] = await Promise.all([found.result.stdout, found.result.stderr].map(textOf));
   if (stdout === undefined || stderr === undefined) return undefined;
-  const { effect } = found.result;
+  const effect = underUmask(found.result.effect, request.umask) ?? found.result.effect;
   // The restore changes what the facts describe, so an outer `kiln exec` is told first.
   reportToWatcher(request, (list) => {
     addInputs(list, context, key, found.facts);
@@ -97,7 +98,7 @@ async function save(context: Context, key: Digest, draft: Draft): Promise<Digest
   const local = draft.facts.some(
     ([kind, name]) => kind === 'variable' && (CREDENTIAL_VARIABLE.test(name) || SECRET_NAME.test(name)),
   );
-  return engine.results.save(context, key, facts, run, { local });
+  return engine.results.save(context, key, facts, run, { local, variant: String(effect.umask) });
 }
 
 function contextOf(call: Call): Context {

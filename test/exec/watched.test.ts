@@ -84,6 +84,26 @@ test('a hit removes what the command would have removed, and nothing else', () =
     ],
   ));
 
+test("restored files get the modes that the caller's umask and the old files would give them", async () => {
+  const p = new Counted({});
+  const modes = async (umask, script, before = 'rm -rf gen') => {
+    const call = `${KILN} exec --out gen -- sh -c 'echo >> ../count; mkdir -p gen; echo > gen/a; ${script}'`;
+    return (
+      await p.run(['sh', '-c', `umask ${umask}; ${before}; ${call}; stat -c %a gen gen/a | xargs`])
+    ).stdout.trim();
+  };
+  expect([await modes('022', ''), await modes('077', ''), await modes('022', '', ':')]).toEqual([
+    '755 644',
+    '700 600',
+    '700 600',
+  ]);
+  expect(p.runs).toBe(1);
+  expect([await modes('022', 'chmod 644 gen/a'), await modes('077', 'chmod 644 gen/a')]).toEqual([
+    '755 644',
+    '700 644',
+  ]);
+});
+
 test('a command that removes a file outside its outputs runs whenever the file is there', async () => {
   const p = new Counted({});
   const start = () => p.start('--out o', 'echo > o; rm -f stale');
