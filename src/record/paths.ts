@@ -27,9 +27,11 @@ export class PathsInOutputs {
   }
 
   /** A step's code is searched as it is made, because a fat binary may hold it compressed. */
-  searchStep({ generatesCode, marked = [] }: Step<unknown>, outputs: Record<string, Artifact>): void {
+  searchStep({ generatesCode, outputsWithLineMarkers = [] }: Step<unknown>, outputs: Record<string, Artifact>): void {
     if (!generatesCode) return;
-    const files = Object.entries(outputs).flatMap(([name, { file }]) => (!marked.includes(name) && file) || []);
+    const files = Object.entries(outputs).flatMap(
+      ([name, { file }]) => (!outputsWithLineMarkers.includes(name) && file) || [],
+    );
     for (const folder of this.#suspects) if (files.some((file) => holds(file, folder))) this.#found.set(folder, true);
   }
 

@@ -145,11 +145,12 @@ test.each([
 });
 
 test('only the standards that were checked get token keys', () => {
-  for (const name of ['c11', 'gnu2x', 'c++17', 'gnu++23']) expect(exposureOf([`-std=${name}`])).toBe('none');
-  for (const name of ['c2y', 'c++26', 'gnu++2c', 'c++29']) expect(exposureOf([`--std=${name}`])).toBe('unknown');
-  expect(exposureOfStandard(['cc1plus', '-std=c++26'], 'gcc', 16)).toBe('unknown');
-  expect(exposureOfStandard(['cc1plus'], 'gcc', 17)).toBe('unknown');
-  expect(exposureOfStandard(['cc1plus', '-std=c++20'], 'gcc', 17)).toBe('none');
+  for (const name of ['c11', 'gnu2x', 'c++17', 'gnu++23']) expect(exposureOf([`-std=${name}`])).toEqual({});
+  for (const name of ['c2y', 'c++26', 'gnu++2c', 'c++29'])
+    expect(exposureOf([`--std=${name}`])).toHaveProperty('unknown');
+  expect(exposureOfStandard(['cc1plus', '-std=c++26'], 'gcc', 16)).toHaveProperty('unknown');
+  expect(exposureOfStandard(['cc1plus'], 'gcc', 17)).toHaveProperty('unknown');
+  expect(exposureOfStandard(['cc1plus', '-std=c++20'], 'gcc', 17)).toEqual({});
 });
 
 test.each([

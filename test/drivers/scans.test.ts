@@ -149,7 +149,7 @@ test.each([
   ['-Xclang -an-option-of-next-year', 'unknown'],
   ['-Wa,-g', 'unknown'],
 ])('what %s lets the output see: %s', (args, exposure) => {
-  expect(exposureOf(args.split(' '))).toBe(exposure);
+  expect(Object.keys(exposureOf(args.split(' '))).join() || 'none').toBe(exposure);
 });
 
 test.each([
