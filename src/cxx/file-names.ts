@@ -4,7 +4,7 @@ import { memoized } from '../base/memoize.ts';
 import { asBytes, type RootName, type Roots } from '../base/roots.ts';
 import { isClangFrontEnd } from '../command/jobs.ts';
 import { valuesOf } from '../command/options.ts';
-import { unquoted } from './pieces.ts';
+import { unquoted } from './markers.ts';
 
 export type PrefixMaps = readonly (readonly [from: string, to: string])[];
 

@@ -1,8 +1,10 @@
 // The extensions of C++ that are known not to see line numbers or file names. The standard language sees
 // them only through the preprocessor, whose output is in the key, and through `__builtin_source_location`.
 // Text with any other builtin, attribute or pragma is keyed exactly (docs/reuse.md).
+
 import { anyOf } from '../base/patterns.ts';
 import { isHarmlessWarning } from '../command/harmless-options.ts';
+import { isSystem, lastNamedMarker, type NamedMarker } from './markers.ts';
 
 export const MATH =
   `a?(sin|cos|tan)h? atan2 sincos exp(2|10|m1)? log(2|10|1p|b)? ilogb pow powi sqrt cbrt hypot erfc? [lt]gamma f?abs
@@ -116,12 +118,12 @@ export function extensionsIn(text: string): Extensions {
  * code that is compiled. In gcc's own headers that code only declares intrinsics.
  */
 export function changesMacrosByPragma(text: string): boolean {
-  let [file, searched] = [text.slice(0, text.indexOf('\n')), 0];
+  let marker: NamedMarker | undefined;
+  let searched = 0;
   for (const { index } of text.matchAll(/pragma GCC (?:target|optimize)/g)) {
-    const marker = text.slice(searched, index).lastIndexOf('\n# ');
-    if (marker >= 0) file = text.slice(searched + marker, text.indexOf('\n', searched + marker + 1));
+    marker = lastNamedMarker(text.slice(searched, index)) ?? marker;
     searched = index;
-    if (!/\/include\/(\w*intrin|mm3dnow|arm_\w+)\.h"( [12])? 3/.test(file)) return true;
+    if (!marker || !isSystem(marker) || !/\/include\/(\w*intrin|mm3dnow|arm_\w+)\.h$/.test(marker.file)) return true;
   }
   return false;
 }

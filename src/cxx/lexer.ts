@@ -1,4 +1,5 @@
 // The tokens of preprocessed C or C++, one at a time. It sees megabytes on every miss, so it makes no strings.
+import { isSystem, markerAt } from './markers.ts';
 
 export const END = 0;
 const WORD = 1;
@@ -10,7 +11,6 @@ const [NEWLINE, SPACE, QUOTE, HASH, APOSTROPHE, DOT, COLON, BACKSLASH] = [10, 32
 const IN_WORD = Uint8Array.from({ length: 256 }, (_, code) =>
   Number(/[\w$\\\x80-\xff]/.test(String.fromCharCode(code))),
 );
-const MARKER = /#(?:line)? (\d+)(?: "(.*)"((?: \d)*))?[ \t]*$/my;
 const RAW_OPENER = /(?:u8|[uUL])?R"([^\s()\\]{0,16})\(/y;
 
 /** Thirty bits, so that V8 keeps it as a small integer. */
@@ -107,14 +107,13 @@ export class Lexer {
   }
 
   #readMarker(at: number): boolean {
-    MARKER.lastIndex = at;
-    const match = MARKER.exec(this.text);
-    if (!match) return false;
-    this.end = MARKER.lastIndex;
-    this.line = Number(match[1]);
-    if (match[2] === undefined) return true;
-    if (match[2] !== this.file) this.file = match[2];
-    this.inSystemHeader = Boolean(match[3]?.includes('3'));
+    const marker = markerAt(this.text, at);
+    if (!marker) return false;
+    this.end = marker.end;
+    this.line = marker.line;
+    if (marker.file === undefined) return true;
+    if (marker.file !== this.file) this.file = marker.file;
+    this.inSystemHeader = isSystem(marker);
     return true;
   }
 

@@ -1,8 +1,10 @@
 // Preprocessed text, cut wherever it passes between the project's files and those of the system or the toolkit.
 // Most pieces are the same bytes in every source of a project, so what is learnt from each is remembered.
+
 import { LRUCache } from 'lru-cache';
 import { memoized } from '../base/memoize.ts';
 import { type ByteString, bytesIn } from '../base/roots.ts';
+import { isSystem, mainFileOf, namedMarkers, unquoted } from './markers.ts';
 import { UNREAD } from './positions.ts';
 
 export interface Header {
@@ -11,7 +13,7 @@ export interface Header {
 }
 
 export interface SourceFile {
-  /** It is neither a system header, nor the toolkit's, nor a Python package's. */
+  /** The file is neither a system header, nor the toolkit's, nor a Python package's. */
   own: boolean;
   inclusions: number;
 }
@@ -31,10 +33,6 @@ const MAX_TOPICS = 8;
 const MAX_PIECES = 4096;
 /** setup.py names PyTorch's thousands of headers with `-I`. */
 const OF_A_PACKAGE = /\/(site|dist)-packages\//;
-const NAMED_MARKER = /\n#(?:line)? \d+ "(.*)"((?: \d)*)(?=\n)/g;
-
-/** A slice would keep the whole text in memory. */
-const copyOf = (text: string): ByteString => bytesIn(Buffer.from(text, 'latin1'));
 
 export class Piece {
   static readonly #known = new LRUCache<string, Piece>({
@@ -48,7 +46,8 @@ export class Piece {
   static of(text: string): Piece {
     const known = Piece.#known.get(text);
     if (known) return known;
-    const piece = new Piece(copyOf(text));
+    // A slice would keep the whole text in memory.
+    const piece = new Piece(bytesIn(Buffer.from(text, 'latin1')));
     Piece.#known.set(piece.text, piece);
     return piece;
   }
@@ -62,22 +61,13 @@ export class Piece {
 
 export const joined = (pieces: readonly Piece[]): Piece => Piece.of(pieces.map(({ text }) => text).join(''));
 
-export function unquoted(name: string): ByteString {
-  const unescaped = (_: string, octal: string, plain?: string): string =>
-    plain ?? String.fromCharCode(Number.parseInt(octal, 8));
-  return copyOf(name.replace(/\\(?:([0-7]{3})|(.))/g, unescaped));
-}
-
-const mainFileOf = (text: string): string => /^#(?:line)? \d+ "(.*)"/.exec(text)?.[1] ?? '';
-
 /**
  * The own text of some files, by default the main file, and all the rest, each with its markers. `UNREAD` stands for
  * those files' code in the rest.
  */
 export function splitByFile(text: string, files = new Set([mainFileOf(text)])): [chosen: string, rest: string] {
   const cuts = files.has(mainFileOf(text)) ? [0] : [0, 0];
-  for (const { 1: name = '', index } of text.matchAll(NAMED_MARKER))
-    if (files.has(name) !== (cuts.length % 2 === 1)) cuts.push(index + 1);
+  for (const { file, start } of namedMarkers(text)) if (files.has(file) !== (cuts.length % 2 === 1)) cuts.push(start);
   const parts = cuts.map((start, at) => text.slice(start, cuts[at + 1]));
   const inPlaceOf = (part: string): string => (/^[ \t]*[^#\s]/m.test(part) ? `${UNREAD}\n` : '');
   return [
@@ -94,18 +84,18 @@ export function partition(text: ByteString, toolkit?: string): Partition {
   const cuts = [0];
   const returns: Partition['returns'] = [];
   let inOwn = true;
-  for (const { 0: marker, 1: name = '', 2: flags = '', index } of text.matchAll(NAMED_MARKER)) {
-    const system = flags.includes('3');
+  for (const marker of namedMarkers(text)) {
+    const { line, file: name, flags, start } = marker;
+    const system = isSystem(marker);
     let file = files.get(name);
     if (!file) {
       const isInstalled = system || OF_A_PACKAGE.test(name) || Boolean(toolkit && name.startsWith(toolkit));
       file = { own: !isInstalled && name[0] !== '<', inclusions: 0 };
       files.set(name, file);
     }
-    if (file.own !== inOwn) cuts.push(index + 1);
+    if (file.own !== inOwn) cuts.push(start);
     inOwn = file.own;
-    if (flags === ' 2' && name === main)
-      returns.push({ line: Number(marker.split(' ')[1]), offset: index, headerCount: headers.size });
+    if (flags === ' 2' && name === main) returns.push({ line, offset: start - 1, headerCount: headers.size });
     if (!flags.startsWith(' 1') || /^<(built-in|command[ -]line)>$/.test(name)) continue;
     file.inclusions += 1;
     if (!headers.has(name + flags)) headers.set(name + flags, { file: unquoted(name), system });

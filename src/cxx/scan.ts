@@ -1,11 +1,13 @@
 // All that Kiln learns from one preprocessed text.
+
 import { type Digest, digestOf } from '../base/digest.ts';
 import { type ByteString, bytesIn, type RootName, type Roots } from '../base/roots.ts';
 import { type Reduced, reduce, type SourceOf } from './declarations/unused.ts';
 import { filesByRoot } from './file-names.ts';
 import { changesMacrosByPragma } from './harmless.ts';
 import { type Leading, leadingOf } from './leading.ts';
-import { type Header, joined, partition, splitByFile, unquoted } from './pieces.ts';
+import { unquoted } from './markers.ts';
+import { type Header, joined, partition, splitByFile } from './pieces.ts';
 import { positionsAreSeen } from './positions.ts';
 import {
   compiledLines,
@@ -89,7 +91,7 @@ export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions = {})
     headers,
     computesWithNames: computes,
     nameRoots,
-    leading: options.contentOf && leadingOf(bytes, parts, options.contentOf),
+    leading: options.contentOf && leadingOf(text, parts, options.contentOf),
     digest: options.digest ? digestOf(cut.map((piece) => piece.derive('digest', digestOfBytes)).join()) : '',
     reduced: reduced && { declarations: reduced.declarations, unusedLines: reduced.unusedLines },
   };

@@ -1,9 +1,12 @@
 // What preprocessed text says once its line numbers and blank lines are taken away. Every scan here is linear.
+
 import { createHash } from 'node:crypto';
 import { type Digest, digestOf } from '../base/digest.ts';
+import { memoized } from '../base/memoize.ts';
 import type { ByteString, RootName, Roots } from '../base/roots.ts';
 import { type PrefixMaps, rootsInName } from './file-names.ts';
 import { extensionsIn } from './harmless.ts';
+import { type Marker, markerAt } from './markers.ts';
 import type { Piece } from './pieces.ts';
 import { UNREAD } from './positions.ts';
 
@@ -28,8 +31,6 @@ export interface Tokens {
   hasDate: boolean;
 }
 
-const MARKER = /^#(?:line)? (\d+)(?: "(.*)"((?: \d)*))?[ \t]*$/;
-const NUMBERED = /#(?:line)? (\d+)/y;
 const [NEWLINE, SPACE, HASH] = [10, 32, 35];
 const RAW_OPENER = /R"([^\s()\\]{0,16})\(/g;
 const RAW_CLOSER = /\)[^\s()\\]{0,16}"/g;
@@ -109,8 +110,7 @@ function withoutSwitchedOff(code: string, replace: (block: string, end: number) 
 /** The text with every line that is compiled at its number. A switched-off block keeps its length unless a marker follows. */
 export function compiledLines(text: string): string {
   const parts = [...aroundRawStrings(text)].map(([part, raw]) => {
-    const blank = (block: string, end: number): string =>
-      /^#(line)? \d/.test(part.slice(end, end + 7)) ? '' : block.replace(/[^\n]+/g, '');
+    const blank = (block: string, end: number): string => (markerAt(part, end) ? '' : block.replace(/[^\n]+/g, ''));
     return raw ? part : withoutSwitchedOff(part, blank);
   });
   return parts.join('');
@@ -143,8 +143,8 @@ function holdsClock(text: string, from: number, until: number): boolean {
  */
 class LineRemover {
   readonly files = new Map<string, number>();
-  /** What a marker says, by the text after its line number. Most recur thousands of times. */
-  readonly #meanings = new Map<string, string>();
+  /** The present file's number, and its marker without the flag that entered it. */
+  #file = -1;
   #current = '';
   /** A marker that enters or leaves no file is written only once code follows it. */
   #written = '';
@@ -161,8 +161,9 @@ class LineRemover {
       while (text.charCodeAt(first) === SPACE) first += 1;
       const letter = text.charCodeAt(first);
       const line = this.#line++;
-      const replacement = letter === NEWLINE ? '' : letter === HASH ? this.#marker(text.slice(start, end)) : undefined;
-      if (replacement !== undefined) {
+      const marker = letter === HASH ? markerAt(text, start) : undefined;
+      if (marker || letter === NEWLINE) {
+        const replacement = marker && this.#follow(marker);
         if (from < start) kept.push(text.slice(from, start));
         if (replacement) kept.push(replacement);
         from = end + 1;
@@ -189,30 +190,19 @@ class LineRemover {
     for (let end = text.indexOf('\n'); end >= 0; end = text.indexOf('\n', end + 1)) this.#lastCode = this.#line++;
   }
 
-  #marker(line: string): string | undefined {
-    NUMBERED.lastIndex = 0;
-    const number = NUMBERED.exec(line)?.[1];
-    if (number === undefined) return undefined;
-    const rest = line.slice(NUMBERED.lastIndex);
-    let meaning = this.#meanings.get(rest);
-    if (meaning === undefined) {
-      const [whole, , name, flags] = MARKER.exec(line) ?? [];
-      if (whole === undefined) return undefined;
-      if (name !== undefined && !this.files.has(name)) this.files.set(name, this.files.size);
-      // Warnings depend on whether a token is in a system header, and on how deeply it is included.
-      meaning = name === undefined ? '' : `#${this.files.get(name)} ${flags}\n`;
-      this.#meanings.set(rest, meaning);
-    }
-    this.#line = Number(number);
-    if (meaning === '') return '';
-    const place = meaning.replace(/ [12]\b/, '');
-    if (meaning === this.#current) return '';
-    if (place !== meaning || Number.parseInt(place.slice(1), 10) !== Number.parseInt(this.#current.slice(1), 10))
-      this.#lastCode = 0;
-    this.#current = place;
-    if (place === meaning) return '';
-    this.#written = place;
-    return meaning;
+  /** Gives what must be written for the marker at once. */
+  #follow({ line, file, flags }: Marker): string {
+    this.#line = line;
+    if (file === undefined) return '';
+    const number = memoized(this.files, file, () => this.files.size);
+    // Warnings depend on whether a token is in a system header, and on how deeply it is included.
+    const lasting = flags.replace(/ [12]/, '');
+    if (lasting !== flags || number !== this.#file) this.#lastCode = 0;
+    this.#file = number;
+    this.#current = `#${number} ${lasting}\n`;
+    if (lasting === flags) return '';
+    this.#written = this.#current;
+    return `#${number} ${flags}\n`;
   }
 }
 
@@ -227,8 +217,8 @@ function* placesOf(text: string, offsets: readonly number[]): Generator<[line: n
       at += 1;
       continue;
     }
-    const [, number, name] = text.charCodeAt(start) === HASH ? (MARKER.exec(text.slice(start, end)) ?? []) : [];
-    [line, file] = [number === undefined ? line + 1 : Number(number), name ?? file];
+    const marker = text.charCodeAt(start) === HASH ? markerAt(text, start) : undefined;
+    [line, file] = [marker?.line ?? line + 1, marker?.file ?? file];
     start = end + 1;
     end = text.indexOf('\n', start);
   }

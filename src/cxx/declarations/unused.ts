@@ -1,9 +1,11 @@
 // Finds the declarations in a project's headers that a translation unit does not use, and takes them out of its text.
+
 import { digestOf } from '../../base/digest.ts';
 import { memoized } from '../../base/memoize.ts';
 import type { Roots } from '../../base/roots.ts';
 import type { Outline } from '../../engine/types.ts';
 import { END, hashOf, Lexer, PUNCTUATOR, tokensIn, WordCounts } from '../lexer.ts';
+import { markerAt } from '../markers.ts';
 import { Piece, type SourceFile } from '../pieces.ts';
 import { KNOWN_TO_COMPILERS } from './known-names.ts';
 import { hasPlainForm, inStd, type Meaning, Meanings } from './meaning.ts';
@@ -43,13 +45,19 @@ const words = new WeakMap<Declaration, number[]>();
 
 const idOf = (parts: string[]): string => digestOf(parts.join('\n')).slice(0, ID_LENGTH);
 
+/** A marker that names a file keeps only its flags. Any other directive stays whole. */
+function withoutPlace(directive: string): string {
+  const marker = markerAt(directive, 0);
+  return marker?.file === undefined ? directive : `#${marker.flags}`;
+}
+
 /** Null if the declaration must stay in the key even where it is never named. */
 function candidateOf(declaration: Declaration, meanings: Meanings): Candidate | null {
   const meaning = !inStd(declaration) && meanings.of(declaration);
   if (!meaning || meaning.declaresInPassing) return null;
   const { segment, start, end, scope, pragmas, startsInSystemHeader } = declaration;
   // Compilers keep quiet about the tokens that a line marker gives to a system header.
-  const markers = segment.text.slice(start, end).replace(/^# \d+ ".*"/gm, '#');
+  const markers = segment.text.slice(start, end).replace(/^#.*/gm, withoutPlace);
   const parts = [meaning.digest, scope.openers, allOf(pragmas), `${startsInSystemHeader} ${markers}`];
   if ([...meaning.entities.keys()].some((name) => KNOWN_TO_COMPILERS.test(name))) return null;
   for (const name of [...meaning.entities.keys(), ...meaning.innerNames]) {

@@ -1,5 +1,6 @@
 // Runs a pass's preprocessor as the child of one that is parked after the leading includes. `clang -E` builds a file's line table as it
 // enters it, which touches every page. So the rest of the source is a file of its own, which the stand-in includes last.
+
 import fs from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import { digestOfRecord } from '../../base/digest.ts';
@@ -7,6 +8,7 @@ import { fileHolds, under } from '../../base/files.ts';
 import { memoized } from '../../base/memoize.ts';
 import { asBytes, type ByteString, type MaskedPath } from '../../base/roots.ts';
 import { valuesOf, without } from '../../command/options.ts';
+import { type Marker, markerAt } from '../../cxx/markers.ts';
 import { DEPFILE, type Preprocessed, type PreprocessSummary, TEXT } from '../../drivers/preprocess.ts';
 import { Withdrawn } from '../../engine/bypass.ts';
 import type { Session } from '../../engine/session.ts';
@@ -19,7 +21,6 @@ import { beside, headOf, NAME_PLACEHOLDER, type Source, withRest } from './sourc
 
 const REST = `${NAME_PLACEHOLDER}-rest`;
 const TARGET = 'target';
-const OWN_MARKER = /^# (\d+) "[^"]*?(-rest)?"( [12])?\n/;
 /** It is one higher in the rest than it is for the front end. */
 const LEVEL_MACRO = '__INCLUDE_LEVEL__';
 
@@ -28,25 +29,28 @@ const LEVEL_MACRO = '__INCLUDE_LEVEL__';
  * or if the rest has become a system header, which a main file cannot.
  */
 export function withOwnMarkers(text: Buffer, { includes }: Source): Buffer | undefined {
-  const lineAt = (at: number): [start: number, line: string] => {
+  const markerAround = (at: number): Marker | undefined => {
     const start = text.lastIndexOf('\n', at) + 1;
-    return [start, text.toString('latin1', start, text.indexOf('\n', at) + 1)];
+    const marker = markerAt(text.toString('latin1', start, text.indexOf('\n', at)), 0);
+    return marker && { ...marker, start, end: start + marker.end };
   };
   const entry = `${REST}" 1\n`;
-  const [, name] = /^# 1 (".*")\n/.exec(lineAt(text.lastIndexOf(entry) + entry.length)[1]) ?? [];
-  if (!name || text.includes(`${name} 3`, text.lastIndexOf(entry), 'latin1')) return undefined;
+  const entered = text.lastIndexOf(entry);
+  const own = entered < 0 ? undefined : markerAround(entered + entry.length);
+  if (!own?.file || own.line !== 1 || own.flags || text.includes(`"${own.file}" 3`, entered, 'latin1'))
+    return undefined;
   const kept: Buffer[] = [];
   let from = 0;
   let isInRest = false;
   for (let at = text.indexOf(NAME_PLACEHOLDER); at >= 0; at = text.indexOf(NAME_PLACEHOLDER, from)) {
-    const [start, whole] = lineAt(at);
-    const [marker, number, ofRest, flag = ''] = OWN_MARKER.exec(whole) ?? [];
-    if (!marker) return undefined;
-    isInRest ||= Boolean(ofRest);
+    const marker = markerAround(at);
+    if (!marker?.file || !/^( [12])?$/.test(marker.flags)) return undefined;
+    isInRest ||= marker.file.endsWith(REST);
     // Line N of the stand-in follows its include N - 1.
-    const line = (includes[Number(number) - 2]?.line ?? 0) + 1;
-    kept.push(text.subarray(from, start), Buffer.from(isInRest ? '' : `# ${line} ${name}${flag}\n`, 'latin1'));
-    from = start + marker.length;
+    const line = (includes[marker.line - 2]?.line ?? 0) + 1;
+    const rewritten = isInRest ? '' : `# ${line} "${own.file}"${marker.flags}\n`;
+    kept.push(text.subarray(from, marker.start), Buffer.from(rewritten, 'latin1'));
+    from = marker.end + 1;
   }
   return Buffer.concat([...kept, text.subarray(from)]);
 }
