@@ -1,8 +1,7 @@
 // clang's -Wempty-body compares the line that `#line` gives a statement with the physical line of its `;`.
 // So it is the one reader that can tell a stand-in from its source.
+import { codeTokens } from './lexer.ts';
 
-const TOKEN =
-  /\/\/.*|\/\*[\s\S]*?(?:\*\/|$(?![\s\S]))|^[ \t]*# \d.*|R"([^\s()\\]{0,16})\([\s\S]*?(?:\)\1"|$(?![\s\S]))|"(?:[^"\\\n]|\\.)*"?|\d(?:'?\w)*|'(?:[^'\\\n]|\\.)*'?|\w+|[^\s\\]/gm;
 const CONDITIONAL = /^(if|constexpr|while|for|switch)$/;
 
 /** Whether an `if`, a loop or a `switch` in the text may have a lone `;` for its body. */
@@ -10,9 +9,10 @@ export function hasEmptyBody(text: string): boolean {
   /** For each open bracket, what its closing one stands for. */
   const open: string[] = [];
   let [before, last] = ['', ''];
-  for (const [token] of text.matchAll(TOKEN)) {
-    if (/^(\/[/*]|[ \t]*# \d)/.test(token)) continue;
+  for (const token of codeTokens(text, { isSource: true })) {
     if (token === ';' && last === 'condition') return true;
+    // A line marker that the lexer does not read, as with a comment after it, may hide the body.
+    if (before === 'condition' && last === '#' && /^\d/.test(token)) return true;
     if (token === '(') open.push(CONDITIONAL.test(last) && before !== 'body of do' ? 'condition' : ')');
     if (token === '{') open.push(last === 'do' ? 'body of do' : '}');
     [before, last] = [last, (token === ')' || token === '}' ? open.pop() : undefined) ?? token];

@@ -4,6 +4,7 @@
 
 import { anyOf } from '../base/patterns.ts';
 import { isHarmlessWarning } from '../command/harmless-options.ts';
+import { DIRECTIVE, END, Lexer } from './lexer.ts';
 import { isSystem, lastNamedMarker, type NamedMarker } from './markers.ts';
 
 export const MATH =
@@ -57,29 +58,28 @@ const ATTRIBUTE_LIST = /__attribute(?!__ ?\(\(\w+\)\))(?:__)?\s*\(\s*\(/g;
 /** `[[using gnu: …]]` is not taken apart, and counts as the name `gnu:`. */
 const SCOPED_ATTRIBUTE = /(?:gnu|lang|omp)(?:__)? ?:(?<=\b(?:gnu|clang|omp|__gnu__|__omp__|_Clang) ?:)(?:: ?\w+)?/g;
 const PRAGMA_USE = /pragma(?<=^[ \t]*#[ \t]*pragma)[ \t]+.*/gm;
-/** A line marker, a string, a word or a punctuator. */
-const ATTRIBUTE_PART = /\n#.*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|\w+|[(),;]/g;
 
 const bare = (name: string): string => name.replace(/^__|__$/g, '');
 
 /** Adds the names in the list that starts at `from`, and in the lists within it. Gives the offset of its end. */
 function readAttributes(text: string, from: number, names: Set<string>): number {
-  ATTRIBUTE_PART.lastIndex = from;
+  const lexer = new Lexer(text, { from });
   // The depth of parentheses at which each open list has its names.
   const lists = [0];
   for (let depth = 0; depth >= 0; ) {
-    const part = ATTRIBUTE_PART.exec(text)?.[0];
-    if (part === undefined) {
+    const kind = lexer.next();
+    if (kind === END) {
       names.add('cut short');
-      return text.length;
+      break;
     }
+    const part = lexer.spelling;
     if (part === '(') depth += 1;
     else if (part === ')') {
       if (depth-- === lists.at(-1)) lists.pop();
     } else if (bare(part) === 'attribute') lists.push(depth + 2);
-    else if (depth === lists.at(-1) && part !== ',' && part[0] !== '\n') names.add(part);
+    else if (depth === lists.at(-1) && part !== ',' && kind !== DIRECTIVE) names.add(part);
   }
-  return ATTRIBUTE_PART.lastIndex;
+  return lexer.end;
 }
 
 /** `text` is preprocessed. The builtins that ask for a position are tokens.ts's concern, and count as listed. */

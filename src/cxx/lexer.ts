@@ -1,4 +1,4 @@
-// The tokens of preprocessed C or C++, one at a time. It sees megabytes on every miss, so it makes no strings.
+// The tokens of C or C++, one at a time. The lexer sees megabytes on every miss, so it makes no strings.
 import { isSystem, markerAt } from './markers.ts';
 
 export const END = 0;
@@ -6,12 +6,27 @@ const WORD = 1;
 const LITERAL = 2;
 export const DIRECTIVE = 3;
 export const PUNCTUATOR = 4;
+export const COMMENT = 5;
+/** A block comment or a raw string that the text does not close. */
+export const UNCLOSED = 6;
 
-const [NEWLINE, SPACE, QUOTE, HASH, APOSTROPHE, DOT, COLON, BACKSLASH] = [10, 32, 34, 35, 39, 46, 58, 92];
-const IN_WORD = Uint8Array.from({ length: 256 }, (_, code) =>
-  Number(/[\w$\\\x80-\xff]/.test(String.fromCharCode(code))),
-);
-const RAW_OPENER = /(?:u8|[uUL])?R"([^\s()\\]{0,16})\(/y;
+export interface LexerOptions {
+  /** The text is not preprocessed: it has comments and line splices, and its directives are taken apart. */
+  isSource?: boolean;
+  /** Take `==`, `!=`, `<=` and the digraphs of brackets whole, so that a lone `=` is never a comparison's. */
+  pairs?: boolean;
+  from?: number;
+  until?: number;
+}
+
+const [NEWLINE, SPACE, QUOTE, HASH, APOSTROPHE, DOT, SLASH, COLON, BACKSLASH] = [10, 32, 34, 35, 39, 46, 47, 58, 92];
+const bytesOf = (letters: RegExp): Uint8Array =>
+  Uint8Array.from({ length: 256 }, (_, code) => Number(letters.test(String.fromCharCode(code))));
+/** A backslash starts a universal character name in preprocessed text, and is taken for a splice in a source. */
+const [IN_WORD, IN_SOURCE_WORD] = [bytesOf(/[\w$\\\x80-\xff]/), bytesOf(/[\w$\x80-\xff]/)];
+const PAIR = /[=!<]=|<%|%>|<:(?!:)|:>/y;
+const LINE_COMMENT = /\/\/.*(?:(?<=\\)\n.*)*/y;
+const RAW_OPENER = /(?:u8|[uUL])?R"[^\s()\\]{0,16}\(/y;
 
 /** Thirty bits, so that V8 keeps it as a small integer. */
 const mix = (hash: number, code: number): number => (Math.imul(hash, 16777619) ^ code) & 0x3fffffff;
@@ -70,26 +85,33 @@ export class Lexer {
   file = '';
   inSystemHeader = false;
 
+  readonly #until: number;
+  readonly #isSource: boolean;
+  readonly #pairs: boolean;
+
   constructor(
     private readonly text: string,
-    from = 0,
-    private readonly until = text.length,
+    { isSource = false, pairs = false, from = 0, until = text.length }: LexerOptions = {},
   ) {
-    this.end = from;
+    [this.end, this.#until, this.#isSource, this.#pairs] = [from, until, isSource, pairs];
   }
 
   get spelling(): string {
     return this.text.slice(this.start, this.end);
   }
 
-  /** Line markers are no tokens. `::` is one, and every other punctuator is taken a byte at a time. */
+  /** Line markers are no tokens. `::` is one, and other punctuators are taken a byte at a time, but for `pairs`. */
   next(): number {
-    const { text, until } = this;
-    for (let at = this.end; at < until; at++) {
+    const { text } = this;
+    let startsLine = this.count === 0;
+    for (let at = this.end; at < this.#until; at++) {
       const code = text.charCodeAt(at);
-      if (code === NEWLINE) this.line += 1;
-      if (code <= SPACE) continue;
-      if (code === HASH && this.#readMarker(at)) {
+      if (code === NEWLINE) {
+        this.line += 1;
+        startsLine = true;
+      }
+      if (code <= SPACE || (code === BACKSLASH && this.#isSource)) continue;
+      if (code === HASH && startsLine && this.#readMarker(at)) {
         at = this.end;
         continue;
       }
@@ -98,17 +120,28 @@ export class Lexer {
       this.count += 1;
       if (IN_WORD[code]) return this.#word(at);
       if (code === QUOTE || code === APOSTROPHE) return this.#quoted(at + 1);
-      if (code === HASH) this.end = (text.indexOf('\n', at) + 1 || until + 1) - 1;
-      else this.end = at + (code === COLON && text.charCodeAt(at + 1) === COLON ? 2 : 1);
-      return code === HASH ? DIRECTIVE : PUNCTUATOR;
+      if (code === SLASH && this.#isSource) return this.#slash(at);
+      if (code === HASH && startsLine && !this.#isSource) {
+        this.end = (text.indexOf('\n', at) + 1 || this.#until + 1) - 1;
+        return DIRECTIVE;
+      }
+      const isPair = (code === COLON && text.charCodeAt(at + 1) === COLON) || (this.#pairs && this.#sees(PAIR, at));
+      this.end = at + (isPair ? 2 : 1);
+      return PUNCTUATOR;
     }
-    this.end = until;
+    this.end = this.#until;
     return END;
+  }
+
+  #sees(pattern: RegExp, at: number): boolean {
+    pattern.lastIndex = at;
+    return pattern.test(this.text);
   }
 
   #readMarker(at: number): boolean {
     const marker = markerAt(this.text, at);
-    if (!marker) return false;
+    // In a source, a comment may start between two quotes.
+    if (!marker || (this.#isSource && marker.file?.includes('"'))) return false;
     this.end = marker.end;
     this.line = marker.line;
     if (marker.file === undefined) return true;
@@ -119,34 +152,43 @@ export class Lexer {
 
   #word(from: number): number {
     const { text } = this;
+    const inWord = this.#isSource ? IN_SOURCE_WORD : IN_WORD;
     const isNumber = this.first >= 48 && this.first <= 57;
     let at = from;
     let hash = 0;
     let code = this.first;
-    while (IN_WORD[code] || (isNumber && (code === DOT || (code === APOSTROPHE && IN_WORD[text.charCodeAt(at + 1)])))) {
+    while (inWord[code] || (isNumber && (code === DOT || (code === APOSTROPHE && inWord[text.charCodeAt(at + 1)])))) {
       hash = mix(hash, code);
       code = ++at < text.length ? text.charCodeAt(at) : 0;
     }
     this.hash = hash;
     this.end = at;
-    return isNumber || (code === QUOTE && this.#readRawString(from)) ? LITERAL : WORD;
+    if (isNumber) return LITERAL;
+    if (code !== QUOTE || !this.#sees(RAW_OPENER, from)) return WORD;
+    return this.#readThrough(`)${text.slice(at + 1, RAW_OPENER.lastIndex - 1)}"`, RAW_OPENER.lastIndex, LITERAL);
   }
 
-  #readRawString(from: number): boolean {
-    RAW_OPENER.lastIndex = from;
-    const delimiter = RAW_OPENER.exec(this.text)?.[1];
-    if (delimiter === undefined) return false;
-    const closer = this.text.indexOf(`)${delimiter}"`, RAW_OPENER.lastIndex);
-    this.end = closer < 0 ? this.until : closer + delimiter.length + 2;
-    for (let at = from; at < this.end; at++) if (this.text.charCodeAt(at) === NEWLINE) this.line += 1;
-    return true;
+  #slash(at: number): number {
+    if (this.text[at + 1] === '*') return this.#readThrough('*/', at + 2, COMMENT);
+    if (this.#sees(LINE_COMMENT, at)) return this.#readThrough('', LINE_COMMENT.lastIndex, COMMENT);
+    this.end = at + 1;
+    return PUNCTUATOR;
   }
 
+  /** Ends a token that may span lines after the next `closer`. */
+  #readThrough(closer: string, from: number, kind: number): number {
+    const found = this.text.indexOf(closer, from);
+    this.end = found < 0 ? this.#until : found + closer.length;
+    for (let at = this.start; at < this.end; at++) if (this.text.charCodeAt(at) === NEWLINE) this.line += 1;
+    return found < 0 ? UNCLOSED : kind;
+  }
+
+  /** A line's end closes a literal too. */
   #quoted(from: number): number {
-    const { text, first, until } = this;
+    const { text, first } = this;
     let at = from;
     let hash = 0;
-    for (let code = 0; at < until && code !== first && text.charCodeAt(at) !== NEWLINE; at++) {
+    for (let code = 0; at < this.#until && code !== first && text.charCodeAt(at) !== NEWLINE; at++) {
       code = text.charCodeAt(at);
       if (code === BACKSLASH) at += 1;
       else if (code !== first) hash = mix(hash, code);
@@ -158,8 +200,15 @@ export class Lexer {
 }
 
 export function tokensIn(text: string, from: number, until: number): string[] {
-  const lexer = new Lexer(text, from, until);
+  const lexer = new Lexer(text, { from, until });
   const tokens: string[] = [];
   while (lexer.next() !== END) tokens.push(lexer.spelling);
   return tokens;
+}
+
+/** The tokens that are neither comments nor, in preprocessed text, directives. */
+export function* codeTokens(text: string, options: LexerOptions): Generator<string> {
+  const lexer = new Lexer(text, options);
+  for (let kind = lexer.next(); kind !== END; kind = lexer.next())
+    if (kind !== COMMENT && kind !== DIRECTIVE) yield lexer.spelling;
 }

@@ -7,7 +7,9 @@
 //
 // - outside any initialiser, where it gives its own position;
 // - in a default argument of a named function with a return type, whose calls are then searched too.
+
 import { KNOWN_TO_COMPILERS } from './declarations/known-names.ts';
+import { codeTokens } from './lexer.ts';
 
 const POSITION_BUILTINS = ['LINE', 'COLUMN', 'FILE', 'FILE_NAME', 'source_location'].map((name) => `__builtin_${name}`);
 
@@ -16,9 +18,6 @@ const MAX_MENTIONS = 4000;
 const MAX_CALLS = 300;
 /** How far a declaration may reach on each side of a call. */
 const REACH = 8192;
-/** A directive, a literal, a number, a word or a punctuator. */
-const TOKEN =
-  /^[ \t]*#.*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?|\d[\w'.]*|[\w$\x80-\xff]+|[=!<]=|<%|%>|<:(?!:)|:>|::|\S/gm;
 /** Stands for text that is not taken apart. */
 export const UNREAD = '@';
 const DIGRAPH = /^(<%|%>|<:|:>)$/;
@@ -30,9 +29,9 @@ const AFTER_PARAMETERS = /^(const|noexcept|override|final|&)$/;
 const isOpening = (token: string): boolean => token === '(' || token === '[' || token === '{';
 const isClosing = (token: string): boolean => token === ')' || token === ']' || token === '}';
 
-const tokensIn = (text: string): string[] => (text.match(TOKEN) ?? []).filter((token) => !/^\s*#/.test(token));
+const tokensIn = (text: string): string[] => [...codeTokens(text, { pairs: true })];
 
-/** The tokens outside the brackets that open and close among them. It ends early at what cannot be read. */
+/** The tokens outside the brackets that open and close among them. The walk ends early at what cannot be read. */
 function* outermost(tokens: readonly string[], enters: typeof isOpening): Generator<[token: string, at: number]> {
   let depth = 0;
   for (const [at, token] of tokens.entries()) {
@@ -79,7 +78,8 @@ function receiverOf(before: readonly string[], after: readonly string[]): string
     else if (token === '(' && assigned) {
       const [name = '', type = ''] = before.slice(at + 1);
       const hasType = WORD.test(type) ? !NO_RETURN_TYPE.test(type) : type === '*' || type === '&';
-      const isNamed = WORD.test(name) && !KNOWN_TO_COMPILERS.test(name);
+      // A name with a universal character name in it has other spellings, which the search would miss.
+      const isNamed = WORD.test(name) && !name.includes('\\') && !KNOWN_TO_COMPILERS.test(name);
       return hasType && isNamed && !followsRequires(before.slice(at + 1)) ? name : undefined;
     }
   }

@@ -7,10 +7,8 @@ import { type Digest, digestOf, digestOfRecord } from '../base/digest.ts';
 import { escapeRegExp } from '../base/patterns.ts';
 import { type ByteString, bytesIn, type MaskedPath } from '../base/roots.ts';
 import type { InputResolver } from '../inputs/facts.ts';
+import { COMMENT, END, Lexer, UNCLOSED } from './lexer.ts';
 
-/** The start of a raw string or block comment; a literal, which a line's end closes too; or a line comment. */
-const LEXEME =
-  /R"[^\s()\\]{0,16}\(|\/\*|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?|\/\/[^\\\n]*(?:\\.[^\\\n]*)*/gs;
 const REST_OF_LINE = /[ \t]*(?:\n|$)/y;
 /** Trigraphs, old line ends and line splices with spaces, or inside a comment's delimiter, are not worth lexing. */
 const UNUSUAL = /\?\?\/|\r|\\[ \t]+\n|[/*]\\\n/;
@@ -37,18 +35,14 @@ function trimmed(line: string): string {
 function codeLines(text: string, forGcc: boolean | undefined): string[] | undefined {
   const kept: string[] = [];
   let from = 0;
-  LEXEME.lastIndex = 0;
-  for (let match = LEXEME.exec(text); match; match = LEXEME.exec(text)) {
-    const [lexeme] = match;
-    const closer = lexeme === '/*' ? '*/' : lexeme[0] === 'R' ? `)${lexeme.slice(2, -1)}"` : '';
-    const end = text.indexOf(closer, LEXEME.lastIndex);
-    if (end < 0) return undefined;
-    REST_OF_LINE.lastIndex = LEXEME.lastIndex = end + closer.length;
-    if (lexeme[0] !== '/' || !REST_OF_LINE.test(text)) continue;
-    const comment = text.slice(match.index, LEXEME.lastIndex);
-    if (forGcc && READ_BY_GCC.test(comment)) continue;
-    kept.push(text.slice(from, match.index), comment.replace(/[^\n]+/g, ''));
-    from = LEXEME.lastIndex;
+  const lexer = new Lexer(text, { isSource: true });
+  for (let kind = lexer.next(); kind !== END; kind = lexer.next()) {
+    if (kind === UNCLOSED) return undefined;
+    if (kind !== COMMENT) continue;
+    REST_OF_LINE.lastIndex = lexer.end;
+    if (!REST_OF_LINE.test(text) || (forGcc && READ_BY_GCC.test(lexer.spelling))) continue;
+    kept.push(text.slice(from, lexer.start), lexer.spelling.replace(/[^\n]+/g, ''));
+    from = lexer.end;
   }
   return (kept.join('') + text.slice(from)).split('\n').map(trimmed);
 }

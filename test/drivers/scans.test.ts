@@ -6,6 +6,7 @@ import { Roots } from '../../src/base/roots.ts';
 import { exposureOf } from '../../src/command/harmless-options.ts';
 import { parseJobs } from '../../src/command/jobs.ts';
 import { quotedWords, shellWords } from '../../src/command/words.ts';
+import { hasEmptyBody } from '../../src/cxx/empty-bodies.ts';
 import { extensionsIn } from '../../src/cxx/harmless.ts';
 import { scanText } from '../../src/cxx/scan.ts';
 import { withoutComments } from '../../src/cxx/sources.ts';
@@ -79,7 +80,7 @@ const READERS = {
       return [scanText(roots, Buffer.from(inHeader, 'latin1'), options), computesWithNames(text)];
     },
   ],
-  'source text': [CODE, (text) => [withoutComments(text, { forGcc: true }), leadingIncludes(text)]],
+  'source text': [CODE, (text) => [withoutComments(text, { forGcc: true }), leadingIncludes(text), hasEmptyBody(text)]],
   "nvcc's plan": [PLAN, (text) => parseNvccPlan(text, {}, '/t')],
   "clang's dependency file": [CODE, (text) => parseDepfile(`t: ${text}\n`, 't')],
   "clang's plan": [PLAN, parseJobs],
@@ -126,6 +127,9 @@ const LINES = [
   'r = R"(// x)";',
   '#define M \\\n  1',
   'a /* in */ b;',
+  "n = 1'000;",
+  'ERROR"(" x;',
+  '#line 1 "a" /* "\n// */ int c;',
 ];
 
 test('a source is the same without the comments that end its lines, and otherwise differs', () => {

@@ -110,6 +110,10 @@ test.each([
   ['if constexpr (a) /* ) */ ;', true],
   ['{ } while (a)\n# 3 "k.hip"\n;', true],
   ['for (;;);', true],
+  ['#define M if (a) \\\n;', true],
+  ['if (a)\n# 5 "k.hip"\n;', true],
+  ['if (a)\n# 5 "k.hip" // c\n;', true],
+  ['if (a)\n# 5 "k.hip"\n#pragma unroll\nf();', false],
   ['do { if (a) { f(); } } while (0);', false],
   ["if (a) f('(', \"if (a);\", 1'0); // if (a);", false],
 ])('an empty body in %j: %s', (text, expected) => expect(hasEmptyBody(text)).toBe(expected));

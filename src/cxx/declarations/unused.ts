@@ -73,7 +73,7 @@ function candidateOf(declaration: Declaration, meanings: Meanings): Candidate | 
 function wordsOf(declaration: Declaration): number[] {
   return memoized(words, declaration, () => {
     const hashes: number[] = [];
-    const lexer = new Lexer(declaration.segment.text, declaration.start, declaration.end);
+    const lexer = new Lexer(declaration.segment.text, { from: declaration.start, until: declaration.end });
     for (let kind = lexer.next(); kind !== END; kind = lexer.next()) if (kind !== PUNCTUATOR) hashes.push(lexer.hash);
     return hashes;
   });

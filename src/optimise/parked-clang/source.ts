@@ -1,10 +1,12 @@
 // A HIP source, rearranged so that every source with the same leading includes starts with the same bytes and has the same
 // size. clang can then be parked after those includes (native/park-clang.c). docs/reuse.md has the argument.
+
 import { isUtf8 } from 'node:buffer';
 import fs from 'node:fs';
 import { type Digest, digestOf } from '../../base/digest.ts';
 import { under } from '../../base/files.ts';
 import { asBytes, type ByteString, bytesIn } from '../../base/roots.ts';
+import { COMMENT, END, Lexer } from '../../cxx/lexer.ts';
 import { type Access, stateOf } from '../../inputs/trace.ts';
 
 export interface Include {
@@ -37,26 +39,29 @@ const MAX_INCLUDES = 100;
 const [LEAST_SIZE, LARGEST_SOURCE] = [1 << 16, 8 << 20];
 /** `#line` or `-remap-file` would take these for more than a name. */
 const AWKWARD_PATH = /[\\";?\p{Cc}]|\/\//u;
-/** White space, or a comment that no warning option looks into. */
-const GAP = /[ \t]+|\r?\n|\/\/[^\0\\?\r\n]*(?=\r?\n)|\/\*(?:[^\0\\?*/]|\*(?!\/)|\/(?!\*))*\*\//y;
+/** Some warning option looks into such a comment, or a compiler may count its lines in another way. */
+const ODD_COMMENT = /[\0\\?]|\r(?!\n)|^\/\*.*\/\*/s;
+const ODD_SPACE = /[^ \t\r\n]|\r(?!\n)/;
 const INCLUDE = /#[ \t]*include[ \t]*(<[\w./+-]{1,999}>|"[\w./+-]{1,999}")(?=[ \t]*(?:\/\/[^\0\\?\r\n]*)?\r?\n)/y;
 const PAGE = 4096;
 
 export function leadingIncludes(text: string): Include[] {
   const includes: Include[] = [];
-  for (let at = text.startsWith('\xef\xbb\xbf') ? 3 : 0, line = 1; includes.length < MAX_INCLUDES; ) {
-    GAP.lastIndex = INCLUDE.lastIndex = at;
-    const [gap] = GAP.exec(text) ?? [];
-    const [match, name] = gap ? [gap] : (INCLUDE.exec(text) ?? []);
-    if (!match) break;
-    if (name) includes.push({ name, line, start: at, end: at + match.length });
-    line += match.split(/\r\n?|\n/).length - 1;
-    at += match.length;
+  const lexer = new Lexer(text, { isSource: true, from: text.startsWith('\xef\xbb\xbf') ? 3 : 0 });
+  for (let from = lexer.end; includes.length < MAX_INCLUDES; from = lexer.end) {
+    const kind = lexer.next();
+    if (kind === END || ODD_SPACE.test(text.slice(from, lexer.start))) break;
+    if (kind === COMMENT && !ODD_COMMENT.test(lexer.spelling)) continue;
+    INCLUDE.lastIndex = lexer.start;
+    const name = INCLUDE.exec(text)?.[1];
+    if (name === undefined) break;
+    lexer.end = INCLUDE.lastIndex;
+    includes.push({ name, line: lexer.line, start: lexer.start, end: lexer.end });
   }
   return includes;
 }
 
-/** Undefined if it can have no stand-in. */
+/** Undefined if the source can have no stand-in. */
 export function readSource(path: string, cwd: string): Source | undefined {
   const [, folder = '', name = ''] = /^(.*\/)?(.*)$/.exec(path) ?? [];
   const stats = fs.statSync(under(cwd, path), { bigint: true, throwIfNoEntry: false });
