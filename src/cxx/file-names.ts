@@ -1,10 +1,10 @@
 // The roots that a program can compute with, through the names of its files: `__builtin_FILE`,
 // `std::source_location`, and clang's names for unnamed types. Those are the names in the line markers.
 import { memoized } from '../base/memoize.ts';
-import { asBytes, type RootName, type Roots } from '../base/roots.ts';
+import { asBytes, asText, type ByteString, type RootName, type Roots } from '../base/roots.ts';
 import { isClangFrontEnd } from '../command/jobs.ts';
 import { valuesOf } from '../command/options.ts';
-import { unquoted } from './markers.ts';
+import { lastNamedMarker, unquoted } from './markers.ts';
 
 export type PrefixMaps = readonly (readonly [from: string, to: string])[];
 
@@ -35,4 +35,18 @@ export function filesByRoot(names: Iterable<string>, roots: Roots, maps?: Prefix
       memoized(byRoot, root, () => new Set<string>()).add(name);
   }
   return byRoot;
+}
+
+/** A builtin, attribute or pragma, and its offset in a preprocessed text. */
+export type Construct = readonly [name: string, offset: number];
+
+/** Names a construct and its file for a user: `__builtin_toupper in /usr/include/ctype.h`. Roots are masked. */
+export function describe(construct: Construct | null | undefined, text: string, roots: Roots): string | undefined {
+  if (!construct) return undefined;
+  const [name, offset] = construct;
+  const file = lastNamedMarker(text.slice(0, offset))?.file;
+  const masked = (bytes: string): string => roots.text.mask(asText(bytes as ByteString));
+  const what = masked(name).replace(/^(.{79}\0?.).+/su, '$1…');
+  const where = file && masked(unquoted(file)).replace(/^.+(.{200})$/su, '…$1');
+  return where ? `${what} in ${where}` : what;
 }

@@ -4,6 +4,7 @@
 
 import { anyOf } from '../base/patterns.ts';
 import { isHarmlessWarning } from '../command/harmless-options.ts';
+import type { Construct } from './file-names.ts';
 import { DIRECTIVE, END, Lexer } from './lexer.ts';
 import { isSystem, lastNamedMarker, type NamedMarker } from './markers.ts';
 
@@ -43,12 +44,12 @@ const PRAGMA_WORD = anyOf(
 );
 
 export interface Extensions {
-  /** Names something that is not on the lists. */
-  unlisted: string | undefined;
+  /** A construct that is not on the lists. */
+  unlisted: Construct | undefined;
   /** A builtin that is not listed may compute with a file name, and OpenMP's directives do. */
   usesPaths: boolean;
-  /** Names a pragma with an operand that may be a macro. */
-  namesInPragmas: string | undefined;
+  /** A pragma with an operand that may be a macro. */
+  namesInPragmas: Construct | undefined;
 }
 
 // One search for each: a pattern that starts with a fixed text is several times faster than their union.
@@ -62,14 +63,14 @@ const PRAGMA_USE = /pragma(?<=^[ \t]*#[ \t]*pragma)[ \t]+.*/gm;
 const bare = (name: string): string => name.replace(/^__|__$/g, '');
 
 /** Adds the names in the list that starts at `from`, and in the lists within it. Gives the offset of its end. */
-function readAttributes(text: string, from: number, names: Set<string>): number {
+function readAttributes(text: string, from: number, names: Map<string, number>): number {
   const lexer = new Lexer(text, { from });
   // The depth of parentheses at which each open list has its names.
   const lists = [0];
   for (let depth = 0; depth >= 0; ) {
     const kind = lexer.next();
     if (kind === END) {
-      names.add('cut short');
+      names.set('cut short', from);
       break;
     }
     const part = lexer.spelling;
@@ -77,39 +78,48 @@ function readAttributes(text: string, from: number, names: Set<string>): number 
     else if (part === ')') {
       if (depth-- === lists.at(-1)) lists.pop();
     } else if (bare(part) === 'attribute') lists.push(depth + 2);
-    else if (depth === lists.at(-1) && part !== ',' && kind !== DIRECTIVE) names.add(part);
+    else if (depth === lists.at(-1) && part !== ',' && kind !== DIRECTIVE) names.set(part, from);
   }
   return lexer.end;
 }
 
+/** The distinct matches of `use`, each less `trim` and with its first offset. */
+function distinctUses(text: string, use: RegExp, trim: RegExp): Construct[] {
+  const offsets = new Map<string, number>();
+  for (const { 0: one, index } of text.matchAll(use)) if (!offsets.has(one)) offsets.set(one, index);
+  return [...offsets].map(([one, offset]) => [one.replace(trim, ''), offset]);
+}
+
 /** `text` is preprocessed. The builtins that ask for a position are tokens.ts's concern, and count as listed. */
 export function extensionsIn(text: string): Extensions {
-  const distinct = (use: RegExp, start: RegExp): string[] =>
-    [...new Set(text.match(use))].map((one) => one.replace(start, ''));
-  const builtins = distinct(BUILTIN_USE, /^__builtin_/);
-  const pragmas = distinct(PRAGMA_USE, /^pragma\s+/);
-  const attributes = new Set([...distinct(ONE_ATTRIBUTE, /^.*\(|\)\)$/g), ...distinct(SCOPED_ATTRIBUTE, /^.*:: ?/)]);
+  const builtins = distinctUses(text, BUILTIN_USE, /^__builtin_/);
+  const pragmas = distinctUses(text, PRAGMA_USE, /^pragma\s+/);
+  const attributes = new Map([
+    ...distinctUses(text, ONE_ATTRIBUTE, /^.*\(|\)\)$/g),
+    ...distinctUses(text, SCOPED_ATTRIBUTE, /^.*:: ?/),
+  ]);
   let listEnd = 0;
   for (const { 0: opening, index } of text.matchAll(ATTRIBUTE_LIST))
     if (index >= listEnd) listEnd = readAttributes(text, index + opening.length, attributes);
   const unlistedBuiltin = builtins.find(
-    (name) => !BUILTIN.test(name) && !/^(LINE|COLUMN|FILE|FILE_NAME|FUNCTION|source_location)$/.test(name),
+    ([name]) => !BUILTIN.test(name) && !/^(LINE|COLUMN|FILE|FILE_NAME|FUNCTION|source_location)$/.test(name),
   );
-  const attribute = [...attributes].find((name) => !ATTRIBUTE.test(bare(name)));
-  let unlisted = unlistedBuiltin ? `__builtin_${unlistedBuiltin}` : attribute && `attribute ${attribute}`;
-  let namesInPragmas: string | undefined;
-  for (const pragma of pragmas) {
+  const attribute = [...attributes].find(([name]) => !ATTRIBUTE.test(bare(name)));
+  let unlisted: Construct | undefined = unlistedBuiltin && [`__builtin_${unlistedBuiltin[0]}`, unlistedBuiltin[1]];
+  unlisted ??= attribute && [`attribute ${attribute[0]}`, attribute[1]];
+  let namesInPragmas: Construct | undefined;
+  for (const [pragma, offset] of pragmas) {
     const [diagnostic, enabled] = DIAGNOSTIC.exec(pragma) ?? [];
     const head = diagnostic ?? PRAGMA.exec(pragma)?.[0];
     // A second preprocessing, as of nvcc's host text, would expand `__LINE__` in an operand.
     if (head === undefined || (enabled !== undefined && !isHarmlessWarning(enabled)) || /\b__[A-Z]+__/.test(pragma))
-      unlisted ||= `#pragma ${pragma}`;
+      unlisted ??= [`#pragma ${pragma}`, offset];
     const operands = pragma.slice(head?.length).replace(/"[^"]*"/g, '');
     if ((operands.match(/\b[A-Za-z_$\x80-\xff]\w*/g) ?? []).some((word) => !PRAGMA_WORD.test(word)))
-      namesInPragmas ||= `#pragma ${pragma}`;
+      namesInPragmas ??= [`#pragma ${pragma}`, offset];
   }
   const usesOpenMp =
-    pragmas.some((one) => /^omp\b/.test(one)) || [...attributes].some((one) => /directive|sequence|omp/.test(one));
+    pragmas.some(([one]) => /^omp\b/.test(one)) || [...attributes].some(([one]) => /directive|sequence|omp/.test(one));
   return { unlisted, usesPaths: Boolean(unlistedBuiltin) || usesOpenMp, namesInPragmas };
 }
 
@@ -117,13 +127,14 @@ export function extensionsIn(text: string): Extensions {
  * gcc's compiler defines macros for `#pragma GCC target` and `optimize`, and `gcc -E` does not. So its text may lack
  * code that is compiled. In gcc's own headers that code only declares intrinsics.
  */
-export function changesMacrosByPragma(text: string): boolean {
+export function pragmaThatChangesMacros(text: string): Construct | null {
   let marker: NamedMarker | undefined;
   let searched = 0;
-  for (const { index } of text.matchAll(/pragma GCC (?:target|optimize)/g)) {
+  for (const { 0: pragma, index } of text.matchAll(/pragma GCC (?:target|optimize)/g)) {
     marker = lastNamedMarker(text.slice(searched, index)) ?? marker;
     searched = index;
-    if (!marker || !isSystem(marker) || !/\/include\/(\w*intrin|mm3dnow|arm_\w+)\.h$/.test(marker.file)) return true;
+    if (!marker || !isSystem(marker) || !/\/include\/(\w*intrin|mm3dnow|arm_\w+)\.h$/.test(marker.file))
+      return [`#${pragma}`, index];
   }
-  return false;
+  return null;
 }

@@ -3,8 +3,8 @@
 import { type Digest, digestOf } from '../base/digest.ts';
 import { type ByteString, bytesIn, type RootName, type Roots } from '../base/roots.ts';
 import { type Reduced, reduce, type SourceOf } from './declarations/unused.ts';
-import { filesByRoot } from './file-names.ts';
-import { changesMacrosByPragma } from './harmless.ts';
+import { describe, filesByRoot } from './file-names.ts';
+import { pragmaThatChangesMacros } from './harmless.ts';
 import { type Leading, leadingOf } from './leading.ts';
 import { unquoted } from './markers.ts';
 import { type Header, joined, partition, splitByFile } from './pieces.ts';
@@ -76,8 +76,8 @@ export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions = {})
   const compiled = options.dropSwitchedOff ? compiledLines(text) : text;
   if (options.dropSwitchedOff) tokens.lines = digestOfBytes(compiled);
   if (options.readsThisText && tokens.positional && !tokens.unlisted) tokens = withHeaderPositions(tokens, compiled);
-  if (options.sourceOf && !options.clang && pieces.some((piece) => piece.derive('macros', changesMacrosByPragma)))
-    tokens.unlisted ||= '#pragma GCC target or optimize';
+  for (const piece of options.sourceOf && !options.clang ? pieces : [])
+    tokens.unlisted ??= describe(piece.derive('macros', pragmaThatChangesMacros), piece.text, roots);
   const computes = Boolean(options.clang) && pieces.some((piece) => piece.derive('names', computesWithNames));
   // clang applies no map to an unnamed type within some other names, such as that of a pointer to a member.
   const nameRoots = [...filesByRoot(files.keys(), roots).keys()];

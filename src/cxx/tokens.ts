@@ -4,30 +4,31 @@ import { createHash } from 'node:crypto';
 import { type Digest, digestOf } from '../base/digest.ts';
 import { memoized } from '../base/memoize.ts';
 import type { ByteString, RootName, Roots } from '../base/roots.ts';
-import { type PrefixMaps, rootsInName } from './file-names.ts';
+import { describe, type PrefixMaps, rootsInName } from './file-names.ts';
 import { extensionsIn } from './harmless.ts';
 import { type Marker, markerAt } from './markers.ts';
 import type { Piece } from './pieces.ts';
 import { UNREAD } from './positions.ts';
 
+/** A field that names a construct has it from `describe`, so it must be expanded with `roots.text` before it is shown. */
 export interface Tokens {
-  /** Of the tokens, their layout within lines, and the file that each comes from. */
+  /** A digest of the tokens, their layout within lines, and the file that each comes from. */
   digest: Digest;
   /** Roots that reach the program, as through `__FILE__`. */
   roots: RootName[];
-  /** It has a builtin that gives a position, outside an `assert`. */
+  /** The text has a builtin that gives a position, outside an `assert`. */
   asksForPositions: boolean;
   /** Names what lets the program see its own line numbers and file names, or is not known not to. */
   positional: string | undefined;
-  /** Of the text exactly, less what cudafe++ switched off. Only with `dropSwitchedOff`. */
+  /** A digest of the exact text, less what cudafe++ switched off. Only with `dropSwitchedOff`. */
   lines?: Digest;
   /** Names an extension that is not known to be harmless. */
   unlisted: string | undefined;
   /** Names a pragma with an operand that may be a macro. */
   namesInPragmas: string | undefined;
-  /** It holds the present date or time. */
+  /** The text holds the present date or time. */
   clock: boolean;
-  /** It holds something like a date or a time. */
+  /** The text holds something like a date or a time. */
   hasDate: boolean;
 }
 
@@ -251,19 +252,19 @@ function scanPiece(
   }
   hash.update(roots.bytes.mask(`\0${[...remover.files.keys()].join('\n')}`), 'latin1');
   const asks = [...text.matchAll(SEES_POSITIONS)];
-  const seesPositions = asks.some(([, assertion]) => assertion === undefined);
+  const direct = asks.find(([, assertion]) => assertion === undefined);
   // It is as if __FILE__ and __LINE__ had been expanded in each assertion.
-  const places = [...placesOf(text, seesPositions ? [] : asks.map(({ index }) => index))];
+  const places = [...placesOf(text, direct ? [] : asks.map(({ index }) => index))];
   for (const [line, file] of places) hash.update(`\0${line} ${file}`, 'latin1');
   const { unlisted, usesPaths, namesInPragmas } = extensionsIn(text);
   return {
     digest: hash.digest('hex'),
     roots: usesPaths ? roots.names : [...found],
-    asksForPositions: seesPositions,
+    asksForPositions: direct !== undefined,
     asserting: places.flatMap(([, file]) => file || []),
-    positional: unlisted ?? asks.find(([, assertion]) => assertion === undefined)?.[0],
-    unlisted,
-    namesInPragmas,
+    positional: describe(unlisted ?? (direct && [direct[0], direct.index]), text, roots),
+    unlisted: describe(unlisted, text, roots),
+    namesInPragmas: describe(namesInPragmas, text, roots),
     times: dropSwitchedOff ? '' : [TIME, DATE].flatMap((pattern) => text.match(pattern) ?? []).join('\n'),
   };
 }

@@ -101,11 +101,11 @@ test("a recent glibc's assert counts as its own line and file, and no more", () 
   const call = '__assert_fail ("x", __builtin_FILE (), __builtin_LINE (), __extension__ __PRETTY_FUNCTION__);\n';
   const of = (text) => tokensOf(text, new Roots({ B: '/project' }));
   const base = of(`# 1 "/lib/a.h"\n\n${call}int a;\n`);
-  expect(base).toMatchObject({ positional: false, roots: [] });
+  expect(base).toMatchObject({ positional: undefined, roots: [] });
   expect(of(`# 1 "/lib/a.h"\n# 2\n${call}\n\nint a;\n`).digest).toBe(base.digest);
   expect(of(`# 1 "/lib/a.h"\n\n\n${call}int a;\n`).digest).not.toBe(base.digest);
   expect(of(`# 1 "/project/a.h"\n${call}`).roots).toEqual(['B']);
-  expect(of(`# 1 "/lib/a.h"\n${call}void f(int = __builtin_LINE());\n`).positional).toBe(true);
+  expect(of(`# 1 "/lib/a.h"\n${call}void f(int = __builtin_LINE());\n`).positional).toBe('__builtin_LINE in /lib/a.h');
 });
 
 test('leading includes are blanked in place, and never taken from a comment or a condition', () => {

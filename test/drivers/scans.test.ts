@@ -7,7 +7,6 @@ import { exposureOf } from '../../src/command/harmless-options.ts';
 import { parseJobs } from '../../src/command/jobs.ts';
 import { quotedWords, shellWords } from '../../src/command/words.ts';
 import { hasEmptyBody } from '../../src/cxx/empty-bodies.ts';
-import { extensionsIn } from '../../src/cxx/harmless.ts';
 import { scanText } from '../../src/cxx/scan.ts';
 import { withoutComments } from '../../src/cxx/sources.ts';
 import { computesWithNames } from '../../src/cxx/unnamed-types.ts';
@@ -157,16 +156,29 @@ test.each([
 });
 
 test.each([
-  ['int a = __builtin_popcount(1); __attribute__((aligned(8), __unused__)) int b;\n#pragma unroll 4\n', false],
-  ['__attribute__((\n# 1 "a.h"\n__attribute__((noinline)))) void f();', false],
-  ['__attribute__((aligned(sizeof(int __attribute__((next_year)))))) int a;', true],
-  ['[[clang::annotate("a")]] int a;', true],
-  ['[[using gnu: cold]] void f();', true],
-  ['int a = __builtin_next_year();', true],
-  ['#pragma omp parallel\n', true],
-  ['#pragma clang diagnostic error "-Wdocumentation"\n', true],
-])('%j has an extension that is not listed: %s', (text, unlisted) => {
-  expect(extensionsIn(text).unlisted).toBe(unlisted);
+  ['int a = __builtin_popcount(1); __attribute__((aligned(8), __unused__)) int b;\n#pragma unroll 4\n', undefined],
+  ['__attribute__((\n# 1 "a.h"\n__attribute__((noinline)))) void f();', undefined],
+  ['__attribute__((aligned(sizeof(int __attribute__((next_year)))))) int a;', 'attribute next_year in k.cu'],
+  ['[[clang::annotate("a")]] int a;', 'attribute annotate in k.cu'],
+  ['[[using gnu: cold]] void f();', 'attribute gnu: in k.cu'],
+  ['int a = __builtin_next_year();', '__builtin_next_year in k.cu'],
+  ['# 1 "/project/a.h" 1\n# 7\nint a = __builtin_next_year();\n# 2 "k.cu" 2\n', '__builtin_next_year in \0B/a.h'],
+  ['# 1 "/\\303\\251.h" 1 3\n#pragma 頭\n', '#pragma 頭 in /é.h'],
+  [`# 1 "${'d'.repeat(300)}"\n#pragma ${'p'.repeat(300)}\n`, `#pragma ${'p'.repeat(72)}… in …${'d'.repeat(200)}`],
+  ['#pragma omp parallel\n', '#pragma omp parallel in k.cu'],
+  ['#pragma clang diagnostic error "-Wdocumentation"\n', '#pragma clang diagnostic error "-Wdocumentation" in k.cu'],
+])('the extension that is not listed in %j is %j', (text, unlisted) => {
+  expect(scanText(roots, Buffer.from(`# 1 "k.cu"\n${text}`)).tokens.unlisted).toBe(unlisted);
+});
+
+test("pragmas that hide macros from the preprocessor are named, but for those of gcc's own intrinsics", () => {
+  const scan = (text) => scanText(roots, Buffer.from(`# 1 "k.c"\n${text}`), { sourceOf: () => '' }).tokens;
+  const target = '#pragma GCC target("avx2")\n';
+  expect(scan(`# 1 "/gcc/include/avx2intrin.h" 1 3\n${target}`).unlisted).toBeUndefined();
+  expect(scan(`# 1 "/gcc/include/avx2intrin.h" 1 3\n# 2 "k.c" 2\n${target}`).unlisted).toBe(
+    '#pragma GCC target in k.c',
+  );
+  expect(scan('#pragma unroll N\n').namesInPragmas).toBe('#pragma unroll N in k.c');
 });
 
 test('cicc is split only under options that were compared', () => {
