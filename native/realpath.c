@@ -1,7 +1,6 @@
 // Preloaded into gcc's preprocessor, which calls realpath for every place where a system header
 // might be. The C library asks about every component each time: over 20,000 calls for CUB, each
 // of which stops under the tracer. This gives the same answers and asks about each folder once.
-#define _GNU_SOURCE
 #undef _FORTIFY_SOURCE
 #include <errno.h>
 #include <limits.h>

@@ -20,18 +20,21 @@
 #error only x86-64 workers are supported
 #endif
 
-#define MORE_CALLS \
-  {SYS_getcwd, 0, NONE, NONE}, {SYS_unlink, 0, NONE, 0}, {SYS_unlinkat, 0, 0, 1}, {SYS_mkdir, 0, NONE, 0}, \
-  {SYS_mkdirat, 0, 0, 1}, {SYS_rmdir, 0, NONE, 0}, {SYS_chmod, 0, NONE, 0}, {SYS_fchmodat, 0, 0, 1}, \
-  {SYS_chown, 0, NONE, 0}, {SYS_lchown, 0, NONE, 0}, {SYS_fchownat, 0, 0, 1}, {SYS_truncate, 0, NONE, 0}, \
-  {SYS_utime, 0, NONE, 0}, {SYS_utimes, 0, NONE, 0}, {SYS_utimensat, 0, 0, 1}, {SYS_statfs, 0, NONE, 0}, \
-  {SYS_mknod, 0, NONE, 0}, {SYS_mknodat, 0, 0, 1},
-#include "tracer.h"
-
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ptrace.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "checksum.h"
+#include "tracer.h"
 
 enum { FIRST_LOADER_FD = FOLDER_FD + 1, RED_ZONE = 128 };
 struct row { char *kind, *path, *source, *mode, *mtime, *checksum; };

@@ -5,13 +5,16 @@
 // and each one's tracer writes the report of tracer.h to descriptor 3.
 // The step gets the priorities, affinity and resource limits of process CALLER, unless that is 0.
 // The server was chosen so that this takes no privilege (src/server/address.ts).
-#include "tracer.h"
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "parking.h"
 #include "rights.h"
 #include "spawn.h"
-
-#include <pthread.h>
+#include "tracer.h"
 
 static struct rights wanted;
 
@@ -45,8 +48,7 @@ static void follow_parking(const char *path) {
     report_end(status, program_ms, peak_kb);
     fputs(token, report);
     fflush(report);
-    tdestroy(seen, free);
-    seen = NULL;
+    forget_reported_paths();
   } else { field("P"); field(path); }
 }
 

@@ -8,11 +8,26 @@
 // So it can simply exit, and the work goes on as if it had never been traced.
 //
 // src/inputs/watch-report.ts describes the report. The server appends to it too, so each write holds whole records.
-#include "tracer.h"
-
+#include <dirent.h>
+#include <elf.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 #include <sys/xattr.h>
+#include <unistd.h>
+
+#include "report.h"
+#include "tracee.h"
 
 enum { REPORT_FD = 3, MAX_LINKS = 40, LINGER_SECONDS = 2, FCHMODAT2 = 452, CLONE3 = 435 };
 

@@ -52,7 +52,16 @@ function compileNative(runtime, buildId) {
     // src/base/install.ts links them in the same ways.
     const needs = name === 'catch' ? ['-ffreestanding', '-nostdlib', '-Wl,--no-as-needed', '-l:libdl.so.2'] : ['-ldl'];
     const linking = PROGRAMS.includes(name) ? ['-static'] : [...againstOldGlibc, '-shared', '-fPIC', ...needs];
-    run('cc', ['-O1', '-s', `-DBUILD_ID="${buildId}"`, `native/${name}.c`, '-o', `${runtime}/${name}`, ...linking]);
+    run('cc', [
+      '-O1',
+      '-s',
+      `-DBUILD_ID="${buildId}"`,
+      '-D_GNU_SOURCE=',
+      ...JSON.parse(fs.readFileSync(`${root}/native/programs.json`, 'utf8'))[name].map((file) => `native/${file}`),
+      '-o',
+      `${runtime}/${name}`,
+      ...linking,
+    ]);
   }
   const notice = `${PROGRAMS.join(', ')}: linked with the GNU C Library. Their sources are in ../native, to link them anew.`;
   const licence = fs.readFileSync(`${sysroot}/usr/share/licenses/glibc/COPYING.LIB`, 'utf8');

@@ -44,7 +44,8 @@ function waysToLinkLibrary(name: NativeProgram): string[][] {
 
 /** Everything is written in `folder`, so that removing it leaves nothing of a compiler that is still running. */
 function compile(name: NativeProgram, folder: string, env: Environment): string | undefined {
-  const source = path.join(DIST, '../native', `${name}.c`);
+  const table: Record<NativeProgram, string[]> = JSON.parse(fs.readFileSync(`${DIST}/../native/programs.json`, 'utf8'));
+  const sources = table[name].map((file) => path.join(DIST, '../native', file));
   const program = `${folder}/${name}`;
   const isLibrary = name === 'realpath' || name === 'catch' || name.startsWith('park');
   // The wheel and the tarball hold the programs ready-made.
@@ -59,7 +60,7 @@ function compile(name: NativeProgram, folder: string, env: Environment): string 
     if (!compiler) continue;
     // A static program starts sooner, and still runs when containers share the store.
     for (const linking of isLibrary ? waysToLinkLibrary(name) : [['-static'], []]) {
-      const args = ['-O1', '-s', `-DBUILD_ID="${BUILD.id}"`, source, '-o', program, ...linking];
+      const args = ['-O1', '-s', `-DBUILD_ID="${BUILD.id}"`, '-D_GNU_SOURCE=', ...sources, '-o', program, ...linking];
       if (!statOf(folder)) throw new Error('the store has been removed');
       if (spawnSync(compiler, args, { env: own, stdio: 'ignore', timeout: 60_000 }).status !== 0) continue;
       if (isLibrary || answers(program)) return program;
