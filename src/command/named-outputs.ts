@@ -3,15 +3,9 @@
 // less than the compiler (a wrapper that adds an output, say), the cost is a miss.
 import path from 'node:path';
 import { type Environment, under } from '../base/files.ts';
+import { type Argument, parseOptions, valuesIn } from './option-table.ts';
 import { quotedWords } from './words.ts';
 
-const OUTPUT = /^(-o|--output|--output-file)$/;
-const DEPFILE = /^(-MF|--dependency-output)$/;
-const FOLDER = /^(-odir|--output-directory)$/;
-/** These start like a joined `-oFILE`. */
-const NOT_OUTPUT = /^-o(dir|ptf|ptix-ir|pt-info|bjtemp|bjc\w*|bject|penmp\S*|lto)(=|$)/;
-const TAKES_A_VALUE =
-  /^(-[oxIDULB]|--?serialize-diagnostics|-aux-info|-M[FTQ]|-odir|-i\w+|-X\w+|-ccbin|-arch|-gencode|-code|--(output|dependency)\S*|--\S*include\S*)$/;
 const WRITES_DEPFILE = /^(-MM?D|--generate-(nonsystem-)?dependencies-with-compile|--write-(user-)?dependencies)$/;
 
 /** The suffixes of default names. Each mode allows only its own, since `k.s` or `k.ptx` may be a source. */
@@ -36,30 +30,17 @@ const SIDE_OUTPUTS: [option: RegExp, suffix: RegExp][] = [
   [/^-fdump-/, /^\d{3}[tirl]\.[\w-]+(\.dot)?$/],
   [/^-fdiagnostics-(format|add-output)=/, /^(sarif|gcc\.json)$/],
 ];
-const NAMES_SIDE_OUTPUT =
-  /^(--?serialize-diagnostics|-aux-info|-f(optimization-record|deps)-file|-fprofile-note|-Wa,-a[a-z]*)$/;
 const DEVICE_ONLY = /^(--genco|--(cuda|offload)-device-only)$/;
 /** clang adds the target to the default name of device code. */
 const DEVICE_NAME = /^(\.\w+)?-(hip|cuda)-(amdgcn|amdgpu[\d.]*|nvptx64|spirv64)-[\w.+:@-]+$/;
 
 export const hasSideOutputs = (args: readonly string[]): boolean =>
-  args.some(
-    (arg) => NAMES_SIDE_OUTPUT.test(arg.split('=')[0] ?? '') || SIDE_OUTPUTS.some(([option]) => option.test(arg)),
-  );
+  parseOptions(args).some(({ kind }) => kind === 'sideOutput') ||
+  args.some((arg) => SIDE_OUTPUTS.some(([option]) => option.test(arg)));
 
-/** The options that nvcc passes on to its host compiler. */
-const forHost = (args: readonly string[]): string[] =>
-  valuesFor(args, /^(-Xcompiler|--compiler-options)$/).flatMap((list) => quotedWords(list.replaceAll(',', ' ')));
-
-function valuesFor(args: readonly string[], option: RegExp, joined?: RegExp): string[] {
-  return args.flatMap((arg, at) => {
-    if (option.test(args[at - 1] ?? '')) return [arg];
-    if (/^-X/.test(args[at - 1] ?? '') && arg.startsWith('-o') && !args[at - 1]?.includes('=')) return [];
-    const [, name = '', value] = /^([^=]+)=(.+)/s.exec(arg) ?? [];
-    if (value !== undefined && option.test(name)) return [value];
-    return (!NOT_OUTPUT.test(arg) && joined?.exec(arg)?.[1]) || [];
-  });
-}
+/** The options that the driver passes on, as nvcc does to its host compiler. */
+const forwarded = (parsed: readonly Argument[]): string[] =>
+  valuesIn(parsed, 'forwarded').flatMap((list) => quotedWords(list.replaceAll(',', ' ')));
 
 const stemOf = (file: string): string => file.slice(0, file.length - path.extname(file).length);
 
@@ -71,23 +52,24 @@ function withAddedFlags(given: readonly string[], env: Environment): string[] {
   return [...given, ...added.flatMap((flags) => quotedWords(flags ?? ''))];
 }
 
-const inputsOf = (args: readonly string[]): string[] =>
-  args.filter((arg, at) => arg[0] !== '-' && !TAKES_A_VALUE.test(args[at - 1] ?? ''));
-const explicitOutput = (args: readonly string[]): string[] => valuesFor(args, OUTPUT, /^-o(.+)/s).slice(-1);
+const explicitOutput = (parsed: readonly Argument[]): string[] => valuesIn(parsed, 'output').slice(-1);
 
 /** Each name as it is, and in nvcc's `-odir`. */
-function inOutputFolder(args: readonly string[], names: string[]): string[] {
-  const folder = valuesFor(args, FOLDER).at(-1);
+function inOutputFolder(parsed: readonly Argument[], names: string[]): string[] {
+  const folder = valuesIn(parsed, 'outputFolder').at(-1);
   return folder ? names.flatMap((name) => [name, `${folder}/${name}`]) : names;
 }
 
 /** The names that a call's dependency files may have. `given` has its response files expanded. */
 export function namedDepfiles(given: readonly string[], env: Environment): string[] {
   const args = withAddedFlags(given, env);
-  const named = valuesFor(args, DEPFILE, /^(?:-MF|-Wp,-MM?D,)(.+)/s);
-  const stems = [...explicitOutput(args), ...inputsOf(args).map((input) => path.basename(input))].map(stemOf);
+  const parsed = parseOptions(args);
+  const named = valuesIn(parsed, 'depfile');
+  const stems = [...explicitOutput(parsed), ...valuesIn(parsed, 'input').map((input) => path.basename(input))].map(
+    stemOf,
+  );
   const isImplied = named.length === 0 && args.some((arg) => WRITES_DEPFILE.test(arg));
-  return inOutputFolder(args, isImplied ? stems.map((stem) => `${stem}.d`) : named);
+  return inOutputFolder(parsed, isImplied ? stems.map((stem) => `${stem}.d`) : named);
 }
 
 /** `given` has its response files expanded. The test takes an absolute path. */
@@ -96,9 +78,10 @@ export function namedOutputs(given: readonly string[], env: Environment, cwd: st
   const has = (option: RegExp): boolean => args.some((arg) => option.test(arg));
   const place = (file: string): string => tidy(under(cwd, file));
 
-  const inputs = inputsOf(args);
+  const parsed = parseOptions(args);
+  const inputs = valuesIn(parsed, 'input');
   const stems = inputs.map((input) => stemOf(path.basename(input)));
-  const explicit = explicitOutput(args);
+  const explicit = explicitOutput(parsed);
   const suffixes = SUFFIXES.flatMap(([mode, own]) => (has(mode) ? own : []));
   const defaults = [
     ...stems.flatMap((stem) => suffixes.map((suffix) => `${stem}.${suffix}`)),
@@ -109,10 +92,10 @@ export function namedOutputs(given: readonly string[], env: Environment, cwd: st
   ];
   const main = explicit.length > 0 ? explicit : defaults;
   const defaultDepfiles =
-    has(WRITES_DEPFILE) && !has(/^(-MF|--dependency-output|-Wp,-MM?D,)/) ? main.map((file) => `${stemOf(file)}.d`) : [];
-  const withHost = [...args, ...forHost(args)];
-  const names = [...main, ...defaultDepfiles, ...valuesFor(withHost, NAMES_SIDE_OUTPUT)];
-  const allowed = new Set([...inOutputFolder(args, names), ...namedDepfiles(given, env)].map(place));
+    has(WRITES_DEPFILE) && valuesIn(parsed, 'depfile').length === 0 ? main.map((file) => `${stemOf(file)}.d`) : [];
+  const withHost = [...args, ...forwarded(parsed)];
+  const names = [...main, ...defaultDepfiles, ...valuesIn(parseOptions(withHost), 'sideOutput')];
+  const allowed = new Set([...inOutputFolder(parsed, names), ...namedDepfiles(given, env)].map(place));
   const read = new Set(inputs.map(place));
   const deviceStems = explicit.length === 0 && has(DEVICE_ONLY) ? stems.map(place) : [];
   const sourceSuffixes = ['', ...inputs.map((input) => path.extname(input))];

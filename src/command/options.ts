@@ -1,5 +1,6 @@
 // What Kiln needs to know about options. That is little: the driver's plan says what an option
 // does, and the trace says which files it reads. The rows here are those that neither shows.
+import { parseOptions, valuesIn } from './option-table.ts';
 
 /** Options that rule caching out before anything is run, with the reason that is counted. */
 const UNCACHEABLE: [RegExp, string][] = [
@@ -80,14 +81,13 @@ export function hidesPaths(args: readonly string[]): boolean {
 }
 
 const SOURCE = /\.(cu|hip|cl|clcpp|c|cc|cp|cpp|cxx|c\+\+|C|CPP|s|S|sx|i|ii|ptx|ll|bc)$/;
-const TAKES_A_FILE = /^(-o|-M[FTQ]|--?include|--pre-include|-imacros|--output-file|--dependency-\S+|-X\w+)$/;
 
 /** The arguments that look like sources. A guess, used only to find the project and to spread keys. */
 export function likelySources(args: readonly string[]): string[] {
-  return args.filter((arg, at) => !/^[-@]/.test(arg) && SOURCE.test(arg) && !TAKES_A_FILE.test(args[at - 1] ?? ''));
+  return valuesIn(parseOptions(args), 'input').filter((input) => input[0] !== '@' && SOURCE.test(input));
 }
 
-/** The values that follow an option. */
+/** The values that follow an option in a plan's job, whose tool has options of its own. */
 export function valuesOf(args: readonly string[], option: string): string[] {
   return args.filter((_, at) => args[at - 1] === option);
 }

@@ -1,12 +1,11 @@
 // Makes a command's sources and include paths relative to its working folder. Outputs keep their names.
+
 import fs from 'node:fs';
 import path from 'node:path';
 import { isInside, statOf } from '../base/files.ts';
 import type { Renamings } from '../engine/types.ts';
+import { type Argument, parseOptions, withValue } from './option-table.ts';
 import { likelySources } from './options.ts';
-
-const INPUT_OPTION =
-  /^(-I|-i(system|quote|dirafter|nclude|macros|sysroot)=?|--(include-path|system-include|pre-include|include|sysroot)=?)/;
 
 /** The deepest folder below `root` that holds both the file and the working folder, else `root`. */
 function sharedFolder(root: string, file: string, cwd: string): string {
@@ -39,11 +38,14 @@ export function withRelativeInputs(
     const result = [way, file.slice(start.length).replace(/^\/+/, '')].filter(Boolean).join('/') || '.';
     return /^[-@=]/.test(result) ? `./${result}` : result;
   };
-  const rewritten = args.map((arg, at) => {
-    const before = args[at - 1] ?? '';
-    if (sources.has(arg) || (before !== '' && INPUT_OPTION.exec(before)?.[0] === before)) return relative(arg);
-    const [option] = INPUT_OPTION.exec(arg) ?? [];
-    return option && arg !== option ? option + relative(arg.slice(option.length)) : arg;
-  });
+  const rewrite = (argument: Argument): readonly string[] => {
+    const { kind, value, words } = argument;
+    // gcc looks for the folder of `-I=DIR` in its sysroot.
+    const isPath = kind === 'include' ? !words[0].startsWith('-I=') : kind === 'input' && sources.has(value);
+    if (isPath) return withValue(argument, relative(value));
+    const mayHoldPath = kind === 'forwarded' && words.length === 2 && value[0] === '-';
+    return mayHoldPath ? [words[0], ...parseOptions([value]).flatMap(rewrite)] : words;
+  };
+  const rewritten = parseOptions(args).flatMap(rewrite);
   return { args: rewritten, renamings: { changed: [...changed], kept: [...kept] } };
 }

@@ -1,11 +1,13 @@
 // Rewrites a compile so that the checkout's place does not reach its output. The plain compiler, given the
 // rewritten command, is the oracle.
+
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Environment, isInside } from '../base/files.ts';
 import type { RootName, Roots } from '../base/roots.ts';
 import type { Renamings } from '../engine/types.ts';
 import type { Layout } from './layout.ts';
+import { parseOptions, valuesIn } from './option-table.ts';
 import { likelySources } from './options.ts';
 import { withRelativeInputs } from './relative-inputs.ts';
 import { linkRoot, ROOT_LINKS } from './root-links.ts';
@@ -59,10 +61,10 @@ export function withRelativePaths({ argv, env }: Command, layout: Layout, cwd: s
   // nvcc's own front ends apply no map to `__builtin_FILE`, and clang leaves it out of some names of lambdas.
   const languages = [
     ...likelySources(args).map((source) => path.extname(source)),
-    ...args.join(' ').matchAll(/(?<=(?:^| )-x ?)\w+/g),
+    ...valuesIn(parseOptions(args), 'language'),
   ];
   const isForGpu =
-    /nvcc|hipcc/.test(path.basename(compiler)) || languages.some((one) => /^(\.cu|\.?hip|cuda)$/.test(String(one)));
+    /nvcc|hipcc/.test(path.basename(compiler)) || languages.some((one) => /^(\.cu$|\.?hip\b|cuda\b)/.test(one));
   if ((isMapped && !isForGpu) || args.some((arg) => LISTS_DEPENDENCIES.test(arg)))
     return { argv: [...start, ...given], env: mappedEnv };
   const links = linksTo(moved, layout, cwd);

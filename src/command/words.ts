@@ -3,6 +3,7 @@
 import { type Environment, readIfPresent, statOf, under } from '../base/files.ts';
 import { decodeText } from '../base/text.ts';
 import { Bypass } from '../engine/bypass.ts';
+import { parseOptions } from './option-table.ts';
 
 const SHELL_PART = /([ \t]+)|'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|\$(\w+)|\$\{(\w+)\}|([^\s'"\\$`;&|<>()]+)/suy;
 const IN_QUOTES = /\\([$`"\\])|\$(\w+)|\$\{(\w+)\}|(`|\$[({@*#?!$-])/g;
@@ -65,8 +66,6 @@ const MAX_NESTING = 16;
 const MAX_BYTES = 8 << 20;
 const MAX_WORDS = 100_000;
 
-const PASSES_ON = /^(-X|--\w+-options$)/;
-
 /**
  * Puts the contents of `@FILE` and nvcc's `--options-file FILE,…` in their place. With `onlyOwn`, a file that the
  * driver passes on to another tool stays, so that the result can be run.
@@ -74,27 +73,22 @@ const PASSES_ON = /^(-X|--\w+-options$)/;
 export function expandResponseFiles(args: readonly string[], cwd: string, onlyOwn = false): string[] {
   let budget = MAX_BYTES;
   let wordsLeft = MAX_WORDS;
-  const expand = (words: readonly string[], depth: number): string[] =>
-    words.flatMap((word, at) => {
-      const isPassedOn = PASSES_ON.test(words[at - 1] ?? '');
-      if (onlyOwn && isPassedOn && !words[at - 1]?.includes('=')) return [word];
-      if (/^(--options-file|-optf)$/.test(word) && !isPassedOn) return [];
-      const named = /^(--options-file|-optf)$/.test(words[at - 1] ?? '')
-        ? word
-        : /^(?:--options-file|-optf)=(.+)/.exec(word)?.[1];
-      const files = named?.split(',') ?? (word[0] === '@' ? [word.slice(1)] : undefined);
-      if (!files) return [word];
-      return files.flatMap((name) => {
-        const stats = statOf(under(cwd, name));
-        if (!stats) return [word];
-        if (!stats.isFile()) throw new Bypass('uses a pipe or device', name);
-        budget -= stats.size + 64;
-        if (depth >= MAX_NESTING || budget < 0) throw new Bypass('response files past 16 levels or 8 MiB', name);
-        const inside = quotedWords(decodeText(readIfPresent(under(cwd, name)) ?? Buffer.alloc(0)), wordsLeft + 1);
-        wordsLeft -= inside.length;
-        if (wordsLeft < 0) throw new Bypass('response files past 100,000 arguments', name);
-        return expand(inside, depth + 1);
-      });
+  const contentOf = (name: string, depth: number): string[] | undefined => {
+    const stats = statOf(under(cwd, name));
+    if (!stats) return undefined;
+    if (!stats.isFile()) throw new Bypass('uses a pipe or device', name);
+    budget -= stats.size + 64;
+    if (depth >= MAX_NESTING || budget < 0) throw new Bypass('response files past 16 levels or 8 MiB', name);
+    const inside = quotedWords(decodeText(readIfPresent(under(cwd, name)) ?? Buffer.alloc(0)), wordsLeft + 1);
+    wordsLeft -= inside.length;
+    if (wordsLeft < 0) throw new Bypass('response files past 100,000 arguments', name);
+    return expand(inside, depth + 1);
+  };
+  const expand = (given: readonly string[], depth: number): string[] =>
+    parseOptions(given).flatMap(({ kind, spelling, value, words }) => {
+      if (kind === 'optionsFile') return value.split(',').flatMap((name) => contentOf(name, depth) ?? [spelling, name]);
+      if (kind === 'input' && value[0] === '@') return contentOf(value.slice(1), depth) ?? words;
+      return words.length === 1 || (onlyOwn && kind === 'forwarded') ? words : [spelling, ...expand([value], depth)];
     });
-  return args.some((arg) => /^(@|--options-file|-optf)/.test(arg)) ? expand(args, 0) : [...args];
+  return expand(args, 0);
 }

@@ -1,10 +1,12 @@
 // A compiler's command line as a cached call: its key, its stored result, and its driver's steps.
+
 import path from 'node:path';
 import { digestOfRecord } from '../base/digest.ts';
 import { under } from '../base/files.ts';
 import { findProgram } from '../base/programs.ts';
 import { findLayout } from '../command/layout.ts';
 import { namedOutputs } from '../command/named-outputs.ts';
+import { parseOptions, valuesIn } from '../command/option-table.ts';
 import { likelySources, uncacheableOption } from '../command/options.ts';
 import { probeIn } from '../command/probes.ts';
 import { expandResponseFiles } from '../command/words.ts';
@@ -31,7 +33,6 @@ export interface PreparedCompile extends Cacheable {
   build(session: Session): Promise<Built>;
 }
 
-const OUTPUT_OPTION = /^(--output-file(=|$)|-o(=|$|(?=.*\.(o|obj|cubin|ptx|fatbin|hsaco|co|s)$)))/;
 /** Its name is new in each run. */
 const NVCC_TEMPORARY = /\/tmpxft_[0-9a-f]{8}_[0-9a-f]{8}-\d+/;
 /** Options, and inputs besides the usual sources, with which a call may do something other than link. */
@@ -40,8 +41,7 @@ const DEVICE_LINK = /^(-dlink|--device-link)$|^--?(dlto|rdc|relocatable-device-c
 
 /** The call's source and output, as far as the arguments tell. */
 function namesIn(args: readonly string[]): CallNames {
-  const at = args.findLastIndex((arg) => OUTPUT_OPTION.test(arg));
-  const named = args[at]?.replace(OUTPUT_OPTION, '') || (at < 0 ? undefined : args[at + 1]);
+  const named = valuesIn(parseOptions(args), 'output').at(-1);
   const [source] = likelySources(args);
   const implied = args.includes('-c') && source ? `${path.parse(source).name}.o` : undefined;
   return { args, source, outputs: [named ?? implied ?? []].flat() };

@@ -1,9 +1,11 @@
 // Notices the GPU compiles among a process's descendants. Those that Kiln runs are the server's, and not among them.
+
 import fs from 'node:fs';
 import path from 'node:path';
 import { listIfPresent } from '../base/files.ts';
 import { readProc, runningProcess } from '../base/processes.ts';
 import { asText, type ByteString } from '../base/roots.ts';
+import { parseOptions, valuesIn } from '../command/option-table.ts';
 import { likelySources, uncacheableOption } from '../command/options.ts';
 
 /** The shortest GPU compile takes longer. */
@@ -14,7 +16,7 @@ const CMAKE_PROBE = /\/CMakeFiles\//;
 
 function sourceOf(pid: number): string | undefined {
   const [program = '', ...args] = asText(readProc(pid, 'cmdline') as ByteString).split('\0');
-  const language = args.flatMap((arg, at) => (arg === '-x' ? args[at + 1] : /^(?:-x|--x)=?(.+)/.exec(arg)?.[1]) ?? []);
+  const language = valuesIn(parseOptions(args), 'language');
   const isDeviceCode = (source: string): boolean =>
     /\.(cu|hip)$/.test(source) || /hipcc/.test(program) || language.some((name) => /^(cu|cuda|hip)$/.test(name));
   const source = likelySources(args).find(isDeviceCode);

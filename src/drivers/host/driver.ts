@@ -7,6 +7,7 @@ import { usesFarm } from '../../base/settings.ts';
 import { hasCompressedSections } from '../../binary/object-file.ts';
 import type { Exposure } from '../../command/harmless-options.ts';
 import { isClangFrontEnd, isGccFrontEnd, type Jobs } from '../../command/jobs.ts';
+import { parseJobOptions, valuesIn } from '../../command/option-table.ts';
 import { hasSeed, hidesPaths, seesPositions, valuesOf } from '../../command/options.ts';
 import { NAMED_BY_POSITION } from '../../cxx/unnamed-types.ts';
 import type { Output } from '../../engine/artifact.ts';
@@ -24,23 +25,17 @@ import { DEPFILE, preprocessJob, remoteInputsOf } from '../preprocess.ts';
 import { opensOf } from '../source-reads.ts';
 import { cannotBeLinkedTwice } from '../unit-id.ts';
 
-const GCC_PCH = ['--output-pch', '--output-pch='];
-
 export function outputsOf(jobs: string[][], temporary: string): { objects: string[]; depfiles: string[] } {
   const own = (files: string[]): string[] => [
     ...new Set(files.filter((file) => file !== '-' && file !== '/dev/null' && !file.startsWith(temporary))),
   ];
   const objects = jobs.flatMap((job) => [
-    ...['-o', '--output-file', '--create', '-split-dwarf-output', ...GCC_PCH].flatMap((option) =>
-      valuesOf(job, option),
-    ),
-    ...job.flatMap((arg) => /^--?(?:output(?:-pch)?|create)=(.+)/.exec(arg)?.[1] ?? []),
+    ...valuesIn(parseJobOptions(job), 'output'),
     ...(job.includes('--extract-dwo') ? job.slice(-1) : []),
   ]);
-  const depfiles = jobs.flatMap((job) => {
-    const named = ['-dependency-file', '-MF', '-MD', '-MMD'].map((option) => valuesOf(job, option).at(-1));
-    return named.find(Boolean) ?? [];
-  });
+  const depfiles = jobs
+    .map(parseJobOptions)
+    .flatMap((job) => valuesIn(job, 'depfile').at(-1) ?? valuesIn(job, 'defaultDepfile').slice(-1));
   return { objects: own(objects), depfiles: own(depfiles) };
 }
 

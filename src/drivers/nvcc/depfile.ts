@@ -1,26 +1,26 @@
 // nvcc's dependency file: the one step of its plan that it does itself.
+
 import path from 'node:path';
 import type { Environment } from '../../base/files.ts';
 import { asBytes } from '../../base/roots.ts';
+import { parseOptions } from '../../command/option-table.ts';
 import { expandResponseFiles, quotedWords } from '../../command/words.ts';
 import type { Header } from '../../cxx/pieces.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import type { NvccCommand } from './plan.ts';
 
-/** The arguments that nvcc acts on, less those that it only passes to another tool. */
+/** The arguments that nvcc acts on. A word that it only passes to another tool is left empty. */
 export function ownOptions(args: readonly string[], env: Environment, cwd: string): string[] {
   const fromEnv = (name: string): string[] => expandResponseFiles(quotedWords(env[name] ?? ''), cwd);
   const all = [...fromEnv('NVCC_PREPEND_FLAGS'), ...args, ...fromEnv('NVCC_APPEND_FLAGS')];
-  return all.filter((_, at) => !/^(-X[a-z]+|--[a-z]+-options)$/.test(all[at - 1] ?? ''));
+  return parseOptions(all).flatMap(({ kind, words }) => (kind === 'forwarded' && words[1] ? [words[0], ''] : words));
 }
 
-/** The last value of an option, spelled `NAME VALUE` or `NAME=VALUE`. */
+/** The last value of an option, by its spellings in the option table. nvcc takes no value without a space or `=`. */
 export function optionValue(options: readonly string[], names: readonly string[]): string | undefined {
-  const values = options.map((option, at) => {
-    const name = names.find((known) => option === known || option.startsWith(`${known}=`));
-    return name === undefined ? undefined : option === name ? options[at + 1] : option.slice(name.length + 1);
-  });
-  return values.findLast((value) => value !== undefined);
+  return parseOptions(options).findLast(
+    ({ spelling, value, words }) => names.includes(spelling) && words[0] !== spelling + value,
+  )?.value;
 }
 
 const isAmong = (options: readonly string[], names: string[]): boolean => names.some((name) => options.includes(name));
