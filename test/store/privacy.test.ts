@@ -62,7 +62,8 @@ async function wordsIn(folder, words) {
 test('source text leaves the machine only on request, and code generation is shared', async () => {
   const source = `template <class T> T unused(T inTemplate) { return inTemplate; }
 template <class T> __device__ T onlyInBitcode(T x) { return x + 1; }
-__global__ void k(int *p) { *p = onlyInBitcode(*p); }
+static __device__ int namedAfterTheUnit;
+__global__ void k(int *p) { *p = onlyInBitcode(namedAfterTheUnit++); }
 `;
   const words = ['inTemplate', 'onlyInBitcode'];
   const folders = serversForThisTest();
@@ -90,10 +91,10 @@ __global__ void k(int *p) { *p = onlyInBitcode(*p); }
     { 'k.cu': source },
     { KILN_REMOTE: `${shared}?readonly ${asked}`, KILN_SHARE_SOURCE: '1' },
   );
-  expect((await second.kiln(`${nvcc} other.o`)).status).toBe(0);
+  await second.compiles(`${nvcc} other.o`);
   const { steps } = await second.json('why --last');
   const fromCache = steps.filter(({ where }) => where === 'shared').map(({ phase }) => phase);
-  expect(fromCache).toEqual(expect.arrayContaining(['nvvm', 'ptxas']));
+  expect(fromCache.sort()).toEqual(['host', 'nvvm', 'ptxas']);
   await second.finish();
   expect(await wordsIn(`${asked}/kiln`, words)).toEqual(words);
 

@@ -21,6 +21,7 @@ import {
   withModuleId,
 } from './front.ts';
 import type { NvccCommand } from './plan.ts';
+import { runWithSharedId } from './shared-id.ts';
 
 const PLACEHOLDER = '_0a1b2c3d_4_k_cu_4e5f6a7b' as ByteString;
 /** The names that are made from the id. A mangled name gives each with its length. */
@@ -61,7 +62,7 @@ export function runCudafe(
   const [planned = ''] = moduleIdIn(command.makes) ?? [];
   const onStart = build.foresight.startOf(planned).make;
   return withModuleId(build, command, (identity) =>
-    build.session.run({ ...frontStep(build, command, inputs, identity), onStart }),
+    runWithSharedId(build.session, { ...frontStep(build, command, inputs, identity), onStart }),
   );
 }
 
@@ -103,7 +104,8 @@ export async function runCicc(
     return { ...step, generatesCode: makesOnlyCode(command), before: [...before, ...(step.before ?? [])] };
   };
   const [planned, name] = moduleIdIn(command.reads) ?? [];
-  if (!planned || !name) return withModuleId(build, command, (identity) => session.run(stepFor({}, identity)));
+  if (!planned || !name)
+    return withModuleId(build, command, (identity) => runWithSharedId(session, stepFor({}, identity)));
   const read = async (file: Artifact): Promise<ByteString> => bytesIn(fs.readFileSync(await session.fileOf(file)));
   const unit = JSON.stringify([session.request.cwd, command.argv, build.output]);
   const last = lastIds.get(unit);
