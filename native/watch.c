@@ -14,6 +14,11 @@
 #include <sys/un.h>
 #include <sys/xattr.h>
 
+// musl, and glibc before 2.28, lack these.
+#ifndef RENAME_NOREPLACE
+enum { RENAME_NOREPLACE = 1, RENAME_EXCHANGE = 2 };
+#endif
+
 enum { REPORT_FD = 3, MAX_LINKS = 40, LINGER_SECONDS = 2, FCHMODAT2 = 452, CLONE3 = 435 };
 
 // What a call does to its path. `flags` is the position of its AT_ or O_ flags, or of a folder's mode.

@@ -88,6 +88,7 @@ test('kiln exec: what the command was seen to read, and a result that is refused
   await p.kiln(command);
   expect(await p.why(command, { env: { TILE: '2' } })).toEqual(['miss', 'variable TILE was set']);
   p.write({ 'in.txt': '2' });
+  p.env.TILE = '2';
   expect(await p.why(command)).toEqual(['miss', 'input in.txt changed']);
   fs.rmSync(p.path('out'));
   fs.symlinkSync('elsewhere', p.path('out'));
