@@ -131,7 +131,8 @@ export class FootprintFacts {
       const isReadable = this.#isReadable(file, state);
       if (isReadable) this.#addContent(depth === CONTENT ? 'file' : 'stat', file);
       if (exact || !isReadable) this.#add('shape', file);
-      if (isReadable && depth === CONTENT) this.#addVariables(file);
+      // Under PYTHONPYCACHEPREFIX, Python reads a module's bytecode from elsewhere.
+      if (isReadable && (depth === CONTENT || file.endsWith('.py'))) this.#addVariables(file);
       if (stateAt(file) !== state) throw new Bypass(INPUT_CHANGED, this.#shown(file));
       if (!isReadable && depth === CONTENT) throw new Bypass('an input cannot be read as a file', this.#shown(file));
     }
