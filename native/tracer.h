@@ -269,7 +269,7 @@ static void note_use(pid_t pid, char kind, int opens_one_end, const char *path) 
   struct stat s;
   if (kind == 'r' && pid != reader) { field("R"); number(reader = pid); }
   if (!note(kind, path) || !opens_one_end) return;
-  if (starts(path, "/dev/std") || starts(path, "/dev/fd/") || starts(path, "/proc/")) return;
+  if (starts(path, "/dev/std") || starts(path, "/dev/fd/") || starts(path, "/proc/self/fd/")) return;
   if (stat(on_disk(path, moved), &s) || !S_ISFIFO(s.st_mode)) return;
   field("p"); field(path); field("-");
   kill(pid, SIGKILL);

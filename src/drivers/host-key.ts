@@ -77,7 +77,9 @@ export function hostKey(
     content: [
       byLine ? [positions, session.conditionalInputs.folder] : tokens.digest,
       // clang's debug information holds each source's checksum.
-      [code, debug && isClangFrontEnd(job) && sources],
+      [code, debug && isClangFrontEnd(job) && sources, pass.notes.pathsInChecksums],
+      // gcc's debug information records this option.
+      debug && isGccFrontEnd(job) && job.filter((arg) => arg.startsWith('-fmessage-length')),
       [pass.stderr, roots.bytes.mask(reply.printed), keyedVariables(reply.env, roots, true)],
     ],
     // Messages quote the source, comments and all.

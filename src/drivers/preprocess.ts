@@ -35,6 +35,9 @@ export interface Pass {
   reopened: Record<string, number>;
   /** If asked for: of those sources without their comments, and of the macros on the command line that they use. */
   code: Digest;
+  codeOfHeaders: Digest;
+  /** The roots' paths that are in a source whose checksum goes into debug information. */
+  pathsInChecksums: string[];
   /** With `code`: the macros on the command line that they do not use. */
   unusedMacros: string[];
   /** The code computes with names that hold positions. */
@@ -163,12 +166,17 @@ export function preprocessJob(
       const sources = new Map(named.filter(([name]) => facts.has(name)));
       const unused = options.code ? unusedMacros(session.resolver, job, sources.keys()) : [];
       const macros = macroOptions(job).filter((option) => !unused.includes(macroName(option)));
+      const names = [main, ...headers.map(({ file }) => file)];
+      const summed = job.some((arg) => arg.startsWith('-debug-info-kind')) ? names : [];
+      const held = summed.flatMap((name) => session.resolver.rootsMaskedIn(roots.text.mask(asText(name))));
+      const inChecksums = roots.names.filter((name) => held.includes(name));
       const notes = {
         tokens,
         positions: scanned.digest,
         sources: [...sources.keys()],
         reopened: Object.fromEntries([...openCounts(session.resolver, run, facts)].filter(([, count]) => count > 1)),
-        code: options.code ? digestOfSources(session.resolver, macros, facts, sources) : '',
+        ...(options.code ? digestOfSources(session.resolver, macros, facts, sources) : { code: '', codeOfHeaders: '' }),
+        pathsInChecksums: inChecksums.map((name) => roots.folder(name) ?? ''),
         unusedMacros: unused,
         computesWithNames,
         nameRoots,
@@ -180,8 +188,8 @@ export function preprocessJob(
       return {
         notes,
         uses: options.stored ? ['roots'] : [],
-        roots: tokens.roots,
-        sourceReads: enteredSources(session.resolver, [main, ...headers.map(({ file }) => file)]),
+        roots: [...tokens.roots, ...inChecksums],
+        sourceReads: enteredSources(session.resolver, names),
         ...ofDates(tokens),
       };
     },

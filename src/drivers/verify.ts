@@ -65,8 +65,13 @@ async function compare(
     const first = await plain();
     if (!first) return 'the plain compiler fails';
     if (differences(cached, first).length === 0) return undefined;
-    const unrepeatable = new Set(differences(first, (await plain()) ?? first));
-    const different = differences(cached, first).filter((name) => !unrepeatable.has(name));
+    const second = (await plain()) ?? first;
+    const unrepeatable = new Set(differences(first, second));
+    // Under LTO, gcc gives its sections new names in every run.
+    const hasRandomNames = [...first.keys()].some((name) => !second.has(name));
+    const different = differences(cached, first).filter(
+      (name) => !unrepeatable.has(name) && (first.has(name) || !hasRandomNames),
+    );
     // The unit id of another checkout cannot be asked for, nor can the ids of several units.
     const foreignId =
       pin?.source !== undefined && !sources.some((source) => fs.realpathSync(under(cwd, source)) === pin.source);

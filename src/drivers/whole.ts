@@ -12,7 +12,7 @@ import type { Built } from '../engine/whole-result.ts';
 import { EPOCH } from '../inputs/environment.ts';
 import type { Facts } from '../inputs/facts.ts';
 import { withStamps } from '../inputs/observe.ts';
-import { callersStreamAt, USES_STREAM } from '../inputs/streams.ts';
+import { isCallersStream, USES_STREAM } from '../inputs/streams.ts';
 import type { DriverReply } from './ask-driver.ts';
 import { blamesTheSource } from './blame.ts';
 import type { DeclarationCheck } from './declarations/checked.ts';
@@ -26,7 +26,7 @@ import { hasSeed, hidesPaths, seesPositions, valuesOf } from './options.ts';
 import { DEPFILE, declarationCheck, type Pass, preprocessJob, remoteInputsOf } from './preprocess.ts';
 import { opensOf } from './source-reads.ts';
 import { NAMED_BY_COUNT, NAMED_BY_POSITION } from './text/unnamed-types.ts';
-import { cannotBeLinkedTwice } from './unit-id.ts';
+import { cannotBeLinkedTwice, rootsInUnitId } from './unit-id.ts';
 
 const GCC_PCH = ['--output-pch', '--output-pch='];
 
@@ -119,7 +119,7 @@ export async function compileWhole(
   const { objects, depfiles } = outputsOf(jobs, reply.temporary);
   const writes = [...objects, ...depfiles].map((file) => under(cwd, file));
   if (objects.length === 0 && !reply.args.includes('-fsyntax-only')) throw new Bypass('does not compile');
-  const stream = writes.find((file) => callersStreamAt(resolver, file) || statOf(file)?.isFile() === false);
+  const stream = writes.find((file) => isCallersStream(resolver, file) || statOf(file)?.isFile() === false);
   if (stream)
     throw new Bypass(statOf(stream)?.isDirectory() ? 'the output is not a regular file' : USES_STREAM, stream);
   const clang = jobs.some(isClangFrontEnd);
@@ -184,7 +184,14 @@ export async function compileWhole(
   for (const [name, folder] of resolver.roots.list) {
     const found = !copy && files.some((file) => fileHolds(file, [folder]));
     const isInName = named && (passes.length === 0 || inNames.includes(name));
-    if (found || isInName || exposure === 'unknown' || (packed && positional)) resolver.note(facts, 'root', name);
+    if (
+      found ||
+      isInName ||
+      rootsInUnitId(resolver.roots, reply.args).includes(name) ||
+      exposure === 'unknown' ||
+      (packed && positional)
+    )
+      resolver.note(facts, 'root', name);
   }
   if (exposure === 'unknown') resolver.note(facts, 'variable', EPOCH);
   // gcc removes old counts if it has a seed, which a hit would not.

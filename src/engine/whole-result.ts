@@ -1,5 +1,6 @@
 // A call's output files and messages as one stored result, so that an unchanged call starts no process.
 import { type Digest, digestOf } from '../base/digest.ts';
+import { escapeRegExp } from '../base/patterns.ts';
 import { asBytes, type ByteString, bytesIn, type MaskedPath } from '../base/roots.ts';
 import type { Facts } from '../inputs/facts.ts';
 import { type Artifact, isOnDisk, isStored, type Output, publish, stored } from './artifact.ts';
@@ -54,7 +55,11 @@ async function save(session: Session, key: Digest, built: Built, facts: Facts): 
     const targetsEnd = text.search(/:\s/) + 1;
     const targets = (built.verbatimTargets ?? [])
       .map(asBytes)
-      .reduce((masked, target) => masked.replace(target, () => mask(target)), text.slice(0, targetsEnd));
+      .reduce(
+        (masked, target) =>
+          masked.replace(new RegExp(`(?<!\\S)${escapeRegExp(target)}(?=:?(\\s|$))`), () => mask(target)),
+        text.slice(0, targetsEnd),
+      );
     return mask((targets + text.slice(targetsEnd)) as ByteString, true);
   };
   const outputs: WholeResult['outputs'] = [];

@@ -2,37 +2,47 @@
 // So a compile that uses one belongs to the plain compiler.
 import path from 'node:path';
 import { under } from '../base/files.ts';
+import { memoized } from '../base/memoize.ts';
+import { withoutProcSelf } from './exempt.ts';
 import type { InputResolver } from './facts.ts';
 import { ABSENT } from './file-cache.ts';
 import type { Access, Trace } from './trace.ts';
 
 export const USES_STREAM = 'uses a pipe or device';
 
-const OF_THE_CALLER = /^\/(dev\/(std(in|out|err)|tty|fd\/\d+)|proc\/(self|thread-self)\/fd\/\d+)$/;
-/** Kiln passes on what a step writes to these. Shells open the terminal as they start. */
-const MAY_BE_WRITTEN = /\/(std(out|err)|tty|[12])$/;
-const MAX_LINKS = 8;
+/** Descriptor 200 is the step's own folder. */
+const OF_THE_CALLER = /^\/(dev\/(std(in|out|err)|tty)$|(dev|proc\/(self|thread-self))\/fd\/(?!200\b)\d+(\/|$))/;
+/** Kiln passes on what a step writes to these, and programs ask what they are. Shells open the terminal as they start. */
+const STANDARD = /\/(std(in|out|err)|tty|[012])$/;
+const OF_THE_KERNEL = /^\/(dev|proc)\/(?!shm\b)/;
+const MAX_LINKS = 40;
 
-/** The name under /dev or /proc of the caller's stream that a path leads to, if it leads to one. */
-export function callersStreamAt({ files, cwd }: InputResolver, name: string): string | undefined {
-  let file = under(cwd, name);
-  for (let links = 0; links < MAX_LINKS; links++) {
-    if (/\/(dev|proc)\//.test(file) && OF_THE_CALLER.test(path.resolve(file))) return path.resolve(file);
-    const target = files.linkTarget(file);
-    if (!target) break;
-    file = under(path.dirname(file), target);
-  }
-  return undefined;
+/** Follows the links in a path as far as /dev or /proc, where they depend on who asks. */
+function linkFollower({ files, cwd }: InputResolver): (name: string) => string {
+  const folders = new Map<string, string>();
+  const follow = (file: string, links: number): string => {
+    const parent = path.dirname(file);
+    if (parent === file || links > MAX_LINKS) return file;
+    const folder = memoized(folders, parent, () => follow(parent, links));
+    const joined = path.join(folder, path.basename(file));
+    const target = OF_THE_KERNEL.test(joined) ? '' : files.linkTarget(joined);
+    return target ? follow(under(folder, target), links + 1) : joined;
+  };
+  return (name) => follow(under(cwd, withoutProcSelf(name)), 0);
 }
 
-/** The path by which a run used a named pipe or one of the caller's streams, if it did. */
+export const isCallersStream = (resolver: InputResolver, name: string): boolean =>
+  OF_THE_CALLER.test(linkFollower(resolver)(name));
+
+/** The path by which a run used a named pipe or one of the caller's descriptors, if it did. */
 export function streamUsedBy(resolver: InputResolver, { accesses }: Trace): string | undefined {
   resolver.files.newRound();
+  const followed = linkFollower(resolver);
   const isStream = ({ kind, path: name, state }: Access): boolean => {
-    if (kind === 'p') return true;
-    // The step's own standard streams are no regular files, and it has no other descriptor.
-    const stream = (kind === 'w' || (kind === 'r' && [ABSENT, '?'].includes(state))) && callersStreamAt(resolver, name);
-    return Boolean(stream) && (kind === 'r' || !MAY_BE_WRITTEN.test(stream || ''));
+    // None of the step's own descriptors is a regular file.
+    if (!(kind === 'w' || ('rs'.includes(kind) && [ABSENT, '?'].includes(state)))) return kind === 'p';
+    const file = followed(name);
+    return OF_THE_CALLER.test(file) && (kind === 'r' || !STANDARD.test(file));
   };
   return accesses.find(isStream)?.path;
 }

@@ -47,6 +47,7 @@ test.each(COMPILERS)('%s: an embedded file counts by how it was found', async (_
 
 test.each([
   ['a source that only mentions it', 'gcc', '#include "path.h"\nint n;\n', 'hit'],
+  ["clang's checksums", 'clang-19 -g -fdebug-compilation-dir=.', '#include "path.h"\nstruct S s;\n', 'miss'],
   ['#embed', 'clang-19', 'const char text[] = {\n#embed "path.h"\n};\nint n = sizeof text;\n', 'miss'],
   [
     '#embed of a header',
@@ -66,7 +67,7 @@ test.each([
     p.write({
       [`${checkout}/kiln.toml`]: '',
       [`${checkout}/m.c`]: source,
-      [`${checkout}/path.h`]: `// ${p.path(checkout)}/data\n`,
+      [`${checkout}/path.h`]: `// ${p.path(checkout)}/data\nstruct S { int a; };\n`,
     });
   await p.same(`${compiler} -w -O2 -c m.c`, { cwd: 'a' });
   expect((await p.same(`${compiler} -w -O2 -c m.c`, { cwd: 'much-longer' })).how).toBe(how);
@@ -76,6 +77,9 @@ test.each([
   ['standard input', 'echo 7 | $0 gcc -DIN=\\"/dev/stdin\\" -c m.c'],
   ['a link to standard input', 'ln -sf /dev/stdin in.h; echo 7 | $0 clang-19 -DIN=\\"in.h\\" -c m.c; rm in.h'],
   ['another descriptor', 'echo 7 | $0 gcc -DIN=\\"/dev/fd/9\\" -c m.c 9<&0'],
+  ['a folder on a descriptor', 'mkdir d; echo 8 >d/x.h; $0 gcc -DIN=\\<x.h\\> -I/dev/fd/9 -c m.c 9<d; rm -r d'],
+  ['a link to the descriptors', 'ln -s /dev/fd fds; echo 7 | $0 gcc -DIN=\\"fds/0\\" -c m.c; rm fds'],
+  ["its shell's pipe", 'echo 7 | sh -c \'$0 gcc -DIN=\\"/proc/$$/fd/0\\" -c m.c; true\' $0'],
   ['a named pipe', 'mkfifo in.h; echo 7 >in.h & $0 gcc -DIN=\\"in.h\\" -c m.c; wait; rm in.h'],
   ['standard input, with nvcc', 'echo 7 | $0 nvcc -DIN=\\\\\\"/dev/stdin\\\\\\" -c m.c'],
   ['a pipe for the dependency file', 'mkfifo m.d; cat m.d & $0 gcc -DIN=\\"v.h\\" -MMD -c m.c; wait; rm m.d'],
@@ -166,4 +170,9 @@ test.each([
     const command = [compiler, '-MMD', option, p.path(`${cwd}/a.o`), '-MF', 'a.d', '-c', 'a.c'];
     expect((await p.same(command, { cwd })).how).toBe(how);
   }
+});
+
+test("an option that gcc's debug information records counts", async () => {
+  const p = new Launcher({ 'a.c': 'int n;\n' });
+  for (const length of [0, 80]) await p.same(`gcc -g -fmessage-length=${length} -c a.c`);
 });

@@ -56,6 +56,20 @@ test.each(['enum class E { verbose };', 'template <class verbose> using P = verb
   },
 );
 
+test.each([
+  'static union { int T; };',
+  'enum class E { T }; using enum E;',
+  'int (*(*T)(int))(int);',
+  'size_t (T);',
+  'const size_t ((T[2]));',
+  'auto &[u, T] = pair;',
+])('a prototype is checked again where %s hides its type', (hiding) => {
+  const idsAfter = (before) =>
+    scan('void f(T *);', { before: `struct T { int a; }; ${before}` }).reduced.declarations.unused;
+  expect(idsAfter('void g(T);')).toEqual(idsAfter(''));
+  expect(idsAfter(hiding)).not.toEqual(idsAfter(''));
+});
+
 test('a prototype stays if one of its types has no linkage', () => {
   expect(isLeftOut('void f(H);', {}, 'typedef struct { int a; } *H;')).toBe(false);
   expect(isLeftOut('void f(H);', {}, 'typedef struct { int a; } T, *H;')).toBe(true);

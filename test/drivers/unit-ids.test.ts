@@ -1,4 +1,4 @@
-// Two builds of a source that has only templates must link with each other, as the plain compiler's do.
+// Two builds of a source must link with each other, as the plain compiler's do.
 import { expect, test } from 'vitest';
 import { clangHip, TINY_HIP } from '../support/compilers.mjs';
 import { Launcher } from '../support/launcher.ts';
@@ -23,9 +23,17 @@ test('nvcc: one command, run again after config.h has changed', async () => {
   expect(served).toMatchObject({ ...SUCCEEDS, how: 'partial', ran: 0, stats: { events: {} } });
 });
 
-test.each([[[]], [['-fgpu-rdc']]])('HIP %j: two clones, and two build folders of one', async (options) => {
+const OVERLOAD = '#include "config.h"\n__global__ void k(real *p) { *p += 1; }\n';
+
+test.each([
+  [[], SOURCE],
+  [['-fgpu-rdc'], SOURCE],
+  [[], OVERLOAD],
+  [['-fgpu-rdc'], OVERLOAD],
+  [['-cuid=HERE'], SOURCE],
+])('HIP %j: two clones, and two build folders of one (%#)', async (options, source) => {
   const p = new Launcher();
-  const builds = { 'a/build': 'float', 'b/build': 'double', 'a/other': 'float' };
+  const builds = { 'a/build': 'float', 'b/build': 'double', 'a/other': source === SOURCE ? 'float' : 'int' };
   const compile = (cwd, env) =>
     p.served(
       [
@@ -34,7 +42,7 @@ test.each([[[]], [['-fgpu-rdc']]])('HIP %j: two clones, and two build folders of
         '-include',
         '../tiny.h',
         '--offload-arch=gfx906',
-        ...options,
+        ...options.map((option) => option.replace('HERE', p.path(cwd))),
         `-I${p.path(cwd)}`,
         '-c',
         '../k.hip',
@@ -44,7 +52,7 @@ test.each([[[]], [['-fgpu-rdc']]])('HIP %j: two clones, and two build folders of
   for (const [cwd, type] of Object.entries(builds)) {
     p.write({
       [`${cwd}/../.git/config`]: '[remote "origin"]\n url = https://example.invalid/solver.git\n',
-      [`${cwd}/../k.hip`]: SOURCE,
+      [`${cwd}/../k.hip`]: source,
       [`${cwd}/../tiny.h`]: TINY_HIP,
       [`${cwd}/build.ninja`]: '',
       [`${cwd}/config.h`]: `typedef ${type} real;\n`,

@@ -59,3 +59,9 @@ test("nvcc's -MD with -odir goes to the plain compiler before any step runs", as
   expect((await p.json('why --last')).steps.map(({ name }) => name)).toEqual(['plan', 'plain']);
   expect(fs.existsSync(p.path('out/k.ptx'))).toBe(true);
 });
+
+test("the random names of gcc's LTO sections are no difference", async () => {
+  const p = new Launcher({ 'a.c': 'int n;\n' });
+  await p.served('gcc -flto -c a.c');
+  expect(await p.served('gcc -flto -c a.c', { env: { KILN_VERIFY: '1' } })).toMatchObject({ how: 'hit', status: 0 });
+});

@@ -36,7 +36,7 @@ import {
   withDistinctOutputs,
 } from './plan.ts';
 import { linkRelocatable } from './relocatable-link.ts';
-import { UnitIds } from './unit-id.ts';
+import { type Follows, UnitIds } from './unit-id.ts';
 
 const PLACEHOLDER = asBytes('The device code is inserted here.');
 
@@ -101,13 +101,18 @@ const linkablePasses = (jobs: readonly string[][]): string[][] =>
   jobs.filter((job) => isPass(job) && (!job.includes('-fcuda-is-device') || job.includes('-fgpu-rdc')));
 
 export function compileHip(call: CompilerCall, reply: DriverReply, plan: Jobs, exposure: Exposure): Promise<Built> {
-  const compile = (idFollowsText: boolean): Promise<Built> => runPlan(call, reply, plan, exposure, idFollowsText);
+  const compile = (follows: Follows): Promise<Built> => runPlan(call, reply, plan, exposure, follows);
   const linkable = linkablePasses(plan.jobs);
-  if (isPinned(reply, plan) || linkable.every(embedsDeviceCode)) return compile(false);
+  if (isPinned(reply, plan) || linkable.every(embedsDeviceCode)) return compile('paths');
   // Only an object's symbols are read.
-  if (!linkable.some((job) => job.includes('-emit-obj'))) return compile(true);
+  if (!linkable.some((job) => job.includes('-emit-obj'))) return compile('text');
   const unit = unitIdentity(call, [linkable[0]?.at(-1) ?? '', ...valuesOf(reply.args, '-o')]);
-  return withLinkableId(call.session, unit, compile, ({ boundTo }) => boundTo !== undefined);
+  return withLinkableId(
+    call.session,
+    unit,
+    (followsText) => compile(followsText ? 'text' : 'headers'),
+    ({ boundTo }) => boundTo !== undefined,
+  );
 }
 
 async function runPlan(
@@ -115,7 +120,7 @@ async function runPlan(
   reply: DriverReply,
   plan: Jobs,
   exposure: Exposure,
-  idFollowsText: boolean,
+  idFollows: Follows,
 ): Promise<Built> {
   const { notices, embedder } = plan;
   const { session } = call;
@@ -135,7 +140,7 @@ async function runPlan(
   const generators: PlannedCommand[] = [];
   const hostObjects: Artifact[] = [];
   let packager: PlannedCommand | undefined;
-  const unitIds = new UnitIds(call, reply.args, idFollowsText, (source) =>
+  const unitIds = new UnitIds(call, reply.args, idFollows, (source) =>
     Promise.all(passes.filter((pass) => pass.path === source).map(async (pass) => (await pass.preprocessed).notes)),
   );
   for (const [at, job] of jobs.entries()) {

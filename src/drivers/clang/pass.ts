@@ -26,6 +26,7 @@ import {
 import { opensOf } from '../source-reads.ts';
 import { macroOptions } from '../text/sources.ts';
 import { NAMED_BY_POSITION } from '../text/unnamed-types.ts';
+import { rootsInUnitId } from '../unit-id.ts';
 import { recordsOptions } from './plan.ts';
 import { isListedJob } from './stand-in/conditions.ts';
 import { frontOnStandIn } from './stand-in/front.ts';
@@ -228,7 +229,13 @@ export class HipPass {
           ? file(output).holds(HAS_OFFSETS)
           : job.includes('-emit-llvm') && file(output).holds(['!srcloc']);
         const positional = named || (offsets && role !== 'front');
-        return { notes: offsets, positional, roots: opaque ? all : [...sourceRoots, ...(named ? nameRoots : [])] };
+        return {
+          notes: offsets,
+          positional,
+          roots: opaque
+            ? all
+            : [...sourceRoots, ...rootsInUnitId(session.resolver.roots, job), ...(named ? nameRoots : [])],
+        };
       },
     };
     // The preprocessor may have seen another version of a file, or another time, than this step will.
@@ -244,7 +251,7 @@ export class HipPass {
       args: listed ? withoutPreprocessing(options) : options,
       content: [
         [tokens.digest, listed ? code : sources, pass.stderr, Object.values(inputs).map(({ digest }) => digest)],
-        [session.settings.snapshots, this.#needsOwnOffsets],
+        [session.settings.snapshots, this.#needsOwnOffsets, pass.notes.pathsInChecksums],
       ],
       // Messages quote the source, comments and all, and debug information holds its checksum.
       positions: digestOfRecord([positions, sources, macroOptions(job)]),

@@ -2,7 +2,8 @@
 // nothing uses. Kiln's hashes the source, the output and the other options, since a script may compile one source to
 // one name with several, and link the renamed objects.
 import fs from 'node:fs';
-import type { Digest } from '../../base/digest.ts';
+import path from 'node:path';
+import { type Digest, digestOfRecord } from '../../base/digest.ts';
 import { renameSymbol, strongSymbols } from '../../binary/object-file.ts';
 import { type Artifact, artifactOf } from '../../engine/artifact.ts';
 import type { DriverReply } from '../ask-driver.ts';
@@ -10,13 +11,19 @@ import type { CompilerCall } from '../driver.ts';
 import { valuesOf, without } from '../options.ts';
 import type { Pass } from '../preprocess.ts';
 import { macroName, macroOptions } from '../text/sources.ts';
-import { buildIdentity, cannotBeLinkedTwice, unitIdentity } from '../unit-id.ts';
+import { buildFolderName, buildIdentity, ownSymbols, unitIdentity } from '../unit-id.ts';
 
 const VARYING =
   /^(--(no-)?(offload|cuda-gpu)-arch=|--amdgpu-target=|--offload-jobs=|-parallel-jobs=|-MM?D$|-MP$|-f(no-)?(color-diagnostics|diagnostics-color)|-[DU].)/;
 
 /** The only global symbol that holds the id, unless device code is relocatable or missing. Nothing refers to it. */
 const MARKER = '__hip_cuid_';
+
+/**
+ * What an id follows besides the unit's paths and options. With `headers`, two configurations of a source differ, and
+ * an edit to the source itself keeps the id. With `text`, so do any two compiles that could be in one link.
+ */
+export type Follows = 'paths' | 'headers' | 'text';
 
 /** The ids of the sources of one call. */
 export class UnitIds {
@@ -28,24 +35,24 @@ export class UnitIds {
   constructor(
     private readonly call: CompilerCall,
     private readonly args: DriverReply['args'],
-    private readonly followText: boolean,
+    private readonly follows: Follows,
     private readonly passesOf: (source: string) => Promise<Pass[]>,
   ) {}
 
   async optionFor(source: string): Promise<string> {
-    const { ofPaths, ofBuild } = await this.#identities(source);
-    const option = `-cuid=${(this.followText ? ofBuild : ofPaths).slice(0, 16)}`;
+    const option = `-cuid=${(await this.#identities(source))[this.follows].slice(0, 16)}`;
     this.options.add(option);
     return option;
   }
 
-  /** Makes the marker of a host object follow the unit's text, which costs no step its reuse. */
+  /** Makes the marker of a host object follow its own symbols, or its text if it has none, which costs no step its reuse. */
   async withOwnMarker(source: string, object: Artifact): Promise<Artifact> {
     const { session } = this.call;
     const file = await session.fileOf(object);
     const marker = strongSymbols(file).find((name) => name.startsWith(MARKER));
-    if (!marker || cannotBeLinkedTwice(file)) return object;
-    const own = (MARKER + (await this.#identities(source)).ofBuild).slice(0, marker.length);
+    if (!marker) return object;
+    const [symbols, { paths, text }] = [ownSymbols(file).sort(), await this.#identities(source)];
+    const own = (MARKER + (symbols.length > 0 ? digestOfRecord([paths, symbols]) : text)).slice(0, marker.length);
     const copy = session.scratch.fresh();
     fs.copyFileSync(file, copy, fs.constants.COPYFILE_FICLONE);
     renameSymbol(copy, marker, own);
@@ -53,13 +60,17 @@ export class UnitIds {
     return artifactOf(copy);
   }
 
-  async #identities(source: string): Promise<{ ofPaths: Digest; ofBuild: Digest }> {
+  async #identities(source: string): Promise<Record<Follows, Digest>> {
     const { call, args } = this;
     const passes = await this.passesOf(source);
     const isUsed = (option: string): boolean => passes.some((pass) => !pass.unusedMacros.includes(macroName(option)));
     const options = [...without(args, VARYING, /^-(M[FTQ]|[oDU])$/), ...macroOptions(args).filter(isUsed)];
-    const ofPaths = unitIdentity(call, [source, valuesOf(args, '-o').at(-1) ?? ''], options);
+    const paths = unitIdentity(call, [source, valuesOf(args, '-o').at(-1) ?? ''], options);
     const tokens = passes.map((pass) => pass.tokens.digest);
-    return { ofPaths, ofBuild: buildIdentity(call.session, ofPaths, tokens) };
+    // A source in the build folder is generated, and so part of the configuration.
+    const isGenerated = call.layout.marked.text.mask(path.resolve(call.layout.folder, source)).startsWith('\0W');
+    const configuration = new Set(passes.map(({ code, codeOfHeaders }) => (isGenerated ? code : codeOfHeaders)));
+    const headers = digestOfRecord([paths, buildFolderName(call.layout), [...configuration].sort()]);
+    return { paths, headers, text: buildIdentity(call.session, paths, tokens) };
   }
 }

@@ -77,9 +77,17 @@ const NESTING = Int8Array.from(
 /** The parentheses after these words hold no parameters. */
 const ATTRIBUTE = /^(__attribute(__)?|alignas|_Alignas|__declspec|(__)?asm(__)?|noexcept|throw)$/;
 const TYPE_OPERATOR = /^(decltype|__decltype|(__)?typeof(__)?|_Atomic|requires)$/;
-const POINTER_DECLARATOR = /\(\s*(?:\w+\s*::\s*)?[*&][\s*&\w]{0,200}?\b([A-Za-z_]\w*)\s*[()[]/y;
-const NAME_ALONE = /\(\s*([A-Za-z_]\w*)\s*\)/y;
-const ENDS_TYPE = /^([*&]|void|bool|char|short|int|long|float|double|signed|unsigned|const|auto)$/;
+/** Parentheses that may hold a declarator: the first group has what comes before its name. */
+const DECLARATOR =
+  /\(((?:[\s(*&]|(?:\w+\s*::\s*){1,9}\*|(?:const|volatile|__restrict\w*)\b){0,200})([A-Za-z_]\w*)\s*(?:[()[]|__attribute)/y;
+const ENDS_TYPE = /^([*&>,]|\{\}|void|bool|char|short|int|long|float|double|signed|unsigned|const|volatile|auto)$/;
+const SPECIFIER =
+  /^(const|volatile|static|extern|inline|typedef|const(expr|init)|thread_local|__thread|typename|struct|class|union|enum)$/;
+
+/** Whether a head ends in a type and a name, so that parentheses after it hold parameters. */
+function endsInName([type = '', name = '']: readonly string[]): boolean {
+  return !ENDS_TYPE.test(name) && (/^[*&]$/.test(type) || (IDENTIFIER.test(type) && !SPECIFIER.test(type)));
+}
 
 class Unreadable extends Error {}
 
@@ -146,18 +154,22 @@ class Splitter {
   /** Adds the parentheses at the present token to a head. */
   #parentheses(head: string[]): void {
     const previous = head.at(-1) ?? '';
-    const nameIn = (pattern: RegExp): string | undefined => {
-      pattern.lastIndex = this.#lexer.start;
-      return pattern.exec(this.text)?.[1];
-    };
-    const name = nameIn(POINTER_DECLARATOR) ?? (ENDS_TYPE.test(previous) ? nameIn(NAME_ALONE) : undefined);
+    DECLARATOR.lastIndex = this.#lexer.start;
+    const [, before = '', inside] = DECLARATOR.exec(this.text) ?? [];
+    const followsType =
+      (ENDS_TYPE.test(previous) || IDENTIFIER.test(previous)) && !endsInName([head.at(-2) ?? '', previous]);
+    const name = followsType || /[(*&]/.test(before) ? inside : undefined;
     if (ATTRIBUTE.test(previous)) head.pop();
     else if (!TYPE_OPERATOR.test(previous)) head.push(...(name ? [POINTER, name] : []), PARENTHESES);
     this.#skipGroup();
   }
 
-  /** Reads to the end of a declaration, or to just inside the block that it opens. */
-  #readHead(head: string[], enumerators: string[]): 'opens' | 'ends' {
+  #wordsFrom(start: number): Set<string> {
+    return new Set(tokensIn(this.text, start, this.#previous.end).filter((token) => IDENTIFIER.test(token)));
+  }
+
+  /** Reads to the end of a declaration, or to just inside the block that it opens. `inner` gets the names that it declares within brackets. */
+  #readHead(head: string[], inner: string[]): 'opens' | 'ends' {
     const lexer = this.#lexer;
     for (let hasParameters = false, isEnum = false; ; ) {
       const token = lexer.spelling;
@@ -166,17 +178,22 @@ class Splitter {
         this.#parentheses(head);
         hasParameters ||= head.at(-1) === PARENTHESES;
       } else if (token === '[') {
+        const [{ start }, bindsNames] = [lexer, head.includes('auto') && /^(auto|&|const)$/.test(head.at(-1) ?? '')];
         if (this.text[lexer.end] !== '[') head.push(BRACKETS);
         this.#skipGroup();
+        if (bindsNames) inner.push(...this.#wordsFrom(start));
       } else if (token === '{') {
         const isLinkage = head.length === 2 && head[0] === 'extern' && head[1]?.[0] === '"';
         if (isLinkage || head[head[0] === 'inline' ? 1 : 0] === 'namespace') break;
         const { start } = lexer;
         const isBody = hasParameters && head.at(-1) !== 'requires';
+        const isUnnamedUnion = head.at(-1) === 'union';
         head.push(BRACES);
         this.#skipGroup();
+        // The members of an anonymous union are variables of its scope.
+        if (isUnnamedUnion && lexer.spelling === ';') inner.push(...this.#wordsFrom(start));
         const inside = isEnum && !isBody ? tokensIn(this.text, start, this.#previous.end) : [];
-        for (const [at, one] of inside.entries()) if (/^[{,]$/.test(inside[at - 1] ?? '')) enumerators.push(one);
+        for (const [at, one] of inside.entries()) if (/^[{,]$/.test(inside[at - 1] ?? '')) inner.push(one);
         if (isBody && !/^[,;{]$/.test(lexer.spelling)) return 'ends';
       } else {
         if (this.#kind !== DIRECTIVE && token !== '__extension__') head.push(token);
@@ -200,9 +217,9 @@ class Splitter {
     const { pragmas, scopes, withUsingDirective, usingDirectives } = this.#state;
     const scope = scopes.at(-1) as Scope;
     const tokens: string[] = [];
-    const enumerators: string[] = [];
+    const inner: string[] = [];
     this.#checksum = 0;
-    const opens = this.#readHead(tokens, enumerators) === 'opens';
+    const opens = this.#readHead(tokens, inner) === 'opens';
     const declaration: Declaration = {
       head: readHead(opens ? [] : tokens),
       segment: this.#segment,
@@ -223,8 +240,8 @@ class Splitter {
       isNamespace: opens,
     };
     if (opens) this.#open(declaration, tokens);
-    else if (tokens[0] === 'using' && tokens[1] === 'namespace') this.#use(scope, tokens);
-    else for (const name of declaration.head.names.concat(enumerators)) this.#declare(name, declaration);
+    else if (tokens[0] === 'using' && /^(namespace|enum)$/.test(tokens[1] ?? '')) this.#use(scope, tokens);
+    else for (const name of declaration.head.names.concat(inner)) this.#declare(name, declaration);
     if (!opens) this.#segment.declarations.push(declaration);
   }
 

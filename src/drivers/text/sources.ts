@@ -106,13 +106,13 @@ export function unusedMacros(resolver: InputResolver, job: readonly string[], so
   return optional.filter((name) => !mentioned.has(name));
 }
 
-/** Stands for the sources of a pass and for the macro options that they use. `sources` are by the names of their facts. */
+/** These stand for the sources of a pass and the macro options that they use, and for its headers alone. `sources` are by the names of their facts. */
 export function digestOfSources(
   resolver: InputResolver,
   macros: readonly string[],
   facts: ReadonlyMap<string, string>,
   sources: ReadonlyMap<string, Omissions & { system: boolean }>,
-): Digest {
+): { code: Digest; codeOfHeaders: Digest } {
   const { files, roots } = resolver;
   const texts = [...sources].map(([name, { system, ...omissions }]) => {
     const file = fileOf(resolver, name);
@@ -125,5 +125,9 @@ export function digestOfSources(
       omissions.unusedLines ? code() : files.derive(file, `code ${JSON.stringify(omissions)} ${roots.id}`, code),
     ];
   });
-  return digestOfRecord([texts, macros.map((option) => roots.text.mask(option))]);
+  const codeOfHeaders = digestOfRecord(texts.slice(1));
+  return {
+    code: digestOfRecord([texts[0], codeOfHeaders, macros.map((option) => roots.text.mask(option))]),
+    codeOfHeaders,
+  };
 }
