@@ -143,8 +143,8 @@ export const BYPASSES: Remedy[] = [
   advised('a request past 16 MiB', 'the arguments and variables are too large', 'shorten them'),
   advised(
     'a request that is malformed or not UTF-8; an unknown request',
-    'an argument, variable or folder name is in another encoding, or the client is of another version',
-    'rename or unset it, or run `kiln server stop`',
+    'an argument, variable or folder name is in another encoding',
+    'rename or unset it',
   ),
 ];
 
