@@ -35,13 +35,13 @@ export function runOnSources<Notes>({
   key,
 }: SourceStep<Notes>): Promise<StepResult<Notes>> {
   const { code, others, ofMessages, assembler = job, ...rest } = key;
-  const { tokens, positions } = preprocessed.notes;
+  const { tokens, positions, pathsInChecksums } = preprocessed.notes;
   const sources = contentsOfSources(preprocessed);
   return call.session.run({
     ...step,
     key: {
       ...rest,
-      content: [code ?? [tokens.digest, sources], preprocessed.stderr, others],
+      content: [code ?? [tokens.digest, sources], preprocessed.stderr, pathsInChecksums, others],
       // Messages quote the source, comments and all, and debug information holds its checksum.
       positions: digestOfRecord([positions, sources, macroOptions(job), ofMessages]),
       covered: coveredBy(preprocessed),

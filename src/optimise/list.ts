@@ -7,6 +7,7 @@ import { deviceLink } from './device-link/index.ts';
 import { parkedClang } from './parked-clang/index.ts';
 import { parkedFrontEnds } from './parked-front-ends.ts';
 import { perArchitecture } from './per-architecture/index.ts';
+import { sharedModuleId } from './shared-module-id.ts';
 import { sideBySide } from './side-by-side/index.ts';
 import { tokenKeys } from './token-keys.ts';
 import { unusedDeclarations } from './unused-declarations/index.ts';
@@ -16,6 +17,7 @@ export const OPTIMISATIONS: readonly Optimisation[] = [
   cutOff,
   sideBySide,
   tokenKeys,
+  sharedModuleId,
   unusedDeclarations,
   perArchitecture,
   parkedFrontEnds,

@@ -87,10 +87,15 @@ function hostKey(node: WholeCompile, preprocessed: Preprocessed): SourceKey {
     code: [
       byLine ? [positions, session.conditionalInputs.folder] : tokens.digest,
       // clang's debug information holds each source's checksum.
-      debug && isClangFrontEnd(job) && contentsOfSources(preprocessed),
+      debug && isClangFrontEnd(job) ? contentsOfSources(preprocessed) : [],
       code,
     ],
-    others: [roots.bytes.mask(reply.printed), keyedVariables(reply.env, roots, true)],
+    others: [
+      roots.bytes.mask(reply.printed),
+      keyedVariables(reply.env, roots, true),
+      // gcc's debug information records this option.
+      debug && isGccFrontEnd(job) ? job.filter((arg) => arg.startsWith('-fmessage-length')) : [],
+    ],
     assembler: jobs[1],
     ofMessages: [reply.printed, job.filter((arg) => SHOWS_IN_MESSAGES.test(arg))],
   };

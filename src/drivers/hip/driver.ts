@@ -35,7 +35,7 @@ import {
   toolOf,
   withDistinctOutputs,
 } from './plan.ts';
-import { UnitIds } from './unit-id.ts';
+import { type Follows, UnitIds } from './unit-id.ts';
 
 interface HipDone extends Done<Artifact> {
   /** `hasStaleOffsets`: its bitcode is from another version of the source, and holds that one's offsets of `asm` statements. */
@@ -71,13 +71,18 @@ const linkablePasses = (jobs: readonly string[][]): string[][] =>
   jobs.filter((job) => isPass(job) && (!job.includes('-fcuda-is-device') || job.includes('-fgpu-rdc')));
 
 export function compileHip(call: CompilerCall, reply: DriverReply, plan: Jobs, exposure: Exposure): Promise<Built> {
-  const compile = (idFollowsText: boolean): Promise<Built> => runPlan(call, reply, plan, exposure, idFollowsText);
+  const compile = (follows: Follows): Promise<Built> => runPlan(call, reply, plan, exposure, follows);
   const linkable = linkablePasses(plan.jobs);
-  if (isPinned(reply, plan) || linkable.every(embedsDeviceCode)) return compile(false);
+  if (isPinned(reply, plan) || linkable.every(embedsDeviceCode)) return compile('paths');
   // Only an object's symbols are read.
-  if (!linkable.some((job) => job.includes('-emit-obj'))) return compile(true);
+  if (!linkable.some((job) => job.includes('-emit-obj'))) return compile('text');
   const unit = unitIdentity(call, [linkable[0]?.at(-1) ?? '', ...valuesOf(reply.args, '-o')]);
-  return withLinkableId(call.session, unit, compile, ({ boundTo }) => boundTo !== undefined);
+  return withLinkableId(
+    call.session,
+    unit,
+    (followsText) => compile(followsText ? 'text' : 'headers'),
+    ({ boundTo }) => boundTo !== undefined,
+  );
 }
 
 async function runPlan(
@@ -85,7 +90,7 @@ async function runPlan(
   reply: DriverReply,
   plan: Jobs,
   exposure: Exposure,
-  idFollowsText: boolean,
+  idFollows: Follows,
 ): Promise<Built> {
   const { notices, embedder } = plan;
   const { session } = call;
@@ -103,7 +108,7 @@ async function runPlan(
   const depfiles = new Map<string, Promise<Preprocessed>>();
   const passes: [source: string, Promise<Preprocessed>][] = [];
   let packager: PlannedCommand | undefined;
-  const unitIds = new UnitIds(call, reply.args, idFollowsText, (source) =>
+  const unitIds = new UnitIds(call, reply.args, idFollows, (source) =>
     Promise.all(passes.filter(([one]) => one === source).map(async ([, pass]) => (await pass).notes)),
   );
   const addPass = (command: PlannedCommand, depfile: string | undefined): void => {

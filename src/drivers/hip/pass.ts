@@ -9,6 +9,7 @@ import { type HipPass, made, runNode } from '../nodes.ts';
 import { remoteInputsOf, withoutDisplay } from '../preprocess.ts';
 import { runOnSources } from '../source-key.ts';
 import { opensOf } from '../source-reads.ts';
+import { rootsInUnitId } from '../unit-id.ts';
 import { recordsOptions } from './plan.ts';
 
 const NAMED_IN_BITCODE = NAMED_BY_POSITION.flatMap(bitcodePatterns);
@@ -66,7 +67,7 @@ export async function compilePass(pass: HipPass): Promise<StepResult<boolean>> {
       return {
         notes: offsets,
         positional,
-        roots: opaque ? roots.names : [...sourceRoots, ...(named ? nameRoots : [])],
+        roots: opaque ? roots.names : [...sourceRoots, ...rootsInUnitId(roots, job), ...(named ? nameRoots : [])],
       };
     },
   };

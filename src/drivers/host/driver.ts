@@ -16,14 +16,14 @@ import { outputOf, type Step } from '../../engine/step.ts';
 import type { Built } from '../../engine/whole-result.ts';
 import { EPOCH } from '../../inputs/environment.ts';
 import { withStamps } from '../../inputs/observe.ts';
-import { callersStreamAt, USES_STREAM } from '../../inputs/streams.ts';
+import { isCallersStream, USES_STREAM } from '../../inputs/streams.ts';
 import type { DriverReply } from '../ask-driver.ts';
 import { blamesTheSource } from '../blame.ts';
 import { keepSideOutputs, withoutHalfOutputs } from '../in-place.ts';
 import { type CompilerCall, type Run, runNode } from '../nodes.ts';
 import { DEPFILE, preprocessJob, remoteInputsOf } from '../preprocess.ts';
 import { opensOf } from '../source-reads.ts';
-import { cannotBeLinkedTwice } from '../unit-id.ts';
+import { cannotBeLinkedTwice, rootsInUnitId } from '../unit-id.ts';
 
 export function outputsOf(jobs: string[][], temporary: string): { objects: string[]; depfiles: string[] } {
   const own = (files: string[]): string[] => [
@@ -106,7 +106,7 @@ export async function compileWhole(
   const { objects, depfiles } = outputsOf(jobs, reply.temporary);
   const writes = [...objects, ...depfiles].map((file) => under(cwd, file));
   if (objects.length === 0 && !reply.args.includes('-fsyntax-only')) throw new Bypass('does not compile');
-  const stream = writes.find((file) => callersStreamAt(resolver, file) || statOf(file)?.isFile() === false);
+  const stream = writes.find((file) => isCallersStream(resolver, file) || statOf(file)?.isFile() === false);
   if (stream)
     throw new Bypass(statOf(stream)?.isDirectory() ? 'the output is not a regular file' : USES_STREAM, stream);
   const clang = jobs.some(isClangFrontEnd);
@@ -149,7 +149,8 @@ export async function compileWhole(
   for (const [name, folder] of resolver.roots.list) {
     const found = !copy && files.some((file) => fileHolds(file, [folder]));
     const isInName = named && (passes.length === 0 || inNames.includes(name));
-    if (found || isInName || exposure.unknown || (packed && positional)) resolver.note(facts, 'root', name);
+    const isInId = rootsInUnitId(resolver.roots, reply.args).includes(name);
+    if (found || isInName || isInId || exposure.unknown || (packed && positional)) resolver.note(facts, 'root', name);
   }
   if (exposure.unknown) resolver.note(facts, 'variable', EPOCH);
   // gcc removes old counts if it has a seed, which a hit would not.
