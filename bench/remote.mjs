@@ -1,6 +1,6 @@
 // Measures shared caches beside ccache and sccache, and prints a Markdown table.
 //
-//   node bench/remote.mjs [hit] [paths] [dead] [memory]
+//   node bench/remote.mjs [hit] [first] [paths] [dead] [memory]
 //
 // Installs the servers of scripts/tools/remote.mjs on first use. Exits 1 if a target is missed.
 import { spawn } from 'node:child_process';
@@ -131,6 +131,26 @@ async function hit() {
   }
 }
 
+/** A fresh CI machine's first compile: the store is new and no server runs. */
+async function first() {
+  const { url } = await servers.redis();
+  const files = { 'k.cu': '#include <cuda_fp16.h>\n__global__ void k(__half *p) { p[0] = __hadd(p[0], p[1]); }\n' };
+  const command = ['nvcc', '-arch=sm_80', '-c', 'k.cu', '-o', 'k.o'];
+  const [hits, plains] = [[], []];
+  for (let run = -1; run < 7; run++) {
+    const box = machine(files, { KILN_REMOTE: url });
+    const { elapsed } = await box.run(KILN, ...command);
+    await box.kiln('server', 'stop');
+    if (run < 0) continue;
+    expectCount('remote hits', (await box.kiln('stats')).hits, 1);
+    hits.push(elapsed);
+    plains.push((await box.run(...command)).elapsed);
+  }
+  const [own, plain] = [hits, plains].map(median);
+  const result = `${(own / plain).toFixed(2)}: ${ms(own)} of ${ms(plain)}`;
+  row("A new store's first hit from Redis, against a small cold compile", result, 'under 0.40', own / plain < 0.4);
+}
+
 const units = (count) => Array.from({ length: count }, (_, at) => `u${at}.c`);
 const sourcesOf = (names) =>
   Object.fromEntries(names.map((name, at) => [name, `#include <stddef.h>\nsize_t f${at};\n`]));
@@ -205,7 +225,7 @@ async function memory() {
   }
 }
 
-const parts = { hit, paths, dead, memory };
+const parts = { hit, first, paths, dead, memory };
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(parts);
 if (!chosen.every((name) => name in parts)) throw new Error(`Choose from ${Object.keys(parts).join(', ')}.`);
 console.log(`${os.availableParallelism()} cores of ${os.cpus()[0].model}, Node ${process.versions.node}\n`);

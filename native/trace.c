@@ -4,7 +4,7 @@
 //
 // and each one's tracer writes the report of tracer.h to descriptor 3.
 // The step gets the priorities, affinity and resource limits of process CALLER, unless that is 0.
-// The server was chosen so that this takes no privilege (src/server/address.ts).
+// The server was chosen so that this takes no privilege (client/address.h).
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>

@@ -324,7 +324,7 @@ static void on_system_call(struct task *task) {
   on_entry(task, CALL_NUMBER(registers), args);
 }
 
-// Reports the task's program and arguments. Returns 0 for Kiln's own background programs, which are left untraced.
+// Reports the task's program and arguments. Returns 0 for Kiln's server, which is left untraced.
 static int record_start(struct task *task) {
   char file[64], *word = NULL;
   size_t capacity = 0;
@@ -336,7 +336,7 @@ static int record_start(struct task *task) {
   FILE *words = fopen(file, "r");
   for (int at = 0; words && getdelim(&word, &capacity, 0, words) > 0; at++) {
     record('A', task->process, word, "", "");
-    if (at <= 2 && starts(word, dist)) is_kilns |= !strcmp(word + strlen(dist), "/server.js") || !strcmp(word + strlen(dist), "/prepare.js");
+    if (at <= 2 && starts(word, dist)) is_kilns |= !strcmp(word + strlen(dist), "/server.js");
   }
   if (words) fclose(words);
   free(word);

@@ -1,16 +1,20 @@
-// Bundles src/ into dist/, or into the folder named by the first argument.
+// Bundles src/ and compiles native/ into dist/, or into the folder named by the first argument.
+// `--no-native` leaves the C programs to the caller.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
+import { parseArgs } from 'node:util';
 import { build } from 'esbuild';
+import { buildNative } from '../native/build.mjs';
 
 const root = path.resolve(import.meta.dirname, '..');
-const dist = path.resolve(root, process.argv[2] ?? 'dist');
+const { values, positionals } = parseArgs({ options: { 'no-native': { type: 'boolean' } }, allowPositionals: true });
+const dist = path.resolve(root, positionals[0] ?? 'dist');
 const read = (file) => fs.readFileSync(path.join(root, file), 'utf8');
 const { version, dependencies } = JSON.parse(read('package.json'));
 
-// Any change to the code makes a new id, so that a running server of the old code is replaced.
+// Any change to the code makes a new id, and so a new address for the server.
 const sources = ['src', 'native', 'bin'].flatMap((folder) =>
   fs.readdirSync(path.join(root, folder), { recursive: true }).map((file) => path.join(folder, file)),
 );
@@ -48,7 +52,11 @@ const toCommonJsFiles = {
 };
 const forNode = { absWorkingDir: root, outdir: dist, bundle: true, platform: 'node', target: 'node20', metafile: true };
 
-fs.rmSync(dist, { recursive: true, force: true });
+fs.mkdirSync(dist, { recursive: true });
+for (const name of fs.readdirSync(dist)) if (name !== 'native') fs.rmSync(`${dist}/${name}`, { recursive: true });
+const failure = !values['no-native'] && (await buildNative(`${dist}/native`, { flags: ['-Werror'] }));
+if (failure) throw new Error(failure);
+
 const libraries = await build({
   ...forNode,
   entryPoints: COMMONJS.map((name) => ({ in: name, out: name })),
@@ -60,7 +68,6 @@ const main = await build({
   entryPoints: {
     index: 'src/index.ts',
     cli: 'src/cli/main.ts',
-    prepare: 'src/cli/prepare.ts',
     plain: 'src/cli/plain.ts',
     server: 'src/server/main.ts',
     worker: 'src/server/worker.ts',

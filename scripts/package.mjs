@@ -17,7 +17,7 @@ const scratch = fs.mkdtempSync(`${os.tmpdir()}/kiln-package-`);
 process.on('exit', () => fs.rmSync(scratch, { recursive: true, force: true }));
 
 const folder = `${scratch}/${name}`;
-stage(folder, project);
+await stage(folder, project);
 fs.mkdirSync(output, { recursive: true });
 const platform = `manylinux_2_${glibcNeededBy(folder)}_${os.machine()}`;
 const [wheel, tarball] = [

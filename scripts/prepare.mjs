@@ -3,4 +3,5 @@ import fs from 'node:fs';
 import { installNodePackages, root, run } from './setup.mjs';
 
 if (!fs.existsSync(`${root}/node_modules/esbuild`)) installNodePackages();
-run(process.execPath, ['scripts/build.mjs']);
+// npm's `install` builds the C programs, on the machine that runs them.
+run(process.execPath, ['scripts/build.mjs', '--no-native']);

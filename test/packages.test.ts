@@ -5,7 +5,7 @@ import os from 'node:os';
 import path from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { nvccOf } from './support/compilers.mjs';
-import { KILN, REPOSITORY } from './support/paths.ts';
+import { buildId, REPOSITORY } from './support/paths.ts';
 import { Project } from './support/project.ts';
 
 const packages = fs.mkdtempSync(`${os.tmpdir()}/kiln-packages-`);
@@ -79,9 +79,8 @@ test('the tarball can be moved, has every library, and is upgraded while its ser
   const json = async (...args) => JSON.parse((await must([kiln, ...args, '--json'])).stdout);
   await unpack();
   // Another build id stands for another release.
-  const [, id] = /native\/(\w+)-/.exec(fs.readFileSync(KILN, 'utf8'));
+  const id = buildId();
   const ofRelease = [
-    'runtime/client',
     'dist/kiln',
     ...fs.readdirSync(`${folder}/dist`).flatMap((name) => (name.endsWith('.js') ? `dist/${name}` : [])),
   ];

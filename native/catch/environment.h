@@ -1,21 +1,13 @@
 // Puts the catcher into a program's environment, or takes it out. src/toolchain/catcher.ts describes its folder.
-#ifndef KILN_CATCH_ENVIRONMENT_H
-#define KILN_CATCH_ENVIRONMENT_H
+#pragma once
+#include <limits.h>
 
-#include "text.h"
-
-#define LIBRARY_NAME "/kiln-catch.so"
+#pragma GCC visibility push(hidden)
 #define PRELOAD "LD_PRELOAD"
-#ifdef __GLIBC__
-#define PLATFORM_FOLDER "/${PLATFORM}"
-#else
-#define PLATFORM_FOLDER "/."
-#endif
-
 enum { MAX_SETTINGS = 96, ADDED_VARIABLES = MAX_SETTINGS + 3, MAX_PRELOAD = 2 * PATH_MAX };
 
 // What this process started with. These are copies, since a program may overwrite its environment.
-static struct {
+extern struct installed {
   char folder[PATH_MAX], entry[PATH_MAX], library[PATH_MAX], launcher[PATH_MAX];
   // KILN_DIR=… for the store that the home folder implies, or empty if a setting names the store.
   char store[PATH_MAX];
@@ -23,109 +15,16 @@ static struct {
   char *settings[MAX_SETTINGS + 1], settings_text[4 * PATH_MAX];
 } own;
 
-// The loader splits LD_PRELOAD at these.
-static size_t entry_length(const char *entry) { return span(entry, ": "); }
-
-static int is_catcher(const char *entry) {
-  size_t length = entry_length(entry), name = sizeof LIBRARY_NAME - 1;
-  return length > name && after(entry + length - name, LIBRARY_NAME);
-}
-
+int is_catcher(const char *entry);
 // The entry of LD_PRELOAD that names a catcher, of any installation, or NULL. The rest of the list follows it.
-static const char *catcher_in(char *const *env) {
-  for (const char *entry = value_in(env, PRELOAD); entry; entry++) {
-    if (is_catcher(entry)) return entry;
-    if (!*(entry += entry_length(entry))) break;
-  }
-  return NULL;
-}
-
-// bin/kiln.sh finds the default store in the same way.
-static void write_store(char *const *env, char into[PATH_MAX]) {
-  const char *cache = value_in(env, "XDG_CACHE_HOME"), *home = value_in(env, "HOME");
-  struct text store = text_in(into, PATH_MAX);
-  add(&store, "KILN_DIR=");
-  add(&store, cache && *cache ? cache : home ? home : "");
-  add(&store, cache && *cache ? "/kiln" : "/.cache/kiln");
-}
-
-static void join(char into[PATH_MAX], const char *folder, const char *name) {
-  struct text path = text_in(into, PATH_MAX);
-  add(&path, folder);
-  add(&path, name);
-}
-
+const char *catcher_in(char *const *env);
 // Returns 0 if the environment does not say where the catcher is.
-static int remember_environment(char *const *env) {
-  const char *entry = catcher_in(env);
-  if (!entry) return 0;
-  size_t length = entry_length(entry) - (sizeof LIBRARY_NAME - 1);
-  while (length > 0 && entry[--length] != '/') {}
-  struct text folder = text_in(own.folder, PATH_MAX);
-  add_part(&folder, entry, length);
-  join(own.entry, own.folder, PLATFORM_FOLDER LIBRARY_NAME);
-  join(own.library, own.folder, LIBRARY_NAME);
-  join(own.launcher, own.folder, "/kiln");
-  if (!value_in(env, "KILN_DIR")) write_store(env, own.store);
-  char *free_text = own.settings_text, *end = free_text + sizeof own.settings_text;
-  for (int count = 0; *env && count < MAX_SETTINGS; env++) {
-    if (!after(*env, "KILN_") || free_text + span(*env, "") >= end) continue;
-    struct text copy = text_in(free_text, end - free_text);
-    add(&copy, *env);
-    own.settings[count++] = free_text;
-    free_text += copy.length + 1;
-  }
-  return *own.folder != 0;
-}
-
+int remember_environment(char *const *env);
 // Writes LD_PRELOAD=… with the user's libraries as they were spelled, and then `entry` unless that is NULL.
 // Returns 0 if it does not fit.
-static int write_preload(const char *given, const char *entry, char into[MAX_PRELOAD]) {
-  struct text list = text_in(into, MAX_PRELOAD);
-  add(&list, PRELOAD "=");
-  int kept = 0;
-  for (const char *at = given; at && *given; at++) {
-    size_t length = entry_length(at);
-    if (!is_catcher(at)) {
-      if (kept++) add_part(&list, at - 1, 1);
-      add_part(&list, at, length);
-    }
-    if (!*(at += length)) break;
-  }
-  if (entry && kept) add(&list, ":");
-  if (entry) add(&list, entry);
-  return list.length > 0;
-}
-
-static int has_variable_like(char *const *env, const char *variable) {
-  size_t length = span(variable, "=");
-  for (; *env; env++) {
-    size_t at = 0;
-    while (at <= length && (*env)[at] == variable[at] && variable[at]) at++;
-    if (at > length) return 1;
-  }
-  return 0;
-}
-
+int write_preload(const char *given, const char *entry, char into[MAX_PRELOAD]);
 // Copies `env` with `preload` in the place of its LD_PRELOAD, and returns the end of the copy. `into` may be `env`.
-static char **replace_preload(char *const *env, char *preload, char **into) {
-  for (; *env; env++) {
-    if (!after(*env, PRELOAD "=")) *into++ = *env;
-  }
-  if (!equal(preload, PRELOAD "=")) *into++ = preload;
-  *into = NULL;
-  return into;
-}
-
+char **replace_preload(char *const *env, char *preload, char **into);
 // A build that makes an environment afresh drops Kiln's settings with the catcher. This puts them back, at `end`.
-static void add_settings(char *const *env, char **end) {
-  char store[PATH_MAX];
-  for (char **setting = own.settings; *setting; setting++) {
-    if (!has_variable_like(env, *setting)) *end++ = *setting;
-  }
-  write_store(env, store);
-  if (*own.store && !value_in(env, "KILN_DIR") && !equal(store, own.store)) *end++ = own.store;
-  *end = NULL;
-}
-
-#endif
+void add_settings(char *const *env, char **end);
+#pragma GCC visibility pop

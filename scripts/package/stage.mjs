@@ -3,12 +3,10 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
+import { buildNative } from '../../native/build.mjs';
 import { installConda, root, run } from '../setup.mjs';
 import { conda } from '../tools/package.mjs';
 
-/** `relocate` runs on a build farm's workers, which must be x86-64, as the machine that sends it must. */
-const PROGRAMS = ['client', 'trace', 'watch', ...(process.arch === 'x64' ? ['relocate'] : [])];
-const LIBRARIES = ['realpath', 'park', 'park-clang', 'catch'];
 /** Those that every manylinux system has. */
 const SYSTEM_LIBRARY = /^(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)|ld-linux.*)\.so/;
 const UNUSED = /\.(map|[cm]?ts|md)$|\/(dist-es|dist-types|tests?|docs?)$/;
@@ -45,30 +43,17 @@ function copyNode(runtime) {
 }
 
 /** The programs are static, and the libraries are linked against an old glibc, so all run on any later one. */
-function compileNative(runtime, buildId) {
+async function compileNative(folder) {
   const sysroot = `${installConda('sysroot', conda.sysroot)}/${os.machine()}-conda-linux-gnu/sysroot`;
   const againstOldGlibc = [`--sysroot=${sysroot}`, ...['-B', '-L'].map((option) => `${option}${sysroot}/usr/lib64`)];
-  for (const name of [...PROGRAMS, ...LIBRARIES]) {
-    // src/base/install.ts links them in the same ways.
-    const needs = name === 'catch' ? ['-ffreestanding', '-nostdlib', '-Wl,--no-as-needed', '-l:libdl.so.2'] : ['-ldl'];
-    const linking = PROGRAMS.includes(name) ? ['-static'] : [...againstOldGlibc, '-shared', '-fPIC', ...needs];
-    run('cc', [
-      '-O1',
-      '-s',
-      `-DBUILD_ID="${buildId}"`,
-      '-D_GNU_SOURCE=',
-      ...JSON.parse(fs.readFileSync(`${root}/native/programs.json`, 'utf8'))[name].map((file) => `native/${file}`),
-      '-o',
-      `${runtime}/${name}`,
-      ...linking,
-    ]);
-  }
-  const notice = `${PROGRAMS.join(', ')}: linked with the GNU C Library. Their sources are in ../native, to link them anew.`;
+  const failure = await buildNative(`${folder}/dist/native`, { flags: ['-Werror'], libraryFlags: againstOldGlibc });
+  if (failure) throw new Error(failure);
+  const notice = 'The programs in dist/native are linked with the GNU C Library. native/build.mjs links them anew.';
   const licence = fs.readFileSync(`${sysroot}/usr/share/licenses/glibc/COPYING.LIB`, 'utf8');
-  fs.writeFileSync(`${runtime}/LICENSE-glibc`, `${notice}\n\n${licence}`);
+  fs.writeFileSync(`${folder}/runtime/LICENSE-glibc`, `${notice}\n\n${licence}`);
 }
 
-export function stage(folder, project) {
+export async function stage(folder, project) {
   fs.mkdirSync(`${folder}/runtime`, { recursive: true });
   const isSource = (file) => !/\/(__pycache__|\.kiln|\.\w+_cache)$/.test(file);
   for (const name of [
@@ -78,15 +63,15 @@ export function stage(folder, project) {
     ...project.files.filter((one) => !/^(dist$|!)/.test(one)),
   ])
     fs.cpSync(`${root}/${name}`, `${folder}/${name}`, { recursive: true, filter: isSource });
-  run(process.execPath, ['scripts/build.mjs', `${folder}/dist`]);
+  run(process.execPath, ['scripts/build.mjs', '--no-native', `${folder}/dist`]);
   copyDependencies(folder);
   copyNode(`${folder}/runtime`);
-  compileNative(`${folder}/runtime`, /native\/(\w+)-/.exec(fs.readFileSync(`${folder}/dist/kiln`, 'utf8'))[1]);
+  await compileNative(folder);
 }
 
 /** The N of the oldest glibc 2.N that has every symbol that the installation's binaries use. */
 export function glibcNeededBy(folder) {
-  const isBinary = (file) => /\.node$|^runtime\/[a-z-]+$/.test(file);
+  const isBinary = (file) => /\.node$|^(runtime|dist\/native)\/[a-z-]+$/.test(file);
   const binaries = fs.readdirSync(folder, { recursive: true }).filter(isBinary);
   const versions = binaries.flatMap((file) => [...readelf('-V', `${folder}/${file}`).matchAll(/GLIBC_2\.(\d+)/g)]);
   return Math.max(...versions.map(([, minor]) => Number(minor)));

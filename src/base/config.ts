@@ -18,7 +18,7 @@ const VARIABLES = NAMES.map((name) => [name, variableOf(name)] as const);
 const DEFAULTS: Values = Object.fromEntries(NAMES.map((name) => [name, SETTINGS[name].fallback]));
 const parsedFiles = new LRUCache<string, Values>({ max: 64 });
 
-/** The store that the environment alone names. bin/kiln.sh and native/client.c work it out the same way. */
+/** The store that the environment alone names. bin/kiln.sh and native/client/main.c work it out the same way. */
 export function homeStore(env: Environment, cwd: string): string {
   return under(cwd, env.KILN_DIR || `${env.XDG_CACHE_HOME || `${env.HOME ?? ''}/.cache`}/kiln`);
 }

@@ -84,11 +84,6 @@ export function tracerOf(traced: Pid): { pid: number; isKilns: boolean } | undef
   return pid ? { pid, isKilns: readProc(pid, 'comm') === 'kiln-watch\n' } : undefined;
 }
 
-export const isTraced = (pid: Pid): boolean => tracerOf(pid)?.isKilns === false;
-
-/** Whether this process runs under `ulimit -v`. */
-export const hasAddressSpaceLimit = (): boolean => /^Max address space +\d/m.test(readProc('self', 'limits'));
-
 /** A negative `pid` names a process group. */
 export function signalIfRunning(pid: number, signal: NodeJS.Signals): void {
   try {

@@ -1,5 +1,5 @@
 // Tells one of Kiln's own processes that hangs from one that is slow on a loaded machine. A healthy one answers every
-// second, however long its compiles take. native/client.c judges a server by the same limits.
+// second, however long its compiles take. native/client/main.c judges a server by the same limits.
 import { isRunnable, runningProcess } from './processes.ts';
 
 const HUNG_ASLEEP_MS = 5000;

@@ -40,7 +40,7 @@ function isPrivate(folder: string): boolean {
 
 /**
  * The user's folder for sockets and lists. Its mode, 0700, is their only access control. /tmp comes first, since
- * builds change the variables. native/address.h chooses the same folder.
+ * builds change the variables. native/client/address.c chooses the same folder.
  */
 export function privateFolder(): string {
   const { XDG_RUNTIME_DIR = '', TMPDIR = '' } = process.env;

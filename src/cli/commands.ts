@@ -19,9 +19,3 @@ export const COMMANDS = new Map<string, () => Promise<{ register(program: Comman
   ['completion', () => import('./completion.ts')],
   ['_python-step', () => import('./python-step.ts')],
 ]);
-
-/** Followed by anything but its own options, `env` is the program of that name. bin/kiln.sh decides in the same way. */
-export function isCommand([first = '-', second = '--json']: readonly string[]): boolean {
-  if (first === 'env') return /^(--json|--format(=.*)?|-h|--help)$/.test(second);
-  return first.startsWith('-') || first === 'help' || COMMANDS.has(first);
-}

@@ -1,7 +1,6 @@
-// The entry point of every command.
+// The entry point of every command. bin/kiln.sh sends compiles elsewhere.
 import { errorMessage, InputError } from '../base/errors.ts';
 import { CALLED_AS } from '../base/settings.ts';
-import { isCommand } from './commands.ts';
 import { translate } from './compatibility.ts';
 
 async function runCommand(args: string[]): Promise<void> {
@@ -20,11 +19,7 @@ async function main(args: string[]): Promise<void> {
   const hasFlag = (args[0] ?? '-').startsWith('-');
   if (calledAs === 'ccache' && hasFlag) return (await import('./ccache.ts')).ccache(args);
   if (calledAs === 'sccache' && hasFlag) return (await import('./sccache.ts')).sccache(args, runCommand);
-  const translated = translate(args);
-  if (translated) {
-    for (const command of translated) if (!process.exitCode) await runCommand(command);
-  } else if (!calledAs && isCommand(args)) await runCommand(args);
-  else process.exitCode = await (await import('./launch.ts')).launch(args);
+  for (const command of translate(args) ?? [args]) if (!process.exitCode) await runCommand(command);
 }
 
 try {

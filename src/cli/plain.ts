@@ -1,22 +1,42 @@
 // Runs the plain compiler on a command that Kiln has rewritten, and mends its dependency file. If that command fails,
 // its messages are dropped and the user's own command runs, since the rewriting may be to blame.
 // Usage: plain.js FALL_BACK COMPILER ARGS…
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import os from 'node:os';
 import { Writable } from 'node:stream';
+import { errorCode } from '../base/errors.ts';
 import { statOf, under } from '../base/files.ts';
+import { findProgram } from '../base/programs.ts';
 import { runProgram } from '../base/run.ts';
 import { namedDepfiles } from '../command/named-outputs.ts';
 import { expandResponseFiles } from '../command/words.ts';
 import type { FallBack } from '../compile/rewrite.ts';
 import { restoreGivenNames } from '../engine/given-names.ts';
 import { interruptibly } from './interrupt.ts';
-import { runPlain, usersEnvironment } from './launch.ts';
 
 const [fallBack = '', ...argv] = process.argv.slice(2);
 const { own, folderName, renamings }: FallBack = JSON.parse(fallBack);
-const [env, cwd] = [usersEnvironment(), process.cwd()];
+const cwd = process.cwd();
+// The build's NODE_OPTIONS were moved aside so that they would not affect this Node.
+const { KILN_DEFERRED_NODE_OPTIONS: NODE_OPTIONS, ...rest } = process.env;
+const env = NODE_OPTIONS ? { ...rest, NODE_OPTIONS } : rest;
 const depfiles = namedDepfiles(expandResponseFiles(argv.slice(1), cwd, true), env).map((file) => under(cwd, file));
 const before = depfiles.map((file) => statOf(file)?.ctimeMs);
 const unseen = new Writable({ write: (_chunk, _encoding, done) => done() });
+
+async function runPlain([name = '', ...args]: string[]): Promise<number> {
+  try {
+    const file = name.includes('/') ? name : (findProgram(name, env, cwd) ?? name);
+    const child = spawn(file, args, { env, stdio: 'inherit' });
+    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.on(signal, () => child.kill(signal));
+    const [status, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
+    return status ?? 128 + os.constants.signals[signal];
+  } catch (error) {
+    console.error(`kiln: cannot run ${name}: ${errorCode(error)}`);
+    return errorCode(error) === 'ENOENT' ? 127 : 126;
+  }
+}
 
 await interruptibly(async (signal) => {
   const ran = await runProgram(argv, {
@@ -25,7 +45,7 @@ await interruptibly(async (signal) => {
   });
   signal.throwIfAborted();
   if (ran.status !== 0 || ran.truncated) {
-    process.exitCode = await runPlain({ argv: own, env });
+    process.exitCode = await runPlain(own);
     return;
   }
   for (const stream of ['stdout', 'stderr'] as const) process[stream].write(ran.printed(stream));

@@ -1,12 +1,10 @@
 import type { Command } from 'commander';
 import { loadSettings } from '../base/config.ts';
-import { BUILD, nativeFinder } from '../base/install.ts';
 import type { Settings } from '../base/settings.ts';
 import { formatDuration, formatSize } from '../base/units.ts';
+import { startServer } from '../server/address.ts';
 import { askAll, askStatus } from '../server/client.ts';
 import type { ServerStatus } from '../server/protocol.ts';
-import { limitsAllowServer } from '../server/resource-limits.ts';
-import { startServer } from '../server/start.ts';
 import { locationsOf } from '../store/remote/configure.ts';
 import { type JsonOption, labelled, report } from './print.ts';
 
@@ -57,12 +55,7 @@ async function start(options: JsonOption & { requireRemote?: boolean }): Promise
     checked.remotes = check.remotes;
     checked.toolchains = toolchains.map(({ compiler, fingerprint }) => ({ compiler, fingerprint }));
   }
-  if (!limitsAllowServer())
-    throw new Error('a resource limit (ulimit -a) is too low for a server; raise it as docs/server.md says');
-  for (const name of ['client', 'trace', 'realpath', 'park', 'park-clang'] as const)
-    nativeFinder(env, process.cwd())(name);
-  if (!(await startServer({ patient: true })))
-    throw new Error(`the server of version ${BUILD.version} did not start; compiles will run without the cache`);
+  await startServer({ patient: true });
   // Only now, so that a compile which started the server is told of a bad setting by it.
   locationsOf(settings(), env);
   await status(options, checked);

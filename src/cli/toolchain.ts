@@ -1,7 +1,6 @@
 import type { Command } from 'commander';
 import { loadSettings } from '../base/config.ts';
 import { errorMessage, InputError } from '../base/errors.ts';
-import { nativeFinder } from '../base/install.ts';
 import { findProgram } from '../base/programs.ts';
 import { type Fingerprint, fingerprintOf } from '../compile/fingerprint.ts';
 import { standaloneEngine } from '../server/wiring.ts';
@@ -13,7 +12,7 @@ export async function fingerprints(compiler?: string, compilerOptions: string[] 
   const { env } = process;
   const cwd = process.cwd();
   const settings = loadSettings(env, cwd);
-  const engine = standaloneEngine(settings.dir, nativeFinder(env, cwd));
+  const engine = standaloneEngine(settings.dir);
   const { signal } = new AbortController();
   const request = { argv: [], cwd, env, umask: 0, columns: undefined, pid: process.pid, signal };
   const toolchains: Fingerprint[] = [];

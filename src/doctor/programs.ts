@@ -2,31 +2,28 @@
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { errorMessage } from '../base/errors.ts';
-import { nativeFinder } from '../base/install.ts';
+import { nativeProgram, REBUILD_CURE, whyNativeIsMissing } from '../base/install.ts';
 import { runTraced } from '../engine/run-traced.ts';
 import { TRACING_ADVICE } from '../report/cures.ts';
 import { askStatus } from '../server/client.ts';
 import type { ServerStatus } from '../server/protocol.ts';
-import { type DoctorFinding, type Examination, failed, ok, warning } from './check.ts';
+import { type DoctorFinding, type Examination, failed, ok } from './check.ts';
 
 const TIMEOUT_MS = 30_000;
 
-export function checkClient({ env, cwd }: Examination): DoctorFinding[] {
-  const client = nativeFinder(env, cwd)('client');
-  const slower = 'so each compile starts Node instead, which is slower';
-  if (!client) {
-    const cure = 'install gcc or clang, and set KILN_DIR to a folder where you can write and run programs';
-    return [warning(`the C client could not be built, ${slower}`, cure)];
-  }
+const missing = (): DoctorFinding => failed(`${whyNativeIsMissing()}, so nothing is cached`, REBUILD_CURE);
+
+export function checkClient(): DoctorFinding[] {
+  const client = nativeProgram('client');
+  if (!client) return [missing()];
   // A working client exits with 125 when called without arguments.
   if (spawnSync(client, { stdio: 'ignore', timeout: TIMEOUT_MS }).status === 125) return [ok(client)];
-  return [failed(`${client} does not run`, 'remove it, and Kiln builds it again')];
+  return [failed(`${client} does not run`, `remove it; then, ${REBUILD_CURE}`)];
 }
 
-export async function checkTracer({ env, cwd, scratch, signal }: Examination): Promise<DoctorFinding[]> {
-  const uncached = 'so nothing is cached';
-  const tracer = nativeFinder(env, cwd, `${scratch}/spare`)('trace');
-  if (!tracer) return [failed(`the tracer could not be built, ${uncached}`, 'install gcc or clang')];
+export async function checkTracer({ env, scratch, signal }: Examination): Promise<DoctorFinding[]> {
+  const tracer = nativeProgram('trace');
+  if (!tracer) return [missing()];
   const folder = fs.mkdtempSync(`${scratch}/traced-`);
   const witness = `${scratch}/witness`;
   fs.writeFileSync(witness, '');
@@ -37,8 +34,8 @@ export async function checkTracer({ env, cwd, scratch, signal }: Examination): P
     errorMessage,
   );
   if (!problem) return [ok('it sees what a program reads')];
-  const cure = `${TRACING_ADVICE.replaceAll('`', '')}; if tracing is allowed, remove ${tracer}`;
-  return [failed(`the tracer does not work (${problem}), ${uncached}`, cure)];
+  const cure = `${TRACING_ADVICE.replaceAll('`', '')}; if tracing is allowed, install Kiln again`;
+  return [failed(`the tracer does not work (${problem}), so nothing is cached`, cure)];
 }
 
 /** Does not start a server, which would keep this process's limits and priority for the builds that follow. */

@@ -3,7 +3,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Environment, readIfPresent } from '../base/files.ts';
-import { DIST, nativeFinder } from '../base/install.ts';
+import { DIST } from '../base/install.ts';
 import { runProgram } from '../base/run.ts';
 import { sampleFor } from '../compile/fingerprint.ts';
 import type { OptimisationOff } from '../record/format.ts';
@@ -45,13 +45,10 @@ async function runIn(argv: string[], cwd: string, env: Environment, interrupt?: 
   };
 }
 
-function isolated({ env, cwd, scratch }: Examination): Environment {
+function isolated({ env, scratch }: Examination): Environment {
   const store = `${scratch}/store`;
   fs.rmSync(store, { recursive: true, force: true });
   fs.mkdirSync(store);
-  // Reuse the user's compiled client and tracer, if they exist.
-  const client = nativeFinder(env, cwd)('client');
-  if (client) fs.symlinkSync(path.dirname(path.dirname(client)), `${store}/native`);
   // An empty kiln.toml stops the upward search for a project's settings.
   fs.writeFileSync(`${scratch}/kiln.toml`, '');
   return {

@@ -94,7 +94,7 @@ const TOUCHED = ['CMakeCache.txt', 'CMakeFiles', 'build.ninja', '.ninja_log', 'c
 
 /** Under `kiln run` and `kiln env` every compiler is caught and other caches step aside, whatever the build's files say. */
 function isCaught({ folder }: ConfiguredBuild, { env, settings }: Examination): boolean {
-  // native/catch.c sets this as it leaves the doctor's environment.
+  // native/catch/main.c sets this as it leaves the doctor's environment.
   if (env.KILN_CATCHING) return true;
   if (folder === undefined) return false;
   return wasDuringRun(settings.dir, Math.max(...TOUCHED.map((name) => statOf(`${folder}/${name}`)?.mtimeMs ?? 0)));

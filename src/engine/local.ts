@@ -2,7 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { settledOrAborted, stopperAfter } from '../base/aborts.ts';
-import type { NativeProgram } from '../base/install.ts';
+import { type NativeProgram, nativeProgram } from '../base/install.ts';
 import { HERE } from '../inputs/trace.ts';
 import { Bypass, Withdrawn } from './bypass.ts';
 import { type Prepared, runParked } from './parking/run.ts';
@@ -27,8 +27,8 @@ type Admission = Pick<StepJob, 'alone' | 'only'>;
 function attempt(task: Task, admission: Admission): Promise<Executed | undefined> {
   const { session, step } = task;
   const { engine, request, settings, unit, id } = session;
-  const tracer = engine.native('trace');
-  if (!tracer) throw new Bypass('no C compiler to build the tracer');
+  const tracer = nativeProgram('trace');
+  if (!tracer) throw new Bypass('the tracer is missing');
   const { jobs, memory, jobserver } = settings;
   const caller = { id, pid: request.pid, makeflags: (jobserver && request.env.MAKEFLAGS) || '', jobs, memory };
   const job = { unit, name: step.name, before: step.downstreamSteps ?? [], caller, ...admission };
@@ -48,7 +48,7 @@ function attempt(task: Task, admission: Admission): Promise<Executed | undefined
       };
     };
     const library = (name: NativeProgram): string | undefined =>
-      step.env.LD_PRELOAD ? undefined : engine.native(name);
+      step.env.LD_PRELOAD ? undefined : nativeProgram(name);
     step.onStart?.();
     const parked = await runParked({ ...task, signal }, { caller, prepare, library });
     if (parked) return parked;
@@ -65,7 +65,7 @@ async function run(task: Task, admission: Admission): Promise<Executed | undefin
   const executed = await attempt(task, admission);
   if (!executed) return undefined;
   const { status, killed, stderr } = executed.run;
-  // The loader refused the library: the compiler is built for another C library, or the store has been removed.
+  // The loader refused the library: the compiler is built for another C library, or Kiln has been removed.
   const refused = (step.searchesHeaders || step.parking) && stderr.includes(PRELOAD);
   if (!refused && (admission.alone || status === 0 || !killed)) return executed;
   if (step.guess) return undefined;

@@ -1,7 +1,6 @@
 // What the engine is given. The server supplies the implementations (server/wiring.ts).
 import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
-import type { NativeFinder } from '../base/install.ts';
 import type { ByteString, MaskedPath } from '../base/roots.ts';
 import type { Settings } from '../base/settings.ts';
 import type { ConditionalInputs, Facts, InputResolver } from '../inputs/facts.ts';
@@ -72,7 +71,6 @@ export interface Engine {
   store: Store;
   files: FileCache;
   results: Results;
-  native: NativeFinder;
   counters: Counter;
   coordinator: Coordinator;
   /** Absent in the server's main process, which serves only hits from the store. */

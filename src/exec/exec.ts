@@ -67,7 +67,7 @@ export async function exec(options: ExecOptions): Promise<ExecResult> {
       // Inputs may have been edited during a long wait.
       state.before = lock.waited ? await readInputs(job) : first;
       state.restored = await restore(job, state.before);
-      if (!state.restored && !settings.readonly) state.watch = startWatch(job.cwd, state.before);
+      if (!state.restored && !settings.readonly) state.watch = startWatch(job.cwd);
     });
     const { before, restored, watch } = state;
     if (restored && Math.random() < settings.verify) return await verify(job);

@@ -26,8 +26,6 @@ export interface Before {
   inputs: Versions;
   /** Filled in on a miss. */
   oldOutputs: Snapshot;
-  /** The tracer's program, given on a miss. */
-  tracer?: string;
 }
 
 export interface Done {
@@ -100,7 +98,6 @@ export async function readInputs(job: ExecJob): Promise<Before> {
 export async function restore(job: ExecJob, before: Before): Promise<ServerReply | undefined> {
   const reply = await ask(job, { ask: 'restore', call: job.call });
   if (reply.status === 0) return reply;
-  before.tracer = reply.stdout.toString();
   before.oldOutputs = withContents(job, await takeSnapshot(job));
   return undefined;
 }

@@ -32,7 +32,7 @@ export class Places {
     this.#repository = [...ancestors(cwd)].find((folder) => statOf(`${folder}/.git`));
     const module = path.resolve(DIST, '../python');
     const home = homeStore(process.env, cwd);
-    this.#kilns = [DIST, module, settings.dir, home, `${home}/native`, privateFolder()]
+    this.#kilns = [DIST, module, settings.dir, home, privateFolder()]
       .flatMap((folder) => (statOf(folder) ? [folder, fs.realpathSync.native(folder)] : folder))
       .filter((folder) => !isInside(folder, cwd));
     this.#temporary = ['/tmp', '/var/tmp', os.tmpdir()];

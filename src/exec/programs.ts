@@ -38,7 +38,8 @@ export function overwriterOf(program: Program): Program | 'compiler' | undefined
 
 /** These look at inputs and outputs only to cache them, and the server reports what their hits depend on. */
 const isCachingClient = ({ args }: Program): boolean =>
-  args[1] === `${DIST}/cli.js` && (args[2] === 'exec' || args[2] === '_python-step');
+  (args[1] === `${DIST}/cli.js` && (args[2] === 'exec' || args[2] === '_python-step')) ||
+  (args[0] === `${DIST}/native/client` && args[4] === 'start');
 
 /** The events from `from` on of process `root` and its descendants, each with the program that made it. */
 export function eventsOfFamily(events: readonly WatchEvent[], root: number, from: number): ProgramEvent[] {

@@ -20,7 +20,7 @@ import { describeJob, type ExecJob, type ExecOptions } from './job.ts';
 import type { ProgramEvent } from './programs.ts';
 import { identityOf, type PythonProgram, startingEvents } from './python-program.ts';
 import type { ExecCall } from './rpc.ts';
-import { eventsBetween, tracerFor } from './watch.ts';
+import { eventsBetween, watchProgram } from './watch.ts';
 
 /** What `restore` gives the module to hand back to `store`. `restored` is set under KILN_VERIFY. */
 type Ticket = { call: ExecCall; miss: Miss; start: ProgramEvent[] } | { restored: Digest[] };
@@ -56,7 +56,7 @@ async function firstHalf(job: ExecJob, program: PythonProgram): Promise<StepRepl
     if (restored) state.files = JSON.parse(restored.stdout.toString());
     if (restored || job.settings.readonly) return;
     state.start = startingEvents(job, program);
-    state.watch = [tracerFor(state.before), DIST];
+    state.watch = [watchProgram(), DIST];
   });
   const { before, files, watch, start } = state;
   const miss = { before, obstacle, startedAt: Date.now() };

@@ -180,7 +180,7 @@ export async function serveExec(engine: Engine, request: Request): Promise<Serve
           resume(how);
           return served;
         });
-        reply({ answer: { ...MISS, stdout: asBytes(engine.native('watch') ?? '') } });
+        reply({ answer: MISS });
       });
       return finish(context, exec, ended);
     });

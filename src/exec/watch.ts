@@ -1,11 +1,10 @@
 // Starts the tracer of native/watch.c, or shares the one that already traces this process, and reads its report.
 import fs from 'node:fs';
-import { DIST } from '../base/install.ts';
+import { DIST, nativeProgram } from '../base/install.ts';
 import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { EVENT, parseEvents, type WatchEvent, watcherOf } from '../inputs/watch-report.ts';
 import { UNWATCHED } from './footprint.ts';
-import type { Before } from './halves.ts';
 import { eventsOfFamily, type ProgramEvent } from './programs.ts';
 
 export interface Watch {
@@ -16,8 +15,9 @@ export interface Watch {
   close(): void;
 }
 
-export function tracerFor({ tracer }: Before): string {
-  if (!tracer) throw new Bypass(UNWATCHED, 'the tracer cannot be built');
+export function watchProgram(): string {
+  const tracer = nativeProgram('watch');
+  if (!tracer) throw new Bypass(UNWATCHED, 'the tracer is missing');
   return tracer;
 }
 
@@ -42,13 +42,13 @@ function wholeReport(file: string): WatchEvent[] {
 }
 
 /** A process can have one tracer only, so a nested `kiln exec` takes its part of the outer one's report. */
-export function startWatch(cwd: string, before: Before): Watch {
+export function startWatch(cwd: string): Watch {
   const outer = watcherOf(process.pid);
   if (outer) {
     const from = reportedBytes(outer.report);
     return { prefix: [], events: (pid) => eventsBetween(pid, outer.pid, from), close() {} };
   }
-  const program = tracerFor(before);
+  const program = watchProgram();
   const folder = temporaryFolder(temporaryParent(process.env, cwd), 'exec');
   const report = `${folder}/report`;
   fs.writeFileSync(report, '');

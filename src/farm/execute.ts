@@ -1,5 +1,6 @@
 // Runs one step on the farm: packs the action, validates its trace, and lays out the outputs as a local run would.
 import fs from 'node:fs';
+import { nativeProgram } from '../base/install.ts';
 import { bytesIn } from '../base/roots.ts';
 import { artifactOf, type Output } from '../engine/artifact.ts';
 import { layOut } from '../engine/local.ts';
@@ -28,8 +29,8 @@ export async function executeRemotely(
   remoteRun: RemoteRun,
 ): Promise<RemotelyExecuted> {
   const { session, step, signal } = task;
-  const relocate = session.engine.native('relocate');
-  if (!relocate) throw new MustRunLocally('this machine cannot build the program that workers run');
+  const relocate = nativeProgram('relocate');
+  if (!relocate) throw new MustRunLocally('this installation lacks the program that workers run');
   const startedAt = Date.now();
   const remoteAction = await pack(task, inputRoot, relocate, farm.executor.workerTools);
   const returned = await farm.run(remoteAction, remoteRun, signal, () => session.scratch.fresh());

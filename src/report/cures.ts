@@ -128,11 +128,7 @@ export const BYPASSES: Remedy[] = [
     '`ptrace` or seccomp filters are forbidden, or the server runs under a debugger',
     `${TRACING_ADVICE}; then run \`kiln server stop\``,
   ),
-  advised(
-    'no C compiler to build the tracer',
-    'Kiln compiles its tracer on first use',
-    'install `gcc` or `clang`; Kiln tries again ten minutes after its last attempt',
-  ),
+  advised('the tracer is missing', 'a part of the installation has been removed', 'install Kiln again'),
   cured('bad settings', 'a variable or a settings file has a wrong value', 'correct what the message names'),
   advised(
     'an error in Kiln; the request ended',

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { digestOfRecord } from '../base/digest.ts';
 import { errorCode, errorMessage, InputError } from '../base/errors.ts';
 import { type Environment, readIfPresent, statOf, temporaryBeside, writeAtomically } from '../base/files.ts';
-import { DIST, nativeFinder } from '../base/install.ts';
+import { DIST, nativeProgram, REBUILD_CURE, whyNativeIsMissing } from '../base/install.ts';
 import { readProc } from '../base/processes.ts';
 import { privateFolder } from '../base/temporary.ts';
 import { CATCHER, dataFolder } from '../toolchain/catcher.ts';
@@ -40,6 +40,7 @@ function installIn(home: string, library: Buffer): string {
   const folder = `${home}/catch-${digestOfRecord([DIST, process.arch]).slice(0, 12)}`;
   update(`${folder}/${CATCHER}`, library);
   link(`${DIST}/kiln`, `${folder}/kiln`);
+  link(DIST, `${folder}/kiln-dist`);
   link(process.execPath, `${folder}/kiln-node`);
   for (const [name, { platforms, ...processor }] of Object.entries(PROCESSORS)) {
     for (const platform of platforms) {
@@ -59,8 +60,8 @@ function installIn(home: string, library: Buffer): string {
  * folder. It never goes to the store, which may be removed while a shell names it, or be written by other users.
  */
 export function installCatcher(env: Environment, cwd: string, mustLast = false): string {
-  const compiled = nativeFinder(env, cwd, privateFolder())('catch');
-  if (!compiled) throw new InputError('the library that catches compilers could not be built; install gcc or clang');
+  const compiled = nativeProgram('catch');
+  if (!compiled) throw new InputError(`${whyNativeIsMissing()}; ${REBUILD_CURE}`);
   const [library, home] = [fs.readFileSync(compiled), dataFolder(env, cwd)];
   let obstacle: string | undefined;
   for (const folder of mustLast ? [home] : [home, privateFolder()]) {

@@ -1,13 +1,12 @@
-// The Node client: for commands, and for compiles where native/client.c cannot be built.
+// How commands and the library ask a server. Compiles come through native/client/.
 import fs from 'node:fs';
 import tty from 'node:tty';
 import type { Environment } from '../base/files.ts';
 import { readProc } from '../base/processes.ts';
 import { withoutCatcher } from '../toolchain/catcher.ts';
-import { allSockets } from './address.ts';
+import { allSockets, usableSocket } from './address.ts';
 import { exchange, Unresponsive } from './connection.ts';
 import { type Command, FRAME, type Reply, type Work } from './protocol.ts';
-import { startServer } from './start.ts';
 
 const ATTEMPTS = 2;
 
@@ -60,7 +59,7 @@ export async function askStatus(caller: Caller = {}): Promise<Reply | undefined>
  */
 export async function askForWork(command: Work, argv: string[], caller: Caller = {}): Promise<Reply | undefined> {
   for (let attempt = 0; ; attempt++) {
-    const address = await startServer();
+    const address = await usableSocket();
     if (!address || attempt === ATTEMPTS) return undefined;
     try {
       const reply = await askAt(address, command, argv, caller);

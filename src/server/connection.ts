@@ -1,4 +1,4 @@
-// One request to one server, from Node. native/client.c waits for a server by the same rules.
+// One request to one server, from Node. native/client/main.c waits for a server by the same rules.
 import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';

@@ -4,7 +4,6 @@ import net from 'node:net';
 import path from 'node:path';
 import { statOf, temporaryBeside } from '../base/files.ts';
 import { temporaryIn } from '../base/temporary.ts';
-import { startLockOf } from './address.ts';
 import { connect, withShortPath } from './connection.ts';
 import { FRAME, frame } from './protocol.ts';
 
@@ -46,7 +45,8 @@ export class Listener {
       fs.linkSync(first, second);
       fs.renameSync(second, this.address);
     }
-    fs.rmSync(startLockOf(this.address), { force: true });
+    // This is the lock of native/client/start.h.
+    fs.rmSync(`${this.address}.starting`, { force: true });
     setInterval(() => this.#beat(), BEAT_MS);
     return this.ownsAddress;
   }

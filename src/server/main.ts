@@ -1,13 +1,11 @@
-// The server process. native/start.h and start.ts start it.
+// The server process. native/client/start.c starts it, with the path of its socket.
 import { requireSupportedNode } from '../base/install.ts';
 import { loadZstd } from '../base/zstd.ts';
-import { socketPath } from './address.ts';
 import { SERVER_TITLE } from './sandbox.ts';
 import { Server } from './server.ts';
 
 requireSupportedNode();
-const cwd = process.cwd();
-const server = new Server(socketPath(process.env, cwd), { ...process.env }, cwd);
+const server = new Server(process.argv[2] ?? '', { ...process.env }, process.cwd());
 process.title = SERVER_TITLE;
 // It outlives the build that started it, and must not keep that build's folder busy.
 process.chdir('/');

@@ -1,4 +1,4 @@
-// What passes over the socket. native/client.c speaks the same.
+// What passes over the socket. native/client/main.c speaks the same.
 //
 // Request: a little-endian u32 length, then NUL-terminated fields:
 //   COMMAND  PID  UMASK  COLUMNS  CWD  ARGC  ARGV…  ENVIRONMENT…

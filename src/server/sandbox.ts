@@ -1,4 +1,4 @@
-// A server must not outlive the sandbox or container that it was started in. native/sandbox.h has the client's half.
+// A server must not outlive the sandbox or container that it was started in. native/client/sandbox.c has the client's half.
 import fs from 'node:fs';
 import { listIfPresent, statOf } from '../base/files.ts';
 import { firstMountId, namespacesOf, readProc, runningProcess, statFields } from '../base/processes.ts';

@@ -5,7 +5,7 @@ import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { homeStore, loadSettings } from '../base/config.ts';
 import { NeedsWorker } from '../base/errors.ts';
-import { BUILD, nativeFinder } from '../base/install.ts';
+import { BUILD } from '../base/install.ts';
 import { asBytes } from '../base/roots.ts';
 import type { Settings } from '../base/settings.ts';
 import { BUILD_TOOL } from '../build/rpc.ts';
@@ -74,12 +74,10 @@ export class Server {
     cwd: string,
   ) {
     const settings = settingsOrDefaults(env, cwd);
-    // A store that is read-only or mounted without execution cannot hold the compiled programs.
-    const spare = path.dirname(socket);
     this.#listener = new Listener(socket, (client) => void this.#serve(client));
     this.#services = mainServices(settings.dir, new PeerFiles(path.dirname(socket)));
-    this.#engine = createEngine(this.#services, nativeFinder(env, cwd, spare), 'looks up');
-    this.#workers = new Workers(this.#services, [settings.dir, cwd, spare]);
+    this.#engine = createEngine(this.#services, 'looks up');
+    this.#workers = new Workers(this.#services, [settings.dir]);
     this.#settings = settings;
     this.#latest = { env, cwd };
     this.#homeStore = homeStore(env, cwd);

@@ -1,5 +1,4 @@
 // Puts the engine together with the farm and the records. No other file knows all three.
-import type { NativeFinder } from '../base/install.ts';
 import { processSpace } from '../base/lock.ts';
 import { usesFarm } from '../base/settings.ts';
 import { MainCoordinator } from '../engine/coordinator.ts';
@@ -53,7 +52,7 @@ export function mainServices(dir: string, peers?: Peers): MainServices {
 }
 
 /** An engine that only looks up runs no step, asks no shared cache, and reads little: it throws `NeedsWorker` instead. */
-export function createEngine(services: ProcessServices, native: NativeFinder, role: 'looks up' | 'runs steps'): Engine {
+export function createEngine(services: ProcessServices, role: 'looks up' | 'runs steps'): Engine {
   const { store, counters, coordinator } = services;
   const runsSteps = role === 'runs steps';
   // Text from a request has already passed that request's redactor.
@@ -67,7 +66,7 @@ export function createEngine(services: ProcessServices, native: NativeFinder, ro
     return (await dispatcher).run(task);
   };
   return {
-    ...{ store, counters, coordinator, results, native, log },
+    ...{ store, counters, coordinator, results, log },
     files: new FileCache(store, runsSteps ? undefined : MAIN_READS_BYTES),
     executor: runsSteps ? executor : undefined,
     observe: (request, kind, settings, tool) =>
@@ -76,6 +75,6 @@ export function createEngine(services: ProcessServices, native: NativeFinder, ro
 }
 
 /** For a command that runs steps in its own process. */
-export function standaloneEngine(dir: string, native: NativeFinder): Engine {
-  return createEngine(mainServices(dir), native, 'runs steps');
+export function standaloneEngine(dir: string): Engine {
+  return createEngine(mainServices(dir), 'runs steps');
 }

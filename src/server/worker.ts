@@ -1,6 +1,5 @@
 // A worker process. It serves every request that is more than a quick hit: it runs steps, asks shared caches, and stores.
 import { stopperAfter } from '../base/aborts.ts';
-import { nativeFinder } from '../base/install.ts';
 import { serveBuild } from '../build/in-server/answer.ts';
 import { serveCompile } from '../compile/compile.ts';
 import type { Served } from '../engine/call.ts';
@@ -28,7 +27,7 @@ const UNWATCHED_MS = 150;
 const CLIENT_GONE = new Error('the client has gone');
 const MADE_ROOM = new Error('stopped to make room');
 
-const [dir = '', serverCwd = '/', spareFolder] = process.argv.slice(2);
+const [dir = ''] = process.argv.slice(2);
 process.title = WORKER_TITLE;
 const store = new Store(dir);
 const requests = new Map<number, AbortController>();
@@ -144,7 +143,6 @@ const engine = createEngine(
     counters: { add: main.count },
     overhead: new Overhead(true),
   },
-  nativeFinder(process.env, serverCwd, spareFolder),
   'runs steps',
 );
 

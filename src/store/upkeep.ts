@@ -65,8 +65,6 @@ export async function clean(store: Store, limits: Limits): Promise<{ removed: Us
   const startedAt = performance.now();
   discardUnredactedLog(store.dir);
   await sweep(`${store.root}/tmp`, HOUR_MS);
-  // If a version is still in use, its native programs are quickly compiled again.
-  await sweep(`${store.dir}/native`, 30 * 24 * HOUR_MS);
   const files: StoredFile[] = [];
   for await (const file of walk(store)) files.push(file);
   // A time in the future would keep a file for ever, so it counts as far in the past.

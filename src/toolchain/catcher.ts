@@ -1,9 +1,9 @@
-// Where the catcher is kept, and how an environment names it. The catcher (native/catch.c) is the library that
+// Where the catcher is kept, and how an environment names it. The catcher (native/catch/main.c) is the library that
 // `kiln run` preloads into a build. Each installation of Kiln has one folder for it, which an upgrade does not rename:
 //
 //   catch-ID/kiln-catch.so         the library
 //   catch-ID/kiln                  a link to the launcher; without its target, nothing is caught
-//   catch-ID/kiln-node             a link to the Node that the launcher is to use
+//   catch-ID/kiln-dist, kiln-node  links to the launcher's folder, and to the Node that it is to use
 //   catch-ID/x86_64, haswell, …    links to the folder itself, one for each name that the loader has for this processor
 //   catch-ID/i686/kiln-catch.so    an empty library, and likewise for other processors
 //

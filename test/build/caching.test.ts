@@ -189,7 +189,7 @@ test('deleted data is kept once, through cleaning, and is linked again', async (
   );
   const states = async () => (await shop.build()).outputs.map(({ state }) => state);
   await shop.build();
-  const used = await shop.output(['du', '-skc', '--exclude=native', '.kiln-build', shop.store]);
+  const used = await shop.output(['du', '-skc', '.kiln-build', shop.store]);
   expect([shop.has('w.bin'), Math.floor(Number(/(\d+)\s+total/.exec(used)[1]) / 4096)]).toEqual([false, 1]);
   expect(await shop.build()).toMatchObject({ steps: [] });
   for (const command of ['cache clear', 'build --clean']) await shop.kiln(command);

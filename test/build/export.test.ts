@@ -35,7 +35,7 @@ test.each([
   shop.write({ 'n.h': '#define N 2\n' });
   expect(await shop.output(commands.at(-1))).not.toContain('nvcc');
   expect(await shop.output('out/app')).toBe(`2 data ${TEXT}`);
-  expect(fs.readdirSync(shop.store)).toEqual(['native']);
+  expect(fs.readdirSync(shop.store)).toEqual([]);
 });
 
 test("compile_commands.json has commands that run, and a user's Makefile is never replaced", async () => {

@@ -7,7 +7,6 @@ import { driverFor } from '../../src/compile/choose.ts';
 import { catchingVariables } from '../../src/run/environment.ts';
 import { withoutCatcher } from '../../src/toolchain/catcher.ts';
 import { Launcher } from '../support/launcher.ts';
-import { REPOSITORY } from '../support/paths.ts';
 
 class Catching extends Launcher {
   /** With `echoing`, a script that prints its arguments takes the place of Kiln's launcher. */
@@ -61,12 +60,6 @@ int main(int argc, char **given) {
 }
 `;
 
-test('the library compiles without a warning', async () => {
-  const p = new Catching();
-  for (const compiler of ['gcc', 'clang-19'])
-    await p.make(`${compiler} -Wall -Wextra -Werror -fsyntax-only ${REPOSITORY}/native/catch.c`);
-});
-
 test('a compiler is caught however it is started, also a static one or by a static program', async () => {
   const p = await new Catching({ 'starter.c': STARTER, 'empty.c': 'int main() {}\n', 'static/.keep': '' }).setUp(true);
   for (const command of [
@@ -114,7 +107,7 @@ test('a build that sets its own LD_PRELOAD, or makes its environment afresh, is 
   expect(await p.unchanged('env -i A=1 env; LD_PRELOAD=libm.so.6 printenv LD_PRELOAD')).toBe('A=1\nlibm.so.6\n');
   await p.unchanged('make');
   await p.kiln('stats --zero');
-  const afresh = 'env -i PATH="$PATH" LOGNAME="$LOGNAME"';
+  const afresh = 'env -i PATH="$PATH"';
   const script = `${afresh} ./build.sh; ${afresh} bash --norc -c 'gcc -c a.c'; ${afresh} gcc -c a.c; LD_PRELOAD=libm.so.6 sh -c 'gcc -c own.c'`;
   expect(await p.caught(['sh', '-ec', script])).toMatchObject({ status: 0, stderr: '' });
   expect(await p.json('stats')).toMatchObject({ misses: 2, hits: 2 });

@@ -168,9 +168,7 @@ test('kiln env sets up a shell or an image, twice as well as once, and still run
 test('a shell outlives an upgrade and the removal of Kiln, in folders with spaces', async () => {
   const p = new Launcher(SOURCES);
   const installed = `${p.base}/an install`;
-  fs.cpSync(path.dirname(KILN), `${installed}/dist`, { recursive: true, filter: (file) => !file.endsWith('/types') });
-  for (const name of ['native', 'node_modules', 'package.json'])
-    fs.symlinkSync(`${REPOSITORY}/${name}`, `${installed}/${name}`);
+  p.installCopy(installed);
   const script = `eval "$("$1/dist/kiln" env)"
 dirname "$(dirname "$LD_PRELOAD")"
 gcc -c a.c

@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { loadSettings } from '../../src/base/config.ts';
@@ -62,28 +61,14 @@ test('a wrong setting, and a store that cannot be written, hide no other check',
   const { status, of } = await doctor(p, undefined, { env });
   expect(of('settings')).toEqual(matching(/^failed: KILN_MAX_SIZE is "plenty"; use a size/));
   expect(of('store')).toEqual(matching(/^failed: .*file\/store cannot be written \(ENOTDIR\) \| set KILN_DIR/));
-  expect(of('client')).toEqual(matching(/^warning: .*starts Node instead/));
-  expect([...of('tracer'), ...of('compiler'), ...of('remote')]).toEqual(matching(/^ok/, /^ok/, /answers/));
+  expect(['client', 'tracer', 'compiler', 'remote'].flatMap(of)).toEqual(matching(/^ok/, /^ok/, /^ok/, /answers/));
   expect(status).toBe(1);
 });
 
-test('a tracer that the system refuses, and a client that does not run', async () => {
+test('a running server is named', async () => {
   const p = new Project();
   await p.kiln('server start');
-  const [build] = fs.readdirSync(`${p.store}/native`);
-  const standIns = {
-    trace: '#!/bin/sh\necho "ptrace: Operation not permitted" >&2\nexit 125\n',
-    client: '#!/bin/sh\nexit 1\n',
-  };
-  for (const [name, text] of Object.entries(standIns)) {
-    // Without its digest Kiln would take the program for a damaged one, and build it again.
-    const program = `${p.store}/native/${build}/${name}`;
-    p.write({ [program]: text, [`${program}.sha256`]: createHash('sha256').update(text).digest('hex') });
-  }
-  const { of } = await doctor(p);
-  expect(of('tracer')).toEqual(matching(/^failed: .*Operation not permitted.*allow ptrace/));
-  expect(of('client')).toEqual(matching(/^failed: .*client does not run \| remove it/));
-  expect(of('server')).toEqual(matching(/^ok: process \d+/));
+  expect((await doctor(p)).of('server')).toEqual(matching(/^ok: process \d+/));
 });
 
 test('a shared cache that does not answer fails, without showing its password', async () => {

@@ -188,5 +188,7 @@ test('cicc is split only under options that were compared', () => {
     '-ftz=1',
     '-prec-div=0',
   ]);
-  expect(splitOptions(['-arch', 'compute_80', '-kernel-params-are-restrict']).unknown).toBe('-kernel-params-are-restrict');
+  expect(splitOptions(['-arch', 'compute_80', '-kernel-params-are-restrict']).unknown).toBe(
+    '-kernel-params-are-restrict',
+  );
 });

@@ -6,9 +6,8 @@ import { Project } from '../support/project.ts';
 
 // The sources run in this process, and talk to the shipped server.
 vi.mock('../../src/base/install.ts', async (original) => {
-  const { KILN } = await import('../support/paths.ts');
-  const launcher = (await import('node:fs')).readFileSync(KILN, 'utf8');
-  return { ...(await original()), DIST: `${KILN}/..`, BUILD: { id: /native\/(\w+)-/.exec(launcher)?.[1] } };
+  const { buildId } = await import('../support/paths.ts');
+  return { ...(await original()), BUILD: { id: buildId() } };
 });
 
 test('the library call runs identical commands once, in a folder of its choice, and can be stopped', async () => {

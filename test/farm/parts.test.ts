@@ -183,14 +183,7 @@ test('a local run that has started goes on when the farm then fails', async () =
 
 test('on a worker whose build folder forgets file times, the files go elsewhere, or nothing runs', async () => {
   const p = new Project({ source: 'text' });
-  await p.run([
-    'gcc',
-    '-static',
-    '-D_GNU_SOURCE',
-    ...['relocate', 'checksum', 'tracer', 'tracee', 'report'].map((name) => `${REPOSITORY}/native/${name}.c`),
-    '-o',
-    'relocate',
-  ]);
+  fs.copyFileSync(`${REPOSITORY}/dist/native/relocate`, p.path('relocate'));
   const rows = [
     ['c', '/', '/step', 0o022, -1],
     ['d', '/step'],

@@ -15,38 +15,6 @@ const SOURCE = { 'a.c': 'int x = 1;\n' };
 const AS = 'exec /usr/bin/as "$@"';
 const assembler = (...lines) => ({ ...SOURCE, 'bin/as': ['#!/bin/sh', ...lines, ''].join('\n') });
 
-test('an empty or damaged client or tracer is not run, and is compiled again', async () => {
-  const p = new Project(SOURCE);
-  await p.kiln('server start');
-  const folder = `${p.store}/native/${fs.readdirSync(`${p.store}/native`)[0]}`;
-  const damageAndDate = (file, time) => {
-    fs.truncateSync(file, 4096);
-    for (const name of [file, `${file}.sha256`]) fs.utimesSync(name, time, time);
-  };
-  const harms = [
-    ['client', (file) => fs.truncateSync(file)],
-    ['client', (file) => fs.truncateSync(file, 4096)],
-    ['client', (file) => damageAndDate(file, Date.now() / 1000)],
-    ['client', (file) => damageAndDate(file, 1e8)],
-    ['trace', (file) => fs.writeFileSync(file, Buffer.alloc(8192), { flag: 'r+' })],
-  ] as const;
-  for (const [at, [name, harm]] of harms.entries()) {
-    const file = `${folder}/${name}`;
-    const whole = fs.readFileSync(file);
-    // A running server has the tracer open.
-    if (name === 'trace') await p.kiln('server stop');
-    harm(file);
-    p.write({ 'a.c': `int a${at};\n` });
-    expect(await p.kiln(`gcc -c a.c -o ${at}.o`)).toMatchObject({ status: 0, stderr: '' });
-    expect(p.read(`${at}.o`)).toContain('ELF');
-    expect(fs.readFileSync(file).equals(whole)).toBe(true);
-  }
-  expect(await p.json('stats')).toMatchObject({ misses: harms.length });
-  // The new client is trusted: without it, the command would need Node.
-  const env = { NODE_OPTIONS: '--no-such-option' };
-  expect(await p.kiln('gcc -c a.c -o 0.o', { env })).toMatchObject({ status: 0, stderr: '' });
-});
-
 test('a tool that takes no notice of a full disk, like ptxas, has nothing stored, and is not taken to lack memory', async () => {
   const p = new Launcher(assembler('/usr/bin/as "$@"', '{ echo more >/dev/full; } 2>/dev/null', 'exit 0'));
   for (const _ of [1, 2]) {
@@ -148,14 +116,15 @@ test('a home in which no folder can be made does not hang a compile', async () =
   expect(p.read('a.o')).toContain('ELF');
 });
 
-test("the loader's complaint about a removed store does not reach the user from a step's second run", async () => {
+test("the loader's complaint about a removed library does not reach the user from a step's second run", async () => {
   const p = new Project(
     assembler(
       '[ -e killed ] || { : >killed; kill -9 $$; }',
-      '[ -z "$LD_PRELOAD" ] || rm "$KILN_DIR"/native/*/realpath',
+      '[ -z "$LD_PRELOAD" ] || rm ../installed/dist/native/realpath',
       AS,
     ),
   );
-  expect(await p.kiln('gcc -Bbin -c a.c')).toEqual({ status: 0, stdout: '', stderr: '' });
+  expect(await p.run(`${p.installCopy()} gcc -Bbin -c a.c`)).toEqual({ status: 0, stdout: '', stderr: '' });
+  expect(fs.existsSync(p.path('../installed/dist/native/realpath'))).toBe(false);
   expect((await p.json('stats')).events).toEqual({ 'steps run again alone': 1 });
 });

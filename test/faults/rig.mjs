@@ -24,7 +24,6 @@ export class Rig {
       PATH: process.env.PATH,
       NVCC_PREPEND_FLAGS: process.env.NVCC_PREPEND_FLAGS,
       LANG: 'C',
-      LOGNAME: 'first',
       HOME: `${base}/store`,
       TMPDIR: `${base}/tmp`,
       KILN_JOBS: '3',

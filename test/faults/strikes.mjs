@@ -20,13 +20,12 @@ function tryTo(change) {
   }
 }
 
-/** Harms some of the store's files, the compiled client and tracer among them. */
+/** Harms some of the store's files. */
 function inStore(harm) {
   return ({ rig }, random) => {
-    const folder = random.pick(['', '', '/v1/blobs', '/v1/entries', '/native']);
+    const folder = random.pick(['', '', '/v1/blobs', '/v1/entries']);
     const share = random.pick([1, 2, 5]);
-    // No store can know that a file was harmed before it had a checksum.
-    const files = filesUnder(rig.store + folder).filter((file) => !/\/native\/.*\/\.kiln-/.test(file));
+    const files = filesUnder(rig.store + folder);
     return files.filter((file) => random.oneIn(share) && tryTo(() => harm(file, random))).length > 0;
   };
 }

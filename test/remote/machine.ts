@@ -56,7 +56,7 @@ export class Machine extends Launcher {
   /** Everything that Kiln has written down, and its server's command line. */
   async traces() {
     const { pid } = await this.json('server status');
-    const files = filesUnder(this.store).filter((file) => !file.includes('/native/'));
+    const files = filesUnder(this.store);
     return [...files, `/proc/${pid}/cmdline`].map((file) => file + fs.readFileSync(file, 'latin1')).join('\n');
   }
 }

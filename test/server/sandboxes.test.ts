@@ -110,10 +110,9 @@ test('a container does not wait for uploads to a cache that is down', async () =
   expect(await p.json('stats')).toMatchObject({ misses: 1, remote: { uploads: 0 } });
 });
 
-/** Runs a script where /tmp is read-only, but for the project and the compiled programs. */
+/** Runs a script where /tmp is read-only, but for the project. */
 function withReadOnlyTmp(p, script, env) {
-  const writable = `"${p.base}" "${fs.realpathSync(`${p.store}/native`)}"`;
-  const mounts = `mount --rbind /tmp /tmp && for kept in ${writable}; do mount --bind "$kept" "$kept"; done &&
+  const mounts = `mount --rbind /tmp /tmp && mount --bind "${p.base}" "${p.base}" &&
     mount -o remount,bind,ro /tmp && cd "$PWD"`;
   const unset = { TMPDIR: undefined, XDG_RUNTIME_DIR: undefined };
   return p.run([...SANDBOX, 'sh', '-c', `${mounts} && ${script}; exit`, KILN], { env: { ...unset, ...env } });

@@ -1,7 +1,7 @@
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { Launcher, until } from '../support/launcher.ts';
-import { KILN, REPOSITORY } from '../support/paths.ts';
+import { buildId, KILN } from '../support/paths.ts';
 import { Project } from '../support/project.ts';
 import { gated, serversOf } from './rig.ts';
 
@@ -87,28 +87,13 @@ test("the server holds none of the build's pipes", async () => {
   expect((await p.json('server status')).running).toBe(true);
 });
 
-test('the Node client serves where the C client cannot be built', async () => {
-  const p = new Project(SOURCE);
-  await p.kiln('server start');
-  const [folder] = fs.readdirSync(`${p.store}/native`);
-  fs.renameSync(`${p.store}/native/${folder}/client`, `${p.store}/native/${folder}/client.failed`);
-  for (const _ of [1, 2]) await p.kiln('gcc -c a.c');
-  expect(await p.json('stats')).toMatchObject({ misses: 1, hits: 1 });
-  expect(fs.existsSync(`${p.store}/native/${folder}/client`)).toBe(false);
-});
-
 test('two installed versions keep a server each, share results, and are stopped together', async () => {
   const p = new Project(SOURCE);
   await p.kiln('gcc -c a.c');
   const old = await p.json('server status');
-  const id = /native\/(\w+)-/.exec(fs.readFileSync(KILN, 'utf8'))[1];
-  const dist = KILN.replace(/kiln$/, '');
-  for (const file of fs.readdirSync(dist).filter((name) => /^kiln$|\.js$/.test(name))) {
-    p.write({ [`../new/dist/${file}`]: fs.readFileSync(dist + file, 'utf8').replaceAll(id, 'newer') });
-  }
-  for (const name of ['native', 'node_modules', 'package.json'])
-    fs.symlinkSync(`${REPOSITORY}/${name}`, `${p.base}/new/${name}`);
-  await p.run(`${p.base}/new/dist/kiln gcc -c a.c`);
+  const newer = p.installCopy();
+  p.write({ [newer]: p.read(newer).replace(buildId(), 'newer') });
+  await p.run(`${newer} gcc -c a.c`);
   await p.kiln('gcc -c a.c');
   expect(await p.json('server status')).toMatchObject({ pid: old.pid, requests: 2 });
   expect(await p.json('stats')).toMatchObject({ misses: 1, hits: 2 });

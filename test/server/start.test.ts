@@ -21,21 +21,8 @@ async function expectPlainResult(p, { prefix = [], launcher = [KILN], env = {} }
   expect(results[1]).toEqual({ ...results[0], status: 0 });
 }
 
-const STORES = [
-  ['before the C client is built', async () => new Project(SOURCE)],
-  [
-    'with the C client',
-    async () => {
-      const p = new Launcher(SOURCE);
-      await p.kiln('server start');
-      await p.kiln('server stop');
-      return p;
-    },
-  ],
-];
-
-test.each(STORES)('Node is missing, broken or hangs, %s', async (_, create) => {
-  const p = await create();
+test('Node is missing, broken or hangs', async () => {
+  const p = new Project(SOURCE);
   fs.mkdirSync(p.path('tools'));
   for (const tool of ['gcc', 'as']) fs.symlinkSync(findProgram(tool, p.env, '/'), p.path(`tools/${tool}`));
   const env = { PATH: p.path('tools') };
@@ -47,8 +34,8 @@ test.each(STORES)('Node is missing, broken or hangs, %s', async (_, create) => {
   }
 });
 
-test.each(STORES)('resource limits too low for a server, %s', async (_, create) => {
-  const p = await create();
+test('resource limits too low for a server', async () => {
+  const p = new Project(SOURCE);
   for (const limit of [
     '--as=400000000',
     '--data=100000000',
@@ -80,8 +67,8 @@ test("the build's NODE_OPTIONS do not keep Kiln from caching", async () => {
   expect(await p.json('stats')).toMatchObject({ misses: 1 });
 });
 
-test.each(STORES)('the working folder has been deleted, %s', async (_, create) => {
-  const p = await create();
+test('the working folder has been deleted', async () => {
+  const p = new Project(SOURCE);
   const script = 'mkdir gone && cd gone && rmdir ../gone && "$0" gcc -w -c "$1/a.c" -o "$1/a.o"';
   expect((await p.run(['sh', '-c', script, KILN, p.root])).status).toBe(0);
   expect(fs.existsSync(p.path('a.o'))).toBe(true);
@@ -119,14 +106,12 @@ test('servers for several stores start at the same time', async () => {
   for (const p of projects) expect(await p.json('stats')).toMatchObject({ misses: 1 });
 });
 
-test.each(['C', 'Node'])('the other client waits for the server that the %s client is starting', async (first) => {
+test.each(['a compile', 'a command'])('others wait for the server that %s is starting', async (first) => {
   const p = new Launcher(SOURCE);
-  await p.kiln('server start');
-  await p.kiln('server stop');
-  // The C client finds this Node on PATH. The Node client starts the program that it takes itself to be.
+  // A compile finds this Node on PATH. A command starts the program that it takes itself to be.
   p.write({
     'slow/node': `#!/bin/sh
-case $* in *server.js)
+case $* in *server.js*)
   echo >>${p.base}/starts
   sh -c 'until [ -e ${p.base}/go ]; do :; done'
 esac
@@ -135,7 +120,7 @@ exec ${process.execPath} --require ${p.path('slow/hook.cjs')} "$@"
     'slow/hook.cjs': `if (process.argv[1].endsWith('cli.js')) process.execPath = __dirname + '/node';`,
   });
   const env = { PATH: `${p.path('slow')}:${p.env.PATH}` };
-  const commands = first === 'C' ? [COMPILE, 'server start'] : ['server start', COMPILE];
+  const commands = first === 'a compile' ? [COMPILE, 'server start'] : ['server start', COMPILE];
   const clients = [p.kiln(commands[0], { env })];
   await until(() => fs.existsSync(`${p.base}/starts`));
   clients.push(p.kiln(commands[1], { env }));

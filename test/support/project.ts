@@ -5,10 +5,7 @@ import os from 'node:os';
 import path from 'node:path';
 import { onTestFinished } from 'vitest';
 import { askAll } from '../../src/server/client.ts';
-import { KILN } from './paths.ts';
-
-/** One copy of the compiled client and tracer serves most tests. */
-const NATIVE = `${os.tmpdir()}/kiln-test-native-${process.getuid()}`;
+import { KILN, REPOSITORY } from './paths.ts';
 
 export class Project {
   base = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-test-')));
@@ -38,10 +35,15 @@ export class Project {
 
   /** For a test that is not about the first use of a store. */
   startQuickly() {
-    fs.mkdirSync(NATIVE, { recursive: true });
-    fs.mkdirSync(this.store);
-    fs.symlinkSync(NATIVE, `${this.store}/native`);
     fs.cpSync(process.env.TEST_TOOL_DIGESTS, `${this.store}/v1/entries`, { recursive: true });
+  }
+
+  /** Copies Kiln to `folder`, where a test may change it, and gives the path of the copy's command. */
+  installCopy(folder = `${this.base}/installed`) {
+    fs.cpSync(path.dirname(KILN), `${folder}/dist`, { recursive: true, filter: (file) => !file.endsWith('/types') });
+    fs.cpSync(`${REPOSITORY}/native`, `${folder}/native`, { recursive: true });
+    for (const name of ['node_modules', 'package.json']) fs.symlinkSync(`${REPOSITORY}/${name}`, `${folder}/${name}`);
+    return `${folder}/dist/kiln`;
   }
 
   /** For a test that counts what the store holds. */

@@ -1,18 +1,25 @@
-// Which server may serve this process. src/server/address.ts explains the socket's name, and works out the same one.
-#include <limits.h>
+#include "address.h"
+
+#include <fcntl.h>
 #include <sched.h>
-#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
+#include <unistd.h>
 
-static char store[2 * PATH_MAX], socket_folder[PATH_MAX];
-// `own` is the address of a server started by this process; `normal` is that of a server with normal priority.
-static char own[PATH_MAX + 128], normal[sizeof own];
-static uint64_t own_hash;
+#include "processes.h"
 
-static const char *variable(const char *name) {
+char store[2 * PATH_MAX], own[ADDRESS_SIZE], normal[ADDRESS_SIZE];
+const char *reached;
+uint64_t own_hash;
+static char socket_folder[PATH_MAX];
+
+const char *variable(const char *name) {
   const char *value = getenv(name);
   return value && *value ? value : NULL;
 }
@@ -43,30 +50,32 @@ static uint64_t hash_credentials(uint64_t hash) {
   return hash_text(hash, read_text("/proc/self/cgroup", text, 65536));
 }
 
-// Returns 0 if a limit is too low for a server. src/server/resource-limits.ts has the same figures.
+// Returns 0 if a limit is too low for a server.
 static int hash_limits(uint64_t *hash) {
   static const rlim_t SERVER_NEEDS[16] = {
     [RLIMIT_CPU] = 60, [RLIMIT_FSIZE] = 256 << 20, [RLIMIT_DATA] = 2UL << 30, [RLIMIT_NPROC] = 512, [RLIMIT_AS] = 3UL << 30,
   };
+  int suffice = 1;
   for (int resource = 0; resource < 16; resource++) {
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) || limit.rlim_cur < SERVER_NEEDS[resource]) return 0;
-    if (resource == RLIMIT_STACK && limit.rlim_cur < 2 << 20) return 0;
-    if (resource == RLIMIT_NOFILE && limit.rlim_max < 256) return 0;
+    struct rlimit limit = {0};
+    if (getrlimit(resource, &limit) || limit.rlim_cur < SERVER_NEEDS[resource]) suffice = 0;
+    if (resource == RLIMIT_STACK && limit.rlim_cur < 2 << 20) suffice = 0;
+    if (resource == RLIMIT_NOFILE && limit.rlim_max < 256) suffice = 0;
+    // make and Node change the other soft limits, so the tracer sets those for each step.
     if (SERVER_NEEDS[resource]) *hash = hash_number(*hash, limit.rlim_cur);
     *hash = hash_number(*hash, limit.rlim_max);
   }
-  return 1;
+  return suffice;
 }
 
-static uint64_t name_socket(char *address, uint64_t hash, int nice, int policy, int priority) {
+static uint64_t name_socket(char *address, const char *build_id, uint64_t hash, int nice, int policy, int priority) {
   char scheduling[48];
   struct stat users = {0};
   stat("/proc/self/ns/user", &users);
   sprintf(scheduling, "%d %d %d", nice, policy, priority);
   hash = hash_text(hash, scheduling);
-  sprintf(address, "%s/%016llx-%llu-%s-%016llx", socket_folder, (unsigned long long)hash_text(EMPTY_HASH, store),
-          (unsigned long long)users.st_ino, BUILD_ID, (unsigned long long)hash);
+  sprintf(address, "%s/%016llx-%llu-%.32s-%016llx", socket_folder, (unsigned long long)hash_text(EMPTY_HASH, store),
+          (unsigned long long)users.st_ino, build_id, (unsigned long long)hash);
   return hash;
 }
 
@@ -91,29 +100,27 @@ static int find_socket_folder(void) {
   return use_socket_folder_in("/tmp") || use_socket_folder_in(getenv("XDG_RUNTIME_DIR")) || use_socket_folder_in(getenv("TMPDIR"));
 }
 
-// Returns 0 if no server can serve this process.
-static int find_addresses(const char *cwd) {
+const char *find_addresses(const char *build_id, const char *cwd) {
   char self[16] = "", first_mount[16], namespaces[NAMESPACES_SIZE];
   struct stat root;
-  // The server and the tracer look processes up in /proc, so it must be this PID namespace's.
-  if (readlink("/proc/self", self, sizeof self - 1) < 0 || atoi(self) != getpid()) return 0;
-  if (stat("/", &root) || !find_socket_folder()) return 0;
+  if (stat("/", &root) || !find_socket_folder())
+    return "there is no private folder for a socket; set TMPDIR to the absolute path of a folder that you can write";
   find_store(cwd);
   uint64_t hash = hash_text(EMPTY_HASH, namespaces_of(getpid(), namespaces));
   hash = hash_number(hash_number(hash, root.st_dev), root.st_ino);
   hash = hash_credentials(hash_number(hash, atoi(read_text("/proc/self/mountinfo", first_mount, sizeof first_mount))));
-  if (!hash_limits(&hash)) return 0;
+  int limits_suffice = hash_limits(&hash);
   struct sched_param realtime = {0};
   // musl does not pass these two calls on to the kernel.
   syscall(SYS_sched_getparam, 0, &realtime);
   int policy = syscall(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK, nice = getpriority(PRIO_PROCESS, 0);
-  own_hash = name_socket(own, hash, nice, policy, realtime.sched_priority);
-  if (nice >= 0 && !realtime.sched_priority && (nice || policy)) name_socket(normal, hash, 0, SCHED_OTHER, 0);
-  return 1;
+  own_hash = name_socket(own, build_id, hash, nice, policy, realtime.sched_priority);
+  if (nice >= 0 && !realtime.sched_priority && (nice || policy)) name_socket(normal, build_id, hash, 0, SCHED_OTHER, 0);
+  // The server and the tracer look processes up in /proc.
+  if (readlink("/proc/self", self, sizeof self - 1) < 0 || atoi(self) != getpid())
+    return "/proc belongs to another PID namespace; mount this one's";
+  return limits_suffice ? NULL : "a resource limit (ulimit -a) is too low for a server; raise it as docs/server.md says";
 }
-
-// Socket calls fail with EAGAIN after this long, so that the client can check whether the server hangs.
-enum { SOCKET_TIMEOUT_MS = 100 };
 
 static int connect_to(const char *path) {
   struct timeval timeout = {0, SOCKET_TIMEOUT_MS * 1000};
@@ -130,7 +137,7 @@ static int connect_to(const char *path) {
   return server;
 }
 
-static int connect_to_server(void) {
-  int server = *normal ? connect_to(normal) : -1;
-  return server < 0 ? connect_to(own) : server;
+int connect_to_server(void) {
+  int server = *normal ? connect_to(reached = normal) : -1;
+  return server < 0 ? connect_to(reached = own) : server;
 }

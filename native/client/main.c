@@ -1,17 +1,23 @@
-// The launcher's hot path: passes a compile to the server and prints the reply. It decides nothing.
+// The launcher's hot path, and the only program that works out a server's address or starts one.
 //
-//   client KILN_PATH COMPILER ARGS...
+//   client BUILD_ID NODE DIST compile COMPILER ARGS...   passes a compile to the server and prints the reply
+//   client BUILD_ID NODE DIST addresses                  prints those of this process's servers, best first, each with a NUL
+//   client BUILD_ID NODE DIST start [patiently]          prints the address of a server that listens, or else fails
 //
-// src/server/protocol.ts describes the messages.
-// Whatever goes wrong, the compiler is run directly.
-#define _GNU_SOURCE
+// src/server/protocol.ts describes the messages. Whatever goes wrong with a compile, the compiler is run directly.
 #include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "processes.h"
 #include "address.h"
+#include "processes.h"
 #include "sandbox.h"
 #include "start.h"
 
@@ -21,7 +27,6 @@ enum { HUNG_ASLEEP_MS = 5000, HUNG_CPU_TICKS = 1000, HUNG_MS = 120000 };
 // The frame types of src/server/protocol.ts that the client tells apart.
 enum { ALIVE = 'a', STDOUT = 'o', STDERR = 'e', EXIT = 'x', PLAIN = 'p' };
 
-extern char **environ;
 static char cwd[PATH_MAX];
 
 struct connection {
@@ -173,11 +178,10 @@ static int is_on(const char *name) {
   return value && (!strcmp(value, "1") || !strcasecmp(value, "true") || !strcasecmp(value, "on") || !strcasecmp(value, "yes"));
 }
 
-int main(int argc, char **argv) {
-  if (argc < 3) return 125;
+static int compile(const struct installation *kiln, int argc, char **argv) {
   // The server rewrites the command for relative paths, even if it is not to be cached.
   int disabled = is_on("KILN_DISABLE") && !is_on("KILN_RELATIVE_PATHS");
-  if (disabled || !getcwd(cwd, sizeof cwd) || !find_addresses(cwd)) run_plain(argv + 2);
+  if (disabled || !getcwd(cwd, sizeof cwd) || find_addresses(kiln->build_id, cwd)) run_plain(argv);
   struct connection server = {0};
   int ending = 0, started = 0;
   // A server that dies is restarted even after the last attempt, because the new one removes its temporary files.
@@ -185,14 +189,24 @@ int main(int argc, char **argv) {
   for (int attempts = 0, connections = 0;; attempts += server.accepted, connections++) {
     int was_hung = server.was_hung;
     server = (struct connection){.socket = connect_to_server()};
-    if (server.socket < 0) started |= (server.socket = start_server(argv[1], argv + 2)) >= 0;
+    if (server.socket < 0) started |= (server.socket = start_server(kiln, argv, 0)) >= 0;
     if (server.socket < 0 || attempts == ATTEMPTS || connections == CONNECTIONS || was_hung) break;
-    ending = send_request(&server, "compile", argc - 2, argv + 2) ? relay_reply(&server) : 0;
+    ending = send_request(&server, "compile", argc, argv) ? relay_reply(&server) : 0;
     close(server.socket);
     if (ending == EXIT || ending == PLAIN || server.abandoned) break;
   }
   if (started && !server.abandoned && is_alone_in_namespaces()) stop_server();
   if (ending == EXIT) return (unsigned char)*server.last.bytes;
   char **rewritten = ending == PLAIN && server.last.length ? rewritten_command(server.last) : NULL;
-  run_plain(rewritten ? rewritten : argv + 2);
+  run_plain(rewritten ? rewritten : argv);
+}
+
+int main(int argc, char **argv) {
+  if (argc < 5) return 125;
+  const struct installation kiln = {argv[1], argv[2], argv[3]};
+  if (!strcmp(argv[4], "compile")) return argc > 5 ? compile(&kiln, argc - 5, argv + 5) : 125;
+  const char *obstacle = find_addresses(kiln.build_id, getcwd(cwd, sizeof cwd) ? cwd : "/");
+  if (!strcmp(argv[4], "addresses")) return printf("%s%c%s%c", normal, 0, own, 0) < 0;
+  if (obstacle) fputs(obstacle, stderr);
+  return obstacle || start_server(&kiln, NULL, argc > 5) < 0 || fputs(reached, stdout) < 0;
 }

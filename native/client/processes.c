@@ -1,4 +1,5 @@
-// What /proc says of other processes. src/base/processes.ts reads the same fields.
+#include "processes.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -6,8 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-// Reads as much of a small file as fits. The text is empty if the file cannot be read.
-static char *read_text(const char *path, char *into, size_t size) {
+char *read_text(const char *path, char *into, size_t size) {
   int file = open(path, O_RDONLY | O_CLOEXEC);
   ssize_t length = file < 0 ? 0 : read(file, into, size - 1);
   if (file >= 0) close(file);
@@ -15,16 +15,13 @@ static char *read_text(const char *path, char *into, size_t size) {
   return into;
 }
 
-static char *read_proc(pid_t pid, const char *name, char *into, size_t size) {
+char *read_proc(pid_t pid, const char *name, char *into, size_t size) {
   char path[64];
   snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
   return read_text(path, into, size);
 }
 
-// `state` is 0 once the process has ended. Times are in clock ticks, which are hundredths of a second.
-struct process { char state; int is_server, session; unsigned long long cpu_ticks, started_at; };
-
-static struct process process_of(pid_t pid) {
+struct process process_of(pid_t pid) {
   char text[1024], *fields = strrchr(read_proc(pid, "stat", text, sizeof text), ')');
   struct process found = {0};
   unsigned long long user = 0, system = 0;
@@ -37,9 +34,7 @@ static struct process process_of(pid_t pid) {
   return found;
 }
 
-// Whether a thread of the process, or of a descendant in its session, is running, or waits for a core or a disk.
-// This holds for a process that is slow on a loaded machine, and not for one that hangs.
-static int is_runnable(pid_t pid) {
+int is_runnable(pid_t pid) {
   char path[64], children[4096];
   int runnable = 0;
   sprintf(path, "/proc/%d/task", pid);
@@ -58,17 +53,14 @@ static int is_runnable(pid_t pid) {
   return runnable;
 }
 
-// The tracer of watch.c does not count, since it lets a server go.
-static int is_traced(void) {
+int is_traced(void) {
   char path[64], status[1024], *line = strstr(read_text("/proc/self/status", status, sizeof status), "\nTracerPid:");
   int tracer = line ? atoi(strchr(line, ':') + 1) : 0;
   sprintf(path, "/proc/%d/comm", tracer);
   return tracer && strcmp(read_text(path, status, sizeof status), "kiln-watch\n");
 }
 
-// The names of a process's namespaces. Empty if it may not be inspected.
-enum { NAMESPACES_SIZE = 256 };
-static char *namespaces_of(pid_t pid, char *into) {
+char *namespaces_of(pid_t pid, char *into) {
   static const char *const KINDS[] = {"mnt", "pid", "user", "net"};
   char path[64], *at = into;
   for (size_t i = 0; i < sizeof KINDS / sizeof *KINDS; i++) {

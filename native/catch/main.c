@@ -8,17 +8,20 @@
 // plain compiler are not caught.
 //
 // A wrapper may run between vfork and exec, so it allocates nothing, and writes only to its stack. The library is
-// linked with -nostdlib, so that it asks for no version of a symbol and loads under any glibc.
-#define _GNU_SOURCE
+// linked with -nostdlib, so that it asks for no version of a symbol and loads under any glibc. Its headers hide
+// their functions, which would otherwise take the place of a program's own.
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
-#include "catch/command.h"
-#include "catch/environment.h"
+#include "command.h"
+#include "environment.h"
+#include "names.h"
+#include "text.h"
 
 // A thread may have a small stack. A longer command is left to the constructor, which has the main one.
 enum { MAX_WRAPPED_WORDS = 2048 };

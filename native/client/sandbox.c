@@ -1,6 +1,16 @@
-// Tells a sandbox made for one compile, where a server costs more than it saves, from a lasting container.
-// docs/server.md states the rule, and src/server/sandbox.ts has the server's half.
+#include "sandbox.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
+
+#include "address.h"
+#include "processes.h"
 
 enum { LASTING_TICKS = 100, LAST_SANDBOX_SECONDS = 5 };
 
@@ -32,7 +42,7 @@ static unsigned long long oldest_neighbour(unsigned long long early) {
   return oldest;
 }
 
-static int is_alone_in_namespaces(void) { return !oldest_neighbour(ULLONG_MAX); }
+int is_alone_in_namespaces(void) { return !oldest_neighbour(ULLONG_MAX); }
 
 // Device code takes long enough to compile that a hit repays a server started for one call.
 static int names_device_code(char **argv) {
@@ -45,7 +55,8 @@ static int names_device_code(char **argv) {
   return strstr(argv[0], "hipcc") != NULL;
 }
 
-static int is_single_use_sandbox(void) {
+int is_single_use_sandbox(char **command) {
+  if (names_device_code(command)) return 0;
   struct timespec now;
   clock_gettime(CLOCK_BOOTTIME, &now);
   unsigned long long early = now.tv_sec * 100ULL + now.tv_nsec / 10000000 - LASTING_TICKS, oldest = oldest_neighbour(early);

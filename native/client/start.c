@@ -1,10 +1,20 @@
-// Starts a server, or waits for the one that another client is starting.
-//
-// The start lock is a symbolic link, SOCKET.starting, whose target is the starting server's process id and start time.
-// The server removes it once it listens. The lock keeps a parallel build from starting Node many times, and tells
-// waiting clients which process to watch. src/server/start.ts takes the same lock.
+#include "start.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <unistd.h>
+
+#include "address.h"
+#include "processes.h"
+#include "sandbox.h"
 
 // Limits for detecting a hung start. A healthy one never sleeps, and takes a fraction of START_CPU_TICKS.
 enum { START_POLL_MS = 10, START_ASLEEP_MS = 600, START_CPU_TICKS = 150, START_TIMEOUT_MS = 60000 };
@@ -39,21 +49,15 @@ static void close_inherited(int first, int except) {
   }
 }
 
-// src/server/start.ts starts Node with the same flags and variables, and gives the reasons.
-static _Noreturn void exec_server(const char *kiln, int until_exec) {
-  char dist[PATH_MAX + 32], script[sizeof dist + 16], node[sizeof dist + 16];
+static _Noreturn void exec_server(const struct installation *kiln, int until_exec) {
+  char script[PATH_MAX + 16];
   struct rlimit address_space;
   cpu_set_t every_core;
   // A server under `strace -f` could not trace its steps, and strace would wait for it to exit.
   if (is_traced()) _exit(0);
-  // bin/kiln.sh finds the code and its Node in the same way.
-  if (!realpath(kiln, dist)) _exit(127);
-  *strrchr(dist, '/') = 0;
-  sprintf(script, "%s/server.js", dist);
-  if (access(script, F_OK)) sprintf(script, "%s/server.js", strcat(dist, "/../libexec/kernelkiln/dist"));
-  sprintf(node, "%s/../runtime/node", dist);
-  const char *name = strrchr(kiln, '/');
-  if (access(node, X_OK) && name) snprintf(node, sizeof node, "%.*s/kiln-node", (int)(name - kiln), kiln);
+  // watch.c knows a server by this real path.
+  if (!realpath(kiln->dist, script)) _exit(127);
+  strcat(script, "/server.js");
   setsid();
   until_exec = fcntl(until_exec, F_DUPFD_CLOEXEC, 3);
   int nothing = open("/dev/null", O_RDWR);
@@ -66,14 +70,16 @@ static _Noreturn void exec_server(const char *kiln, int until_exec) {
   sched_setaffinity(0, sizeof every_core, &every_core);
   syscall(SYS_ioprio_set, 1, 0, 0);
   unsetenv("NODE_OPTIONS");
+  // glibc otherwise reserves 64 MiB for each thread, until no address space is left.
   if (!getrlimit(RLIMIT_AS, &address_space) && address_space.rlim_cur != RLIM_INFINITY) setenv("MALLOC_ARENA_MAX", "1", 1);
-  execlp(access(node, X_OK) ? "node" : node, "node", "--max-semi-space-size=4", script, NULL);
+  // A small young generation keeps the server's memory low; it allocates little that lives.
+  execlp(kiln->node, "node", "--max-semi-space-size=4", script, own, NULL);
   _exit(127);
 }
 
 // Returns once the new process has the lock or has given up. Forks twice, since the client may exec the compiler, which
 // must not inherit a child.
-static void spawn_server(const char *kiln) {
+static void spawn_server(const struct installation *kiln) {
   int until_exec[2];
   char nothing;
   if (pipe2(until_exec, O_CLOEXEC)) return;
@@ -86,8 +92,7 @@ static void spawn_server(const char *kiln) {
   close(until_exec[0]);
 }
 
-// Returns a connection, or -1.
-static int start_server(const char *kiln, char **command) {
+int start_server(const struct installation *kiln, char **command, int is_patient) {
   int asleep_ms = 0, spawned = 0;
   sprintf(start_lock, "%s.starting", own);
   for (int waited_ms = 0;; waited_ms += START_POLL_MS) {
@@ -96,13 +101,14 @@ static int start_server(const char *kiln, char **command) {
     if (server >= 0) return server;
     if (!starting) {
       // If the start that this client watched was hanging, another would hang too.
-      if (spawned++ || asleep_ms > START_ASLEEP_MS / 3) return -1;
-      if (!names_device_code(command) && is_single_use_sandbox()) return -1;
+      if (spawned++ || (asleep_ms > START_ASLEEP_MS / 3 && !is_patient)) return -1;
+      if (command && is_single_use_sandbox(command)) return -1;
       spawn_server(kiln);
       continue;
     }
     if (!is_runnable(starting)) asleep_ms += START_POLL_MS;
-    if (asleep_ms > START_ASLEEP_MS || process_of(starting).cpu_ticks > START_CPU_TICKS || waited_ms > START_TIMEOUT_MS) {
+    int seems_hung = asleep_ms > START_ASLEEP_MS || process_of(starting).cpu_ticks > START_CPU_TICKS;
+    if ((seems_hung && !is_patient) || waited_ms > START_TIMEOUT_MS) {
       if (starting_server() == starting) kill(-starting, SIGKILL);
       return connect_to_server();
     }
