@@ -182,6 +182,9 @@ const identityOf = (build: NvccCompile, { argv }: NvccCommand): Digest =>
 /** Under these the module id is in the names of global symbols. Otherwise it is private to its module. */
 const LINKS_DEVICE_CODE = /^(--device-c|-D__CUDACC_(RDC|EWP)__(=.*)?)$/;
 
+export const linksDeviceCode = (commands: readonly NvccCommand[]): boolean =>
+  commands.some(({ argv }) => argv.some((arg) => LINKS_DEVICE_CODE.test(arg)));
+
 /** Runs a front end, and gives it the identity to seed the module id with if the unit's paths are not enough. */
 export function withModuleId(
   build: NvccCompile,
@@ -190,11 +193,9 @@ export function withModuleId(
 ): Promise<StepResult<FrontNotes>> {
   const { session, commands, graph } = build;
   const seedsId = command.argv.includes('--gen_module_id_file') && !command.argv.includes('--frandom-seed');
-  if (!seedsId || !commands.some(({ argv }) => argv.some((arg) => LINKS_DEVICE_CODE.test(arg)))) return run(undefined);
+  if (!seedsId || !linksDeviceCode(commands)) return run(undefined);
   const unit = identityOf(build, command);
   const ofBuild = async (): Promise<Digest> => {
-    // The device's preprocessors may be waiting for this command to start.
-    for (const made of command.makes.keys()) build.foresight.startOf(made).make();
     const planned = commands.flatMap(({ role, reads, makes }) =>
       role === 'preprocess' && reads.size === 0 ? [...makes.keys()] : [],
     );

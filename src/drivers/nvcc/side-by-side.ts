@@ -15,6 +15,7 @@ import {
   type Announcement,
   type FrontNotes,
   frontStep,
+  linksDeviceCode,
   type NvccCompile,
   type NvccFile,
   tokensOfGenerated,
@@ -76,7 +77,8 @@ export function cudafeBefore(
 ): Promise<unknown> | undefined {
   const cudafe = commands.slice(0, commands.indexOf(command)).find(({ role }) => role === 'cudafe');
   const [planned] = (cudafe && moduleIdIn(cudafe.makes)) ?? [];
-  if (!planned || !session.isAlone || usesFarm(session.settings)) return undefined;
+  // cudafe++ may wait for the device's text, to seed the module id of relocatable code.
+  if (!planned || !session.isAlone || usesFarm(session.settings) || linksDeviceCode(commands)) return undefined;
   return Promise.race([foresight.startOf(planned).made, Promise.allSettled([graph.file(planned)])]);
 }
 
