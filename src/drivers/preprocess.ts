@@ -13,6 +13,7 @@ import { prefixMapsOf } from '../cxx/file-names.ts';
 import type { Leading } from '../cxx/leading.ts';
 import type { ScanOptions } from '../cxx/scan.ts';
 import { scanText } from '../cxx/scan.ts';
+import { signatureOf } from '../cxx/signature.ts';
 import { digestOfSources, macroName, macroOptions, unusedMacros } from '../cxx/sources.ts';
 import type { Tokens } from '../cxx/tokens.ts';
 import type { Session } from '../engine/session.ts';
@@ -34,6 +35,8 @@ export interface PreprocessSummary {
   /** If asked for: of those sources without their comments, and of the macros on the command line that they use. */
   code: Digest;
   codeOfHeaders: Digest;
+  /** If asked for: of what the source declares. */
+  signature: Digest;
   /** The roots' paths that are in a source whose checksum goes into debug information. */
   pathsInChecksums: string[];
   /** With `code`: the macros on the command line that they do not use. */
@@ -83,6 +86,8 @@ export interface PreprocessOptions extends Pick<ScanOptions, 'clang' | 'omitsUnu
   stored?: boolean;
   downstreamSteps?: string[];
   allowsSideOutputs?: boolean;
+  /** Asks for `signature`. */
+  signature?: boolean;
   /** Asks for `isSelfContained`. */
   checksAssembly?: boolean;
   /** Asks for `leading`. */
@@ -144,7 +149,10 @@ export function preprocessJob(
     allowsSideOutputs: Boolean(options.allowsSideOutputs),
     // The digest of positions is only good for these very paths. That binds this step, not its request.
     ...(options.stored && {
-      key: { content: [options.omitsUnused, options.leading], conditionalInputs: { roots: roots.id } },
+      key: {
+        content: [options.omitsUnused, options.leading, options.signature],
+        conditionalInputs: { roots: roots.id },
+      },
     }),
     inspectOutputs(file, run, facts) {
       const { clang, omitsUnused } = options;
@@ -178,6 +186,7 @@ export function preprocessJob(
         reopened: Object.fromEntries([...openCounts(session.resolver, run, facts)].filter(([, count]) => count > 1)),
         ...(options.code ? digestOfSources(session.resolver, macros, facts, sources) : { code: '', codeOfHeaders: '' }),
         pathsInChecksums: inChecksums.map((name) => roots.folder(name) ?? ''),
+        signature: options.signature ? signatureOf(bytesIn(file(TEXT).bytes())) : '',
         unusedMacros: unused,
         computesWithNames,
         nameRoots,

@@ -28,4 +28,4 @@ export const OPTIMISATIONS: readonly Optimisation[] = [
 /** These are in the keys of calls and of steps, so that whoever turns an optimisation off gets no output that it made. */
 export const KEYED_SETTINGS: readonly SettingName[] = [
   ...new Set(OPTIMISATIONS.flatMap(({ setting, alsoReads = [] }) => [setting, ...alsoReads])),
-];
+].sort();

@@ -3,6 +3,8 @@
 // The id hashes the source's real path, and the host object and some device code hold the id. So the machine that first
 // runs the front end shares that path, under the step's key. Another machine gives its own front end the same path, and
 // gets the output that it would have taken from the shared step. Its code generation then has the first machine's keys.
+//
+// It acts only on a step that token keys have freed from its paths, so it follows them in the list and shares their switch.
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { sharesSource } from '../base/settings.ts';
 import type { Optimisation } from '../drivers/nodes.ts';
@@ -47,7 +49,7 @@ export const sharedModuleId: Optimisation = {
         };
         const result = await next({ ...node, step: { ...step, shortcut } });
         const source = result.notes.moduleId?.source;
-        // The path is passed on only if it was seen to reach nothing but the id.
+        // The path is passed on only if the result holds no line numbers and is tied to no checkout.
         const isPortable = !result.positional && ![...result.facts.keys()].some((name) => name.startsWith('root:'));
         if (
           isFirst &&

@@ -150,7 +150,7 @@ export const tokenKeys: Optimisation = {
       refuse(node) {
         const { jobs } = node.plan;
         if (!node.reply.replayable) return 'a wrapper does more than start the compiler';
-        const option = jobs[0]?.find((arg) => NEEDS_EXACT_KEY.test(arg) || arg === '-include-pch');
+        const option = jobs[0]?.find((arg) => NEEDS_EXACT_KEY.test(arg) || /^-(include-pch|fpreprocessed)$/.test(arg));
         const ofOptions =
           exposureOfWhole(node).unknown ??
           unlistedWarningIn(jobs[0] ?? []) ??

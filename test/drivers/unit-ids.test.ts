@@ -23,6 +23,26 @@ test('nvcc: one command, run again after config.h has changed', async () => {
   expect(served).toMatchObject({ ...SUCCEEDS, how: 'partial', ran: 0, stats: { events: {} } });
 });
 
+test("HIP with -fgpu-rdc: the id follows what a source declares, and not its functions' bodies", async () => {
+  const p = new Launcher({ 'tiny.h': TINY_HIP });
+  const idOf = async (space, value) => {
+    p.write({ 'k.hip': `namespace ${space} { __global__ void k(int *p) { *p = ${value}; } }\n` });
+    await p.kiln([
+      ...clangHip(19),
+      '-nogpuinc',
+      '-include',
+      'tiny.h',
+      '--offload-arch=gfx906',
+      '-fgpu-rdc',
+      '-c',
+      'k.hip',
+    ]);
+    return /__hip_cuid_\w+/.exec((await p.run('nm k.o')).stdout)[0];
+  };
+  const first = await idOf('v1', 1);
+  expect([(await idOf('v1', 2)) === first, (await idOf('v2', 1)) === first]).toEqual([true, false]);
+});
+
 const OVERLOAD = '#include "config.h"\n__global__ void k(real *p) { *p += 1; }\n';
 
 test.each([

@@ -125,6 +125,7 @@ async function runPlan(
       clang: true,
       code: true,
       stored: true,
+      signature: idFollows === 'headers',
     };
     const preprocessing = preprocessForKey('HIP', {
       ...node,

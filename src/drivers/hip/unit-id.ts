@@ -2,7 +2,6 @@
 // nothing uses. Kiln's hashes the source, the output and the other options, since a script may compile one source to
 // one name with several, and link the renamed objects.
 import fs from 'node:fs';
-import path from 'node:path';
 import { type Digest, digestOfRecord } from '../../base/digest.ts';
 import { renameSymbol, strongSymbols } from '../../binary/object-file.ts';
 import { valuesOf, without } from '../../command/options.ts';
@@ -20,8 +19,8 @@ const VARYING =
 const MARKER = '__hip_cuid_';
 
 /**
- * What an id follows besides the unit's paths and options. With `headers`, two configurations of a source differ, and
- * an edit to the source itself keeps the id. With `text`, so do any two compiles that could be in one link.
+ * What an id follows besides the unit's paths and options. With `headers`, two units differ if their symbols may, and
+ * an edit to a function of the source keeps the id. With `text`, so do any two compiles that could be in one link.
  */
 export type Follows = 'paths' | 'headers' | 'text';
 
@@ -67,9 +66,7 @@ export class UnitIds {
     const options = [...without(args, VARYING, /^-(M[FTQ]|[oDU])$/), ...macroOptions(args).filter(isUsed)];
     const paths = unitIdentity(call, [source, valuesOf(args, '-o').at(-1) ?? ''], options);
     const tokens = passes.map((pass) => pass.tokens.digest);
-    // A source in the build folder is generated, and so part of the configuration.
-    const isGenerated = call.layout.marked.text.mask(path.resolve(call.layout.folder, source)).startsWith('\0W');
-    const configuration = new Set(passes.map(({ code, codeOfHeaders }) => (isGenerated ? code : codeOfHeaders)));
+    const configuration = new Set(passes.map(({ codeOfHeaders, signature }) => codeOfHeaders + signature));
     const headers = digestOfRecord([paths, buildFolderName(call.layout), [...configuration].sort()]);
     return { paths, headers, text: buildIdentity(call.session, paths, tokens) };
   }

@@ -20,6 +20,9 @@ export interface Seed {
 /** Under these the module id is in the names of global symbols. Otherwise it is private to its module. */
 const LINKS_DEVICE_CODE = /^(--device-c|-D__CUDACC_(RDC|EWP)__(=.*)?)$/;
 
+export const linksDeviceCode = ({ commands }: NvccCall): boolean =>
+  commands.some(({ argv }) => argv.some((arg) => LINKS_DEVICE_CODE.test(arg)));
+
 function seedFrom({ session, env }: NvccCall, { argv }: NvccCommand, unit: Digest): Seed {
   const tool = findProgram(argv[0] ?? '', env, session.request.cwd);
   // Older toolkits lack the option.
@@ -43,8 +46,6 @@ export function withSeed(
   const unit = unitIdentity(call, [valuesOf(argv, '--orig_src_file_name')[0] ?? source, call.output]);
   const compile = async (followsText: boolean): ReturnType<typeof run> => {
     if (!followsText) return run(seedFrom(call, command, unit));
-    // The device's preprocessors may be waiting for this command to start.
-    graph.startOf(command).resolve();
     const planned = commands.flatMap(({ role, reads, makes }) =>
       role === 'preprocess' && reads.size === 0 ? [...makes.keys()] : [],
     );
@@ -56,8 +57,7 @@ export function withSeed(
     );
     return run({ ...seedFrom(call, command, ofBuild), followsText });
   };
-  const isLinked = commands.some((one) => one.argv.some((arg) => LINKS_DEVICE_CODE.test(arg)));
-  return isLinked
+  return linksDeviceCode(call)
     ? withLinkableId(session, unit, compile, ({ notes }) => Boolean(notes.moduleId?.seeded))
     : compile(false);
 }

@@ -8,6 +8,7 @@ import type { NvccCall, NvccPreprocess } from '../nodes.ts';
 import { ofDates } from '../preprocess.ts';
 import { enteredSources } from '../source-reads.ts';
 import type { NvccDone, NvccFile } from './files.ts';
+import { linksDeviceCode } from './module-id.ts';
 import type { NvccCommand } from './plan.ts';
 
 /** nvcc spells the paths of its own headers from `TOP`. */
@@ -18,10 +19,12 @@ export const scanForNvcc = ({ session, env }: NvccCall, text: Buffer, options: S
  * Settles when the cudafe++ that nvcc runs before `command` has started or has a result. It finds most errors, so
  * on one core a lone compile reports them before it preprocesses for the device, as nvcc does.
  */
-function cudafeBefore({ session, commands, graph }: NvccCall, command: NvccCommand): Promise<unknown> | undefined {
+function cudafeBefore(call: NvccCall, command: NvccCommand): Promise<unknown> | undefined {
+  const { session, commands, graph } = call;
   const cudafe = commands.slice(0, Math.max(0, commands.indexOf(command))).find(({ role }) => role === 'cudafe');
   const id = [...(cudafe?.makes.keys() ?? [])].find((planned) => planned.endsWith('.module_id'));
-  if (!cudafe || !id || !session.isAlone || usesFarm(session.settings)) return undefined;
+  // cudafe++ may wait for the device's text, to seed the module id of relocatable code.
+  if (!cudafe || !id || !session.isAlone || usesFarm(session.settings) || linksDeviceCode(call)) return undefined;
   return Promise.race([graph.startOf(cudafe).promise, Promise.allSettled([graph.file(id)])]);
 }
 

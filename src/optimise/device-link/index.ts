@@ -1,5 +1,5 @@
 // A link of relocatable device code is keyed on the device code alone, so it survives an edit to host code.
-import type { DeviceLink, Optimisation } from '../../drivers/nodes.ts';
+import { type DeviceLink, type Optimisation, Refused } from '../../drivers/nodes.ts';
 import type { Inspection } from '../../engine/step.ts';
 import { eachFact } from '../../inputs/facts.ts';
 import { linkRelocatable } from './relocatable.ts';
@@ -25,8 +25,9 @@ export const deviceLink: Optimisation = {
         const { call, linker, exposure } = node;
         if (linker === 'linker wrapper') return linkRelocatable(call.session, node.step);
         const step = { ...node.step, key: {}, generatesCode: true };
-        if (linker === 'nvlink' && !exposure.unknown)
-          step.inspectOutputs = (_file, _run, traced) => ofDeviceSections(node, traced);
+        // All of each object then counts.
+        if (linker === 'nvlink' && exposure.unknown) return new Refused(exposure.unknown, { ...node, step });
+        if (linker === 'nvlink') step.inspectOutputs = (_file, _run, traced) => ofDeviceSections(node, traced);
         return next({ ...node, step });
       },
     },

@@ -25,6 +25,7 @@ function refuse({ call: { session }, job, exposure, endsInCode }: JobPreprocess)
 export const parkedClang: Optimisation = {
   name: 'parked clang',
   setting: 'snapshots',
+  alsoReads: ['park'],
   rules: {
     'HIP preprocess': {
       refuse,
