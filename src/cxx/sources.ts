@@ -6,7 +6,7 @@ import fs from 'node:fs';
 import { type Digest, digestOf, digestOfRecord } from '../base/digest.ts';
 import { escapeRegExp } from '../base/patterns.ts';
 import { type ByteString, bytesIn, type MaskedPath } from '../base/roots.ts';
-import type { InputResolver } from '../inputs/facts.ts';
+import { contentIn, type InputResolver, type ReadonlyFacts } from '../inputs/facts.ts';
 import { COMMENT, END, Lexer, UNCLOSED } from './lexer.ts';
 
 const REST_OF_LINE = /[ \t]*(?:\n|$)/y;
@@ -77,21 +77,18 @@ export function macroOptions(job: readonly string[]): string[] {
 
 export const macroName = (option: string): string => /^-[DU](\w*)/.exec(option)?.[1] ?? '';
 
-const fileOf = (resolver: InputResolver, fact: string): string =>
-  resolver.locate(fact.slice('file:'.length) as MaskedPath);
-
 /**
  * The macros of a job's `-D` and `-U` options that no source and no other option mentions, less those whose name the
- * compiler may know. `sources` are the names of facts.
+ * compiler may know.
  */
-export function unusedMacros(resolver: InputResolver, job: readonly string[], sources: Iterable<string>): string[] {
+export function unusedMacros(resolver: InputResolver, job: readonly string[], sources: Iterable<MaskedPath>): string[] {
   const options = macroOptions(job);
   const optional = [...new Set(options.map(macroName))].filter((name) => /^[A-Za-z]/.test(name) && name !== 'NULL');
   if (optional.length === 0) return [];
   const pattern = new RegExp(`\\b(?:${optional.map(escapeRegExp).join('|')})\\b`, 'g');
   const mentionsIn = (text: string): string => [...new Set(text.match(pattern))].join(' ');
   const mentions = [...sources].map((name) => {
-    const file = fileOf(resolver, name);
+    const file = resolver.locate(name);
     const read = (): string => bytesIn(fs.readFileSync(file)).replace(/\\\r?\n/g, '');
     return resolver.files.derive(file, `mentions ${optional}`, () => mentionsIn(read()));
   });
@@ -100,20 +97,20 @@ export function unusedMacros(resolver: InputResolver, job: readonly string[], so
   return optional.filter((name) => !mentioned.has(name));
 }
 
-/** These stand for the sources of a pass and the macro options that they use, and for its headers alone. `sources` are by the names of their facts. */
+/** These stand for the sources of a pass and the macro options that they use, and for its headers alone. */
 export function digestOfSources(
   resolver: InputResolver,
   macros: readonly string[],
-  facts: ReadonlyMap<string, string>,
-  sources: ReadonlyMap<string, Omissions & { system: boolean }>,
+  facts: ReadonlyFacts,
+  sources: ReadonlyMap<MaskedPath, Omissions & { system: boolean }>,
 ): { code: Digest; codeOfHeaders: Digest } {
   const { files, roots } = resolver;
   const texts = [...sources].map(([name, { system, ...omissions }]) => {
-    const file = fileOf(resolver, name);
+    const file = resolver.locate(name);
     const code = (): string =>
       digestOf(Buffer.from(roots.bytes.mask(withoutComments(bytesIn(fs.readFileSync(file)), omissions)), 'latin1'));
     // Headers outside the project are seldom edited, and many.
-    if (system && /^file:(\/|\0T)/.test(name)) return [name, facts.get(name)];
+    if (system && /^(\/|\0T)/.test(name)) return [name, contentIn(facts, name)];
     return [
       name,
       omissions.unusedLines ? code() : files.derive(file, `code ${JSON.stringify(omissions)} ${roots.id}`, code),

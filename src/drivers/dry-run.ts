@@ -15,7 +15,7 @@ import { Session } from '../engine/session.ts';
 import { KEY_VERSION } from '../engine/step-key.ts';
 import type { Context } from '../engine/types.ts';
 import { displayOf, EPOCH, keyedVariables } from '../inputs/environment.ts';
-import { eachFact, type Facts, type WrapperCommands } from '../inputs/facts.ts';
+import { eachFact, type Facts, factName, type WrapperCommands } from '../inputs/facts.ts';
 import { mappedParts } from '../inputs/prefix-maps.ts';
 import type { Finished, Started } from '../inputs/trace.ts';
 import { type Delegation, delegationOf } from '../inputs/wrappers.ts';
@@ -119,7 +119,7 @@ export async function wrapperFacts(
   resolver.note(seen, 'environment', '');
   resolver.wrapperCommands = { digest: found.digest, facts: [...eachFact(seen)] };
   if (!session.uncacheableReason) await remember(session, keyOf(session, argv), seen, found.digest);
-  return new Map([['wrappers:', found.digest]]);
+  return new Map([[factName('wrappers', ''), found.digest]]);
 }
 
 /** The remembered answer, else that of `plan`. Undefined if there are no wrappers now, or they do more than start a compiler. */

@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { type Digest, digestOf } from '../base/digest.ts';
 import { type Environment, readIfPresent, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
-import { asText, type ByteString, bytesIn, type RootName } from '../base/roots.ts';
+import { asText, type ByteString, bytesIn, type MaskedPath, type RootName } from '../base/roots.ts';
 import { isGccFrontEnd } from '../command/jobs.ts';
 import { valuesOf, without } from '../command/options.ts';
 import { assemblyReadsNoFile } from '../cxx/assembly.ts';
@@ -19,6 +19,7 @@ import type { Session } from '../engine/session.ts';
 import type { Inspection, RemoteInputs, Shortcut, StepResult } from '../engine/step.ts';
 import { openCounts } from '../inputs/data-reads.ts';
 import { EPOCH } from '../inputs/environment.ts';
+import { contentIn, type ReadonlyFacts } from '../inputs/facts.ts';
 import { USES_CLOCK } from '../inputs/observe.ts';
 import { HERE } from '../inputs/trace.ts';
 import { enteredSources } from './source-reads.ts';
@@ -27,8 +28,8 @@ export interface PreprocessSummary {
   tokens: Tokens;
   /** Of the text as it is, with line numbers and paths. */
   positions: Digest;
-  /** The facts of the source and its headers, by name. */
-  sources: string[];
+  /** The source, and then its headers. */
+  sources: MaskedPath[];
   /** How often it opened each file that it opened more than once. */
   reopened: Record<string, number>;
   /** If asked for: of those sources without their comments, and of the macros on the command line that they use. */
@@ -64,7 +65,7 @@ export function withoutDisplay(argv: readonly string[]): string[] {
 }
 
 /** A front-end job reads what its preprocessor did, and the device libraries. */
-export function remoteInputsOf(job: readonly string[], sources: ReadonlyMap<string, string>): RemoteInputs {
+export function remoteInputsOf(job: readonly string[], sources: ReadonlyFacts): RemoteInputs {
   return {
     sources,
     files: ['-mlink-builtin-bitcode', '-mlink-bitcode-file'].flatMap((option) => valuesOf(job, option)),
@@ -148,11 +149,11 @@ export function preprocessJob(
     }),
     inspectOutputs(file, run, facts) {
       const { clang, omitsUnused } = options;
-      const factOf = (name: ByteString): string => `file:${roots.text.mask(asText(name))}`;
+      const pathOf = (name: ByteString): MaskedPath => roots.text.mask(asText(name));
       const scanned = scanText(session.resolver.roots, file(TEXT).bytes(), {
         startedAt: run.startedAt,
         clang,
-        contentOf: options.leading ? (name) => facts.get(factOf(name)) : undefined,
+        contentOf: options.leading ? (name) => contentIn(facts, pathOf(name)) : undefined,
         omitsUnused,
         sourceOf: sourceReader(session.request.cwd),
         digest: true,
@@ -162,9 +163,9 @@ export function preprocessJob(
       const keepsLines = Boolean(options.keepsLines || tokens.positional || computesWithNames);
       const named = [{ file: main, system: false }, ...headers].map(
         ({ file, system }) =>
-          [factOf(file), { system, keepsLines, forGcc: !clang, unusedLines: reduced?.unusedLines.get(file) }] as const,
+          [pathOf(file), { system, keepsLines, forGcc: !clang, unusedLines: reduced?.unusedLines.get(file) }] as const,
       );
-      const sources = new Map(named.filter(([name]) => facts.has(name)));
+      const sources = new Map(named.filter(([name]) => contentIn(facts, name) !== undefined));
       const unused = options.code ? unusedMacros(session.resolver, job, sources.keys()) : [];
       const macros = macroOptions(job).filter((option) => !unused.includes(macroName(option)));
       const names = [main, ...headers.map(({ file }) => file)];

@@ -3,7 +3,7 @@ import { digestOfRecord } from '../base/digest.ts';
 import { joinedValuesOf } from '../command/options.ts';
 import { macroOptions } from '../cxx/sources.ts';
 import type { StepResult } from '../engine/step.ts';
-import { eachFact, type Facts } from '../inputs/facts.ts';
+import { contentIn, type Facts, factsWhere } from '../inputs/facts.ts';
 import type { JobPreprocess, SourceStep } from './nodes.ts';
 import { runNode } from './nodes.ts';
 import { type Preprocessed, preprocessJob } from './preprocess.ts';
@@ -14,17 +14,14 @@ export const preprocessForKey = (kind: 'host' | 'HIP', node: JobPreprocess): Pro
   );
 
 export const contentsOfSources = ({ notes, facts }: Preprocessed): unknown[] =>
-  notes.sources.map((name) => facts.get(name));
+  notes.sources.map((file) => contentIn(facts, file));
 
 /** The facts that the key reflects: the sources, and where they were and were not found. */
 function coveredBy({ facts, notes }: Preprocessed): Facts {
   const sources = new Set(notes.sources);
-  const covered: Facts = new Map();
-  for (const [kind, subject, value] of eachFact(facts)) {
-    const name = `${kind}:${subject}`;
-    if (/^(kind|link|canonical|copies)$/.test(kind) || sources.has(name)) covered.set(name, value);
-  }
-  return covered;
+  return factsWhere(facts, (kind, subject) =>
+    kind === 'file' ? sources.has(subject) : /^(kind|link|canonical|copies)$/.test(kind),
+  );
 }
 
 export function runOnSources<Notes>({

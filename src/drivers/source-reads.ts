@@ -3,7 +3,7 @@
 import fs from 'node:fs';
 import { asText, type ByteString, type MaskedPath } from '../base/roots.ts';
 import type { OpenCounts } from '../inputs/data-reads.ts';
-import { eachFact, type InputResolver } from '../inputs/facts.ts';
+import { filesIn, type InputResolver, type ReadonlyFacts } from '../inputs/facts.ts';
 
 /** No macro can make a directive, so its name stands after a `#`, in some spelling, or after a comment. */
 const EMBED = /(#|%:|\?\?=|\*\/)[ \t\f\v]*embed\b/;
@@ -30,14 +30,11 @@ export function enteredSources(resolver: InputResolver, names: readonly ByteStri
   return anyNumberOf(areData ? [] : sources);
 }
 
-const filesIn = (facts: ReadonlyMap<string, string>): MaskedPath[] =>
-  [...eachFact(facts)].flatMap(([kind, subject]) => (kind === 'file' ? subject : []));
-
 /** For a compiler whose key leaves no search path out, given the facts of its preprocessors. */
-export const preprocessedFiles = (facts: ReadonlyMap<string, string>): OpenCounts => anyNumberOf(filesIn(facts));
+export const preprocessedFiles = (facts: ReadonlyFacts): OpenCounts => anyNumberOf(filesIn(facts));
 
 export interface Opened {
-  facts: ReadonlyMap<string, string>;
+  facts: ReadonlyFacts;
   /** `reopened` has the files that it opened more than once. */
   notes: { reopened: Record<string, number> };
 }

@@ -5,7 +5,7 @@ import { statOf, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
 import type { MaskedPath } from '../base/roots.ts';
 import { type OpenCounts, openCounts, readAsData } from '../inputs/data-reads.ts';
-import type { Facts, InputResolver } from '../inputs/facts.ts';
+import { type Facts, factName, type InputResolver } from '../inputs/facts.ts';
 import { INPUT_CHANGED, observe } from '../inputs/observe.ts';
 import { streamUsedBy, USES_STREAM } from '../inputs/streams.ts';
 import { type Access, type Finished, KEEPS_CONTENT } from '../inputs/trace.ts';
@@ -24,7 +24,7 @@ function dropWrappersOwn(resolver: InputResolver, facts: Facts, run: Finished, u
   const own = ({ kind, path }: Access): boolean => kind === 'd' || path.endsWith('.pyc');
   const later = new Set(run.accesses.slice(until).map(({ path }) => path));
   for (const { kind, path } of run.accesses.slice(0, until).filter(own)) {
-    if (!later.has(path)) facts.delete(`${kind === 'd' ? 'list' : 'file'}:${resolver.roots.text.mask(path)}`);
+    if (!later.has(path)) facts.delete(factName(kind === 'd' ? 'list' : 'file', resolver.mask(path)));
   }
 }
 

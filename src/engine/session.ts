@@ -6,7 +6,7 @@ import { stopperAfter } from '../base/aborts.ts';
 import { type Digest, digestOf, digestOfRecord } from '../base/digest.ts';
 import { NeedsWorker } from '../base/errors.ts';
 import type { ByteString, MaskedPath } from '../base/roots.ts';
-import { type Facts, factsFrom, mergeFacts } from '../inputs/facts.ts';
+import { type Facts, factsFrom, factsWhere, mergeFacts, type ReadonlyFacts } from '../inputs/facts.ts';
 import { INPUT_CHANGED } from '../inputs/observe.ts';
 import { type Artifact, artifactOf, copyOut, stored } from './artifact.ts';
 import { Bypass, Restart } from './bypass.ts';
@@ -67,7 +67,7 @@ export class Session implements StepContext {
     return this.attempt.requireSameLines;
   }
 
-  get facts(): ReadonlyMap<string, string> {
+  get facts(): ReadonlyFacts {
     return this.#facts;
   }
 
@@ -85,7 +85,7 @@ export class Session implements StepContext {
 
   /** Makes the call depend on all that a result depends on. */
   use<Notes>(result: StepResult<Notes>): StepResult<Notes> {
-    const shared = new Map([...result.facts].filter(([name]) => !name.startsWith('given:')));
+    const shared = factsWhere(result.facts, (kind) => kind !== 'given');
     if (!mergeFacts(this.#facts, shared)) this.#uncacheableReason ??= INPUT_CHANGED;
     this.#uncacheableReason ??= result.uncacheableReason;
     return result;

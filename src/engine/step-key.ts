@@ -10,7 +10,7 @@ import type { Step, StepKey, StepKeyRecord } from './step.ts';
 import type { Context } from './types.ts';
 
 /** Changes whenever a stored result could be wrong, or be read wrongly by this version. */
-export const KEY_VERSION = 4;
+export const KEY_VERSION = 5;
 
 export function recordOf(
   { resolver: { roots }, conditionalInputs, salt }: Context,

@@ -2,7 +2,7 @@ import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import type { ByteString, RootName } from '../base/roots.ts';
 import type { OpenCounts } from '../inputs/data-reads.ts';
-import type { ConditionalInputs, Facts } from '../inputs/facts.ts';
+import type { ConditionalInputs, Facts, ReadonlyFacts } from '../inputs/facts.ts';
 import type { Access, Finished } from '../inputs/trace.ts';
 import { type Artifact, isStored } from './artifact.ts';
 import type { StepFile } from './step-file.ts';
@@ -55,11 +55,7 @@ interface TracePolicy<Notes> {
    */
   explainsWrappers?: ((run: Finished) => boolean) | undefined;
   /** Examines a fresh result. `file` takes a name in `HERE`. */
-  inspectOutputs?(
-    file: (name: string) => StepFile,
-    run: Finished,
-    facts: ReadonlyMap<string, string>,
-  ): Inspection<Notes>;
+  inspectOutputs?(file: (name: string) => StepFile, run: Finished, facts: ReadonlyFacts): Inspection<Notes>;
 }
 
 /** Where and when a step runs. None of this changes its result. */
@@ -134,7 +130,7 @@ export interface Guess {
 /** What a step opens besides its inputs, its program and that program's libraries. A wrong guess there costs time only. */
 export interface RemoteInputs {
   /** What a preprocessor or driver was seen to look at. Its programs and libraries are left out. */
-  sources?: ReadonlyMap<string, string> | undefined;
+  sources?: ReadonlyFacts | undefined;
   /** Other files that its options name. */
   files?: string[];
   /** Names in `HERE` that `inspectOutputs` reads, though they are not outputs. */

@@ -3,7 +3,7 @@ import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import type { ByteString, MaskedPath } from '../base/roots.ts';
 import type { Settings } from '../base/settings.ts';
-import type { ConditionalInputs, Facts, InputResolver } from '../inputs/facts.ts';
+import type { ConditionalInputs, Facts, InputResolver, ReadonlyFacts } from '../inputs/facts.ts';
 import type { FileCache } from '../inputs/file-cache.ts';
 import type { Observed } from '../inputs/observe.ts';
 import type { Finished } from '../inputs/trace.ts';
@@ -152,7 +152,7 @@ export interface StepContext extends Context {
   scratch: Scratch;
   signal: AbortSignal;
   /** All that the results used so far depend on. */
-  facts: ReadonlyMap<string, string>;
+  facts: ReadonlyFacts;
   /** What the compiler's driver and its wrappers have read to make the plan. */
   optionFiles: Set<MaskedPath>;
   /** Why one of those results may not be stored. */

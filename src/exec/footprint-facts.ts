@@ -6,7 +6,7 @@ import { DIST } from '../base/install.ts';
 import type { MaskedPath } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { digestOfEntries, digestOfModules } from '../inputs/command-facts.ts';
-import { eachFact, type Fact, type FactKind, type Facts, InputResolver } from '../inputs/facts.ts';
+import { addFact, eachFact, type Fact, type FactKind, type Facts, factName, InputResolver } from '../inputs/facts.ts';
 import { ABSENT, FOLDER, PRESENT, UNREADABLE } from '../inputs/file-cache.ts';
 import { EVENT, isFileState, stateAt } from '../inputs/watch-report.ts';
 import { withoutCatcher } from '../toolchain/catcher.ts';
@@ -95,8 +95,7 @@ export class FootprintFacts {
     for (const name of [first, ...others]) {
       const subject = (ignored ? JSON.stringify([name, ...ignored]) : name) as MaskedPath;
       const now = value ?? this.#resolver.valueOf(kind, subject);
-      if ((this.#facts.get(`${kind}:${subject}`) ?? now) !== now) throw new Bypass(INPUT_CHANGED, this.#shown(file));
-      this.#facts.set(`${kind}:${subject}`, now);
+      if (!addFact(this.#facts, [kind, subject, now])) throw new Bypass(INPUT_CHANGED, this.#shown(file));
     }
   }
 
@@ -146,7 +145,7 @@ export class FootprintFacts {
 
   /** Under an absolute name, a file's digest is that of its exact bytes. */
   #addInThisFolder(file: string, digest: string): void {
-    this.#facts.set(`file:${file}`, digest);
+    this.#facts.set(factName('file', file as MaskedPath), digest);
     for (const name of this.#resolver.roots.names) this.#resolver.note(this.#facts, 'root', name);
   }
 
@@ -202,7 +201,7 @@ export class FootprintFacts {
     for (const file of files) {
       const name = path.basename(file);
       if (!folders.has(path.dirname(file)) || this.footprint.changed(file) || this.places.isKilns(file)) continue;
-      if (!this.#facts.has(`which:${name}`)) this.#resolver.note(this.#facts, 'which', name);
+      if (!this.#facts.has(factName('which', name))) this.#resolver.note(this.#facts, 'which', name);
     }
   }
 }

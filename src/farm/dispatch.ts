@@ -1,4 +1,5 @@
 // Decides where a step with `remoteInputs` runs. Whatever goes wrong on the farm, it runs on this machine.
+
 import { settledOrAborted } from '../base/aborts.ts';
 import { digestOfRecord } from '../base/digest.ts';
 import { errorMessage } from '../base/errors.ts';
@@ -7,6 +8,7 @@ import { publish } from '../engine/artifact.ts';
 import { runLocally, runOnSpareCore } from '../engine/local.ts';
 import type { Engine, Executed, Task } from '../engine/types.ts';
 import { keyedVariables } from '../inputs/environment.ts';
+import { factName } from '../inputs/facts.ts';
 import { Fault } from '../store/remote/backend.ts';
 import { executeRemotely, OtherTools, type RemotelyExecuted } from './execute.ts';
 import { Farm, type RemoteRun } from './farm.ts';
@@ -57,7 +59,7 @@ export class Dispatcher {
   #reasonToRunHere({ session, step, farm, closure, expectedMs }: RemoteTask): string | undefined {
     if (expectedMs < session.settings.executor_min_time) return 'too short to gain';
     const words = [...step.argv, ...keyedVariables(step.env, session.resolver.roots, true)];
-    const native = session.facts.has('processor:') || words.some((word) => word.includes('=native'));
+    const native = session.facts.has(factName('processor', '')) || words.some((word) => word.includes('=native'));
     if (session.uncacheableReason || native) return 'it depends on this machine';
     if (closure.keepsFailing) return 'steps of its kind keep needing this machine';
     return farm.breaker.open ? 'the farm is set aside after faults' : undefined;

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { isInside } from '../base/files.ts';
 import type { MaskedPath } from '../base/roots.ts';
 import { withoutProcSelf } from './exempt.ts';
-import type { InputResolver } from './facts.ts';
+import { factName, type InputResolver, type ReadonlyFacts } from './facts.ts';
 import type { Access, Trace } from './trace.ts';
 import { pidsOf } from './wrappers.ts';
 
@@ -25,18 +25,14 @@ const ASSEMBLER = /^(.*-)?as$/;
 const GCC_FRONT_END = /^cc1(plus)?$/;
 
 /** The opens of the files whose content is among `facts`. */
-function* opensIn(
-  resolver: InputResolver,
-  { accesses }: Trace,
-  facts: ReadonlyMap<string, string>,
-): Generator<[MaskedPath, Access]> {
+function* opensIn(resolver: InputResolver, { accesses }: Trace, facts: ReadonlyFacts): Generator<[MaskedPath, Access]> {
   for (const access of accesses) {
     const subject = access.kind === 'r' ? resolver.mask(withoutProcSelf(access.path)) : undefined;
-    if (subject && facts.has(`file:${subject}`)) yield [subject, access];
+    if (subject && facts.has(factName('file', subject))) yield [subject, access];
   }
 }
 
-export function openCounts(resolver: InputResolver, run: Trace, facts: ReadonlyMap<string, string>): OpenCounts {
+export function openCounts(resolver: InputResolver, run: Trace, facts: ReadonlyFacts): OpenCounts {
   const counts = new Map<MaskedPath, number>();
   for (const [subject] of opensIn(resolver, run, facts)) counts.set(subject, (counts.get(subject) ?? 0) + 1);
   return counts;
@@ -49,7 +45,7 @@ export function openCounts(resolver: InputResolver, run: Trace, facts: ReadonlyM
 export function readAsData(
   resolver: InputResolver,
   run: Trace,
-  facts: ReadonlyMap<string, string>,
+  facts: ReadonlyFacts,
   text: TextReads,
 ): Set<MaskedPath> {
   const [assemblers, gccFrontEnds] = [pidsOf(run, ASSEMBLER), pidsOf(run, GCC_FRONT_END)];

@@ -51,16 +51,45 @@ type NameKind =
   | 'given';
 export type FactKind = PathKind | NameKind;
 type SubjectOf<Kind> = [Kind] extends [NameKind] ? string : MaskedPath;
-/** Values by `KIND:SUBJECT`. */
-export type Facts = Map<string, string>;
+/** `KIND:SUBJECT`. Only this file makes one or takes one apart. */
+type FactName = string & { readonly isFactName: true };
+export type Facts = Map<FactName, string>;
+export type ReadonlyFacts = ReadonlyMap<FactName, string>;
 export type Fact = readonly [kind: FactKind, subject: MaskedPath, value: string];
 export type ConditionalInputs = Readonly<Record<string, string>>;
 
-export function* eachFact(facts: ReadonlyMap<string, string>): Generator<Fact> {
+export const factName = <Kind extends FactKind>(kind: Kind, subject: SubjectOf<Kind>): FactName =>
+  `${kind}:${subject}` as FactName;
+
+/** The digest of a file that was read or run. */
+export const contentIn = (facts: ReadonlyFacts, file: MaskedPath): string | undefined =>
+  facts.get(factName('file', file));
+
+export const filesIn = (facts: ReadonlyFacts): MaskedPath[] =>
+  [...eachFact(facts)].flatMap(([kind, subject]) => (kind === 'file' ? subject : []));
+
+function partsOf(name: FactName): [FactKind, MaskedPath] {
+  const colon = name.indexOf(':');
+  return [name.slice(0, colon) as FactKind, name.slice(colon + 1) as MaskedPath];
+}
+
+export function* eachFact(facts: ReadonlyFacts): Generator<Fact> {
   for (const [name, value] of facts) {
-    const colon = name.indexOf(':');
-    yield [name.slice(0, colon) as FactKind, name.slice(colon + 1) as MaskedPath, value];
+    const [kind, subject] = partsOf(name);
+    yield [kind, subject, value];
   }
+}
+
+export function factsWhere(facts: ReadonlyFacts, keeps: (kind: FactKind, subject: MaskedPath) => boolean): Facts {
+  return new Map([...facts].filter(([name]) => keeps(...partsOf(name))));
+}
+
+/** False when the fact had another value: its subject changed between two looks at it. */
+export function addFact(facts: Facts, [kind, subject, value]: Fact): boolean {
+  const name = factName(kind, subject);
+  const agrees = (facts.get(name) ?? value) === value;
+  facts.set(name, value);
+  return agrees;
 }
 
 /** Adds `more` to `facts`. False when they disagree: something changed between two steps. */
@@ -81,7 +110,7 @@ function firstEquals<T>(values: readonly T[]): string {
 }
 
 export function factsFrom(list: readonly Fact[]): Facts {
-  return new Map(list.map(([kind, subject, value]) => [`${kind}:${subject}`, value]));
+  return new Map(list.map(([kind, subject, value]) => [factName(kind, subject), value]));
 }
 
 /** What a request's wrappers run, and the facts under which they do so, the whole environment among them. */
@@ -194,7 +223,7 @@ export class InputResolver {
     subject: SubjectOf<Kind>,
     conditionalInputs?: ConditionalInputs,
   ): void {
-    facts.set(`${kind}:${subject}`, this.valueOf(kind, subject, conditionalInputs));
+    facts.set(factName(kind, subject), this.valueOf(kind, subject, conditionalInputs));
   }
 
   /** The roots that the digest of a project's file leaves out of its content. */

@@ -7,7 +7,15 @@ import { memoized } from '../base/memoize.ts';
 import type { MaskedPath } from '../base/roots.ts';
 import { noteCanonicalPaths } from './canonical-paths.ts';
 import { isExempt, withoutProcSelf } from './exempt.ts';
-import { eachFact, type FactKind, type Facts, type InputResolver, mergeFacts } from './facts.ts';
+import {
+  addFact,
+  eachFact,
+  type FactKind,
+  type Facts,
+  type InputResolver,
+  mergeFacts,
+  type ReadonlyFacts,
+} from './facts.ts';
 import { ABSENT, digestOfListing, type FileCache, FOLDER, PRESENT, UNREADABLE } from './file-cache.ts';
 import { variablesMentioned } from './script-variables.ts';
 import { noteSpecsVariables } from './specs.ts';
@@ -59,11 +67,7 @@ function unchanged(file: string, state: string, startedAt: number): boolean {
 }
 
 /** The facts, and the size and time of every file among them but for programs, their libraries and `others`. */
-export function withStamps(
-  resolver: InputResolver,
-  facts: ReadonlyMap<string, string>,
-  others: readonly string[] = [],
-): Facts {
+export function withStamps(resolver: InputResolver, facts: ReadonlyFacts, others: readonly string[] = []): Facts {
   const skipped = others.map((file) => resolver.mask(file));
   const stamped = new Map(facts);
   for (const [kind, subject, value] of eachFact(facts)) {
@@ -156,9 +160,7 @@ class Observer {
 
   /** A path that was seen in two states changed during the run. */
   #set(kind: FactKind, subject: MaskedPath, value: string): void {
-    const name = `${kind}:${subject}`;
-    if ((this.facts.get(name) ?? value) !== value) this.uncacheableReason = INPUT_CHANGED;
-    this.facts.set(name, value);
+    if (!addFact(this.facts, [kind, subject, value])) this.uncacheableReason = INPUT_CHANGED;
   }
 
   /** False when the content cannot be read. */

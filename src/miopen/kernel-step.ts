@@ -15,7 +15,7 @@ import { type Cacheable, type Made, openContext, runCached, type Served, serveCa
 import { Session } from '../engine/session.ts';
 import { outputOf, type Step } from '../engine/step.ts';
 import type { Context, Engine, Reply, Request } from '../engine/types.ts';
-import { eachFact } from '../inputs/facts.ts';
+import { eachFact, type ReadonlyFacts } from '../inputs/facts.ts';
 import { type Finished, HERE } from '../inputs/trace.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 
@@ -29,7 +29,7 @@ const NOT_A_SOURCE = /^(\0T|\/usr\/|\/lib)|\.(bc|so[.\d]*)$/;
 /** clang asks the C library for the time zone when it expands a clock macro, however the name was put together. */
 const TIME_ZONE = /^\/etc\/localtime$|^\/usr\/share\/zoneinfo\//;
 
-function readsClock({ resolver, request }: Context, run: Finished, facts: ReadonlyMap<string, string>): boolean {
+function readsClock({ resolver, request }: Context, run: Finished, facts: ReadonlyFacts): boolean {
   if (run.accesses.some(({ path }) => TIME_ZONE.test(path))) return true;
   const sources = [...eachFact(facts)].filter(
     ([kind, subject, value]) => kind === 'file' && !NOT_A_SOURCE.test(subject) && !value.endsWith('x'),

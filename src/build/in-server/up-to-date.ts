@@ -14,7 +14,7 @@ import type { LookupScope } from '../../engine/results.ts';
 import { extraFileContents } from '../../engine/step-key.ts';
 import type { Call, Reply } from '../../engine/types.ts';
 import { keyedVariables } from '../../inputs/environment.ts';
-import { eachFact, type Fact, type Facts, InputResolver } from '../../inputs/facts.ts';
+import { addFact, eachFact, type Fact, type Facts, factsFrom, InputResolver } from '../../inputs/facts.ts';
 import { watcherOf } from '../../inputs/watch-report.ts';
 import { type ActionRecord, BUILD_TOOL, type BuildRpc, type Freshness, type Wanted } from '../rpc.ts';
 import { commonAndOwn } from './action-records.ts';
@@ -134,10 +134,10 @@ async function gather(caller: Caller, actionRecords: ActionRecord[]): Promise<Ma
       if (!bytes) return undefined;
       for (const [kind, subject, value] of JSON.parse(bytes.toString()) as Fact[]) {
         const made = passed.get(path.resolve(resolver.locate(subject)));
-        const name = `${kind}:${subject}`;
-        if (made ? /^(file|stat)$/.test(kind) && !value.startsWith(made) : (group.facts.get(name) ?? value) !== value)
-          return undefined;
-        if (!made) group.facts.set(name, value);
+        const differs = made
+          ? /^(file|stat)$/.test(kind) && !value.startsWith(made)
+          : !addFact(group.facts, [kind, subject, value]);
+        if (differs) return undefined;
       }
     }
   }
@@ -161,7 +161,7 @@ export async function markUpToDate(
   for (const [{ list }, facts] of groups) {
     // A project's own facts are the likeliest to have changed, so they are looked at first.
     for (const some of commonAndOwn(eachFact(facts)).reverse()) {
-      const named = some.map(([kind, subject, value]) => [`${kind}:${subject}`, value] as const);
+      const named = [...factsFrom(some)];
       const key = digestOfRecord(['seal part', list, named.sort(([a], [b]) => (a < b ? -1 : 1))]);
       await remember(scopeOf(caller, NO_ROOTS), key, new Map(named), true);
       parts.push({ roots: Object.fromEntries(list), key });

@@ -1,16 +1,16 @@
 // A link of relocatable device code is keyed on the device code alone, so it survives an edit to host code.
 import type { DeviceLink, Optimisation } from '../../drivers/nodes.ts';
 import type { Inspection } from '../../engine/step.ts';
-import { eachFact } from '../../inputs/facts.ts';
+import { factName, filesIn, type ReadonlyFacts } from '../../inputs/facts.ts';
 import { linkRelocatable } from './relocatable.ts';
 
 /** nvlink reads only NVIDIA's sections of an object. */
-function ofDeviceSections({ call }: DeviceLink, traced: ReadonlyMap<string, string>): Inspection<undefined> {
+function ofDeviceSections({ call }: DeviceLink, traced: ReadonlyFacts): Inspection<undefined> {
   const { resolver } = call.session;
   const facts = new Map(traced);
-  for (const [kind, subject] of eachFact(traced)) {
-    if (kind !== 'file' || !resolver.valueOf('device', subject)) continue;
-    facts.delete(`file:${subject}`);
+  for (const subject of filesIn(traced)) {
+    if (!resolver.valueOf('device', subject)) continue;
+    facts.delete(factName('file', subject));
     resolver.note(facts, 'device', subject);
   }
   return { notes: undefined, facts };

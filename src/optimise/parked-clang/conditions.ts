@@ -1,10 +1,11 @@
 // When a stand-in gives what its source gives. docs/reuse.md has the argument.
+
 import path from 'node:path';
 import { ancestors, statOf, under } from '../../base/files.ts';
-import type { MaskedPath } from '../../base/roots.ts';
 import { valuesOf } from '../../command/options.ts';
 import type { Preprocessed } from '../../drivers/preprocess.ts';
 import type { Session } from '../../engine/session.ts';
+import { contentIn } from '../../inputs/facts.ts';
 import type { Source } from './source.ts';
 
 const CLANG = { oldest: 15, newest: 23, firstToMergeFolders: 19 };
@@ -48,12 +49,10 @@ export function allowsStandIn(
   source: Source,
   { notes, facts }: Preprocessed,
 ): boolean {
-  const [content, ...ofHeaders] = notes.sources.map((name) => facts.get(name));
+  const [content, ...ofHeaders] = notes.sources.map((file) => contentIn(facts, file));
   const includesItself = !notes.leading || ofHeaders.includes(content);
   if (!content?.startsWith(source.digest) || includesItself) return false;
   if (releaseOf(job) >= CLANG.firstToMergeFolders) return true;
-  const headers = notes.sources
-    .slice(1)
-    .map((name) => resolver.roots.text.expand(name.slice('file:'.length) as MaskedPath));
+  const headers = notes.sources.slice(1).map((file) => resolver.roots.text.expand(file));
   return !reachesFolderByAnotherName(resolver.cwd, job, source, headers);
 }

@@ -6,13 +6,14 @@ import { LRUCache } from 'lru-cache';
 import { digestOfRecord } from '../../base/digest.ts';
 import { fileHolds, under } from '../../base/files.ts';
 import { memoized } from '../../base/memoize.ts';
-import { asBytes, type ByteString, type MaskedPath } from '../../base/roots.ts';
+import { asBytes, type ByteString } from '../../base/roots.ts';
 import { valuesOf, without } from '../../command/options.ts';
 import { type Marker, markerAt } from '../../cxx/markers.ts';
 import { DEPFILE, type Preprocessed, type PreprocessSummary, TEXT } from '../../drivers/preprocess.ts';
 import { Withdrawn } from '../../engine/bypass.ts';
 import type { Session } from '../../engine/session.ts';
 import type { Shortcut, Step } from '../../engine/step.ts';
+import { contentIn } from '../../inputs/facts.ts';
 import { HERE } from '../../inputs/trace.ts';
 import { allowsStandIn } from './conditions.ts';
 import { formatDepfile, parseDepfile } from './depfile.ts';
@@ -69,10 +70,8 @@ function mendDepfile(file: string, job: readonly string[], { path }: Source): bo
 const usesLevel = new LRUCache<string, boolean>({ max: 1 << 14 });
 
 function anyUsesLevel({ resolver }: Session, { notes, facts }: Preprocessed): boolean {
-  return notes.sources.some((fact) =>
-    memoized(usesLevel, facts.get(fact) ?? '', () =>
-      fileHolds(resolver.locate(fact.slice('file:'.length) as MaskedPath), [LEVEL_MACRO]),
-    ),
+  return notes.sources.some((file) =>
+    memoized(usesLevel, contentIn(facts, file) ?? '', () => fileHolds(resolver.locate(file), [LEVEL_MACRO])),
   );
 }
 

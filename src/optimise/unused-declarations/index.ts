@@ -13,7 +13,7 @@ import {
   withoutPreprocessing,
 } from '../../drivers/preprocess.ts';
 import type { StepResult } from '../../engine/step.ts';
-import type { Facts } from '../../inputs/facts.ts';
+import { type Facts, factsWhere } from '../../inputs/facts.ts';
 import { DeclarationCheck } from './checked.ts';
 
 /** Before release 10, gcc names a static variable after the number of declarations before it. */
@@ -21,8 +21,9 @@ const numbersByDeclaration = (gcc: number | undefined): string | undefined =>
   gcc !== undefined && gcc < 10 ? `gcc ${gcc} numbers static variables by declaration` : undefined;
 
 /** Those of a preprocessor's files that are not sources identify the compiler. */
-const toolsIn = (facts: Facts, sources: ReadonlySet<string>): string[] =>
-  [...facts].flatMap(([name, value]) => (name.startsWith('file:') && !sources.has(name) ? value : []));
+const toolsIn = (facts: Facts, sources: ReadonlySet<MaskedPath>): string[] => [
+  ...factsWhere(facts, (kind, file) => kind === 'file' && !sources.has(file)).values(),
+];
 
 /** cicc compiles the declarations of its architecture's text, and cudafe++ and then the host compiler those of the host's. */
 function compilersOf({ call: { commands }, command }: NvccPreprocess): NvccCommand[] {
@@ -52,7 +53,7 @@ const ofSources = <Notes>(): Rule<SourceStep<Notes>, StepResult<Notes>> => ({
       preprocessed: { notes, facts },
     } = node;
     if (!notes.declarations) return next(node);
-    const main = session.resolver.roots.text.expand((notes.sources[0] ?? '').slice('file:'.length) as MaskedPath);
+    const main = notes.sources[0] && session.resolver.roots.text.expand(notes.sources[0]);
     const options = without(
       withoutPreprocessing(withoutDisplay(withoutDependencies(job))),
       /^-cuid=|-compilation-dir=/,
@@ -100,7 +101,7 @@ export const unusedDeclarations: Optimisation = {
         const { headers = [], declarations } = text?.preprocessed ?? {};
         if (!name || !text?.sources?.[0] || !declarations) return done;
         const compilers = compilersOf(node);
-        const sources = new Set(headers.map(({ file }) => `file:${resolver.mask(asText(file))}`));
+        const sources = new Set(headers.map(({ file }) => resolver.mask(asText(file))));
         const programs = compilers.map(({ argv }) =>
           resolver.mask(findProgram(argv[0] ?? '', env, session.request.cwd) ?? ''),
         );
