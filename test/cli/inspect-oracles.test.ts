@@ -5,6 +5,7 @@ import path from 'node:path';
 import { describe, expect, test } from 'vitest';
 import type { FileReport } from '../../src/binary/model.ts';
 import { CUOBJDUMP, gencode, imagesOf, KERNELS, TOOLS, targetsOf, Workshop } from '../binary/workshop.ts';
+import { SHARED } from '../support/paths.ts';
 
 const shop = new Workshop();
 const BUNDLER = 'clang-offload-bundler-19';
@@ -176,28 +177,30 @@ describe('AMD', () => {
   });
 });
 
-// Containers from toolchains that the tests do not install. The project's CI has them.
-const shared = process.env.KILN_SHARED_DIR;
-if (shared) {
-  describe('shared containers', () => {
-    const sample = (name: string) => path.resolve(shared, 'data/containers', name);
+describe.skipIf(!SHARED)('containers from KILN_SHARED_DIR', () => {
+  const sample = (name: string) => path.resolve(SHARED, 'data/containers', name);
 
-    test.each(fs.readdirSync(sample('')).filter((name) => name.startsWith('cuda')))('%s', (name) => {
-      expect(agreesWithCuobjdump(sample(name)).units).toHaveLength(1);
-    });
-
-    test.each(['plain', 'ccob-v2', 'ccob-v3'])('bundle-%s', (name) => {
-      const file = agreesWithLlvm(sample(`bundle-${name}.bin`), sample('bundle-plain.bin'));
-      expect(targetsOf(file)).toEqual([['gfx11-generic', 'gfx900', 'gfx90a:xnack+']]);
-    });
-
-    test.each([
-      ['hip-two-bundles.so', [['gfx900'], ['gfx1030']]],
-      ['hip-rdc.o', [['gfx900', 'gfx90a:xnack+']]],
-      ['offload-binary-llvm19.bin', [['gfx900', 'gfx90a:xnack+']]],
-      ['offload-binary-llvm22.bin', [['gfx900', 'gfx90a:xnack+']]],
-    ])('%s', (name, targets) => {
-      expect(targetsOf(shop.inspectOne(sample(name), '--kernels'))).toEqual(targets);
-    });
+  test.each([
+    'cuda12.9-suffixes.fatbin',
+    'cuda13.0-lz4.fatbin',
+    'cuda13.0-rdc-lto.o',
+    'cuda13.0-suffixes.fatbin',
+    'cuda13.0-zstd.fatbin',
+  ])('%s', (name) => {
+    expect(agreesWithCuobjdump(sample(name)).units).toHaveLength(1);
   });
-}
+
+  test.each(['plain', 'ccob-v2', 'ccob-v3'])('bundle-%s', (name) => {
+    const file = agreesWithLlvm(sample(`bundle-${name}.bin`), sample('bundle-plain.bin'));
+    expect(targetsOf(file)).toEqual([['gfx11-generic', 'gfx900', 'gfx90a:xnack+']]);
+  });
+
+  test.each([
+    ['hip-two-bundles.so', [['gfx900'], ['gfx1030']]],
+    ['hip-rdc.o', [['gfx900', 'gfx90a:xnack+']]],
+    ['offload-binary-llvm19.bin', [['gfx900', 'gfx90a:xnack+']]],
+    ['offload-binary-llvm22.bin', [['gfx900', 'gfx90a:xnack+']]],
+  ])('%s', (name, targets) => {
+    expect(targetsOf(shop.inspectOne(sample(name), '--kernels'))).toEqual(targets);
+  });
+});

@@ -1,5 +1,5 @@
-// The short form: each kind of reuse and each kind of fault once, with the cheapest compiler that shows it.
-// run.mjs makes the long runs.
+// The short form: each kind of fault once, with the cheapest compiler that shows it. reuse.test.ts has each kind of
+// reuse, and run.mjs makes the long runs.
 import { expect, test } from 'vitest';
 import { KILN } from '../support/paths.ts';
 import { SEED } from '../support/seed.ts';
@@ -15,22 +15,6 @@ function expectPlainResultsAndReuse(edits) {
   expect.soft(report.unexpected).toEqual([]);
   return report;
 }
-
-const WHOLE_FILE =
-  'first unchanged unrelatedVariable comment unusedDefine unusedDeclaration hostEdit kernelEdit earlierState'.split(
-    ' ',
-  );
-const PER_ARCHITECTURE = [...WHOLE_FILE, 'architectureAdded', 'architectureDropped'];
-
-test.each([
-  ['nvcc', PER_ARCHITECTURE],
-  ['clang19', PER_ARCHITECTURE],
-  ['gcc', WHOLE_FILE],
-  ['clang19-host', WHOLE_FILE],
-])('%s reuses the expected steps after each kind of edit', (driver, kinds) => {
-  const { asserted } = expectPlainResultsAndReuse(scriptedEdits(driver, ['reuse']));
-  expect(Object.keys(asserted).sort()).toEqual(kinds.toSorted());
-});
 
 test.each([
   ['macros in pragmas', 'clang19-stand-in', ['unroll-option', 'pack-define']],
@@ -56,8 +40,10 @@ test.each([
 test.each([
   ['gcc', faultsFor(DIAGNOSED)],
   ['nvcc', ['conflict-in-this-file-only']],
-])('%s diagnoses a declaration that nothing names', (driver, faults) => {
-  expect(expectPlainResultsAndReuse(scriptedEdits(driver, faults)).rejected).not.toEqual([]);
+])('%s diagnoses each declaration that nothing names', (driver, faults) => {
+  const { diagnosed } = expectPlainResultsAndReuse(scriptedEdits(driver, faults));
+  // Each declaration is there for two of its four compiles.
+  expect(diagnosed.map((label) => label.split(':')[0])).toEqual(faults.flatMap((fault) => [fault, fault]));
 });
 
 test('clang diagnoses edits that keep the tokens', () => {

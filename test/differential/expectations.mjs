@@ -1,4 +1,5 @@
 // Which steps Kiln may run after each kind of edit. Asserted only between calm compiles (harness.mjs).
+import { LIGHT } from '../support/steps.mjs';
 
 /** Step names by role. HIP's `compile` is a front end and a back end in one process. */
 const STEPS = {
@@ -19,7 +20,6 @@ const STEPS = {
   },
 };
 const PLAN = /^plan\b/;
-const LIGHT = /^(plan|preprocess|fatbinary|clang-offload-bundler|llvm-offload-binary)\b/;
 
 /**
  * `outcome`: of the whole call. `only`: no other step runs. `runs` and `skips`: some step, and no step, of each role

@@ -9,6 +9,7 @@
 //   resumes whether nvcc's front ends must, or must not, go on from where they were parked
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
+import { compilerStepsRun } from '../support/steps.mjs';
 import { violations } from './expectations.mjs';
 import { Workspace } from './workspace.mjs';
 
@@ -39,7 +40,9 @@ class Comparison {
     saves: 0,
     unrepeatable: 0,
     asserted: {},
+    ran: {},
     rejected: [],
+    diagnosed: [],
     differences: [],
     unexpected: [],
   };
@@ -95,6 +98,7 @@ class Comparison {
       const newTargets = (edit.architectures ?? []).filter((target) => !oldTargets.includes(target));
       problems.push(...violations({ pipeline: edit.pipeline, reuse, newTargets }, { outcome, steps }));
       this.report.asserted[reuse] = (this.report.asserted[reuse] ?? 0) + 1;
+      this.report.ran[reuse] = [...(this.report.ran[reuse] ?? []), ...compilerStepsRun(steps)];
     }
     if (problems.length > 0) {
       const seen = steps.map(({ name, where }) => `${name} (${where})`).join(', ');
@@ -125,6 +129,7 @@ class Comparison {
     const cached = workspace.compileWithKiln(edit);
     report.compared += 1;
     if (plain.status !== 0) report.rejected.push(edit.label);
+    if (plain.stderr !== '') report.diagnosed.push(edit.label);
     if (edit.during && workspace.holds(edit.during)) report.saves += 1;
     const agrees = this.#compare(edit, plain, cached);
     if (edit.resumes !== undefined) this.#checkResumed(edit);
@@ -138,8 +143,9 @@ class Comparison {
 
 /**
  * The report's `differences` are results unlike the plain compiler's, and `unexpected` are calm compiles that were
- * bypassed or ran the wrong steps. `asserted` counts the edits checked for each kind of reuse, `rejected` names those
- * that the plain compiler failed, and `saves` counts the changes that did happen during a compile.
+ * bypassed or ran the wrong steps. `asserted` counts the edits checked for each kind of reuse, and `ran` names the steps
+ * that those ran. `rejected` names the edits that the plain compiler failed, and `diagnosed` those for which it printed
+ * an error or a warning. `saves` counts the changes that did happen during a compile.
  * `onFinding` is also given the last few edits, which usually reproduce the finding.
  */
 export function compareAfterEach(kiln, edits, { onFinding = () => {}, onEdit = () => {} } = {}) {

@@ -34,7 +34,7 @@ function editsOf([what, ...rest]) {
 const args = process.argv.slice(2);
 const kiln = path.resolve(import.meta.dirname, '../..', process.env.KILN_TEST_DIST ?? 'dist', 'kiln');
 let replays;
-const { differences, unexpected, stats, ...counts } = compareAfterEach(kiln, editsOf(args), {
+const { differences, unexpected, stats, ran, diagnosed, ...counts } = compareAfterEach(kiln, editsOf(args), {
   onFinding(list, finding, lastEdits) {
     replays ??= fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-findings-'));
     const replay = path.join(replays, `${finding.edit}.json`);

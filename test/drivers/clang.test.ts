@@ -33,20 +33,6 @@ test.each([
   await project(others).twice(command);
 });
 
-test('each edit runs only the steps that it must', async () => {
-  const p = project();
-  // Each pass is a preprocess, a front end and a back end; a device pass also has lld.
-  const ran = async (more = '') => (await p.same(`${CLANG} -c k.hip${more}`)).ran;
-  expect(await ran()).toBe(7);
-  expect(await ran(' --offload-arch=gfx908'), 'architecture added').toBe(4);
-  p.edit('inc/tiny.h', '#pragma once', '#pragma once\n// A comment.\n');
-  expect(await ran(), 'comment').toBe(2);
-  p.edit('k.hip', 'return 1', 'return 2');
-  expect(await ran(), 'host edit').toBe(5);
-  p.edit('k.hip', '/ 3', '/ 5');
-  expect(await ran(), 'kernel edit').toBe(6);
-});
-
 test('the unit id follows the macros that the source uses, and no others', async () => {
   const p = project({ 'k.hip': `${KERNEL}int variant = VARIANT;\n` });
   const compile = async (macros) => {

@@ -138,32 +138,25 @@ test('the device link is cached, and survives a host edit', async () => {
   expect((await p.same(link, { env: { KILN_DEVICE_LINK: '0' } })).how).toBe('links');
 });
 
-test('each edit runs only the steps that it must', async () => {
-  const p = project();
-  const ran = async (...architectures) => (await p.same(`nvcc -c k.cu ${gencode(...architectures)}`)).ran;
-  expect(await ran(80, 90)).toBe(8);
-  p.edit('v.h', '#define', '// A comment.\n\n#define');
-  expect(await ran(80, 90), 'comment').toBe(0);
-  expect(await ran(90), 'architecture dropped').toBe(0);
-  expect(await ran(75, 90), 'architecture added: cicc, NVVM and ptxas').toBe(3);
-  p.edit('v.h', '3', '7');
-  expect(await ran(90), 'kernel edit: cudafe++, cicc, NVVM and ptxas').toBe(4);
-  p.edit('k.cu', 'return 1', 'return 2');
-  expect(await ran(90), 'host edit: cudafe++, cicc and the host').toBe(3);
-});
-
 test.each([
   ['KILN_TOKEN_KEYS', ['#include', '\n#include'], 3],
   ['KILN_DETACH_HOST', ['/ V', '* V'], 5],
   ['KILN_CUT_OFF', ['return 1', 'return 2'], 3],
-])('%s=0 turns its optimisation off', async (name, [before, after], steps) => {
-  const p = project();
-  const env = { [name]: '0' };
-  await p.kiln('nvcc -c k.cu', { env });
-  p.edit('k.cu', before, after);
-  const { ran, stats } = await p.same('nvcc -c k.cu', { env });
-  expect([ran, 'device compiles cut off' in stats.events]).toEqual([steps, name === 'KILN_TOKEN_KEYS']);
-});
+])(
+  '%s=0 turns its optimisation off, and uses nothing that was stored with it',
+  async (name, [before, after], steps) => {
+    const p = project();
+    const env = { [name]: '0' };
+    await p.kiln('nvcc -c k.cu');
+    expect(await p.served('nvcc -c k.cu', { env })).toMatchObject({
+      status: 0,
+      stats: { hits: 0, steps: { reused: 0 } },
+    });
+    p.edit('k.cu', before, after);
+    const { ran, stats } = await p.same('nvcc -c k.cu', { env });
+    expect([ran, 'device compiles cut off' in stats.events]).toEqual([steps, name === 'KILN_TOKEN_KEYS']);
+  },
+);
 
 test("a host warning after moved lines names the new line, although the front end's text was reused", async () => {
   const p = project({ 'k.cu': `${KERNEL}bool less(int a, unsigned b) { return a < b; }\n` });
@@ -207,7 +200,7 @@ test('a hit on a unit without external symbols passes verification', async () =>
   expect([how, stats.events]).toEqual(['hit', {}]);
 });
 
-test('texts that threads scan give the keys that the main thread gives', async () => {
+test('steps that ran side by side have the keys that they have when run one at a time', async () => {
   const p = new Launcher({ 'k.cu': '__global__ void k(int *o) { *o = 1; }\n' });
   await p.same('nvcc -MD -c k.cu', { env: { KILN_JOBS: '8' } });
   p.edit('k.cu', '\n', ' // one\n');

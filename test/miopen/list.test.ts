@@ -5,6 +5,7 @@ import { afterAll, expect, test } from 'vitest';
 import { InputError } from '../../src/base/errors.ts';
 import { readList } from '../../src/miopen/list.ts';
 import { keyOf, splitOptions } from '../../src/miopen/row.ts';
+import { SHARED } from '../support/paths.ts';
 
 const folder = fs.mkdtempSync(`${os.tmpdir()}/kiln-test-`);
 afterAll(() => fs.rmSync(folder, { recursive: true }));
@@ -170,15 +171,12 @@ test('endless input is refused, and a log line that is cut short is marked', asy
   expect((await read('Loading binary for: a.cl.o; args: -DA -mcpu=gfx9')).rows[0].problem).toContain('cut short');
 });
 
-const { KILN_SHARED_DIR } = process.env;
-if (KILN_SHARED_DIR) {
-  test("gem5's list gives the keys of gem5's rule", async () => {
-    const text = fs.readFileSync(`${KILN_SHARED_DIR}/data/miopen/cachefiles.csv`, 'utf8');
-    const rows = [...text.matchAll(/^(.*?), *(.*?) *-mcpu/gm)];
-    expect(rows).toHaveLength(12);
-    expect(await keys(text)).toEqual(rows.map(([, name, args]) => [`${name}.o`, ` ${args} -mcpu=gfx801`]));
-  });
-}
+test.skipIf(!SHARED)("gem5's list, from KILN_SHARED_DIR, gives the keys of gem5's rule", async () => {
+  const text = fs.readFileSync(`${SHARED}/data/miopen/cachefiles.csv`, 'utf8');
+  const rows = [...text.matchAll(/^(.*?), *(.*?) *-mcpu/gm)];
+  expect(rows).toHaveLength(12);
+  expect(await keys(text)).toEqual(rows.map(([, name, args]) => [`${name}.o`, ` ${args} -mcpu=gfx801`]));
+});
 
 test('a row of many quoted cells that ends in its kernel is read, not searched for ever', async () => {
   expect(await keys(`${'"note",'.repeat(60)}"a.cl"\n`)).toEqual([['a.cl.o', ' -mcpu=gfx801']]);
