@@ -1,8 +1,9 @@
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
+import { GROUPS } from './test/groups.mjs';
 
 /** Vitest starts the largest files first. These are small and slow, and would end the run with a core idle. */
-const SLOW = /\/(differential|install|applied-cures|suite|versions|packages|manual|oversize|wrappers)\.test\.ts$/;
+const SLOW = /\/(reuse|differential|install|applied-cures|suite|versions|packages|manual|oversize|wrappers)\.test\.ts$/;
 
 class SlowFirst extends BaseSequencer {
   async sort(files) {
@@ -11,16 +12,26 @@ class SlowFirst extends BaseSequencer {
   }
 }
 
-export default defineConfig({
+const globsOf = ([, { files }]) => files.map((pattern) => `test/${pattern}.test.ts`);
+
+const projects = Object.entries(GROUPS).map((group, at, groups) => ({
   test: {
-    include: ['test/**/*.test.ts'],
-    globalSetup: 'test/support/tool-digests.mjs',
+    name: group[0],
+    include: globsOf(group),
+    exclude: groups.slice(0, at).flatMap(globsOf),
     setupFiles: ['test/support/seed.ts', 'test/support/certificates.ts', 'test/support/nvcc-headers.ts'],
-    // One more than CI's cores, since tests wait for servers and timeouts.
-    maxWorkers: 3,
-    sequence: { sequencer: SlowFirst },
     // A guard against hangs only: speed targets live in the benchmark.
     testTimeout: 300_000,
     hookTimeout: 300_000,
+  },
+}));
+
+export default defineConfig({
+  test: {
+    projects,
+    globalSetup: 'test/support/tool-digests.mjs',
+    // One more than CI's cores, since tests wait for servers and timeouts.
+    maxWorkers: 3,
+    sequence: { sequencer: SlowFirst },
   },
 });

@@ -2,7 +2,7 @@
 //
 //   node bench/remote.mjs [hit] [first] [paths] [dead] [memory]
 //
-// Installs the servers of scripts/tools/remote.mjs on first use. Exits 1 if a target is missed.
+// Installs the cache servers of scripts/tools.mjs on first use. Exits 1 if a target is missed.
 import { spawn } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
@@ -10,7 +10,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { installConda, root } from '../scripts/setup.mjs';
-import { conda } from '../scripts/tools/remote.mjs';
+import { CACHE_SERVERS } from '../scripts/tools.mjs';
 import { Relay } from '../test/remote/relay.mjs';
 import { AWS_KEYS, freePorts, Servers } from '../test/remote/servers.mjs';
 import { copyGcc } from '../test/remote/toolchains.mjs';
@@ -231,7 +231,7 @@ if (!chosen.every((name) => name in parts)) throw new Error(`Choose from ${Objec
 console.log(`${os.availableParallelism()} cores of ${os.cpus()[0].model}, Node ${process.versions.node}\n`);
 console.log('| Measure | Result | Target | Met |\n|---|---|---|---|');
 try {
-  for (const [name, specs] of Object.entries(conda)) installConda(name, specs);
+  for (const [name, specs] of Object.entries(CACHE_SERVERS.conda)) installConda(name, specs);
   for (const name of chosen) {
     await parts[name]();
     for (const cleanUp of cleanUps.splice(0)) await cleanUp();

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import os from 'node:os';
 import { parseArgs } from 'node:util';
 import { root, setUp } from '../scripts/setup.mjs';
-import { apt } from '../scripts/tools/compilers.mjs';
+import { BUILD_TOOLS, COMPILERS, HIPCC } from '../scripts/tools.mjs';
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -14,8 +14,8 @@ const { values, positionals } = parseArgs({
   },
 });
 if (!values['no-setup'])
-  setUp({
-    apt: [...apt, 'librocprim-dev', 'python3-dev'],
+  setUp(COMPILERS, HIPCC, BUILD_TOOLS, {
+    apt: ['sqlite3', 'bzip2', 'librocprim-dev', 'python3-dev'],
     conda: {
       peers: ['ccache', 'sccache'],
       cutlass: ['--no-deps', 'cutlass=4.3.5'],

@@ -70,7 +70,10 @@ if kiln_is_command "$@"; then
   fi
   kiln_find_dist
   kiln_find_node
-  exec "$kiln_node" "$kiln_dist/cli.js" "$@"
+  set -- "$kiln_dist/cli.js" "$@"
+  # scripts/package/node.mjs makes this for the Node of the wheel and the tarball.
+  [ ! -e "$kiln_dist/../runtime/snapshot" ] || set -- --snapshot-blob "$kiln_dist/../runtime/snapshot" "$@"
+  exec "$kiln_node" "$@"
 fi
 
 # Runs the compiler itself, searching PATH as execvp does but passing over links to any copy of Kiln. It forks nothing.

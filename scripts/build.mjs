@@ -50,6 +50,9 @@ const toCommonJsFiles = {
       external: true,
     })),
 };
+// npm installs without the lock file, and the SDK's packages ask for the latest of each other, which may drop Node 20.
+// src/store/remote/aws-credentials.ts loads this bundle of the locked versions.
+const AWS_SDK = '@aws-sdk/credential-provider-node';
 const forNode = { absWorkingDir: root, outdir: dist, bundle: true, platform: 'node', target: 'node20', metafile: true };
 
 fs.mkdirSync(dist, { recursive: true });
@@ -59,7 +62,7 @@ if (failure) throw new Error(failure);
 
 const libraries = await build({
   ...forNode,
-  entryPoints: COMMONJS.map((name) => ({ in: name, out: name })),
+  entryPoints: [...COMMONJS, AWS_SDK].map((name) => ({ in: name, out: name })),
   outExtension: { '.js': '.cjs' },
   format: 'cjs',
 });

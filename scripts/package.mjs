@@ -1,12 +1,12 @@
 // `npm run package`: makes a Python wheel and a relocatable tarball in packages/, or in the folder that the first
-// argument names. Both hold the Node that runs this script and the C programs, so they need neither on the user's machine.
+// argument names. Both hold a pinned Node and the C programs, so they need neither on the user's machine.
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { glibcNeededBy, stage } from './package/stage.mjs';
 import { installNodePackages, root, run } from './setup.mjs';
 
-const MAX_PACKED_BYTES = 60e6;
+const MAX_PACKED_MIB = 55;
 
 installNodePackages();
 const { writeWheel } = await import('./package/wheel.mjs');
@@ -30,7 +30,8 @@ fs.symlinkSync('../dist/kiln', `${folder}/bin/kiln`);
 run('tar', ['--owner=0', '--group=0', '--sort=name', '-czf', tarball, '-C', scratch, name]);
 
 for (const file of [wheel, tarball]) {
-  const { size } = fs.statSync(file);
-  console.log(`${file}  ${(size / 1e6).toFixed(1)} MB`);
-  if (size > MAX_PACKED_BYTES) throw new Error(`${file} is over 60 MB; leave more out in scripts/package/stage.mjs`);
+  const mib = fs.statSync(file).size / 2 ** 20;
+  console.log(`${file}  ${mib.toFixed(1)} MiB`);
+  if (mib >= MAX_PACKED_MIB)
+    throw new Error(`${file} must be under ${MAX_PACKED_MIB} MiB; leave more out in stage.mjs`);
 }

@@ -68,10 +68,11 @@ export function installNodePackages() {
   ]);
 }
 
-/** Installs the packages and nvcc, then builds Kiln. */
-export function setUp({ apt = [], conda = {} }) {
+/** Installs nvcc and each set of tools, in the form that tools.mjs gives them, then builds Kiln. */
+export function setUp(...tools) {
   installNodePackages();
-  installApt(apt);
+  installApt(tools.flatMap(({ apt = [] }) => apt));
+  const conda = Object.assign({}, ...tools.map(({ conda }) => conda));
   for (const [name, specs] of Object.entries(conda)) installConda(name, specs);
   if (!works('nvcc', '--version')) {
     process.env.PATH += `:${installConda('cuda', ['cuda-nvcc=13.0', 'cuda-cudart-static=13.0'])}/bin`;

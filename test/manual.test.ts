@@ -9,7 +9,7 @@ import { Project } from './support/project.ts';
 
 const read = (file) => fs.readFileSync(`${REPOSITORY}/${file}`, 'utf8');
 const docs = fs.readdirSync(`${REPOSITORY}/docs`).filter((name) => name.endsWith('.md'));
-const PAGES = ['README.md', ...docs.map((name) => `docs/${name}`)];
+const PAGES = ['README.md', 'CONTRIBUTING.md', ...docs.map((name) => `docs/${name}`)];
 
 function tokensOf(page, ...types) {
   const found = [];

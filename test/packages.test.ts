@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { PACKAGING } from '../scripts/tools.mjs';
 import { nvccOf } from './support/compilers.mjs';
 import { buildId, REPOSITORY } from './support/paths.ts';
 import { Project } from './support/project.ts';
@@ -97,5 +98,20 @@ test('the tarball can be moved, has every library, and is upgraded while its ser
   const { dependencies } = JSON.parse(fs.readFileSync(`${folder}/package.json`, 'utf8'));
   const loadAll = `for (const name of ${JSON.stringify([...Object.keys(dependencies), './dist/libsql.cjs'])}) await import(name);`;
   await must([`${folder}/runtime/node`, '--input-type=module', '-e', loadAll], { cwd: folder });
-  expect(fs.readFileSync(`${folder}/runtime/LICENSE-node`, 'utf8')).toContain('Node.js');
+});
+
+test('their Node is the pinned one, and takes only glibc from the machine', async () => {
+  const [p, must] = withoutNode();
+  await must(['tar', '-xf', packed('.tar.gz'), '--strip-components=1']);
+  const runtime = p.path('runtime');
+  const script = 'JSON.stringify([process.versions.node, process.report.getReport().sharedObjects])';
+  const [version, loaded] = JSON.parse((await must([`${runtime}/node`, '-p', script])).stdout);
+  expect([`nodejs=${version}`]).toEqual(PACKAGING.conda.node);
+  const isOwnOrGlibc = (file) =>
+    file.startsWith(runtime) || /(^|\/)(lib(c|m|dl|rt|pthread)\.|ld-|linux-vdso)/.test(file);
+  expect(loaded.filter((file) => !isOwnOrGlibc(file))).toEqual([]);
+
+  const openssl = p.read('runtime/lib/libcrypto.so.3', 'latin1');
+  expect(/OPENSSLDIR: "(.*?)"/.exec(openssl)[1]).toBe('/etc/ssl');
+  for (const name of ['Node.js', 'openssl', 'libstdcxx']) expect(p.read('runtime/LICENSE-node')).toContain(name);
 });

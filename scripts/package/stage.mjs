@@ -1,15 +1,14 @@
-// Lays out an installation that needs nothing but glibc and libstdc++: the npm package, its dependencies, and runtime/.
+// Lays out an installation that needs nothing but glibc: the npm package, its dependencies, and runtime/.
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { buildNative } from '../../native/build.mjs';
 import { installConda, root, run } from '../setup.mjs';
-import { conda } from '../tools/package.mjs';
+import { PACKAGING } from '../tools.mjs';
+import { copyNode } from './node.mjs';
 
-/** Those that every manylinux system has. */
-const SYSTEM_LIBRARY = /^(lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)|ld-linux.*)\.so/;
-const UNUSED = /\.(map|[cm]?ts|md)$|\/(dist-es|dist-types|tests?|docs?)$/;
+const UNUSED = /\.(map|[cm]?ts|md)$|\/(tests?|docs?)$/;
 const LICENCE = /^(licen[cs]e|copying|notice)/i;
 
 const readelf = (option, file) =>
@@ -28,23 +27,9 @@ function copyDependencies(folder) {
   }
 }
 
-function copyNode(runtime) {
-  const node = fs.realpathSync(process.execPath);
-  const needed = [...readelf('-d', node).matchAll(/Shared library: \[(.*)\]/g)].map(([, library]) => library);
-  const prefix = path.resolve(node, '../..');
-  const licence = ['LICENSE', 'share/doc/nodejs/LICENSE'].map((file) => `${prefix}/${file}`).find(fs.existsSync);
-  const obstacle = needed.find((library) => !SYSTEM_LIBRARY.test(library));
-  if (obstacle || !licence) {
-    const fault = obstacle ? `needs ${obstacle}` : `has no LICENSE in ${prefix}`;
-    throw new Error(`${node} ${fault}; run this with the Node project's own build of Node`);
-  }
-  fs.copyFileSync(node, `${runtime}/node`);
-  fs.copyFileSync(licence, `${runtime}/LICENSE-node`);
-}
-
 /** The programs are static, and the libraries are linked against an old glibc, so all run on any later one. */
 async function compileNative(folder) {
-  const sysroot = `${installConda('sysroot', conda.sysroot)}/${os.machine()}-conda-linux-gnu/sysroot`;
+  const sysroot = `${installConda('sysroot', PACKAGING.conda.sysroot)}/${os.machine()}-conda-linux-gnu/sysroot`;
   const againstOldGlibc = [`--sysroot=${sysroot}`, ...['-B', '-L'].map((option) => `${option}${sysroot}/usr/lib64`)];
   const failure = await buildNative(`${folder}/dist/native`, { flags: ['-Werror'], libraryFlags: againstOldGlibc });
   if (failure) throw new Error(failure);
@@ -71,7 +56,7 @@ export async function stage(folder, project) {
 
 /** The N of the oldest glibc 2.N that has every symbol that the installation's binaries use. */
 export function glibcNeededBy(folder) {
-  const isBinary = (file) => /\.node$|^(runtime|dist\/native)\/[a-z-]+$/.test(file);
+  const isBinary = (file) => /\.node$|^runtime\/(node$|lib\/)|^dist\/native\/[a-z-]+$/.test(file);
   const binaries = fs.readdirSync(folder, { recursive: true }).filter(isBinary);
   const versions = binaries.flatMap((file) => [...readelf('-V', `${folder}/${file}`).matchAll(/GLIBC_2\.(\d+)/g)]);
   return Math.max(...versions.map(([, minor]) => Number(minor)));

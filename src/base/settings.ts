@@ -71,7 +71,7 @@ const off = (meaning: string): Setting<boolean> => project(SWITCH, false, 'off',
 const secret = (meaning: string): Setting<string | undefined> => personal(SECRET, undefined, 'none', meaning);
 const on = (meaning: string): Setting<boolean> => project(SWITCH, true, 'on', meaning);
 
-/** The CUDA versions whose front ends, split and parked, were compared with plain nvcc (docs/testing.md). */
+/** The CUDA versions whose front ends, split and parked, were compared with plain nvcc (CONTRIBUTING.md). */
 export const COMPARED_TOOLKITS = ['12.0', '12.1', '12.2', '12.4', '12.6', '12.8', '12.9', '13.0', '13.1', '13.2'];
 
 export const SETTINGS = {
@@ -189,7 +189,7 @@ export const SETTINGS = {
     VERSIONS,
     COMPARED_TOOLKITS,
     `\`${COMPARED_TOOLKITS}\``,
-    'The CUDA versions for which `cicc` is split: those that were [compared](testing.md#the-differential-test).',
+    'The CUDA versions for which `cicc` is split: those that were [compared](../CONTRIBUTING.md#the-differential-test).',
   ),
   park: on("Keep front ends in memory after a file's headers, and resume them for its next edit."),
   park_timeout: personal(DURATION, 600_000, '`10m`', 'A parked front end is ended after this long without use.'),

@@ -1,4 +1,4 @@
-// The fault suite. docs/testing.md describes its options.
+// The fault suite. CONTRIBUTING.md describes its options.
 //
 // Each job is a lane: a process with its own store, server and mount namespace, which runs batches from its own seed.
 import { spawn, spawnSync } from 'node:child_process';

@@ -1,4 +1,4 @@
-// Real servers for the tests and the benchmark, on 127.0.0.1 only. scripts/tools/ lists their packages.
+// Real servers for the tests and the benchmark, on 127.0.0.1 only. scripts/tools.mjs lists their packages.
 import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';

@@ -16,7 +16,7 @@ export const clangHip = (version) => [
   ...(version >= 22 ? ['-mcode-object-version=5', '-D__AMDGCN_WAVEFRONT_SIZE=64'] : []),
 ];
 
-/** A toolkit that scripts/tools/versions.mjs installs. */
+/** A toolkit that scripts/tools.mjs lists. */
 export const nvccOf = (version) => path.resolve(import.meta.dirname, `../../.tools/cuda-${version}/bin/nvcc`);
 
 /** Enough of HIP's runtime header for a kernel and its launch; the real one takes seconds to compile. */

@@ -1,9 +1,9 @@
 // AWS's credential chain: variables, profiles, single sign-on, web identity, containers and instance roles.
 import { once } from 'node:events';
-import { createRequire } from 'node:module';
 import { Worker } from 'node:worker_threads';
 import { errorMessage } from '../../base/errors.ts';
 import type { Environment } from '../../base/files.ts';
+import { DIST } from '../../base/install.ts';
 import { Fault } from './backend.ts';
 
 export interface Keys {
@@ -25,7 +25,7 @@ require(workerData).defaultProvider()().then(({ accessKeyId, secretAccessKey, se
   parentPort.postMessage({ accessKeyId, secretAccessKey, sessionToken, expiration }));`;
 
 async function fromChain(env: Environment): Promise<Keys> {
-  const workerData = createRequire(import.meta.url).resolve('@aws-sdk/credential-provider-node');
+  const workerData = `${DIST}/@aws-sdk/credential-provider-node.cjs`;
   const worker = new Worker(CHAIN, { eval: true, env: { ...env }, workerData, execArgv: [], stderr: true });
   try {
     const [keys] = await once(worker, 'message', { signal: AbortSignal.timeout(CHAIN_TIMEOUT_MS) });
