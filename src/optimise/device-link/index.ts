@@ -21,7 +21,7 @@ export const deviceLink: Optimisation = {
   setting: 'device_link',
   rules: {
     'device link': {
-      run(node, next) {
+      async run(node, next) {
         const { call, linker, exposure } = node;
         if (linker === 'linker wrapper') return linkRelocatable(call.session, node.step);
         const step = { ...node.step, key: {}, generatesCode: true };
