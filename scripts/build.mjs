@@ -29,6 +29,7 @@ const id = createHash('sha256')
 
 // Every build loads these, and finding and reading their many files is much of the time of one with nothing to do.
 const BUNDLED = [
+  '@msgpack/msgpack',
   'birpc',
   'lru-cache',
   'escape-string-regexp',

@@ -1,4 +1,4 @@
-// What a build asks of the server, as JSON. Both ends are always the same version of Kiln.
+// What a build asks of the server. Both ends are always the same version of Kiln.
 import type { Digest } from '../base/digest.ts';
 import type { RootFolders } from '../base/roots.ts';
 import type { BuildStep } from './api.ts';

@@ -6,12 +6,14 @@ import { errorMessage } from '../base/errors.ts';
 import type { Environment } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
 import { runProgram } from '../base/run.ts';
-import { askForWork } from '../server/client.ts';
+import { askerOf } from '../server/client.ts';
 import type { CmakeFolder } from './cmake-folder.ts';
 import { writeEmbedded } from './embed.ts';
 import { keepData } from './kept-data.ts';
 import type { Action, CmakeBuild } from './model.ts';
 import type { BuildRpc, Stepped } from './rpc.ts';
+
+const askServer = askerOf<BuildRpc>('build');
 
 export class Tools {
   #useServer: boolean;
@@ -36,12 +38,11 @@ export class Tools {
   ): Promise<BuildRpc[Topic]['answer'] | undefined> {
     signal.throwIfAborted();
     if (!this.#useServer) return undefined;
-    const caller = { cwd: this.root, env: this.env, signal };
-    const reply = await askForWork('build', [topic, JSON.stringify(question)], caller).catch(() => undefined);
+    const reply = await askServer(topic, question, { cwd: this.root, env: this.env, signal });
     signal.throwIfAborted();
     // Waiting for a server that does not start is slow, so it is not tried again for every step.
     if (!reply && topic === 'checkUpToDate') this.#useServer = false;
-    return reply?.stdout.length ? JSON.parse(reply.stdout.toString()) : undefined;
+    return reply?.answer;
   }
 
   /** Rejects only when `signal` aborts. */

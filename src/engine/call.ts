@@ -74,6 +74,29 @@ export interface Served<Answer> {
   done?: Promise<Whereabouts>;
 }
 
+/** A feature's typed requests, by topic. Their values are plain data, and may hold bytes. */
+export type Rpc<Topics> = Record<keyof Topics, { ask: unknown; answer: unknown }>;
+
+/** The server's end of them. An answer has no field `reason`, which marks `Declined`. */
+export type Answerers<Topics extends Rpc<Topics>> = {
+  [Topic in keyof Topics]: (
+    engine: Engine,
+    request: Request,
+    question: Topics[Topic]['ask'],
+  ) => Promise<Served<Topics[Topic]['answer']>>;
+};
+
+export const isDeclined = (answer: unknown): answer is Declined => Object.hasOwn(answer ?? {}, 'reason');
+
+/** Turns the answer into another, unless it is declined. */
+export async function mapAnswer<From, To>(
+  served: Promise<Served<From>>,
+  map: (answer: From) => To,
+): Promise<Served<To>> {
+  const { answer, ...rest } = await served;
+  return { ...rest, answer: isDeclined(answer) ? answer : map(answer) };
+}
+
 const MAX_ATTEMPTS = 4;
 /** The reason of a compile that ends in a host link. Its steps are stored, and that is no fault to count. */
 export const LINKS = 'links';

@@ -9,8 +9,7 @@ import { Bypass } from '../engine/bypass.ts';
 import { extraFileContents } from '../engine/step-key.ts';
 import type { Messages } from '../engine/types.ts';
 import { InputResolver } from '../inputs/facts.ts';
-import { askForAnswer } from '../server/client.ts';
-import type { Reply as ServerReply } from '../server/protocol.ts';
+import { askerOf } from '../server/client.ts';
 import { withoutCatcher } from '../toolchain/catcher.ts';
 import { draftFrom, type Traced } from './draft.ts';
 import { checkInputs, type Versions, versionsOf } from './file-changes.ts';
@@ -18,7 +17,7 @@ import { listInputs } from './inputs.ts';
 import type { ExecJob } from './job.ts';
 import { contentsOf, execKey, execKeyBreakdown, rootsOf, variablesOf } from './key.ts';
 import { type Snapshot, takeSnapshot, withContents } from './outputs.ts';
-import type { Draft, Ended, ExecCall, Question } from './rpc.ts';
+import type { Draft, Ended, ExecCall, ExecRpc, Hit } from './rpc.ts';
 
 /** All that the second half needs to know of the first, as plain data. */
 export interface Before {
@@ -38,12 +37,23 @@ export interface Done {
 
 const NO_SERVER = 'the server is not available';
 
-async function ask({ cwd, options }: ExecJob, question: Question): Promise<ServerReply> {
-  const reply = await askForAnswer('exec', [JSON.stringify(question)], { cwd, signal: options.signal });
+const askServer = askerOf<ExecRpc>('exec');
+
+async function ask<Topic extends keyof ExecRpc>(
+  { cwd, options }: ExecJob,
+  topic: Topic,
+  question: ExecRpc[Topic]['ask'],
+): Promise<ExecRpc[Topic]['answer']> {
+  const reply = await askServer(topic, question, { cwd, signal: options.signal });
   options.signal?.throwIfAborted();
-  if (!reply) throw new Bypass(NO_SERVER);
-  if (reply.status !== 0 && question.ask === 'tool') throw new Bypass(reply.stderr.toString());
-  return reply;
+  if (!reply?.answer) throw new Bypass(NO_SERVER);
+  return reply.answer;
+}
+
+async function digestOfTool(job: ExecJob, argv: string[]): Promise<Digest> {
+  const answer = await ask(job, 'tool', argv);
+  if ('failure' in answer) throw new Bypass(answer.failure);
+  return answer.digest;
 }
 
 /** Trouble with the cache never fails the work: it becomes the reason why nothing was stored. */
@@ -63,7 +73,7 @@ export function inputsOf({ options, spellings }: ExecJob): Promise<string[]> {
 
 async function computeKey(job: ExecJob, inputs: Versions): Promise<NonNullable<ExecCall['keyed']>> {
   const { options, cwd, files, outputs, settings } = job;
-  const tools = await Promise.all(job.tools.map((argv) => ask(job, { ask: 'tool', argv })));
+  const tools = await Promise.all(job.tools.map((argv) => digestOfTool(job, argv)));
   const named = options.variables ?? [];
   const env = withoutCatcher(process.env);
   const parts = {
@@ -74,7 +84,7 @@ async function computeKey(job: ExecJob, inputs: Versions): Promise<NonNullable<E
       inputs.map(([name]) => name),
     ),
     outputs,
-    tools: tools.map(({ stdout }) => stdout.toString()),
+    tools,
     variables: [...named, ...variablesOf(options.command, env)].map((name) => [name, env[name]] as const),
     program: job.program,
     // Variables count with the working folder masked, but `--env PWD` asks for the folder itself.
@@ -94,10 +104,10 @@ export async function readInputs(job: ExecJob): Promise<Before> {
   return { key: job.call.keyed.key, inputs, oldOutputs: [] };
 }
 
-/** Gives the stored messages. Undefined on a miss. */
-export async function restore(job: ExecJob, before: Before): Promise<ServerReply | undefined> {
-  const reply = await ask(job, { ask: 'restore', call: job.call });
-  if (reply.status === 0) return reply;
+/** Undefined on a miss. */
+export async function restore(job: ExecJob, before: Before): Promise<Hit | undefined> {
+  const { hit } = await ask(job, 'restore', job.call);
+  if (hit) return hit;
   before.oldOutputs = withContents(job, await takeSnapshot(job));
   return undefined;
 }
@@ -119,8 +129,8 @@ async function report(job: ExecJob, ended: Omit<Ended, 'draftFile'>, draft: Draf
   const draftFile = folder && `${folder}/draft`;
   try {
     if (draftFile) fs.writeFileSync(draftFile, JSON.stringify(draft));
-    const { stdout: failure } = await ask(job, { ask: 'ran', call: job.call, ended: { ...ended, draftFile } });
-    if (failure.length > 0) throw new Bypass(failure.toString());
+    const { failure } = await ask(job, 'ran', { call: job.call, ended: { ...ended, draftFile } });
+    if (failure) throw new Bypass(failure);
   } finally {
     if (folder) fs.rmSync(folder, { recursive: true, force: true });
   }

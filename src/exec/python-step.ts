@@ -53,7 +53,7 @@ async function firstHalf(job: ExecJob, program: PythonProgram): Promise<StepRepl
     job.program = identityOf(job, program);
     state.before = await readInputs(job);
     const restored = await restore(job, state.before);
-    if (restored) state.files = JSON.parse(restored.stdout.toString());
+    if (restored) state.files = restored.files;
     if (restored || job.settings.readonly) return;
     state.start = startingEvents(job, program);
     state.watch = [watchProgram(), DIST];
@@ -67,7 +67,6 @@ async function firstHalf(job: ExecJob, program: PythonProgram): Promise<StepRepl
 export async function answerStep(request: StepRequest): Promise<StepReply & { difference?: string | undefined }> {
   const { options, program, ticket, watched } = request;
   const job = describeJob({ ...options, command: COMMAND });
-  job.call.isStep = true;
   if (!ticket) return firstHalf(job, program);
   if ('restored' in ticket) return { difference: await differenceFrom(job, ticket.restored) };
   const trace = (): Traced => {

@@ -1,4 +1,4 @@
-// What `kiln exec` asks of the server, as JSON. Both ends are always the same version of Kiln.
+// What `kiln exec` asks of the server. Both ends are always the same version of Kiln.
 import type { Digest } from '../base/digest.ts';
 import type { ByteString } from '../base/roots.ts';
 import type { KeyBreakdown } from '../engine/types.ts';
@@ -21,8 +21,6 @@ export interface ExecCall {
   /** Tells this call from the others of its process. */
   id: string;
   command: readonly string[];
-  /** It is the work of a Python `Step`, so a hit lists its files in the place of messages. */
-  isStep?: boolean;
   /** As the user named them. */
   names: readonly string[];
   /** In the form of `nameOutputs`. */
@@ -41,10 +39,17 @@ export interface Ended {
   draftFile: string | undefined;
 }
 
-/**
- * `tool`: standard output is the tool's digest; with a status other than 0, standard error says why there is none.
- * `restore`: status 0 is a hit, with the command's messages; after a miss, standard output is the path of native/watch.c's program.
- * `ran`: standard output says why storing failed, if it did.
- */
-export type Question =
-  { ask: 'tool'; argv: string[] } | { ask: 'restore'; call: ExecCall } | { ask: 'ran'; call: ExecCall; ended: Ended };
+export interface Hit {
+  stdout: Buffer;
+  stderr: Buffer;
+  /** The files that were restored, absolute. */
+  files: string[];
+}
+
+export interface ExecRpc {
+  /** The question is a tool and its options. */
+  tool: { ask: string[]; answer: { digest: Digest } | { failure: string } };
+  restore: { ask: ExecCall; answer: { hit?: Hit } };
+  /** Follows each `restore` that missed. `failure` says why the draft was not stored. */
+  ran: { ask: { call: ExecCall; ended: Ended }; answer: { failure?: string | undefined } };
+}

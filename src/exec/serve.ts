@@ -7,7 +7,16 @@ import { errorMessage } from '../base/errors.ts';
 import { under } from '../base/files.ts';
 import { asBytes, type ByteString, bytesIn } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
-import { complete, lookUp, openContext, type Restored, type Served, serveCall } from '../engine/call.ts';
+import {
+  type Answerers,
+  complete,
+  lookUp,
+  mapAnswer,
+  openContext,
+  type Restored,
+  type Served,
+  serveCall,
+} from '../engine/call.ts';
 import { addInputs, reportToWatcher } from '../engine/nested-call.ts';
 import type { Call, CallKey, Context, Engine, Reply, Request } from '../engine/types.ts';
 import { factsFrom } from '../inputs/facts.ts';
@@ -17,7 +26,7 @@ import { CREDENTIAL_VARIABLE, SECRET_NAME } from '../store/remote/variables.ts';
 import { type Effect, staysWithin, underUmask } from './effect.ts';
 import { rootsOf, spellingsOf } from './key.ts';
 import { applyEffect, obstacleTo } from './restore.ts';
-import type { Draft, Ended, ExecCall, Question } from './rpc.ts';
+import type { Draft, Ended, ExecCall, ExecRpc } from './rpc.ts';
 import { identifyTool } from './tools.ts';
 
 interface Message {
@@ -32,12 +41,19 @@ interface StoredRun {
   stderr: Message;
 }
 
-const MISS: Reply = { status: 1, stdout: '', stderr: '' };
+/** `files` are set for a hit, and `failure` if a miss could not be stored. */
+type ExecReply = Reply & { files?: string[]; failure?: string | undefined };
+
+const SILENT = { stdout: '', stderr: '' } as const;
 
 /** The calls whose command is running, by id. A caller that is killed never comes back, so the oldest are dropped. */
-const running = new LRUCache<string, (ended: Ended) => Promise<Served<Reply>>>({ max: 256 });
+const running = new LRUCache<string, (ended: Ended) => Promise<Served<ExecReply>>>({ max: 256 });
 
-async function restore(context: Context, key: CallKey, { outputs, isStep }: ExecCall): Promise<Restored | undefined> {
+async function restore(
+  context: Context,
+  key: CallKey,
+  { outputs }: ExecCall,
+): Promise<(Restored & ExecReply) | undefined> {
   const { engine, request, observer } = context;
   let obstacle: string | undefined;
   const accept = ({ effect }: StoredRun): boolean => {
@@ -65,16 +81,8 @@ async function restore(context: Context, key: CallKey, { outputs, isStep }: Exec
   reportToWatcher(request, (list) => {
     for (const { kind, name } of effect.written) list.add(kind === 'folder' ? EVENT.mkdir : EVENT.overwrite, name);
   });
-  const files = (): string[] =>
-    effect.written.flatMap(({ kind, name }) => (kind === 'folder' ? [] : under(request.cwd, name)));
-  return {
-    status: 0,
-    stdout: isStep ? asBytes(JSON.stringify(files())) : stdout,
-    stderr,
-    outputs: [],
-    facts: found.facts,
-    cpuMs: undefined,
-  };
+  const files = effect.written.flatMap(({ kind, name }) => (kind === 'folder' ? [] : under(request.cwd, name)));
+  return { status: 0, stdout, stderr, files, outputs: [], facts: found.facts, cpuMs: undefined };
 }
 
 async function save(context: Context, key: Digest, draft: Draft): Promise<Digest> {
@@ -114,12 +122,12 @@ function keyOf({ request }: Context, { keyed, names }: ExecCall): CallKey | unde
 }
 
 /** The outputs are the user's own files, so they are stored before the reply. */
-async function finish(context: Context, exec: ExecCall, ended: Ended): Promise<Reply> {
+async function finish(context: Context, exec: ExecCall, ended: Ended): Promise<ExecReply> {
   const { keyed } = exec;
   const { at, ms, status, notStored, draftFile } = ended;
   context.observer.steps.other('command', at, ms);
   if (!keyed && status === 0 && notStored) throw new Bypass(notStored);
-  let failure = '';
+  let failure: string | undefined;
   const store = async (): Promise<Digest | undefined> => {
     if (!keyed || !draftFile) return undefined;
     try {
@@ -130,42 +138,26 @@ async function finish(context: Context, exec: ExecCall, ended: Ended): Promise<R
     }
   };
   const made = { status, outputs: [], cpuMs: 0, reused: false, uncacheableReason: notStored, store };
-  await complete(context, { ...MISS, ...made }).store();
-  return { status, stdout: asBytes(failure), stderr: '' };
+  await complete(context, { ...SILENT, ...made }).store();
+  return { ...SILENT, status, failure };
 }
 
-export async function serveExec(engine: Engine, request: Request): Promise<Served<Reply>> {
-  const question = JSON.parse(request.argv[0] ?? '') as Question;
-  if (question.ask === 'tool') {
-    try {
-      const digest = await identifyTool(
-        { engine, request, settings: loadSettings(request.env, request.cwd) },
-        question.argv,
-      );
-      return { answer: { status: 0, stdout: asBytes(digest), stderr: '' } };
-    } catch (error) {
-      engine.log(new Redactor(request.env).call(['exec', '--tool', ...question.argv], errorMessage(error)));
-      return { answer: { ...MISS, stderr: asBytes(errorMessage(error)) } };
-    }
-  }
-  const exec = question.call;
-  const serve = (work: (context: Context, key: CallKey | undefined) => Promise<Reply>): Promise<Served<Reply>> =>
-    serveCall(engine, { ...request, argv: [...exec.command] }, { kind: 'exec', outputs: exec.names }, (call) => {
-      const context = contextOf(call);
-      return work(context, keyOf(context, exec));
-    });
-  if (question.ask === 'ran') {
-    const resume = running.get(exec.id);
-    running.delete(exec.id);
-    if (resume) return resume(question.ended);
-    // The server that saw the miss has exited during a long command.
-    return serve((context, key) => {
-      if (key) context.observer.keyed(context, key);
-      return finish(context, exec, question.ended);
-    });
-  }
+function serve(
+  engine: Engine,
+  request: Request,
+  exec: ExecCall,
+  work: (context: Context, key: CallKey | undefined) => Promise<ExecReply>,
+): Promise<Served<ExecReply>> {
+  return serveCall(engine, { ...request, argv: [...exec.command] }, { kind: 'exec', outputs: exec.names }, (call) => {
+    const context = contextOf(call);
+    return work(context, keyOf(context, exec));
+  });
+}
+
+/** After a miss it replies early, and the call goes on in `secondHalf`. */
+function firstHalf(engine: Engine, request: Request, exec: ExecCall): Promise<Served<ExecReply>> {
   return new Promise((reply, reject) => {
-    const served = serve(async (context, key) => {
+    const served = serve(engine, request, exec, async (context, key) => {
       const { observer } = context;
       const hit = await (key && lookUp(context, { ...key, restore: () => restore(context, key, exec) }))?.catch(
         (error) => {
@@ -180,10 +172,39 @@ export async function serveExec(engine: Engine, request: Request): Promise<Serve
           resume(how);
           return served;
         });
-        reply({ answer: MISS });
+        reply({ answer: { ...SILENT, status: 1 } });
       });
       return finish(context, exec, ended);
     });
     served.then(reply, reject);
   });
 }
+
+function secondHalf(engine: Engine, request: Request, exec: ExecCall, ended: Ended): Promise<Served<ExecReply>> {
+  const resume = running.get(exec.id);
+  running.delete(exec.id);
+  if (resume) return resume(ended);
+  // The server that saw the miss has exited during a long command.
+  return serve(engine, request, exec, (context, key) => {
+    if (key) context.observer.keyed(context, key);
+    return finish(context, exec, ended);
+  });
+}
+
+export const EXEC_ANSWERERS: Answerers<ExecRpc> = {
+  async tool(engine, request, argv) {
+    try {
+      const settings = loadSettings(request.env, request.cwd);
+      return { answer: { digest: await identifyTool({ engine, request, settings }, argv) } };
+    } catch (error) {
+      engine.log(new Redactor(request.env).call(['exec', '--tool', ...argv], errorMessage(error)));
+      return { answer: { failure: errorMessage(error) } };
+    }
+  },
+  restore: (engine, request, exec) =>
+    mapAnswer(firstHalf(engine, request, exec), ({ stdout, stderr, files }) =>
+      files ? { hit: { stdout: Buffer.from(stdout, 'latin1'), stderr: Buffer.from(stderr, 'latin1'), files } } : {},
+    ),
+  ran: (engine, request, { call, ended }) =>
+    mapAnswer(secondHalf(engine, request, call, ended), ({ failure }) => ({ failure })),
+};

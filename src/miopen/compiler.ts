@@ -4,13 +4,20 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { readIfPresent } from '../base/files.ts';
 import { runProgram } from '../base/run.ts';
 import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
-import { askForAnswer } from '../server/client.ts';
+import { askerOf } from '../server/client.ts';
 import { inOldSyntax, type Recipe } from './recipe.ts';
 
 interface Outcome {
   code: Buffer | undefined;
   messages: string;
 }
+
+export interface KernelRpc {
+  /** The question is a compile without `-o`, its source last. */
+  compile: { ask: string[]; answer: Outcome };
+}
+
+const askServer = askerOf<KernelRpc>('kernel');
 
 export class KernelCompiler {
   /** The server has its own scheduler. This holds back only what runs without it. */
@@ -41,9 +48,8 @@ export class KernelCompiler {
 
   async #run(argv: string[]): Promise<Outcome> {
     const { cwd, signal } = this;
-    const reply = this.useServer ? await askForAnswer('kernel', argv, { cwd, signal }) : undefined;
-    if (!reply) return this.#plainly(() => this.#runPlain(argv));
-    return { code: reply.status === 0 ? reply.stdout : undefined, messages: reply.stderr.toString() };
+    const reply = this.useServer ? await askServer('compile', argv, { cwd, signal }) : undefined;
+    return reply?.answer ?? this.#plainly(() => this.#runPlain(argv));
   }
 
   async #runPlain(argv: string[]): Promise<Outcome> {

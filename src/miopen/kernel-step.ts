@@ -5,19 +5,29 @@
 // its trace says what the code object depends on.
 import fs from 'node:fs';
 import { type Digest, digestOf } from '../base/digest.ts';
-import { type ByteString, bytesIn, Roots } from '../base/roots.ts';
+import { asText, type ByteString, bytesIn, Roots } from '../base/roots.ts';
 import { exposureOf } from '../command/harmless-options.ts';
 import { hidesPaths, unsplittableOption } from '../command/options.ts';
 import { callKey } from '../compile/call-key.ts';
 import { type Artifact, isStored } from '../engine/artifact.ts';
 import { Bypass, bypassIfCutShort } from '../engine/bypass.ts';
-import { type Cacheable, type Made, openContext, runCached, type Served, serveCall } from '../engine/call.ts';
+import {
+  type Answerers,
+  type Cacheable,
+  type Made,
+  mapAnswer,
+  openContext,
+  runCached,
+  type Served,
+  serveCall,
+} from '../engine/call.ts';
 import { Session } from '../engine/session.ts';
 import { outputOf, type Step } from '../engine/step.ts';
 import type { Context, Engine, Reply, Request } from '../engine/types.ts';
 import { eachFact, type ReadonlyFacts } from '../inputs/facts.ts';
 import { type Finished, HERE } from '../inputs/trace.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
+import type { KernelRpc } from './compiler.ts';
 
 interface StoredKernel extends Artifact {
   cpuMs: number;
@@ -98,8 +108,8 @@ function cacheableKernel(context: Context): Cacheable {
   };
 }
 
-/** `argv` is a compile without `-o`, its source last. The code object is the reply's standard output. */
-export function serveKernel(engine: Engine, request: Request): Promise<Served<Reply>> {
+/** The code object is the call's standard output. */
+function serveKernel(engine: Engine, request: Request): Promise<Served<Reply>> {
   const { argv, cwd, env } = request;
   const source = argv.at(-1) ?? '';
   // A source is compiled with many lists of options, and each is a kernel of its own.
@@ -115,3 +125,11 @@ export function serveKernel(engine: Engine, request: Request): Promise<Served<Re
     return runCached(context, cacheableKernel(context));
   });
 }
+
+export const KERNEL_ANSWERERS: Answerers<KernelRpc> = {
+  compile: (engine, request, argv) =>
+    mapAnswer(serveKernel(engine, { ...request, argv }), ({ status, stdout, stderr }) => ({
+      code: status === 0 ? Buffer.from(stdout, 'latin1') : undefined,
+      messages: asText(stderr),
+    })),
+};

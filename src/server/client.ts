@@ -1,12 +1,14 @@
 // How commands and the library ask a server. Compiles come through native/client/.
 import fs from 'node:fs';
 import tty from 'node:tty';
+import { decode, encode } from '@msgpack/msgpack';
 import type { Environment } from '../base/files.ts';
 import { readProc } from '../base/processes.ts';
+import type { Rpc } from '../engine/call.ts';
 import { withoutCatcher } from '../toolchain/catcher.ts';
 import { allSockets, usableSocket } from './address.ts';
 import { exchange, Unresponsive } from './connection.ts';
-import { type Command, FRAME, type Reply, type Work } from './protocol.ts';
+import { FRAME, type Message, type Reply, type Work } from './protocol.ts';
 
 const ATTEMPTS = 2;
 
@@ -20,8 +22,7 @@ export interface Caller {
 
 function askAt(
   address: string,
-  command: Command,
-  argv: string[] = [],
+  asked: Pick<Message, 'command' | 'question'>,
   caller: Caller = {},
 ): Promise<Reply | undefined> {
   const umask = Number.parseInt(/^Umask:\s*(\d+)/m.exec(readProc('self', 'status'))?.[1] ?? '22', 8);
@@ -29,7 +30,7 @@ function askAt(
   const cwd = caller.cwd === undefined ? process.cwd() : fs.realpathSync(caller.cwd);
   const { pid } = process;
   const env = withoutCatcher(caller.env ?? process.env);
-  return exchange(address, { command, pid, umask, columns, cwd, argv, env }, caller.signal);
+  return exchange(address, { ...asked, pid, umask, columns, cwd, argv: [], env }, caller.signal);
 }
 
 function skipUnresponsive(error: unknown): undefined {
@@ -39,7 +40,7 @@ function skipUnresponsive(error: unknown): undefined {
 
 /** Asks each of the user's servers for the store, and gives the replies of those that answer. */
 export async function askAll(command: 'flush' | 'drain' | 'zero' | 'stop', caller: Caller = {}): Promise<Reply[]> {
-  const ask = (address: string): Promise<Reply | undefined> => askAt(address, command).catch(skipUnresponsive);
+  const ask = (address: string): Promise<Reply | undefined> => askAt(address, { command }).catch(skipUnresponsive);
   const replies = await Promise.all(allSockets(caller.env ?? process.env, caller.cwd ?? process.cwd()).map(ask));
   return replies.filter((reply) => reply !== undefined);
 }
@@ -47,7 +48,7 @@ export async function askAll(command: 'flush' | 'drain' | 'zero' | 'stop', calle
 /** Asks this process's own server, or else another. Undefined when none answers; throws if one runs but does not. */
 export async function askStatus(caller: Caller = {}): Promise<Reply | undefined> {
   for (const address of allSockets(process.env, process.cwd())) {
-    const reply = await askAt(address, 'status', [], caller);
+    const reply = await askAt(address, { command: 'status' }, caller);
     if (reply) return reply;
   }
   return undefined;
@@ -57,21 +58,24 @@ export async function askStatus(caller: Caller = {}): Promise<Reply | undefined>
  * Asks a server of this version, starting one if need be. Undefined when the work has to do without.
  * A server that dies is replaced, so that the work stays within the budget and its files are cleared up.
  */
-export async function askForWork(command: Work, argv: string[], caller: Caller = {}): Promise<Reply | undefined> {
+async function askForWork(asked: Pick<Message, 'command' | 'question'>, caller: Caller): Promise<Reply | undefined> {
   for (let attempt = 0; ; attempt++) {
     const address = await usableSocket();
     if (!address || attempt === ATTEMPTS) return undefined;
-    try {
-      const reply = await askAt(address, command, argv, caller);
-      if (reply || caller.signal?.aborted) return reply;
-    } catch (error) {
-      return skipUnresponsive(error);
-    }
+    const reply = await askAt(address, asked, caller);
+    if (reply || caller.signal?.aborted) return reply;
   }
 }
 
-/** Like `askForWork`, but undefined unless the server did the work: the caller then does without it. */
-export async function askForAnswer(command: Work, argv: string[], caller: Caller = {}): Promise<Reply | undefined> {
-  const reply = await askForWork(command, argv, caller).catch(() => undefined);
-  return reply?.ending === FRAME.exit ? reply : undefined;
+/** Gives the function that asks a feature's questions. It gives undefined if no server replies, and no `answer` if one declines. */
+export function askerOf<Topics extends Rpc<Topics>>(command: Exclude<Work, 'compile'>) {
+  return async <Topic extends keyof Topics & string>(
+    topic: Topic,
+    question: Topics[Topic]['ask'],
+    caller: Caller,
+  ): Promise<{ answer?: Topics[Topic]['answer'] } | undefined> => {
+    const bytes = encode(question, { ignoreUndefined: true });
+    const reply = await askForWork({ command, question: { topic, bytes } }, caller).catch(() => undefined);
+    return reply && (reply.ending === FRAME.answer ? { answer: decode(reply.last) } : {});
+  };
 }

@@ -2,6 +2,7 @@
 //
 // Request: a little-endian u32 length, then NUL-terminated fields:
 //   COMMAND  PID  UMASK  COLUMNS  CWD  ARGC  ARGV…  ENVIRONMENT…
+// A typed request's COMMAND is "WORK TOPIC SIZE", and its question follows the fields as SIZE bytes of MessagePack.
 // Work goes only to a server of the client's version. The other commands go to all, and must keep their form.
 // Reply: frames of a type byte, a little-endian u32 length and that many bytes.
 import { isUtf8 } from 'node:buffer';
@@ -15,6 +16,12 @@ export const WORK = ['compile', 'build', 'exec', 'kernel'] as const;
 export type Work = (typeof WORK)[number];
 export type Command = Work | 'status' | 'stop' | 'flush' | 'drain' | 'zero';
 
+/** The topic is a key of the work's `Rpc`. */
+export interface Question {
+  topic: string;
+  bytes: Uint8Array;
+}
+
 export interface Message {
   command: Command;
   pid: number;
@@ -23,6 +30,7 @@ export interface Message {
   cwd: string;
   argv: string[];
   env: Record<string, string | undefined>;
+  question?: Question | undefined;
 }
 
 /** The reply to `status`, as JSON. */
@@ -56,7 +64,9 @@ export const FRAME = {
   stderr: 'e',
   /** One byte: the exit status. */
   exit: 'x',
-  /** Run the compiler yourself. If the command was rewritten, it follows as in a request, from ARGC on. */
+  /** The answer to a typed request, as MessagePack. */
+  answer: 'v',
+  /** Do the work yourself. If the command was rewritten, it follows as in a request, from ARGC on. */
   plain: 'p',
 } as const;
 
@@ -80,10 +90,10 @@ export function readRequest(socket: Readable): Promise<Buffer | 'too large' | un
   });
 }
 
-function withLength(prefix: string, body: Buffer): Buffer {
-  const head = Buffer.alloc(prefix.length + 4, prefix);
-  head.writeUInt32LE(body.length, prefix.length);
-  return Buffer.concat([head, body]);
+function withLength(prefix: string, parts: Uint8Array[]): Buffer {
+  const whole = Buffer.concat([Buffer.alloc(prefix.length + 4, prefix), ...parts]);
+  whole.writeUInt32LE(whole.length - prefix.length - 4, prefix.length);
+  return whole;
 }
 
 type CommandLine = { argv: string[]; env: Environment };
@@ -101,16 +111,19 @@ function decodeCommand([count, ...rest]: string[]): CommandLine | undefined {
 
 const fieldsOf = (body: Buffer): string[] => body.toString().split('\0').slice(0, -1);
 
-export function encodeRequest({ command, pid, umask, columns, cwd, argv, env }: Message): Buffer {
-  const fields = [command, pid, umask, columns ?? -1, cwd, encodeCommand({ argv, env })];
-  return withLength('', Buffer.from(fields.join('\0')));
+export function encodeRequest({ command, pid, umask, columns, cwd, argv, env, question }: Message): Buffer {
+  const first = question ? `${command} ${question.topic} ${question.bytes.length}` : command;
+  const fields = Buffer.from([first, pid, umask, columns ?? -1, cwd, encodeCommand({ argv, env })].join('\0'));
+  return withLength('', question ? [fields, question.bytes] : [fields]);
 }
 
 /** Undefined when the request is malformed, or holds text that is not UTF-8 and so cannot be passed on. */
 export function decodeRequest(body: Buffer): Message | undefined {
-  const [command, pid, umask, columns, cwd, ...rest] = fieldsOf(body);
+  const [command, topic, size = 0] = body.toString('latin1', 0, body.indexOf(0)).split(' ');
+  const text = body.subarray(0, Math.max(0, body.length - Number(size)));
+  const [, pid, umask, columns, cwd, ...rest] = fieldsOf(text);
   const commandLine = decodeCommand(rest);
-  if (!isUtf8(body) || !cwd?.startsWith('/') || !commandLine) return undefined;
+  if (!isUtf8(text) || !cwd?.startsWith('/') || !commandLine) return undefined;
   return {
     command: command as Command,
     pid: Number(pid),
@@ -118,27 +131,27 @@ export function decodeRequest(body: Buffer): Message | undefined {
     columns: Number(columns) >= 0 ? Number(columns) : undefined,
     cwd,
     ...commandLine,
+    question: topic ? { topic, bytes: body.subarray(text.length) } : undefined,
   };
 }
 
-/** `bytes` is a byte string. */
-export function frame(type: string, bytes = ''): Buffer {
-  return withLength(type, Buffer.from(bytes, 'latin1'));
+/** Text is a byte string. */
+export function frame(type: string, bytes: string | Uint8Array = ''): Buffer {
+  return withLength(type, [typeof bytes === 'string' ? Buffer.from(bytes, 'latin1') : bytes]);
 }
 
 export interface Reply {
   /** The type of the last frame. */
   ending: string;
-  status: number;
+  /** The last frame's bytes. */
+  last: Buffer;
   stdout: Buffer;
   stderr: Buffer;
-  /** What to run in the place of the command that was sent. */
-  rewritten?: CommandLine | undefined;
 }
 
 /** Undefined when the reply was cut short. */
 export function decodeReply(bytes: Buffer): Reply | undefined {
-  const reply: Reply = { ending: '', status: 0, stdout: Buffer.alloc(0), stderr: Buffer.alloc(0) };
+  const reply: Pick<Reply, 'stdout' | 'stderr'> = { stdout: Buffer.alloc(0), stderr: Buffer.alloc(0) };
   for (let at = 0; at + 5 <= bytes.length; ) {
     const type = bytes.toString('latin1', at, at + 1);
     const end = at + 5 + bytes.readUInt32LE(at + 1);
@@ -146,8 +159,7 @@ export function decodeReply(bytes: Buffer): Reply | undefined {
     if (end > bytes.length) break;
     if (type === FRAME.stdout) reply.stdout = body;
     else if (type === FRAME.stderr) reply.stderr = body;
-    else if (type === FRAME.plain) return { ...reply, ending: type, rewritten: decodeCommand(fieldsOf(body)) };
-    else if (type !== FRAME.alive) return { ...reply, ending: type, status: body[0] ?? 0 };
+    else if (type !== FRAME.alive) return { ...reply, ending: type, last: body };
     at = end;
   }
   return undefined;

@@ -13,7 +13,7 @@ import { serveCompile } from '../compile/compile.ts';
 import { plainCommand, rewriteCommand } from '../compile/rewrite.ts';
 import { PeerFiles } from '../engine/peers.ts';
 import { tryStoring } from '../engine/results.ts';
-import type { Declined, Engine, Reply, Request } from '../engine/types.ts';
+import type { Engine } from '../engine/types.ts';
 import { Redactor } from '../record/redactor.ts';
 import { cleanIfDue } from '../store/upkeep.ts';
 import { admitBypass } from './admit-bypass.ts';
@@ -33,6 +33,7 @@ import {
 import { forgetLastSandbox, hasNoPossibleCaller, mayEndWithBuild } from './sandbox.ts';
 import { sweep } from './sweep.ts';
 import { createEngine, type MainServices, mainServices } from './wiring.ts';
+import type { Outcome, WorkRequest } from './worker-rpc.ts';
 import { Workers } from './workers.ts';
 
 const CLIENT_GONE = new Error('the client has gone');
@@ -234,6 +235,7 @@ export class Server {
       const plain = frame(FRAME.plain, rewritten && asBytes(encodeCommand(plainCommand(rewritten, outcome.reason))));
       return Buffer.concat([frame(FRAME.stderr, asBytes(outcome.warning ?? '')), plain]);
     }
+    if ('bytes' in outcome) return frame(FRAME.answer, outcome.bytes);
     const { stdout, stderr, status } = outcome;
     return Buffer.concat([
       frame(FRAME.stdout, stdout),
@@ -251,7 +253,7 @@ export class Server {
     await this.#saveRecords();
   }
 
-  async #work(work: Work, request: Request): Promise<Reply | Declined> {
+  async #work(work: Work, request: WorkRequest): Promise<Outcome> {
     const { coordinator, journal } = this.#services;
     try {
       if (work === 'compile') return (await serveCompile(this.#engine, request)).answer;
@@ -259,7 +261,7 @@ export class Server {
       if (!(error instanceof NeedsWorker)) throw error;
     }
     // One process may build many times, as with `--watch`, and each build starts with this question.
-    if (work === 'build' && request.argv[0] === 'checkUpToDate') journal.origins.restart(request.pid, BUILD_TOOL);
+    if (request.question?.topic === 'checkUpToDate') journal.origins.restart(request.pid, BUILD_TOOL);
     return this.#workers.serve(work, request, this.#settings.jobs ?? coordinator.scheduler.budget.jobs);
   }
 

@@ -4,10 +4,9 @@ import type { BirpcReturn } from 'birpc';
 import { DIST } from '../base/install.ts';
 import { childrenOf, cpuTimesOf, readProc, signalIfRunning, statFields } from '../base/processes.ts';
 import { Silence } from '../base/silence.ts';
-import type { Declined, Reply, Request } from '../engine/types.ts';
 import type { Work } from './protocol.ts';
 import type { MainServices } from './wiring.ts';
-import { connectTo, type ToMain, type ToWorker } from './worker-rpc.ts';
+import { connectTo, type Outcome, type ToMain, type ToWorker, type WorkRequest } from './worker-rpc.ts';
 
 const SAMPLE_MS = 2000;
 const PING_MS = 1000;
@@ -78,7 +77,7 @@ export class WorkerProcess {
   }
 
   /** `answer` rejects with `WorkerDied` if the worker exits first. `done` never rejects. */
-  serve(work: Work, { signal, ...message }: Request): { answer: Promise<Reply | Declined>; done: Promise<void> } {
+  serve(work: Work, { signal, ...message }: WorkRequest): { answer: Promise<Outcome>; done: Promise<void> } {
     const id = ++this.#lastId;
     const done = new Promise<void>((resolve) => this.#requests.set(id, resolve));
     const abort = (): void => void this.rpc.abort(id).catch(() => {});

@@ -7,11 +7,15 @@ import type { Settings } from '../base/settings.ts';
 import type { Coordinator, Declined, Reply, Request, StepJob } from '../engine/types.ts';
 import type { KeyUse } from '../record/key-history.ts';
 import type { FinishedCall, Records } from '../record/records.ts';
-import type { Work } from './protocol.ts';
+import type { Message, Work } from './protocol.ts';
+
+export type WorkRequest = Request & Pick<Message, 'question'>;
+/** `bytes` answer a typed request. */
+export type Outcome = Reply | Declined | { bytes: Uint8Array };
 
 export interface ToWorker {
   /** `markedAt` is the store's, which `kiln stats --zero` moves. */
-  serve(id: number, work: Work, request: Omit<Request, 'signal'>, markedAt: number): Promise<Reply | Declined>;
+  serve(id: number, work: Work, request: Omit<WorkRequest, 'signal'>, markedAt: number): Promise<Outcome>;
   /** The client has gone. */
   abort(id: number): void;
   /** The scheduler has admitted the step. Resolves when its processes have ended. */

@@ -1,26 +1,27 @@
 // A worker process. It serves every request that is more than a quick hit: it runs steps, asks shared caches, and stores.
+import { decode, encode } from '@msgpack/msgpack';
 import { stopperAfter } from '../base/aborts.ts';
-import { serveBuild } from '../build/in-server/answer.ts';
+import { BUILD_ANSWERERS } from '../build/in-server/answer.ts';
 import { serveCompile } from '../compile/compile.ts';
-import type { Served } from '../engine/call.ts';
+import { mapAnswer, type Served } from '../engine/call.ts';
 import type { JobWork } from '../engine/scheduler.ts';
 import { spawnersMs } from '../engine/spawner.ts';
-import type { Coordinator, Engine, Reply, Request, StepJob } from '../engine/types.ts';
-import { serveExec } from '../exec/serve.ts';
-import { serveKernel } from '../miopen/kernel-step.ts';
+import type { Coordinator, Engine, Request, StepJob } from '../engine/types.ts';
+import { EXEC_ANSWERERS } from '../exec/serve.ts';
+import { KERNEL_ANSWERERS } from '../miopen/kernel-step.ts';
 import { Overhead } from '../record/overhead.ts';
 import type { Records } from '../record/records.ts';
 import { Store } from '../store/store.ts';
-import type { Work } from './protocol.ts';
+import type { Question, Work } from './protocol.ts';
 import { WORKER_TITLE } from './sandbox.ts';
 import { createEngine } from './wiring.ts';
-import { connectTo, type ToMain, type ToWorker } from './worker-rpc.ts';
+import { connectTo, type Outcome, type ToMain, type ToWorker } from './worker-rpc.ts';
 
-const SERVERS: Record<Work, (engine: Engine, request: Request) => Promise<Served<Reply>>> = {
-  compile: serveCompile,
-  build: serveBuild,
-  exec: serveExec,
-  kernel: serveKernel,
+type Answerer = (engine: Engine, request: Request, question: never) => Promise<Served<unknown>>;
+const ANSWERERS: Record<Exclude<Work, 'compile'>, Record<string, Answerer>> = {
+  build: BUILD_ANSWERERS,
+  exec: EXEC_ANSWERERS,
+  kernel: KERNEL_ANSWERERS,
 };
 /** Most steps end sooner than this, and the main process need not be woken to watch their memory. */
 const UNWATCHED_MS = 150;
@@ -34,17 +35,26 @@ const requests = new Map<number, AbortController>();
 const steps = new Map<number, { run(): Promise<void>; stop(): void }>();
 let lastId = 0;
 
+function answer(work: Work, request: Request, question: Question | undefined): Promise<Served<Outcome>> {
+  const engine = engineFor(request.pid);
+  if (work === 'compile')
+    return mapAnswer(serveCompile(engine, request), ({ status, stdout, stderr }) => ({ status, stdout, stderr }));
+  const [, answerer] = Object.entries(ANSWERERS[work]).find(([topic]) => topic === question?.topic) ?? [];
+  if (!question || !answerer) throw new Error(`${work} has no topic ${question?.topic}`);
+  const answered = answerer(engine, request, decode(question.bytes) as never);
+  return mapAnswer(answered, (value) => ({ bytes: encode(value, { ignoreUndefined: true }) }));
+}
+
 const served: ToWorker = {
-  async serve(id, work, message, markedAt) {
+  async serve(id, work, { question, ...message }, markedAt) {
     const stopper = new AbortController();
     requests.set(id, stopper);
     store.markedAt = markedAt;
     let done: Promise<unknown> | undefined;
     try {
-      const outcome = await SERVERS[work](engineFor(message.pid), { ...message, signal: stopper.signal });
+      const outcome = await answer(work, { ...message, signal: stopper.signal }, question);
       ({ done } = outcome);
-      const { answer } = outcome;
-      return 'reason' in answer ? answer : { status: answer.status, stdout: answer.stdout, stderr: answer.stderr };
+      return outcome.answer;
     } finally {
       requests.delete(id);
       void Promise.resolve(done).then(() => {

@@ -2,11 +2,11 @@
 import type { Environment } from '../base/files.ts';
 import { cpuTimesOf, readProc } from '../base/processes.ts';
 import type { Settings } from '../base/settings.ts';
-import type { Declined, Reply, Request } from '../engine/types.ts';
 import { maySetRemote } from '../store/remote/variables.ts';
 import type { Work } from './protocol.ts';
 import type { MainServices } from './wiring.ts';
 import { WorkerDied, WorkerProcess } from './worker-process.ts';
+import type { Outcome, WorkRequest } from './worker-rpc.ts';
 
 /** Each worker costs over 100 MB. Between these numbers of requests, another starts only if the worker is busy. */
 const REQUESTS_PER_WORKER = { least: 4, most: 24 };
@@ -31,7 +31,7 @@ export class Workers {
   ) {}
 
   /** `jobs` is how many steps may run at once. A worker that dies costs a retry on another. */
-  async serve(work: Work, request: Request, jobs: number): Promise<Reply | Declined> {
+  async serve(work: Work, request: WorkRequest, jobs: number): Promise<Outcome> {
     for (let attempt = 1; ; attempt++) {
       request.signal.throwIfAborted();
       const holder = this.services.coordinator.parked.workerOf(request);

@@ -164,8 +164,14 @@ test('requests and replies survive the socket, and a cut reply or report is neve
       env: { A: value },
     };
     expect(decodeRequest(encodeRequest(message).subarray(4))).toEqual(message);
+    const typed = {
+      ...message,
+      command: 'exec',
+      question: { topic: 'ran', bytes: Buffer.from(`\0\xff${value}`, 'latin1') },
+    };
+    expect(decodeRequest(encodeRequest(typed).subarray(4))).toEqual(typed);
     const reply = Buffer.concat([frame('e', asBytes(value)), frame('x', '\x03')]);
-    expect(decodeReply(reply)).toMatchObject({ status: 3, stderr: Buffer.from(value) });
+    expect(decodeReply(reply)).toMatchObject({ last: Buffer.from([3]), stderr: Buffer.from(value) });
     expect(decodeReply(reply.subarray(0, cut % reply.length))).toBeUndefined();
     const report = Buffer.from(
       `${['r', value, '-', 'E', 7, '/', '/bin/sh', argv.length, ...argv, 0, 'Z', 256, 1, 1].join('\0')}\0`,
