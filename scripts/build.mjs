@@ -40,9 +40,9 @@ const BUNDLED = [
   'valibot',
 ];
 
-// These call `require`, so each gets a CommonJS file of its own. As a dependency, libsql would install its 9 MB
+// libsql calls `require`, so it gets a CommonJS file of its own. As a dependency, it would install its 9 MB
 // addon twice, for glibc and for musl; package.json names the glibc addons alone, at libsql's version.
-const COMMONJS = ['fast-glob', 'libsql'];
+const COMMONJS = ['libsql'];
 const toCommonJsFiles = {
   name: 'commonjs-files',
   setup: ({ onResolve }) =>

@@ -63,6 +63,13 @@ export function makeFolder(folder: string, mode = 0o777): void {
   }
 }
 
+/** The working folder as the shell spells it, through any links: `$PWD` if that names it, and else `cwd`. */
+export function spelledFolder({ PWD }: Environment, cwd: string): string {
+  if (!PWD?.startsWith('/') || PWD === cwd) return cwd;
+  const [spelled, real] = [statOf(PWD), statOf(cwd)];
+  return spelled && spelled.ino === real?.ino && spelled.dev === real.dev ? PWD : cwd;
+}
+
 /** A name beside `file`, to write under before publishing by rename. */
 export function temporaryBeside(file: string): string {
   return temporaryIn(path.dirname(file));

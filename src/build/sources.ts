@@ -31,7 +31,6 @@ async function matches(pattern: string, root: string): Promise<string[]> {
   const literal = path.resolve(root, pattern);
   // A file's own name may hold brackets.
   if (statOf(literal)?.isFile()) return [literal];
-  // `kiln exec` uses fast-glob. The two match `?/a.c` and `**.c` differently, and users rely on each one's rules.
   const { globSync } = await import('tinyglobby');
   return globSync(pattern, { cwd: root, absolute: true, expandDirectories: false }).sort();
 }

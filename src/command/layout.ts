@@ -3,7 +3,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
-import { ancestors, type Environment, isInside, readIfPresent, statOf, under } from '../base/files.ts';
+import { ancestors, type Environment, isInside, readIfPresent, spelledFolder, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
 import { type RootFolders, Roots } from '../base/roots.ts';
 import type { FileCache } from '../inputs/file-cache.ts';
@@ -24,13 +24,6 @@ const knownRoots = new LRUCache<string, Roots>({ max: 256 });
 function rootsFor(folders: RootFolders): Roots {
   const key = JSON.stringify(folders);
   return memoized(knownRoots, key, () => new Roots(folders));
-}
-
-function spelledFolder(env: Environment, cwd: string): string {
-  const { PWD } = env;
-  if (!PWD || PWD === cwd || PWD !== path.resolve(PWD)) return cwd;
-  const [spelled, real] = [statOf(PWD), statOf(cwd)];
-  return spelled && spelled.ino === real?.ino && spelled.dev === real.dev ? PWD : cwd;
 }
 
 function repositoryName(root: string): string {
@@ -59,7 +52,8 @@ const BUILD_ENVIRONMENT = /(?<=^|^-[A-Za-z]+=?)\/.*?\/((pip-)?build-env-[^/]+|bu
 export function findLayout(files: FileCache, location: CompileLocation): Layout {
   const { cwd, env, source, baseDir, toolchain, args = [] } = location;
   files.newRound();
-  const folder = spelledFolder(env, cwd);
+  const spelled = spelledFolder(env, cwd);
+  const folder = spelled === path.resolve(spelled) ? spelled : cwd;
   const tooWide = (candidate: string): boolean => ['/', '/tmp', '/home', env.HOME, env.TMPDIR].includes(candidate);
   const has = (parent: string, names: string[]): boolean =>
     names.some((name) => files.kind(under(parent, name)) !== '-');

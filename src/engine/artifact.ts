@@ -1,7 +1,8 @@
 // Files that pass between steps, and out to the user.
 import fs from 'node:fs';
 import { type Digest, isDigest } from '../base/digest.ts';
-import { statOf, temporaryBeside } from '../base/files.ts';
+import { statOf } from '../base/files.ts';
+import { replaceTogether } from '../base/replace.ts';
 import { digestOfFile } from '../inputs/content-id.ts';
 import type { FileCache } from '../inputs/file-cache.ts';
 import type { Store } from '../store/store.ts';
@@ -50,37 +51,16 @@ export interface Output {
   content: Artifact | Buffer;
 }
 
-/**
- * Makes all the outputs appear, each whole and dated now, or on an error leaves the old ones as they were.
- * If the process is killed meanwhile, an output may be missing, but none is ever half there.
- */
-export async function publish(store: Store, outputs: readonly Output[], umask: number): Promise<void> {
-  const temporaries: string[] = [];
-  const beside = (file: string): string => temporaries[temporaries.push(temporaryBeside(file)) - 1] as string;
-  const renames: [from: string, to: string][] = [];
-  let done = 0;
-  try {
+/** Makes all the outputs appear, each whole and dated now, or on an error leaves the old ones as they were. */
+export function publish(store: Store, outputs: readonly Output[], umask: number): Promise<void> {
+  return replaceTogether(async ({ stage }) => {
     for (const { path, content } of outputs) {
       // Renaming over a link or a device would replace it, where compilers differ in what they do.
-      const old = statOf(path, false);
-      if (old?.isFile() === false) throw new Bypass('the output is not a regular file', path);
-      const staged = beside(path);
+      if (statOf(path, false)?.isFile() === false) throw new Bypass('the output is not a regular file', path);
+      const staged = stage(path);
       if (Buffer.isBuffer(content)) fs.writeFileSync(staged, content, { flag: 'wx' });
       else await copyOut(store, content, staged);
       fs.chmodSync(staged, (!Buffer.isBuffer(content) && content.executable ? 0o777 : 0o666) & ~umask);
-      // Renaming over a file would also make ext4 write the new one out first, which takes longer than a whole hit.
-      if (old) renames.push([path, beside(path)]);
-      renames.push([staged, path]);
     }
-    for (const [from, to] of renames) {
-      // Another compile of the same output may have moved the old one away.
-      if (statOf(from, false) || temporaries.includes(from)) fs.renameSync(from, to);
-      done += 1;
-    }
-  } catch (error) {
-    for (const [from, to] of renames.slice(0, done).reverse()) fs.renameSync(to, from);
-    throw error;
-  } finally {
-    for (const temporary of temporaries) fs.rmSync(temporary, { force: true });
-  }
+  });
 }

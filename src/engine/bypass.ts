@@ -38,8 +38,6 @@ export function bypassIfCutShort({ status, stderr }: { status: number; stderr: B
  * line numbers come from another version of the source, since a later step is about to print or embed them.
  */
 export class Restart extends Error {
-  override readonly name = 'Redo';
-
   constructor(readonly requireSameLines: boolean) {
     super(requireSameLines ? 'messages need exact positions' : 'a stored file is missing or damaged');
   }

@@ -41,14 +41,14 @@ function namesAny(cwd: string, { written }: Effect, folders: readonly string[]):
 }
 
 /** `inputs` are those that the user named. Throws `Bypass` if the result may not be stored. */
-export async function draftFrom(
+export function draftFrom(
   job: ExecJob,
   traced: Traced,
   inputs: readonly string[],
   oldOutputs: Snapshot,
-): Promise<Omit<Draft, 'stdout' | 'stderr'>> {
+): Omit<Draft, 'stdout' | 'stderr'> {
   const places = new Places(job);
-  const outputs = new Outputs(job, oldOutputs, await takeSnapshot(job));
+  const outputs = new Outputs(job, oldOutputs, takeSnapshot(job));
   const events = withoutImportCaches(traced.events, job.cwd, (file) => outputs.has(file));
   const footprint = new Footprint(events, places, (file) => outputs.isPlain(file));
   const passed = traced.isShared && [...footprint.readBack].find((file) => statOf(file) && !outputs.has(file));

@@ -35,9 +35,9 @@ async function run(job: ExecJob, prefix: readonly string[] = []): Promise<Ran> {
 
 /** KILN_VERIFY: runs the command over what was restored, and fails if that changes anything. */
 async function verify(job: ExecJob): Promise<ExecResult> {
-  const restored = await digestsOfOutputs(job);
+  const restored = digestsOfOutputs(job);
   const { status } = await run(job);
-  const difference = await differenceFrom(job, restored);
+  const difference = differenceFrom(job, restored);
   if (status !== 0 || difference === undefined) return { status, hit: status === 0 };
   job.stderr.write(`kiln: ${difference}\n`);
   return { status: 1, hit: false };

@@ -67,7 +67,7 @@ export async function reasonFrom(job: ExecJob, attempt: () => Promise<unknown>):
   }
 }
 
-export function inputsOf({ options, spellings }: ExecJob): Promise<string[]> {
+export async function inputsOf({ options, spellings }: ExecJob): Promise<string[]> {
   return listInputs(options.inputs ?? [], spellings);
 }
 
@@ -108,14 +108,14 @@ export async function readInputs(job: ExecJob): Promise<Before> {
 export async function restore(job: ExecJob, before: Before): Promise<Hit | undefined> {
   const { hit } = await ask(job, 'restore', job.call);
   if (hit) return hit;
-  before.oldOutputs = withContents(job, await takeSnapshot(job));
+  before.oldOutputs = withContents(job, takeSnapshot(job));
   return undefined;
 }
 
 async function draftOf(job: ExecJob, before: Before, { messages, trace }: Done): Promise<Draft> {
   if (!messages) throw new Bypass('the command wrote more than 32 MiB of messages');
   const inputs = before.inputs.map(([name]) => name);
-  const draft: Draft = { ...(await draftFrom(job, trace(), inputs, before.oldOutputs)), ...messages };
+  const draft: Draft = { ...draftFrom(job, trace(), inputs, before.oldOutputs), ...messages };
   // A pattern that has stopped matching is reported by the name of a file that it matched.
   checkInputs(job, before.inputs, await inputsOf(job).catch(() => []));
   const { key } = await computeKey(job, before.inputs);
@@ -168,8 +168,8 @@ export async function store(
 }
 
 /** For KILN_VERIFY: a digest of what each output holds now. */
-export async function digestsOfOutputs(job: ExecJob): Promise<Digest[]> {
-  const snapshot = withContents(job, await takeSnapshot(job));
+export function digestsOfOutputs(job: ExecJob): Digest[] {
+  const snapshot = withContents(job, takeSnapshot(job));
   const described = (output: string): unknown[] =>
     snapshot
       .filter(({ outputs }) => outputs.includes(output))
@@ -178,8 +178,8 @@ export async function digestsOfOutputs(job: ExecJob): Promise<Digest[]> {
 }
 
 /** Says how the outputs differ from those that were restored, if they do. */
-export async function differenceFrom(job: ExecJob, restored: Digest[]): Promise<string | undefined> {
-  const fresh = await digestsOfOutputs(job);
+export function differenceFrom(job: ExecJob, restored: Digest[]): string | undefined {
+  const fresh = digestsOfOutputs(job);
   const output = job.outputs.find((_, at) => restored[at] !== fresh[at]);
   const cure = 'add what is missing from the key, and run with KILN_RECACHE=1';
   return output && `the cached ${output} is not what the command makes; ${cure}`;

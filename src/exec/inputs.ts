@@ -2,27 +2,11 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { InputError } from '../base/errors.ts';
-import { ancestors, isInside, statOf, under } from '../base/files.ts';
+import { isInside, statOf, under } from '../base/files.ts';
 import { BYTECODE_FOLDER } from '../inputs/command-facts.ts';
+import { isLoop, matchGlob } from './glob.ts';
 
 const MAX_INPUTS = 500_000;
-
-/** Whether a link has led back into a folder that the path already passed through. */
-function isLoop(folder: string): boolean {
-  if (!statOf(folder, false)?.isSymbolicLink() || !statOf(folder)?.isDirectory()) return false;
-  const real = fs.realpathSync.native(folder);
-  return [...ancestors(path.dirname(folder))].some((above) => fs.realpathSync.native(above) === real);
-}
-
-/** Links to folders are followed, as the command would follow them. */
-export async function matchGlob(pattern: string, cwd: string): Promise<string[]> {
-  const { default: glob } = await import('fast-glob');
-  const list = (folder: string, options: { withFileTypes: true }): fs.Dirent[] =>
-    isLoop(folder) || !statOf(folder)?.isDirectory() ? [] : fs.readdirSync(folder, options);
-  const readdirSync = list as unknown as typeof fs.readdirSync;
-  const matches = glob.sync(pattern, { cwd, dot: true, onlyFiles: false, fs: { readdirSync } });
-  return matches.filter((match) => !isLoop(under(cwd, match)));
-}
 
 /** Relative inside the working folder. `..` is kept as it is spelled, since it may follow a link. */
 function nameOf(match: string, spellings: readonly string[]): string {
@@ -32,7 +16,7 @@ function nameOf(match: string, spellings: readonly string[]): string {
   return folder ? name.slice(folder.length + 1) : name;
 }
 
-async function filesOf(pattern: string, spellings: readonly string[]): Promise<Set<string>> {
+function filesOf(pattern: string, spellings: readonly string[]): Set<string> {
   const cwd = spellings.at(-1) ?? '';
   const files = new Set<string>();
   const folders = new Set<string>();
@@ -52,7 +36,7 @@ async function filesOf(pattern: string, spellings: readonly string[]): Promise<S
     }
   };
   // A name such as `tile[4].h` means the file of that name, if there is one.
-  const matches = statOf(under(cwd, pattern), false) ? [pattern] : await matchGlob(pattern, cwd);
+  const matches = statOf(under(cwd, pattern), false) ? [pattern] : matchGlob(pattern, cwd);
   const isWanted = (match: string): boolean =>
     pattern.includes(BYTECODE_FOLDER) || !match.split('/').includes(BYTECODE_FOLDER);
   for (const match of matches.filter(isWanted)) add(nameOf(match, spellings));
@@ -60,16 +44,16 @@ async function filesOf(pattern: string, spellings: readonly string[]): Promise<S
 }
 
 /** Sorted names. A folder stands for every file under it, and `!PATTERN` takes files out again. */
-export async function listInputs(patterns: readonly string[], spellings: readonly string[]): Promise<string[]> {
+export function listInputs(patterns: readonly string[], spellings: readonly string[]): string[] {
   const wanted: string[][] = [];
   const unwanted: Set<string>[] = [];
   for (const pattern of patterns) {
     if (/^!?$/.test(pattern)) throw new InputError('--in has an empty pattern; name a file, a folder or a glob');
     if (/^!(?!\()/.test(pattern)) {
-      unwanted.push(await filesOf(pattern.slice(1), spellings));
+      unwanted.push(filesOf(pattern.slice(1), spellings));
       continue;
     }
-    const files = await filesOf(pattern, spellings);
+    const files = filesOf(pattern, spellings);
     if (files.size === 0)
       throw new InputError(`--in ${pattern} matches no file in ${spellings[0]}; correct or remove it`);
     wanted.push([...files]);

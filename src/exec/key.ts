@@ -1,6 +1,6 @@
 // What a command's result is looked up by.
 import { type Digest, digestOfRecord } from '../base/digest.ts';
-import { type Environment, statOf, under } from '../base/files.ts';
+import { type Environment, spelledFolder, under } from '../base/files.ts';
 import { NO_ROOTS, Roots } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { KeyBreakdown } from '../engine/types.ts';
@@ -28,10 +28,7 @@ export function variablesOf(command: readonly string[], env: Environment): strin
 
 /** The working folder's real path, and the path through links by which the shell knows it. */
 export function spellingsOf(cwd: string, env: Environment): string[] {
-  const { PWD = cwd } = env;
-  const [spelled, real] = [statOf(PWD), statOf(cwd)];
-  const same = PWD !== cwd && PWD.startsWith('/') && spelled?.ino === real?.ino && spelled?.dev === real?.dev;
-  return same ? [PWD, cwd] : [cwd];
+  return [...new Set([spelledFolder(env, cwd), cwd])];
 }
 
 /** `W` is the spelling that `$PWD` gives, so that it is the same placeholder with or without links. */

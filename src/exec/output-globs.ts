@@ -1,16 +1,14 @@
 // An output that is a glob stands for the matching files that a run writes. The other files in its folders are not Kiln's.
 import picomatch from 'picomatch';
 import { ancestors, statOf, under } from '../base/files.ts';
-import { matchGlob } from './inputs.ts';
+import { GLOB_OPTIONS, matchGlob } from './glob.ts';
 import { walk } from './tree.ts';
-
-const OPTIONS = { dot: true, nonegate: true };
 
 /** A folder that matches stands for all that is under it. Wildcards match neither `.` nor `..`. */
 export function matchesAny(globs: readonly string[], name: string): boolean {
   return globs.some((glob) => {
-    const { base } = picomatch.scan(glob, OPTIONS);
-    const isMatch = picomatch(glob, OPTIONS);
+    const { base } = picomatch.scan(glob, GLOB_OPTIONS);
+    const isMatch = picomatch(glob, GLOB_OPTIONS);
     const parts = name
       .slice(base.length)
       .split('/')
@@ -20,8 +18,8 @@ export function matchesAny(globs: readonly string[], name: string): boolean {
 }
 
 /** The sorted names of the files and links that match now. */
-export async function listMatches(globs: readonly string[], cwd: string): Promise<string[]> {
-  const matched = (await Promise.all(globs.map((glob) => matchGlob(glob, cwd)))).flat();
+export function listMatches(globs: readonly string[], cwd: string): string[] {
+  const matched = globs.flatMap((glob) => matchGlob(glob, cwd));
   const names = matched.flatMap((match) =>
     [...walk(under(cwd, match))].flatMap(([name, stats]) => (stats.isDirectory() ? [] : match + name)),
   );

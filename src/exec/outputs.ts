@@ -35,10 +35,10 @@ function realPlace(file: string): string {
   return path.join(statOf(folder) ? fs.realpathSync.native(folder) : realPlace(folder), path.basename(file));
 }
 
-export async function takeSnapshot({ cwd, outputs }: ExecJob): Promise<Snapshot> {
+export function takeSnapshot({ cwd, outputs }: ExecJob): Snapshot {
   const found = new Map<string, Found>();
   for (const output of outputs) {
-    for (const top of isGlob(output, cwd) ? await listMatches([output], cwd) : [output]) {
+    for (const top of isGlob(output, cwd) ? listMatches([output], cwd) : [output]) {
       const root = realPlace(under(cwd, top));
       for (const [below] of walk(root)) {
         const file = root + below;

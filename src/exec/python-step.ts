@@ -61,14 +61,14 @@ async function firstHalf(job: ExecJob, program: PythonProgram): Promise<StepRepl
   const { before, files, watch, start } = state;
   const miss = { before, obstacle, startedAt: Date.now() };
   if (!files) return { ticket: { call: job.call, miss, start }, ...(watch && { watch }) };
-  return Math.random() < job.settings.verify ? { ticket: { restored: await digestsOfOutputs(job) } } : { files };
+  return Math.random() < job.settings.verify ? { ticket: { restored: digestsOfOutputs(job) } } : { files };
 }
 
 export async function answerStep(request: StepRequest): Promise<StepReply & { difference?: string | undefined }> {
   const { options, program, ticket, watched } = request;
   const job = describeJob({ ...options, command: COMMAND });
   if (!ticket) return firstHalf(job, program);
-  if ('restored' in ticket) return { difference: await differenceFrom(job, ticket.restored) };
+  if ('restored' in ticket) return { difference: differenceFrom(job, ticket.restored) };
   const trace = (): Traced => {
     if (!watched) throw new Bypass(UNWATCHED, 'ptrace is not allowed, or is in use');
     const events = eventsBetween(program.pid, watched.tracer, watched.start, watched.end);

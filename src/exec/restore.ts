@@ -1,21 +1,18 @@
 // Repeats a run's effect on its outputs: all of it, or none.
 import fs from 'node:fs';
 import path from 'node:path';
-import { ancestors, statOf, temporaryBeside, under } from '../base/files.ts';
+import { ancestors, statOf, under } from '../base/files.ts';
+import { type Replacement, replaceTogether, tryEach } from '../base/replace.ts';
 import { copyOut } from '../engine/artifact.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { digestOfFile } from '../inputs/content-id.ts';
 import type { Store } from '../store/store.ts';
 import { type Effect, type Entry, isInPlainOutput } from './effect.ts';
-import { removeTree } from './tree.ts';
 
-/** Rolls back one change. */
-type Undo = () => void;
-
-function makeParents(target: string, journal: Undo[]): void {
+function makeParents(target: string, { onFailure }: Replacement): void {
   const missing = [...ancestors(path.dirname(target))].filter((folder) => !statOf(folder, false));
   for (const folder of missing.reverse()) {
-    if (fs.mkdirSync(folder, { recursive: true })) journal.push(() => fs.rmdirSync(folder));
+    if (fs.mkdirSync(folder, { recursive: true })) onFailure(() => fs.rmdirSync(folder));
   }
 }
 
@@ -86,80 +83,26 @@ function placementsOf(effect: Effect, cwd: string): { placements: Entry[][]; kep
   return { placements, keptFolders };
 }
 
-function setAside(target: string, journal: Undo[]): string {
-  const aside = temporaryBeside(target);
-  fs.renameSync(target, aside);
-  journal.push(() => fs.renameSync(aside, target));
-  return aside;
-}
-
-/** Returns where the old output went, if there was one. */
-function swap(staged: string, target: string, journal: Undo[]): string | undefined {
-  const old = statOf(target, false);
-  const aside = old && temporaryBeside(target);
-  if (aside) {
-    // Keep the old file as a hard link, so that one rename replaces it and the target is never absent.
-    if (!old.isFile() || !tryLink(target, aside)) fs.renameSync(target, aside);
-    journal.push(() => {
-      fs.renameSync(aside, target);
-      fs.rmSync(aside, { force: true });
-    });
-  }
-  fs.renameSync(staged, target);
-  journal.push(() => fs.renameSync(target, staged));
-  return aside;
-}
-
-function tryLink(file: string, name: string): boolean {
-  try {
-    fs.linkSync(file, name);
-    return true;
-  } catch {
-    return false;
-  }
-}
-
-function tryEach(actions: Undo[]): void {
-  for (const action of actions) {
-    try {
-      action();
-    } catch {
-      // Best effort: go on with the remaining actions.
-    }
-  }
-}
-
 /**
  * Each file or new folder is staged beside its place and then renamed. Any failure rolls back to the old outputs. The
  * effect must have passed `staysWithin` and `obstacleTo`.
  */
 export async function applyEffect(store: Store, effect: Effect, cwd: string, signal: AbortSignal): Promise<void> {
   const { placements, keptFolders } = placementsOf(effect, cwd);
-  const journal: Undo[] = [];
-  const old: string[] = [];
-  try {
-    const staged = new Map<string, string>();
-    for (const entries of placements) {
-      const target = under(cwd, entries[0]?.name ?? '');
-      makeParents(target, journal);
-      const temporary = temporaryBeside(target);
-      journal.push(() => removeTree(temporary));
+  await replaceTogether(async (replacement) => {
+    const targets = placements.map(([first]) => under(cwd, first?.name ?? ''));
+    const replaced = new Set(targets);
+    for (const target of effect.removed.map(({ name }) => under(cwd, name)).sort())
+      if (![...ancestors(target)].some((above) => replaced.has(above))) replacement.remove(target);
+    for (const [at, entries] of placements.entries()) {
+      const [target = '', first] = [targets[at], entries[0]];
+      makeParents(target, replacement);
+      const temporary = replacement.stage(target);
       await stage(store, entries, temporary, signal);
-      const [first] = entries;
       const kept = first?.kind === 'file' && first.modeIs === 'initial' ? statOf(target, false) : undefined;
       if (kept) fs.chmodSync(temporary, kept.mode & 0o777);
-      staged.set(target, temporary);
     }
-    for (const target of effect.removed.map(({ name }) => under(cwd, name)).sort()) {
-      const isReplaced = [...ancestors(target)].some((above) => staged.has(above));
-      if (!isReplaced && statOf(target, false)) old.push(setAside(target, journal));
-    }
-    for (const [target, temporary] of staged) old.push(...[swap(temporary, target, journal) ?? []].flat());
-  } catch (error) {
-    tryEach(journal.reverse());
-    throw error;
-  }
-  tryEach(old.map((aside) => () => removeTree(aside)));
+  });
   // Build tools compare dates, so a hit has to look as fresh as a run.
   const now = new Date();
   tryEach(

@@ -1,4 +1,4 @@
-// Walks and removes outputs.
+// Walks outputs.
 import fs from 'node:fs';
 import path from 'node:path';
 import { statOf } from '../base/files.ts';
@@ -12,16 +12,6 @@ export function* walk(root: string, name = ''): Generator<[name: string, stats: 
   yield [name, stats];
   if (!stats.isDirectory()) return;
   for (const child of fs.readdirSync(root + name).sort()) yield* walk(root, `${name}/${child}`);
-}
-
-/** Also removes folders that were made read-only. */
-export function removeTree(root: string): void {
-  try {
-    fs.rmSync(root, { recursive: true, force: true });
-  } catch {
-    for (const [name, stats] of walk(root)) if (stats.isDirectory()) fs.chmodSync(root + name, 0o700);
-    fs.rmSync(root, { recursive: true, force: true });
-  }
 }
 
 /** The paths that are not inside another of them. A nested output is stored as part of the outer one. */

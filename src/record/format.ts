@@ -84,7 +84,7 @@ export const CALL = v.object({
   /** Why a GPU compile ran as one step. */
   notSplit: text,
   optimisationsOff: v.optional(v.array(OPTIMISATION_OFF)),
-  /** What the plain tool would have spent, less all that Kiln spent. Older records have only the steps' figures. */
+  /** What the plain tool would have spent, less all that Kiln spent. Older records lack it. */
   savedMs: v.optional(v.pipe(v.number(), v.finite())),
   steps: v.array(STEP),
 });

@@ -4,7 +4,6 @@ import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { isDigest } from '../base/digest.ts';
 import { listIfPresent, readIfPresent, statOf } from '../base/files.ts';
 import { noteEviction } from './evictions.ts';
-import { discardUnredactedLog } from './log.ts';
 import { bytesOf, findOversize } from './oversize.ts';
 import { diskSpace, type Store, type StoredFile } from './store.ts';
 
@@ -63,7 +62,6 @@ async function sweep(folder: string, age: number): Promise<void> {
 
 export async function clean(store: Store, limits: Limits): Promise<{ removed: Usage; kept: Usage }> {
   const startedAt = performance.now();
-  discardUnredactedLog(store.dir);
   await sweep(`${store.root}/tmp`, HOUR_MS);
   const files: StoredFile[] = [];
   for await (const file of walk(store)) files.push(file);
@@ -117,7 +115,6 @@ export async function clear(store: Store): Promise<Usage> {
     count(usage, file);
   }
   await remove(`${store.root}/usage.json`);
-  discardUnredactedLog(store.dir);
   return usage;
 }
 
@@ -148,7 +145,6 @@ function readUsage(store: Store): UsageNote {
  * or a day has gone by. Writers that race can lose an update; the next cleaning corrects it.
  */
 export async function cleanIfDue(store: Store, limits: Limits): Promise<void> {
-  discardUnredactedLog(store.dir);
   if (store.added === 0) return;
   const note = readUsage(store);
   note.bytes += store.added;

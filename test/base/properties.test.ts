@@ -154,7 +154,6 @@ test('the variables in a key do not depend on their order or on unrelated ones',
 test('requests and replies survive the socket, and a cut reply or report is never taken for a whole one', () => {
   check(fc.array(word), word, fc.nat(), (argv, value, cut) => {
     const message = {
-      build: 'b',
       command: 'compile',
       pid: 1,
       umask: 18,

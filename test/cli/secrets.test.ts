@@ -113,14 +113,3 @@ test('no log, record, report or trace holds a secret', async () => {
   expect(p.read('../store/bypass.log')).toContain('gcc -E k.c -D API_KEY=<hidden>');
   expect(fs.statSync(`${p.store}/bypass.log`).mode & 0o777).toBe(0o600);
 });
-
-test.each(['gcc -E k.c', 'gcc -c k.c', 'cache clean'])(
-  'kiln %s discards a log that hid no secrets',
-  async (command) => {
-    const p = new Machine({ 'k.c': 'int k;\n' });
-    p.write({ '../store/bypass.log': '2026-01-01T00:00:00.000Z gcc -DT=Zq7x_old\n' });
-    await p.kiln(command);
-    await p.finish();
-    expect(filesUnder(p.store).filter((file) => fs.readFileSync(file).includes('Zq7x'))).toEqual([]);
-  },
-);

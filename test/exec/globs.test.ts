@@ -1,9 +1,10 @@
-// Outputs that are globs.
+// Inputs and outputs that are globs.
 import fs from 'node:fs';
 import path from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { staysWithin } from '../../src/exec/effect.ts';
+import { matchGlob } from '../../src/exec/glob.ts';
 import { Launcher } from '../support/launcher.ts';
 
 const GENERATE =
@@ -62,4 +63,34 @@ test('a result that lacks a file which the command skipped as up to date serves 
     await p.kiln(['exec', '--in', 'make', '*.in', '--out', 'out/*.txt', '--', 'sh', 'make']);
     expect(p.read('out/a.txt') + p.read('out/b.txt')).toBe(a + b);
   }
+});
+
+test('a glob matches what bash matches', async () => {
+  const names = ['a.c', '.h.c', 'b.h', 'x[1].c', 'a/a.c', 'a/9.c', 'a/10.c', 'a/b/k.c', 'b/.a/a.c', 'b/ü ü.h'];
+  const p = new Launcher(Object.fromEntries(names.map((name) => [name, ''])));
+  const part = fc.constantFrom(
+    'a',
+    'b',
+    '*',
+    '?',
+    '*.c',
+    '*.{c,h}',
+    '{a,a/b}',
+    '{9..10}.c',
+    '[!a]*',
+    '@(a|b)',
+    'x\\[1\\].*',
+  );
+  const glob = fc.tuple(
+    fc.constantFrom('', '**/', 'a/../', `${p.root}/`),
+    fc.array(part, { minLength: 1, maxLength: 3 }),
+  );
+  const patterns = fc.sample(glob, 200).map(([start, parts]) => start + parts.join('/'));
+  const script = patterns.map((pattern) => `for f in ${pattern}; do [ -e "$f" ] && printf '%s:' "$f"; done; echo`);
+  const { stdout } = await p.run(['bash', '-O', 'globstar', '-O', 'dotglob', '-O', 'extglob', '-c', script.join('\n')]);
+  const expected = stdout.split('\n').map((line) => [...new Set(line.split(':').filter(Boolean))].sort());
+  expect(matchGlob('**.h', p.root).sort()).toEqual(['b.h', 'b/ü ü.h']);
+  expect(expected.flat().length).toBeGreaterThan(50);
+  for (const [at, pattern] of patterns.entries())
+    expect(matchGlob(pattern, p.root).sort(), pattern).toEqual(expected[at]);
 });

@@ -23,6 +23,7 @@ const BUILD = [
   recordOf('b.cu', [{ name: 'compile', at: 50, ms: 300, peakBytes: 1000 }], { causes: [header('y.h')] }),
   recordOf('c.cu', [{ name: 'whole', where: 'shared', at: 60, ms: 5, cpuMs: 0, savedMs: 7000, receivedBytes: 1024 }], {
     outcome: 'hit',
+    savedMs: 7000,
     causes: [],
   }),
   recordOf('app', [{ name: 'plain', at: 810, ms: 90, cpuMs: 0 }], {

@@ -55,7 +55,7 @@ function keyMaker(caller: Caller): (wanted: Wanted) => Digest {
   const variables = keyedVariables(request.env, NO_ROOTS, true);
   const extra = extraFileContents(scopeOf(caller, NO_ROOTS).resolver, settings);
   const place = digestOfRecord([
-    'seal',
+    'up to date',
     BUILD.id,
     [request.cwd, request.env.PWD],
     variables,

@@ -4,7 +4,7 @@ import { hasRun, type ReportStep } from '../model.ts';
 /** Each is a class and a custom property in style.css. */
 export const FAMILIES: [colour: string, label: string, phases: RegExp][] = [
   ['prepare', 'plan, preprocess', /^(plan|preprocess)$/],
-  ['front', 'front end', /^(cudafe|front|snapshot|probe)$/],
+  ['front', 'front end', /^(cudafe|front)$/],
   ['compile', 'compile', /^(cicc|nvvm|compile|kernel|command)$/],
   ['back', 'back end', /^(ptxas|back)$/],
   ['host', 'host', /^host$/],
