@@ -1,10 +1,17 @@
 // Preloaded into clang, which maps its source into memory. The pages after the leading includes are left unreadable, so
 // clang faults when it first looks at one. It waits there, and forks for each source that starts with the same bytes.
 // The child fills those pages, and has its own names in place of the placeholders on the command line. See parking.h.
-#include "stops.h"
-
+#undef _FORTIFY_SOURCE
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "stops.h"
 
 enum { MAX_VALUES_BYTES = 4096, MAX_COPIES = 1024 };
 
@@ -33,7 +40,7 @@ static int is_same_file(int descriptor, const char *path) {
 
 // clang opens its output before it parses. Each child gets a new one with the same bytes.
 static void keep_output(void) {
-  for (int descriptor = 3; descriptor < FOLDER_FD && output < 0; descriptor++) {
+  for (int descriptor = 3; descriptor < PRIVATE_FD && output < 0; descriptor++) {
     int flags = fcntl(descriptor, F_GETFL);
     if (flags >= 0 && (flags & O_ACCMODE) != O_RDONLY && is_same_file(descriptor, output_path)) output = descriptor;
   }
@@ -63,12 +70,15 @@ static void find_copies(char *start, char *end) {
   }
 }
 
-// Every command has the same placeholders, so memory is searched once.
 static void read_values(void) {
-  static int has_searched;
-  int file = open(VALUES_FILE, O_RDONLY);
+  int file = open(SUBSTITUTIONS_FILE, O_RDONLY);
   if (file < 0 || read(file, values, sizeof values - 2) < 0 || close(file)) _exit(125);
-  if (has_searched++ || !*values) return;
+}
+
+// Every child has the same placeholders, so the parent searches its memory once for all.
+static void find_placeholders(void) {
+  read_values();
+  if (!*values) return;
   FILE *maps = fopen("/proc/self/maps", "r");
   if (!maps) _exit(125);
   char *start, *end, access[5];
@@ -85,7 +95,9 @@ static void on_fault(int signal, siginfo_t *fault, void *context) {
   if ((size_t)((char *)fault->si_addr - unread) > unread_size) return;
   int saved_errno = errno;
   keep_output();
-  stop(AT_OFFSET, read_values);
+  find_placeholders();
+  stop(AT_OFFSET);
+  read_values();
   int text = open(text_path, O_RDONLY);
   if (text < 0 || lseek(text, 0, SEEK_END) != (off_t)(offset + unread_size)) _exit(125);
   if (mprotect(unread, unread_size, PROT_READ | PROT_WRITE)) _exit(125);

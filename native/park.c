@@ -1,16 +1,22 @@
 // Preloaded into cudafe++ and cicc, which read their preprocessed text through stdio as they parse it.
 // When one first asks for a byte past the headers it waits, and forks for each text that starts with the same
 // bytes. The child reads the rest of that text, so it has seen exactly what a plain run would. See parking.h.
-#include "stops.h"
-
+#undef _FORTIFY_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <stdio_ext.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "stops.h"
 
 // All streams of the text read this descriptor, which a child replaces.
 static int text = -1;
 
 static void stop_reading(int kind) {
   int saved_errno = errno;
-  stop(kind, NULL);
+  stop(kind);
   int opened = open(text_path, O_RDONLY);
   if (opened < 0 || dup2(opened, text) < 0 || close(opened)) _exit(125);
   errno = saved_errno;

@@ -11,11 +11,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "adopt.h"
 #include "parking.h"
 #include "rights.h"
 #include "spawn.h"
 #include "tracer.h"
 
+static pid_t caller;
 static struct rights wanted;
 
 // The tracer keeps the server's limits, since it needs descriptor 200.
@@ -25,7 +27,7 @@ static void set_limits(void) {
   }
 }
 
-static void run_as(pid_t caller) {
+static void run_as_caller(void) {
   struct rights own;
   if (!read_rights(caller, &wanted) || !read_rights(0, &own)) give_up("reading the caller's limits");
   if (memcmp(wanted.cores, own.cores, sizeof own.cores) && sched_setaffinity(0, sizeof own.cores, (cpu_set_t *)wanted.cores))
@@ -38,27 +40,16 @@ static void run_as(pid_t caller) {
   pthread_atfork(NULL, NULL, set_limits);
 }
 
-// Each child of a parked program gets a report of its own, which repeats paths that earlier ones had.
-static void follow_parking(const char *path) {
-  char token[64];
-  int status;
-  long program_ms, peak_kb;
-  if (starts(path, FOLDER_MESSAGE)) folder = strdup(path + strlen(FOLDER_MESSAGE));
-  else if (sscanf(path, END_MESSAGE "%d %ld %ld %63s", &status, &program_ms, &peak_kb, token) == 4) {
-    report_end(status, program_ms, peak_kb);
-    fputs(token, report);
-    fflush(report);
-    forget_reported_paths();
-  } else { field("P"); field(path); }
-}
+static pid_t adopt_for_caller(int terminal) { return adopt_child(getenv(PARENT_VARIABLE), caller, terminal); }
 
 static int trace(int argc, char **argv) {
   struct rusage usage;
   if (argc < 5) return 125;
   folder = argv[0];
   umask(atoi(argv[1]));
-  if (atoi(argv[3])) run_as(atoi(argv[3]));
-  if (getenv(PARKING_VARIABLE)) on_private_path = follow_parking;
+  if ((caller = atoi(argv[3]))) run_as_caller();
+  if (getenv(PARENT_VARIABLE)) adopt = adopt_for_caller;
+  if (adopt || getenv(PARKING_VARIABLE)) on_private_path = follow_parking;
   open_report(3);
   int status = follow(argv + 4, atoi(argv[2]), &usage);
   return finish(status, &usage);

@@ -15,7 +15,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
@@ -50,7 +49,8 @@ const char *folder;
 int (*before_call)(pid_t, const struct call *, struct user_regs_struct *);
 void (*after_call)(pid_t);
 void (*on_private_path)(const char *);
-pid_t copier;
+pid_t (*adopt)(int);
+pid_t program_pid, copier;
 static char start_cwd[PATH_MAX];
 static int cwd_may_differ;
 static void *seen;
@@ -240,7 +240,6 @@ static void on_exec(pid_t pid) {
 static void on_fork(pid_t pid) {
   unsigned long child;
   if (!ptrace(PTRACE_GETEVENTMSG, pid, 0, &child)) { field("F"); number(pid); number(child); }
-  if (on_private_path) fflush(report);
 }
 
 // Opens a pseudo-terminal and returns its slave side. A child copies the master side to standard error.
@@ -278,10 +277,7 @@ static pid_t start(char **argv, int terminal) {
     execvp(argv[0], argv);
     _exit(127);
   }
-  long options = PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK |
-                 PTRACE_O_TRACECLONE | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL;
-  if (ptrace(PTRACE_SEIZE, child, 0, options) || write(gate[1], "", 1) != 1) give_up("ptrace");
-  if (terminal >= 0) close(terminal);
+  if (ptrace(PTRACE_SEIZE, child, 0, TRACE_OPTIONS) || write(gate[1], "", 1) != 1) give_up("ptrace");
   return child;
 }
 
@@ -294,7 +290,10 @@ int follow(char **argv, int columns, struct rusage *usage) {
   if (opened < 0 || dup2(opened, FOLDER_FD) < 0) give_up(folder);
   if (!getcwd(start_cwd, sizeof start_cwd)) give_up("getcwd");
   as_seen(start_cwd);
-  pid_t child = start(argv, columns >= 0 ? open_terminal(columns) : -1);
+  int terminal = columns >= 0 ? open_terminal(columns) : -1;
+  program_pid = adopt ? adopt(terminal) : start(argv, terminal);
+  cwd_may_differ = adopt != NULL;
+  if (terminal >= 0) close(terminal);
 
   for (;;) {
     int status, signal = 0, stop_again = 0;
@@ -303,7 +302,7 @@ int follow(char **argv, int columns, struct rusage *usage) {
     if (pid < 0) give_up("wait");
     if (!WIFSTOPPED(status)) {
       field("Q"); number(pid); number(status);
-      if (pid == child) return status;
+      if (pid == program_pid) return status;
       continue;
     }
     int event = status >> 16;

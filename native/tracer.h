@@ -22,10 +22,14 @@
 // A program whose write fails for want of room is killed: ptxas and fatbinary would go on, and exit with 0.
 // Everything traced dies with the tracer, and the tracer dies with its parent.
 #pragma once
+#include <sys/ptrace.h>
+
 #include "report.h"
 #include "tracee.h"
 
 enum { FOLDER_FD = 200 };
+#define TRACE_OPTIONS (long)(PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | \
+                             PTRACE_O_TRACECLONE | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL)
 
 // `folder` and `path` are argument positions. An open's flags follow its path. Kind 0 is not reported.
 struct call { int number; char kind; int folder, path; };
@@ -35,8 +39,12 @@ extern const char *folder;
 // May change a call after it has been reported. If it returns 1, `after_call` runs when the call returns.
 extern int (*before_call)(pid_t, const struct call *, struct user_regs_struct *);
 extern void (*after_call)(pid_t);
-// If set, it is given each path in the private folder, and a new process is reported at once.
+// If set, it is given each path in the private folder.
 extern void (*on_private_path)(const char *);
+// If set, it gives a process that it has seized, which is followed in place of a new one. `terminal` may be -1.
+extern pid_t (*adopt)(int terminal);
+// The process whose end ends the trace.
+extern pid_t program_pid;
 // The process that copies the terminal to standard error, if there is one.
 extern pid_t copier;
 

@@ -6,10 +6,10 @@ import type { Settings } from '../base/settings.ts';
 import { LOOK_MS } from '../base/sleep-watch.ts';
 import { type Cost, History } from './history.ts';
 import { jobserverPipe, Slots } from './jobserver.ts';
-import { ParkedProcesses } from './parking/budget.ts';
+import { Pool } from './parking/pool.ts';
 import type { Peers } from './peers.ts';
 import { type Job, type JobWork, NOT_AT_ONCE, type Quotas, Scheduler } from './scheduler.ts';
-import type { Coordinator, Engine, ParkedProcess, StepJob } from './types.ts';
+import type { Coordinator, Engine, StepJob } from './types.ts';
 
 /** The rest is left for the server, the build tool, links and the delay in noticing growth. */
 const MEMORY_SHARE = 0.8;
@@ -17,7 +17,10 @@ const MEMORY_SHARE = 0.8;
 export class MainCoordinator implements Coordinator {
   readonly scheduler: Scheduler;
   readonly history: History;
-  readonly parked = new ParkedProcesses();
+  readonly parked = new Pool(
+    (caller) => this.scheduler.room(this.quotasOf(caller.pid, caller)),
+    () => this.scheduler.reconsider(),
+  );
   readonly #cgroupCores = allowedCores(undefined, Number.POSITIVE_INFINITY);
   readonly #holders = new Map<Digest, { client: number; released: Promise<void> }>();
   /** The requests that have a step waiting or running. */
@@ -32,7 +35,7 @@ export class MainCoordinator implements Coordinator {
     const memory = memoryLimits().map(({ id, size }) => ({ id, size: size * MEMORY_SHARE }));
     this.scheduler = new Scheduler({ jobs: allowedCores(), memory }, peers);
     this.history = new History(services.store);
-    this.scheduler.evictable = this.parked;
+    this.scheduler.evictable = this.parked.budget;
     this.scheduler.onMadeRoom = (): void => services.counters.add('steps stopped for memory');
   }
 
@@ -121,16 +124,6 @@ export class MainCoordinator implements Coordinator {
 
   recordCost(unit: string, step: string, cost: Cost): void {
     this.history.record(unit, step, cost);
-  }
-
-  async keepParked(parked: ParkedProcess, caller: StepJob['caller']): Promise<boolean> {
-    const kept = this.parked.add(parked, this.scheduler.room(this.quotasOf(caller.pid, caller)));
-    this.scheduler.reconsider();
-    return kept;
-  }
-
-  setParkedBusy(pid: number, isBusy: boolean): void {
-    this.parked.setBusy(pid, isBusy);
   }
 
   saveCosts(unit: string): void {

@@ -52,7 +52,7 @@ function attempt(task: Task, admission: Admission): Promise<Executed | undefined
     step.onStart?.();
     const parked = await runParked({ ...task, signal }, { caller, prepare, library });
     if (parked) return parked;
-    if (step.parking && (step.guess || step.parking.clang?.isRequired)) throw new Withdrawn();
+    if (step.parking && (step.guess || step.parking.isRequired)) throw new Withdrawn();
     const { here, launch } = prepare(task.inputs, step.searchesHeaders ? library('realpath') : undefined);
     if (!step.guess) return { here, run: await runTraced(launch) };
     const stopper = stopperAfter(signal, step.guess.isWrong);

@@ -18,11 +18,14 @@ export interface Launch {
   folder: string;
   /** The process whose priorities, affinity and resource limits the program gets. By default, this one. */
   caller?: number;
+  /** In place of starting `argv`, the tracer adopts a child of this parked process: PARENT_VARIABLE in native/parking.h. */
+  parent?: string;
   signal: AbortSignal;
   onStart(group: number): void;
 }
 
 const MAX_OUTPUT_BYTES = 32 << 20;
+const ADOPTION = /^F\0\d+\0(\d+)\0/;
 
 const killedTrace = (): Trace => ({
   accesses: [],
@@ -37,6 +40,9 @@ const killedTrace = (): Trace => ({
 /** A tracer and its program. */
 export class TracedProcess {
   hasEnded = false;
+  /** The process that the tracer has adopted. */
+  adopted: number | undefined;
+  readonly #adopts: boolean;
   #group: number | undefined;
   #wasKilled = false;
   /** Standard output, standard error and the report, since they were last taken. */
@@ -46,27 +52,40 @@ export class TracedProcess {
   readonly #taken = { programMs: 0, tracerMs: 0 };
   #onChange = (): void => {};
 
-  constructor({ tracer, argv, cwd, env, umask, columns, folder, caller, onStart }: Omit<Launch, 'signal'>) {
-    startTracer(tracer, [folder, String(umask), String(columns ?? -1), String(caller ?? 0), ...argv], cwd, env, {
-      started: (pid) => {
-        this.#group = pid;
-        if (this.#wasKilled) this.kill();
-        else onStart(pid);
+  constructor({ tracer, argv, cwd, env, umask, columns, folder, caller, parent, onStart }: Omit<Launch, 'signal'>) {
+    this.#adopts = parent !== undefined;
+    const args = [folder, String(umask), String(columns ?? -1), String(caller ?? 0), ...argv];
+    startTracer(
+      tracer,
+      args,
+      cwd,
+      { ...env, KILN_PARKED_PARENT: parent },
+      {
+        started: (pid) => {
+          this.#group = pid;
+          if (this.#wasKilled) this.kill();
+          else if (!parent) onStart(pid);
+        },
+        wrote: (descriptor, bytes) => {
+          this.#bytes += bytes.length;
+          if (this.#bytes > MAX_OUTPUT_BYTES) this.kill();
+          else this.#streams[descriptor - 1]?.push(bytes);
+          const [, child] = (parent && descriptor === 3 && !this.adopted && ADOPTION.exec(bytes.toString())) || [];
+          if (child) {
+            this.adopted = Number(child);
+            onStart(this.adopted);
+          }
+          this.#onChange();
+        },
+        ended: (killed) => {
+          this.hasEnded = true;
+          this.#wasKilled = killed;
+          // The kernel counts a program's time for a tracer that started it and has waited for it.
+          countUnreaped(-this.#taken.tracerMs - (killed || parent ? 0 : this.#taken.programMs));
+          this.#onChange();
+        },
       },
-      wrote: (descriptor, bytes) => {
-        this.#bytes += bytes.length;
-        if (this.#bytes > MAX_OUTPUT_BYTES) this.kill();
-        else this.#streams[descriptor - 1]?.push(bytes);
-        this.#onChange();
-      },
-      ended: (killed) => {
-        this.hasEnded = true;
-        this.#wasKilled = killed;
-        // A tracer that was killed has not waited for its program.
-        countUnreaped(-this.#taken.tracerMs - (killed ? 0 : this.#taken.programMs));
-        this.#onChange();
-      },
-    });
+    );
   }
 
   kill(): void {
@@ -76,14 +95,13 @@ export class TracedProcess {
     if (this.#group) for (const pid of [this.#group, -this.#group]) signalIfRunning(pid, 'SIGKILL');
   }
 
-  /** Waits for the end, or until every stream ends in `token`. `onReport` sees the report as it grows. */
-  async take(token?: string, onReport?: (report: Buffer) => void): Promise<Finished> {
+  /** Waits for the end, or until every stream ends in `token`. */
+  async take(token?: string): Promise<Finished> {
     const startedAt = Date.now();
     const endsInToken = (chunks: Buffer[]): boolean =>
       token !== undefined && Buffer.concat(chunks.slice(-token.length)).subarray(-token.length).toString() === token;
     await new Promise<void>((resolve) => {
       this.#onChange = (): void => {
-        onReport?.(Buffer.concat(this.#streams[2] ?? []));
         if (this.hasEnded || this.#streams.toReversed().every(endsInToken)) resolve();
       };
       this.#onChange();
@@ -100,8 +118,10 @@ export class TracedProcess {
     if (!trace) throw new Bypass('tracing is not allowed here', stderr.toString().trim());
     const { cpuMs, tracerMs = 0 } = trace;
     // The last record has the program's whole time.
-    if (this.hasEnded) trace.cpuMs = Math.max(0, cpuMs - this.#taken.programMs);
-    else {
+    if (this.hasEnded) {
+      trace.cpuMs = Math.max(0, cpuMs - this.#taken.programMs);
+      if (this.#adopts) countUnreaped(trace.cpuMs);
+    } else {
       this.#taken.programMs += cpuMs;
       this.#taken.tracerMs += tracerMs;
       countUnreaped(cpuMs + tracerMs);

@@ -1,5 +1,6 @@
 import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
+import type { NativeProgram } from '../base/install.ts';
 import type { ByteString, RootName } from '../base/roots.ts';
 import type { OpenCounts } from '../inputs/data-reads.ts';
 import type { ConditionalInputs, Facts, ReadonlyFacts } from '../inputs/facts.ts';
@@ -98,25 +99,33 @@ export type Shortcut<Notes> = {
   ): Promise<StepResult<Notes> | undefined>;
 }['run'];
 
+/** How a tool is stopped part of the way through a text, and forked for each text that starts with the same bytes. */
 export interface Parking {
+  /** The preloaded library that stops the tool (native/parking.h). */
+  library: NativeProgram;
+  /** The command of the parked process, if that is not the step's. Only steps with one template share a process. */
+  template?: string[];
+  /**
+   * Each placeholder of the template, and this step's value of the same length, which a child has in its place.
+   * The messages of a tool that fails before it stops have the placeholders.
+   */
+  substitutions?: [placeholder: string, value: string][];
   /** The input that the tool reads from start to end. */
   text: string;
-  /** The absolute path of that text's source. */
+  /** The offsets in that text at which parking pays, in order. A process that is parked before the first is not used. */
+  places(text: Buffer): number[];
+  /** Whether an earlier text had the same bytes up to the last place. By default, the last text of this template shows that. */
+  wasSeenBefore?: boolean;
+  /** The file in `HERE` that the tool opens before it stops. Each child gets a copy. */
+  output?: string;
+  /** The tool reads only at offsets that it gives, so its children can share the files that it has left open. */
+  readsAtOffsets?: boolean;
+  /** If nothing is parked for it, the step rejects with `Withdrawn`. */
+  isRequired?: boolean;
+  /** The absolute path of the text's source. */
   source: string;
   /** A process that is parked for the same slot and step replaces the earlier one. */
   slot: string;
-  /** Set for clang (native/park-clang.c), whose driver chooses where to park. */
-  clang?: {
-    /** The step's command, with the placeholders of its input `values`. */
-    argv: string[];
-    offset: number;
-    /** The file in `HERE` that clang opens before it parses. */
-    output: string;
-    /** An earlier text had the same bytes up to the offset. */
-    wasSeenBefore: boolean;
-    /** If nothing is parked for it, the step rejects with `Withdrawn`. */
-    isRequired: boolean;
-  };
 }
 
 export interface Guess {

@@ -10,6 +10,7 @@ import type { Finished } from '../inputs/trace.ts';
 import type { Counter } from '../store/counters.ts';
 import type { Store } from '../store/store.ts';
 import type { Cost } from './history.ts';
+import type { Lender } from './parking/lender.ts';
 import type { Lookup, Results } from './results.ts';
 import type { JobWork } from './scheduler.ts';
 import type { Scratch } from './scratch.ts';
@@ -115,17 +116,6 @@ export interface StepJob {
   caller: { id: string; pid: number; makeflags: string } & Pick<Settings, 'jobs' | 'memory'>;
 }
 
-export interface ParkedProcess {
-  pid: number;
-  step: string;
-  source: string;
-  /** Identifies the command line, so that its next request goes to the worker that has the process. */
-  call: string;
-  /** The process id of that worker. */
-  worker?: number;
-  timeoutMs: number;
-}
-
 /** The state that all of a server's requests share. It lives in the main process, and workers reach it by messages. */
 export interface Coordinator {
   /** Waits until the key's present holder, if any, has released it. */
@@ -138,10 +128,7 @@ export interface Coordinator {
   expectedCost(unit: string, step: string): Promise<Cost>;
   recordCost(unit: string, step: string, cost: Cost): void;
   saveCosts(unit: string): void;
-  /** Counts a parked front end against the budget, and kills it when its memory is needed. False if there is no room. */
-  keepParked(parked: ParkedProcess, caller: StepJob['caller']): Promise<boolean>;
-  /** A front end is busy from `keepParked`, or from this call, until the step that uses it ends. */
-  setParkedBusy(pid: number, isBusy: boolean): void;
+  readonly parked: Lender;
 }
 
 /** What a step's executor may know of the steps around it. */

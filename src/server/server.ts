@@ -98,7 +98,7 @@ export class Server {
       this.#listener.close();
       while (this.#active.size > 0) await Promise.allSettled(this.#active);
       const lost = await this.#finishUploads();
-      await this.#services.coordinator.parked.endAll();
+      await this.#services.coordinator.parked.budget.endAll();
       await this.#workers.stop();
       // The connection that asked for this closes with the process, which is what its client waits for.
       setImmediate(() => process.exit(0));
@@ -280,7 +280,7 @@ export class Server {
       ...(await this.#workers.usage()),
       jobs: cores.size,
       memoryBudgetBytes: Math.round(memory?.size ?? sharedBytes),
-      parked: coordinator.parked.list(),
+      parked: coordinator.parked.budget.list(),
       pendingUploads: await this.#workers.pendingUploads(),
     };
   }

@@ -130,6 +130,7 @@ export class WorkerProcess {
 
   #functions(): ToMain {
     const { coordinator, counters, records, overhead, store } = this.services;
+    const { parked } = coordinator;
     return {
       lock: async (id, key, client) => {
         const signal = this.#hold(id);
@@ -158,8 +159,11 @@ export class WorkerProcess {
       expectedCost: (unit, step) => coordinator.expectedCost(unit, step),
       recordCost: (unit, step, cost) => coordinator.recordCost(unit, step, cost),
       saveCosts: (unit) => coordinator.saveCosts(unit),
-      keepParked: (parked, caller) => coordinator.keepParked({ ...parked, worker: this.pid }, caller),
-      setParkedBusy: (pid, isBusy) => coordinator.setParkedBusy(pid, isBusy),
+      parentsFor: (loan) => parked.parentsFor(loan),
+      borrow: (loan, token, withHistory) => parked.borrow(loan, token, withHistory),
+      choosePrefix: (loan, wish) => parked.choosePrefix(loan, wish),
+      keep: (loan, parent, caller) => parked.keep(loan, parent, caller),
+      giveBack: (loan, fault) => parked.giveBack(loan, fault),
       count: (name, amount) => counters.add(name, amount),
       originOf: records.originOf,
       latest: records.latest,

@@ -4,6 +4,7 @@ import { type BirpcReturn, createBirpc } from 'birpc';
 import type { Digest } from '../base/digest.ts';
 import type { Environment } from '../base/files.ts';
 import type { Settings } from '../base/settings.ts';
+import type { Lender } from '../engine/parking/lender.ts';
 import type { Coordinator, Declined, Reply, Request, StepJob } from '../engine/types.ts';
 import type { KeyUse } from '../record/key-history.ts';
 import type { FinishedCall, Records } from '../record/records.ts';
@@ -33,10 +34,8 @@ export interface ToWorker {
 }
 
 export interface ToMain
-  extends Pick<
-      Coordinator,
-      'hasCoreToSpare' | 'expectedCost' | 'recordCost' | 'saveCosts' | 'keepParked' | 'setParkedBusy'
-    >,
+  extends Pick<Coordinator, 'hasCoreToSpare' | 'expectedCost' | 'recordCost' | 'saveCosts'>,
+    Lender,
     Omit<Records, 'add'> {
   /** Resolves when the key is locked, until `release`. `client` is the process that the lock is held for. */
   lock(id: number, key: Digest, client: number): Promise<void>;

@@ -74,7 +74,7 @@ const served: ToWorker = {
   finishUploads: (withinMs) => engine.results.finishUploads(withinMs),
 };
 const main = connectTo<ToMain, ToWorker>(process, served, [
-  ...(['stepStarted', 'release', 'recordCost', 'saveCosts', 'setParkedBusy'] as const),
+  ...(['stepStarted', 'release', 'recordCost', 'saveCosts', 'giveBack'] as const),
   ...(['count', 'record', 'done'] as const),
 ]);
 
@@ -126,8 +126,7 @@ function coordinatorFor(client: number): Coordinator {
     expectedCost: main.expectedCost,
     recordCost: main.recordCost,
     saveCosts: main.saveCosts,
-    keepParked: main.keepParked,
-    setParkedBusy: main.setParkedBusy,
+    parked: main,
   };
 }
 

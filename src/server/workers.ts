@@ -34,8 +34,7 @@ export class Workers {
   async serve(work: Work, request: WorkRequest, jobs: number): Promise<Outcome> {
     for (let attempt = 1; ; attempt++) {
       request.signal.throwIfAborted();
-      const holder = this.services.coordinator.parked.workerOf(request);
-      const worker = this.#all.find(({ pid }) => pid === holder) ?? this.#choose(work, jobs);
+      const worker = this.#choose(work, jobs);
       const { answer, done } = worker.serve(work, request);
       // Eviction must not take a result's first blobs for garbage while its entry is still to come.
       void this.services.store.writes.track(() => done);

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { positionsAreSeen } from '../../src/cxx/positions.ts';
 import { compiledLines } from '../../src/cxx/tokens.ts';
 import { prefixesOf, sharedPrefix, startsWith } from '../../src/engine/parking/prefix.ts';
+import { endsOfHeaders } from '../../src/optimise/parked-front-ends.ts';
 import { withOtherId } from '../../src/optimise/side-by-side/index.ts';
 import { Launcher } from '../support/launcher.ts';
 
@@ -78,13 +79,14 @@ test('a switched-off block counts only by the lines that it moves', () => {
 });
 
 test('a prefix to park at is one of the text, and a shared one is one of both', () => {
+  const prefixesIn = (text) => prefixesOf(text, endsOfHeaders(text));
   const line = fc.constantFrom('int a;', 'int b;', '# 3 "k.cu" 2', '# 7 "s.h" 2 3', '# 1 "s.h" 1', '');
   const text = fc.array(line, { maxLength: 40 }).map((lines) => lines.join('\n'));
   fc.assert(
     fc.property(text, text, text, (start, ...ends) => {
       const [one, other] = ends.map((end) => Buffer.from(start + end));
-      for (const prefix of prefixesOf(one)) expect(startsWith(one, prefix)).toBe(true);
-      const { length = 0 } = sharedPrefix(prefixesOf(one), prefixesOf(other)) ?? {};
+      for (const prefix of prefixesIn(one)) expect(startsWith(one, prefix)).toBe(true);
+      const { length = 0 } = sharedPrefix(prefixesIn(one), prefixesIn(other)) ?? {};
       expect(one.subarray(0, length)).toEqual(other.subarray(0, length));
     }),
   );

@@ -1,137 +1,120 @@
-// A worker's parked front ends: which one may run a step, and when another is worth parking.
-import path from 'node:path';
+// The main process's parked processes: which steps have borrowed them, and when another is worth parking.
 import { LRUCache } from 'lru-cache';
-import { type Digest, digestOfRecord } from '../../base/digest.ts';
-import { statOf } from '../../base/files.ts';
-import { memoized } from '../../base/memoize.ts';
-import { wholeEnvironment } from '../../inputs/environment.ts';
-import type { InputResolver } from '../../inputs/facts.ts';
-import { type Observed, observe } from '../../inputs/observe.ts';
-import { type Finished, HERE } from '../../inputs/trace.ts';
-import type { Parking } from '../step.ts';
-import type { Task } from '../types.ts';
-import type { FrontEnd } from './front-end.ts';
-import { type Prefix, prefixAt, prefixesOf, sharedPrefix, startsWith, stillPays } from './prefix.ts';
+import type { Digest } from '../../base/digest.ts';
+import { runningProcess } from '../../base/processes.ts';
+import type { StepJob } from '../types.ts';
+import { Budget, type Entry } from './budget.ts';
+import type { Fault, Lender, Loan, Parent, Prospects, Stopped } from './lender.ts';
+import { type Prefix, sharedPrefix } from './prefix.ts';
 
-export interface Parked {
-  frontEnd: FrontEnd;
-  key: Digest;
-  prefix: Prefix;
-  slot: string;
-  /** The digests of the inputs that it has read, besides the text, by name. */
-  inputs: Map<string, Digest>;
-  /** The session that started it. */
-  startedBy: string;
-  /** The part of its CPU time that a run has reported. */
-  reportedMs: number;
-  wasResumed: boolean;
-  isBusy: boolean;
-  /** The main process counts it against the budget. */
-  isKept: boolean;
-}
-
-/** When this many calls have parked in vain, the caller is building, not editing. */
+/** Park less once this many compiles have left processes that nobody reused. */
 const MAX_IN_VAIN = 3;
+const RECENT = { max: 512, ttl: 600_000 };
 
-/** All that a process is started with, but for its caller's rights, which native/stops.h compares. */
-export function keyOf({ session: { request, resolver }, step }: Task): Digest {
-  // pip names a new temporary folder in every build.
-  const { PIP_BUILD_TRACKER: _, ...env } = step.env;
-  const { cwd, umask, columns } = request;
-  const folder = statOf(cwd);
-  return digestOfRecord([
-    step.parking?.clang?.argv ?? step.argv,
-    wholeEnvironment(env, resolver.roots),
-    resolver.roots.id,
-    cwd,
-    folder?.dev,
-    folder?.ino,
-    umask,
-    columns,
-  ]);
-}
-
-/** The names in `HERE` that it has used so far, besides its text and clang's output. */
-export function namesUsed({ history }: FrontEnd, { text, clang }: Parking): string[] {
-  const inHere = (history?.privatePaths ?? []).filter((file) => file.startsWith(`${HERE}/`));
-  return [...new Set(inHere.map((file) => path.basename(file)))].filter(
-    (name) => name !== text && name !== clang?.output,
-  );
-}
-
-const observed = new WeakMap<Finished, Observed>();
-
-/** What it has read up to its present stop. */
-export function inputsOf({ history }: FrontEnd, resolver: InputResolver): Observed | undefined {
-  return history && memoized(observed, history, () => observe(resolver, history));
-}
-
-export class Pool {
-  /** Oldest first. */
-  #all: Parked[] = [];
-  /** The keys of the processes that could not stay, as for want of memory. */
-  readonly refused = new LRUCache<Digest, true>({ max: 512, ttl: 600_000 });
+export class Pool implements Lender {
+  readonly budget = new Budget();
+  /** By the loan's id. One without a parent is running a new process to its stop. */
+  readonly #loans = new Map<string, { loan: Loan; parent: Entry | undefined }>();
+  /** Why the last process with a key could not stay. */
+  readonly #refused = new LRUCache<Digest, 'not kept' | 'unforkable'>(RECENT);
   /** The keys of those that had to make room before any later call used them. */
-  readonly #displaced = new LRUCache<Digest, true>({ max: 512, ttl: 600_000 });
+  readonly #displaced = new LRUCache<Digest, true>(RECENT);
+  readonly #lastPrefixes = new LRUCache<Digest, Prefix[]>({ max: RECENT.max });
   /** The latest call, its source, and the source of the call before it. */
-  #latest: { id?: string; source?: string | undefined; before?: string | undefined } = {};
-  readonly #lastPrefixes = new LRUCache<Digest, Prefix[]>({ max: 512 });
+  #latest: { call?: string; source?: string; before?: string | undefined } = {};
 
-  /** One that is in the state that a new process would reach on this text and these inputs. */
-  find({ session, step }: Task, key: Digest, text: Buffer): Parked | undefined {
-    this.#all = this.#all.filter(({ frontEnd }) => !frontEnd.hasEnded);
-    const { clang, source } = step.parking ?? {};
-    if (this.#latest.id !== session.id) this.#latest = { id: session.id, source, before: this.#latest.source };
-    return this.#all.findLast(
-      ({ frontEnd, ...parked }) =>
-        parked.key === key &&
-        !parked.isBusy &&
-        [...parked.inputs].every(([name, digest]) => step.inputs?.[name]?.digest === digest) &&
-        startsWith(text, parked.prefix) &&
-        (clang ? parked.prefix.length === clang.offset : stillPays(text, parked.prefix)) &&
-        inputsOf(frontEnd, session.resolver)?.changedSince() === false,
-    );
+  /** `roomFor` gives the memory that the running steps leave. */
+  constructor(
+    private readonly roomFor: (caller: StepJob['caller']) => number,
+    private readonly onKept: () => void,
+  ) {}
+
+  async parentsFor({ call, key, source }: Loan): Promise<Parent[]> {
+    if (this.#latest.call !== call) this.#latest = { call, source, before: this.#latest.source };
+    return this.budget.available
+      .filter((entry) => entry.key === key)
+      .map(({ pid, token, prefix, inputs, startedBy }) => ({ pid, token, prefix, inputs, startedBy }))
+      .reverse();
+  }
+
+  async borrow(loan: Loan, token: string, withHistory: boolean): ReturnType<Lender['borrow']> {
+    const parent = this.budget.available.find((entry) => entry.token === token);
+    if (!parent) return undefined;
+    this.#lend(loan, parent);
+    return withHistory ? { history: parent.history } : {};
   }
 
   /**
-   * Where to park a new process, if that is likely to pay: before the part that changed since the last text, or
-   * after all headers. A fork slows the run a little, so a build of many files parks few.
+   * Chooses the place before the part that changed since the last text, or else the last place. A fork slows the run a
+   * little, so a build of many files parks few.
    */
-  choosePrefix({ session, step }: Task, key: Digest, text: Buffer): Prefix | undefined {
-    const clang = step.parking?.clang;
-    if ((step.guess || clang) && this.refused.has(key)) return undefined;
-    const prefixes = clang ? [prefixAt(text, clang.offset)] : prefixesOf(text);
-    const shared = clang ? undefined : sharedPrefix(prefixes, this.#lastPrefixes.get(key) ?? []);
+  async choosePrefix(loan: Loan, prospects: Prospects): Promise<Prefix | undefined> {
+    const { key, call, source } = loan;
+    const { prefixes, wasSeenBefore, isAlone, isGuess, isCostly } = prospects;
+    const refusal = this.#refused.get(key);
+    if (refusal === 'unforkable' || (refusal && (isGuess || isCostly))) return undefined;
+    const shared = sharedPrefix(prefixes, this.#lastPrefixes.get(key) ?? []);
     this.#lastPrefixes.set(key, prefixes);
-    const reasonsToPark = Number(session.isAlone) + Number(clang?.wasSeenBefore ?? shared !== undefined);
-    const hasRoom = this.#callsInVain().filter((call) => call !== session.id).length < MAX_IN_VAIN;
     // Sources that take turns would displace one another for ever.
-    if (!step.guess && this.#displaced.has(key) && this.#latest.before !== step.parking?.source) return undefined;
-    return step.guess || reasonsToPark === 2 || (reasonsToPark === 1 && hasRoom)
-      ? (shared ?? prefixes.at(-1))
-      : undefined;
-  }
-
-  add(parked: Parked): void {
-    this.#all.push(parked);
-    const surplus = this.#callsInVain().slice(0, -MAX_IN_VAIN);
-    for (const other of this.#all) {
-      const isSurplus = !other.wasResumed && surplus.includes(other.startedBy);
-      if (other.isBusy || !(isSurplus || other.slot === parked.slot)) continue;
-      if (isSurplus) this.#displaced.set(other.key, true);
-      this.remove(other);
+    if (!isGuess && this.#displaced.has(key) && this.#latest.before !== source) return undefined;
+    const reasons = Number(isAlone) + Number(wasSeenBefore ?? shared !== undefined);
+    const hasRoom = this.#callsInVain().filter((other) => other !== call).length < MAX_IN_VAIN;
+    const prefix = isGuess || reasons === 2 || (reasons === 1 && hasRoom) ? (shared ?? prefixes.at(-1)) : undefined;
+    if (prefix) {
+      this.#lend(loan, undefined);
+      this.#makeWayFor(loan);
     }
-    this.#displaced.delete(parked.key);
+    return prefix;
   }
 
-  remove(parked: Parked): void {
-    parked.frontEnd.end();
-    this.#all = this.#all.filter((one) => one !== parked);
+  async keep(loan: Loan, stopped: Stopped | undefined, caller: StepJob['caller']): Promise<boolean> {
+    this.giveBack(loan);
+    // Steps that started together may have parked in one slot.
+    if (stopped) this.#makeWayFor(loan);
+    const parent = stopped && this.budget.add(stopped, loan, this.roomFor(caller));
+    this.#refused.set(loan.key, parent ? undefined : 'not kept');
+    if (!parent) return false;
+    this.#lend(loan, parent);
+    this.onKept();
+    return true;
   }
 
-  /** The sessions that started a process which no later one has used, oldest first. */
+  giveBack({ id, key }: Loan, fault?: Fault): void {
+    const parent = this.#loans.get(id)?.parent;
+    this.#loans.delete(id);
+    if (fault === 'unforkable') this.#refused.set(key, fault);
+    if (parent && fault) this.budget.retire(parent);
+    if (parent) this.budget.countBorrower(parent, -1);
+  }
+
+  /** Call about once a second. */
+  expire(): void {
+    for (const { loan } of this.#loans.values()) if (!runningProcess(loan.worker)) this.giveBack(loan);
+    this.budget.expire();
+  }
+
+  #lend(loan: Loan, parent: Entry | undefined): void {
+    this.giveBack(loan);
+    this.#loans.set(loan.id, { loan, parent });
+    if (!parent) return;
+    parent.wasResumed ||= parent.startedBy !== loan.call;
+    this.budget.countBorrower(parent, 1);
+  }
+
+  #makeWayFor({ key, step, slot }: Loan): void {
+    const surplus = this.#callsInVain().slice(0, -MAX_IN_VAIN);
+    for (const other of this.budget.available) {
+      const isSurplus = !other.wasResumed && surplus.includes(other.startedBy);
+      if (isSurplus) this.#displaced.set(other.key, true);
+      if (isSurplus || (other.step === step && other.slot === slot)) this.budget.retire(other);
+    }
+    this.#displaced.delete(key);
+  }
+
+  /** The calls that have started a process which no later one has used, oldest first. */
   #callsInVain(): string[] {
-    const unused = this.#all.filter(({ wasResumed, frontEnd }) => !wasResumed && !frontEnd.hasEnded);
-    return [...new Set(unused.map(({ startedBy }) => startedBy))];
+    const unused = this.budget.available.flatMap(({ wasResumed, startedBy }) => (wasResumed ? [] : startedBy));
+    const starting = [...this.#loans.values()].flatMap(({ loan, parent }) => (parent ? [] : loan.call));
+    return [...new Set([...unused, ...starting])];
   }
 }

@@ -1,15 +1,23 @@
-// Runs a step as the child of a front end that is parked after the step's headers, and parks one if that will pay.
+// Runs a step as the child of a process that is parked on the start of the step's text, and parks one if that will pay.
+import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
+import path from 'node:path';
+import v8 from 'node:v8';
 import { stopperAfter } from '../../base/aborts.ts';
+import { type Digest, digestOfRecord } from '../../base/digest.ts';
+import { statOf } from '../../base/files.ts';
 import type { NativeProgram } from '../../base/install.ts';
-import type { Finished } from '../../inputs/trace.ts';
+import { runningProcess } from '../../base/processes.ts';
+import { wholeEnvironment } from '../../inputs/environment.ts';
+import { type Observed, observe } from '../../inputs/observe.ts';
+import { type Finished, HERE } from '../../inputs/trace.ts';
 import { Withdrawn } from '../bypass.ts';
 import type { Launch } from '../run-traced.ts';
 import type { Parking } from '../step.ts';
 import type { Executed, StepJob, Task } from '../types.ts';
-import { callOf } from './budget.ts';
-import { FrontEnd } from './front-end.ts';
-import { inputsOf, keyOf, namesUsed, type Parked, Pool } from './pool.ts';
+import type { Lender, Loan, Parent } from './lender.ts';
+import { prefixesOf, startsWith } from './prefix.ts';
+import { awaitsInput, joined, ParkableProcess } from './process.ts';
 
 export interface Prepared {
   here: string;
@@ -27,131 +35,175 @@ export interface Admitted {
 
 interface ParkingTask extends Task, Admitted {
   parking: Parking;
+  text: Buffer;
+  places: number[];
+  lender: Lender;
+  loan: Loan;
+  startedAt: number;
 }
 
-const pool = new Pool();
-
-/** False if the process has used an output, or a guess. Otherwise ties it to the inputs that it has read. */
-function tieToInputs({ step, parking }: ParkingTask, { frontEnd, inputs }: Parked): boolean {
-  return namesUsed(frontEnd, parking).every((name) => {
-    const input = step.inputs?.[name];
-    if (name === step.guess?.input) return frontEnd.awaitsInput;
-    return input && inputs.set(name, input.digest);
-  });
+/** A process's run up to its stop, as this worker knows it. */
+interface Past extends Pick<Parent, 'prefix' | 'startedBy'> {
+  history: Finished;
+  /** The part of that run's time that a step has been charged for. */
+  charged: Pick<Finished, 'cpuMs' | 'tracerMs'>;
+  observed?: Observed;
 }
 
-/** Call at each stop. */
-async function askToKeep(task: ParkingTask, parked: Parked): Promise<void> {
-  const { session, step, parking, caller } = task;
-  const { request, settings, engine } = session;
-  const { frontEnd } = parked;
-  const about = { step: step.name, source: parking.source, call: callOf(request), timeoutMs: settings.park_timeout };
-  parked.isKept = false;
-  if (tieToInputs(task, parked) && frontEnd.canFork)
-    parked.isKept = await engine.coordinator.keepParked({ ...about, pid: frontEnd.pid }, caller);
-  if (parked.isKept) pool.refused.delete(parked.key);
-  else pool.refused.set(parked.key, true);
+/** By the parent's token. */
+const pasts = new Map<string, { pid: number; past: Past }>();
+/** A library or tracer that gives up ends with this status, and a signal gives a higher one. */
+const GAVE_UP = 125;
+
+/** All that a process is started with, but for its caller's rights, which native/stops.c compares. */
+function keyOf({ session: { request, resolver }, step }: Task, { library, template = step.argv }: Parking): Digest {
+  // pip names a new temporary folder in every build.
+  const { PIP_BUILD_TRACKER: _, ...env } = step.env;
+  const { cwd, umask, columns } = request;
+  const { dev, ino } = statOf(cwd) ?? {};
+  const variables = wholeEnvironment(env, resolver.roots);
+  return digestOfRecord([library, template, variables, resolver.roots.id, cwd, dev, ino, umask, columns]);
 }
 
-/** Splits the process's time into what this run reports as spent and what it skipped. */
-function withCosts({ session }: Task, parked: Parked, run: Finished, childMs: number): Finished {
-  const { cpuMs = 0, tracerMs = 0, startedAt = run.startedAt } = parked.frontEnd.history ?? {};
-  const skippedMs = parked.reportedMs;
-  const fromEarlierCall = parked.startedBy !== session.id;
-  parked.reportedMs = cpuMs;
+function remember({ token, pid }: Parent, past: Past): void {
+  for (const [other, known] of pasts) if (!runningProcess(known.pid)) pasts.delete(other);
+  pasts.set(token, { pid, past });
+}
+
+function observedOf({ session }: Task, past: Past): Observed {
+  past.observed ??= observe(session.resolver, past.history);
+  return past.observed;
+}
+
+/** The inputs that a process has read, besides its text. Undefined if it has used an output, or a guess. */
+function inputsRead({ step, parking }: ParkingTask, history: Finished): Parent['inputs'] | undefined {
+  const inputs: Parent['inputs'] = {};
+  for (const file of history.privatePaths ?? []) {
+    const name = path.basename(file);
+    if (!file.startsWith(`${HERE}/`) || name === parking.text || name === parking.output) continue;
+    const isGuessed = name === step.guess?.input;
+    const input = isGuessed ? undefined : step.inputs?.[name];
+    if (input) inputs[name] = input.digest;
+    else if (!isGuessed || !awaitsInput(history)) return undefined;
+  }
+  return inputs;
+}
+
+/** Splits a whole run's time into what this step reports as spent and what it skipped. */
+function withCosts({ session, startedAt }: ParkingTask, past: Past, run: Finished): Finished {
+  const { cpuMs: skippedMs, tracerMs = 0 } = past.charged;
+  const fromEarlierCall = past.startedBy !== session.id;
+  past.charged = past.history;
   if (fromEarlierCall) session.engine.counters.add('front ends resumed');
-  parked.wasResumed ||= fromEarlierCall;
-  const costs = { cpuMs: childMs + cpuMs - skippedMs, resumed: { skippedMs, fromEarlierCall, startedAt } };
-  if (skippedMs > 0) return { ...run, ...costs };
-  const ownTracerMs = childMs > 0 ? (run.tracerMs ?? 0) : 0;
-  return { ...run, ...costs, tracerMs: tracerMs + ownTracerMs, startedAt, ms: Date.now() - startedAt };
+  const spent = { cpuMs: run.cpuMs - skippedMs, tracerMs: (run.tracerMs ?? 0) - tracerMs, ms: Date.now() - startedAt };
+  return { ...run, ...spent, startedAt, resumed: { skippedMs, fromEarlierCall, startedAt: run.startedAt } };
 }
 
-/** For a process that went on to its end. Undefined if it was killed, or refused its caller. */
-function ownResult(task: Task, parked: Parked, here: string): Executed | undefined {
-  const { history } = parked.frontEnd;
-  return history && history.status < 125 ? { here, run: withCosts(task, parked, history, 0) } : undefined;
-}
-
-async function runFrom(task: ParkingTask, parked: Parked): Promise<Executed | undefined> {
-  const { step, signal } = task;
-  const { frontEnd } = parked;
-  const { here, launch } = task.prepare(task.inputs);
-  // A parent is never given a guess: it would be of no use for the real input.
-  if (parked.isKept && frontEnd.awaitsInput && !step.guess) {
-    parked.isKept = false;
-    await frontEnd.proceed('stop', launch);
-    if (frontEnd.hasEnded) return ownResult(task, parked, here);
-    if (!frontEnd.awaitsInput) await askToKeep(task, parked);
-  }
-  if (!parked.isKept && step.guess) throw new Withdrawn();
-  if (!parked.isKept) {
-    await frontEnd.proceed('end', launch);
-    return ownResult(task, parked, here);
-  }
-  if (frontEnd.awaitsInput || step.guess?.isWrong.aborted) throw new Withdrawn();
-  const stopper = stopperAfter(signal, step.guess?.isWrong ?? signal);
-  const run = await frontEnd.fork({ ...launch, signal: stopper.signal }).finally(() => stopper.abort());
-  const parentsInputs = inputsOf(frontEnd, task.session.resolver);
-  return run && { here, run: withCosts(task, parked, run, run.cpuMs), parentsInputs };
-}
-
-async function whileBusy(
-  { session }: Task,
-  parked: Parked,
-  work: () => Promise<Executed | undefined>,
+/** Makes a stopped process a parent if it can be one, and gives the step's result. */
+async function runFromStop(
+  task: ParkingTask,
+  started: ParkableProcess,
+  past: Past,
+  here: string,
 ): Promise<Executed | undefined> {
-  const { coordinator } = session.engine;
-  const { frontEnd } = parked;
-  parked.isBusy = true;
-  if (parked.isKept) coordinator.setParkedBusy(frontEnd.pid, true);
-  // The call that started it was charged for its time, even if it reported none.
-  if (parked.startedBy !== session.id) parked.reportedMs = frontEnd.history?.cpuMs ?? 0;
-  try {
-    return await work();
-  } finally {
-    parked.isBusy = false;
-    coordinator.setParkedBusy(frontEnd.pid, false);
-    if (parked.isKept) frontEnd.becomeIdle();
-    else pool.remove(parked);
+  const { session, step, signal, lender, loan } = task;
+  const { history, prefix, startedBy } = past;
+  let run = history;
+  if (!started.hasEnded) {
+    const inputs = history.programs.length === 1 && started.canFork ? inputsRead(task, history) : undefined;
+    const parent = inputs && { pid: started.pid, token: started.token, prefix, inputs, startedBy };
+    const stopped = parent && { ...parent, history: v8.serialize(history), timeoutMs: session.settings.park_timeout };
+    if ((await lender.keep(loan, stopped, task.caller)) && parent) {
+      started.stay();
+      remember(parent, past);
+      const executed = await runChild(task, parent, past);
+      if (!executed) lender.giveBack(loan, 'unforkable');
+      return executed;
+    }
+    if (step.guess) started.end();
+    if (step.guess) throw new Withdrawn();
+    run = joined(history, await started.goOn(signal));
   }
+  return run.status < GAVE_UP ? { here, run: withCosts(task, past, run) } : undefined;
 }
 
-function runNew(task: ParkingTask, key: string, text: Buffer): Promise<Executed | undefined> | undefined {
-  const { session, step, parking, signal } = task;
-  const prefix = pool.choosePrefix(task, key, text);
-  const library = prefix && task.library(parking.clang ? 'park-clang' : 'park');
-  if (!prefix || !library) return undefined;
-  signal.throwIfAborted();
+/** Undefined if the parent has died, or refuses the caller. */
+async function runChild(task: ParkingTask, parent: Parent, past: Past): Promise<Executed | undefined> {
+  const { step, signal, parking } = task;
+  // A parent that awaits an input is replaced by its child, which reads that input and goes on to the offset.
+  // It is never given a guess: it would be of no use for the real input.
+  const mayStop = awaitsInput(past.history);
+  if (step.guess && (mayStop || step.guess.isWrong.aborted)) throw new Withdrawn();
+  const { here, launch } = task.prepare(task.inputs);
+  const child = new ParkableProcess(launch, parking, { parent, mayStop });
+  const stopper = stopperAfter(signal, step.guess?.isWrong ?? signal);
+  const run = joined(past.history, await child.advance(stopper.signal).finally(() => stopper.abort()));
+  if (!child.hasEnded) {
+    const { prefix, startedBy, charged } = past;
+    return runFromStop(task, child, { prefix, startedBy, charged, history: run }, here);
+  }
+  if (run.status === GAVE_UP || !child.pid) return undefined;
+  return { here, run: withCosts(task, past, run), parentsInputs: observedOf(task, past) };
+}
+
+/** Uses a parent that is in the state that a new process would reach on this text and these inputs. */
+async function runOnParent(task: ParkingTask): Promise<Executed | undefined> {
+  const { session, step, text, places, lender, loan } = task;
+  for (const parent of await lender.parentsFor(loan)) {
+    const { token, prefix, inputs, startedBy } = parent;
+    const hasSameInputs = Object.entries(inputs).every(([name, digest]) => step.inputs?.[name]?.digest === digest);
+    if (!hasSameInputs || prefix.length < (places[0] ?? 0) || !startsWith(text, prefix)) continue;
+    const known = pasts.get(token)?.past;
+    const lent = await lender.borrow(loan, token, !known);
+    if (!lent) continue;
+    const history: Finished = known?.history ?? v8.deserialize(lent.history as Uint8Array);
+    const past = known ?? { prefix, startedBy, history, charged: history };
+    // The call that started it was charged for its time, even if it reported none.
+    if (startedBy !== session.id) past.charged = history;
+    if (!known) remember(parent, past);
+    const executed = observedOf(task, past).changedSince() ? undefined : await runChild(task, parent, past);
+    if (executed) return executed;
+    lender.giveBack(loan, 'stale');
+  }
+  return undefined;
+}
+
+async function runNew(task: ParkingTask): Promise<Executed | undefined> {
+  const { session, step, parking, signal, lender, loan } = task;
+  const { wasSeenBefore, substitutions } = parking;
+  const library = task.library(parking.library);
+  if (!library) return undefined;
+  const prefix = await lender.choosePrefix(loan, {
+    ...{ prefixes: prefixesOf(task.text, task.places), wasSeenBefore, isAlone: session.isAlone },
+    ...{ isGuess: Boolean(step.guess), isCostly: Boolean(substitutions) },
+  });
+  if (!prefix) return undefined;
   const known = task.inputs.filter(([name]) => name !== step.guess?.input);
   const { here, launch } = task.prepare(known, library);
-  const parked: Parked = {
-    frontEnd: new FrontEnd(launch, parking, prefix.length),
-    ...{ key, prefix, slot: `${step.name} ${parking.slot}`, inputs: new Map() },
-    ...{ startedBy: session.id, reportedMs: 0, wasResumed: false, isBusy: true, isKept: false },
-  };
-  pool.add(parked);
-  return whileBusy(task, parked, async () => {
-    await parked.frontEnd.reachStop(signal);
-    if (parked.frontEnd.hasEnded) {
-      // It never stopped, so it may have missed the input that was held back, or kept its placeholders.
-      const keptPlaceholders = parking.clang && parked.frontEnd.history?.status === 0;
-      if (keptPlaceholders) pool.refused.set(key, true);
-      return step.guess || keptPlaceholders ? undefined : ownResult(task, parked, here);
-    }
-    await askToKeep(task, parked);
-    return runFrom(task, parked);
-  });
+  const started = new ParkableProcess(launch, parking, { offset: prefix.length });
+  const history = await started.advance(signal);
+  // One that never stopped has kept its placeholders, and may have missed the input that was held back.
+  const keptPlaceholders = started.hasEnded && substitutions && history.status === 0;
+  if (keptPlaceholders) await lender.keep(loan, undefined, task.caller);
+  if (keptPlaceholders || (started.hasEnded && step.guess)) return undefined;
+  return runFromStop(task, started, { prefix, startedBy: session.id, history, charged: { cpuMs: 0 } }, here);
 }
 
 /** Undefined if the step is to run as a process of its own. */
 export async function runParked(plain: Task, admitted: Admitted): Promise<Executed | undefined> {
-  const { parking } = plain.step;
+  const { session, step } = plain;
+  const { parking } = step;
   const [, file] = plain.inputs.find(([name]) => name === parking?.text) ?? [];
   if (!parking || !file) return undefined;
-  const task = { ...plain, ...admitted, parking };
-  const key = keyOf(task);
-  const parked = plain.session.settings.recache ? undefined : pool.find(task, key, fs.readFileSync(file));
-  const resumed = parked && (await whileBusy(task, parked, () => runFrom(task, parked)));
-  return resumed ?? runNew(task, key, fs.readFileSync(file));
+  const { source, slot } = parking;
+  const lender = session.engine.coordinator.parked;
+  const key = keyOf(plain, parking);
+  const loan = { id: randomUUID(), worker: process.pid, call: session.id, key, step: step.name, source, slot };
+  const [startedAt, text] = [Date.now(), fs.readFileSync(file)];
+  const task = { ...plain, ...admitted, parking, text, places: parking.places(text), lender, loan, startedAt };
+  try {
+    return (session.settings.recache ? undefined : await runOnParent(task)) ?? (await runNew(task));
+  } finally {
+    lender.giveBack(loan);
+  }
 }

@@ -11,7 +11,7 @@ import { hasEmptyBody } from '../../cxx/empty-bodies.ts';
 import { Refused } from '../../drivers/nodes.ts';
 import type { Preprocessed } from '../../drivers/preprocess.ts';
 import type { Session } from '../../engine/session.ts';
-import type { Shortcut, Step } from '../../engine/step.ts';
+import type { Parking, Shortcut, Step } from '../../engine/step.ts';
 import type { StepFile } from '../../engine/step-file.ts';
 import { HERE } from '../../inputs/trace.ts';
 import { allowsStandIn } from './conditions.ts';
@@ -90,20 +90,17 @@ export function frontOnStandIn<Notes>(
     const { count: most, wasSeenBefore } = chooseIncludes(argv, source.path, prefixes);
     const count = stages.findIndex((stage) => (stage?.size ?? 0) >= LEAST_SHARE * (stages[most]?.size ?? 0));
     const head = alignedHeadOf(source, count);
-    const values = [NAME_PLACEHOLDER, paddedName(source), ...(unit ? [UNIT_PLACEHOLDER, unit] : [])];
+    const substitutions: Parking['substitutions'] = [[NAME_PLACEHOLDER, paddedName(source)]];
+    if (unit) substitutions.push([UNIT_PLACEHOLDER, unit]);
     const [output = ''] = step.outputs ?? [];
     const file = under(session.request.cwd, source.path);
     let isUsable = true;
     const onStandIn: Step<Notes> = {
       ...{ ...step, argv: command(paddedName(source), id), ignores: [file] },
-      inputs: {
-        ...step.inputs,
-        [text]: session.artifactFrom(whole),
-        values: session.artifactFrom(asBytes(`${values.join('\0')}\0`)),
-      },
+      inputs: { ...step.inputs, [text]: session.artifactFrom(whole) },
       parking: {
-        ...{ text, source: file, slot: digestOfRecord([argv, head]) },
-        clang: { argv, offset: head.length, output, wasSeenBefore, isRequired: false },
+        ...{ library: 'park-clang', readsAtOffsets: true, template: argv, substitutions, output },
+        ...{ text, places: () => [head.length], wasSeenBefore, source: file, slot: digestOfRecord([argv, head]) },
       },
       inspectOutputs(file, run, facts) {
         isUsable = hasOwnNames(file(output), unit);

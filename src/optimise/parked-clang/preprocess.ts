@@ -95,15 +95,14 @@ export function resumedPreprocess(session: Session, source: Source): Shortcut<Pr
     const tail = withRest('', source, count);
     const text = `rest-${tail.length}`;
     const argv = [...options, '-remap-file', `${main};${HERE}/main`, '-remap-file', `${rest};${HERE}/${text}`];
-    const clang = { argv, offset: 0, output: TEXT, wasSeenBefore, isRequired: true };
+    const slot = digestOfRecord([argv, head]);
     const resumed: Step<PreprocessSummary | undefined> = {
       ...{ ...step, argv, mayFail: true, alsoRead: [source.access] },
-      inputs: {
-        main: session.artifactFrom(head),
-        [text]: session.artifactFrom(tail),
-        values: session.artifactFrom(''),
+      inputs: { main: session.artifactFrom(head), [text]: session.artifactFrom(tail) },
+      parking: {
+        ...{ library: 'park-clang', readsAtOffsets: true, substitutions: [], output: TEXT, isRequired: true },
+        ...{ text, places: () => [0], wasSeenBefore, source: under(session.request.cwd, source.path), slot },
       },
-      parking: { text, source: under(session.request.cwd, source.path), slot: digestOfRecord([argv, head]), clang },
       inspectOutputs(file, run, facts) {
         const own = run.stdout + run.stderr === '' && withOwnMarkers(file(TEXT).bytes(), source);
         if (!own || (step.outputs?.length && !mendDepfile(`${file('').path}/${DEPFILE}`, job, source)))
