@@ -1,7 +1,9 @@
 // Parked front ends as a cache in memory: when they are used, when they give way, and what their loss costs.
 // test/differential/resumed.mjs has the edits whose results are compared.
 import fs from 'node:fs';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { childrenOf, runningProcess, tracerOf } from '../../src/base/processes.ts';
+import { clangHip, TINY_HIP } from '../support/compilers.mjs';
 import { Launcher, until } from '../support/launcher.ts';
 import { KILN } from '../support/paths.ts';
 
@@ -62,6 +64,94 @@ test('they do not outlive a server that is killed', async () => {
   expect(parked).toHaveLength(2);
   process.kill(pid, 'SIGKILL');
   await until(() => !parked.some((one) => isRunning(one.pid)));
+});
+
+/** Keeps the host's front end at work for far longer than a test lasts. */
+const ENDLESS = `#ifndef __CUDA_ARCH__
+constexpr int spin(int n) { for (int i = 0; i < 20000; i++) n ^= i; return n; }
+#define TEN(x) x x x x x x x x x x
+#define CHECK(n) static_assert(spin(n) >= 0, "");
+#define MANY(n) TEN(TEN(TEN(CHECK(n + __LINE__))))
+${'MANY(1)\n'.repeat(10)}#endif\n`;
+
+const HOST_ONLY = '-nogpuinc -nogpulib --offload-host-only -cuid=k';
+
+// Equal calls would wait for each other, so each differs in an option that its front end does not get.
+test.each([
+  ['nvcc', (n) => `nvcc -DCALL=${n}`, 'k.cu', '<cstdio>', /^cudafe/],
+  ['clang', (n) => `${clangHip(19).join(' ')} ${HOST_ONLY} -o ${n}.o`, 'k.hip', '"h.h"', /^front/],
+])('compiles in different workers are children of one parked %s at once', async (_, compiler, file, header, step) => {
+  const p = new Launcher({ 'h.h': TINY_HIP, 'slow/gcc': '#!/bin/sh\nexec sleep 600\n', 'a.c': '' });
+  // So many cores allow two workers.
+  p.env.KILN_JOBS = '4';
+  const started = [];
+  const endAll = () => started.map(({ child }) => child.kill('SIGKILL'));
+  onTestFinished(endAll);
+  const command = (n, end = '') => {
+    p.write({ [file]: SOURCE.replace('<cstdio>', header).replace('100', n) + end });
+    return `${compiler(n)} -c ${file}`;
+  };
+  const parents = async () => ((await p.json('server status')).parked ?? []).filter((one) => step.test(one.step));
+  const children = (pid) => childrenOf(pid).map(Number).filter(tracerOf);
+  const workerOf = (child) => runningProcess(runningProcess(tracerOf(child).pid).parent).parent;
+
+  started.push(p.kiln(command(1, ENDLESS)));
+  await until(async () => (await parents()).length > 0);
+  const [{ pid }] = await parents();
+  await until(() => children(pid).length === 1);
+
+  // These fill the first worker, so that later compiles go to a second.
+  for (let n = 0; n < 24; n++) started.push(p.kiln(`slow/gcc -c a.c -o a${n}.o`, { env: { KILN_JOBS: '3' } }));
+  const server = (await p.json('server status')).pid;
+  await until(async () => (await p.json('server status')).active === 25 && childrenOf(server).length === 2);
+
+  const short = command(2, 'int warns() { int idle; 1 == 1; return 0; }\n');
+  const cached = await p.outcome(() => p.kiln(short));
+  expect(cached).toEqual(await p.outcome(() => p.run(short)));
+  expect(cached).toMatchObject({ status: 0, stderr: expect.stringContaining('warning') });
+
+  started.push(p.kiln(command(3, ENDLESS)));
+  await until(() => children(pid).length === 2);
+  const both = children(pid);
+  expect(new Set(both.map(workerOf))).toEqual(new Set(childrenOf(server).map(Number)));
+  expect(await parents()).toMatchObject([{ pid, runs: 3 }]);
+
+  // The children need nothing more of their parent, and they end with the server.
+  process.kill(pid, 'SIGKILL');
+  await until(async () => (await parents()).length === 0);
+  expect(both.map(isRunning)).toEqual([true, true]);
+  for (const { child } of started) child.kill('SIGSTOP');
+  process.kill(server, 'SIGKILL');
+  await until(() => !both.some(isRunning));
+});
+
+/** Sends a request of native/parking.h, and prints whether a child answered. */
+const ASK_FOR_CHILD = `
+import array, os, socket, struct, sys
+token, sent, user = sys.argv[1:]
+os.seteuid(int(user))
+peer = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+peer.connect(('\\0kiln-parked-' + token[:32]).ljust(108, '\\0'))
+try:
+    files = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array('i', [0, 0, 0]))]
+    peer.sendmsg([struct.pack('65s65si', sent.encode(), b'', os.getppid())], files)
+    print(bool(peer.recv(4)))
+except ConnectionError:
+    print(False)
+`;
+
+test('a parked process forks only for its own user, and only with its secret', async () => {
+  const p = new Editor();
+  await p.resumed();
+  const { pid } = (await p.parked()).find(({ step }) => step === 'cudafe');
+  const [, token] = /KILN_PARK_AT=\d+ (\w+)/.exec(fs.readFileSync(`/proc/${pid}/environ`, 'latin1'));
+  const forks = async (sent, user = process.geteuid()) =>
+    (await p.run(['python3', '-c', ASK_FOR_CHILD, token, sent, String(user)])).stdout;
+  expect(await forks(token)).toBe('True\n');
+  expect(await forks(token.slice(0, 32).repeat(2))).toBe('False\n');
+  // Only root can act as another user.
+  if (process.geteuid() === 0) expect(await forks(token, 65534)).toBe('False\n');
+  expect(await p.resumed()).toBe(2);
 });
 
 test("another caller's rights, variables or umask start afresh", async () => {
