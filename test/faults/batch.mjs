@@ -8,6 +8,14 @@ import { STRIKES } from './strikes.mjs';
 const SETTLE_MS = 30_000;
 const TRIES = 12;
 
+function isTracedBy(traced, tracer) {
+  try {
+    return fs.readFileSync(`/proc/${traced}/status`, 'latin1').includes(`\nTracerPid:\t${tracer}\n`);
+  } catch {
+    return false;
+  }
+}
+
 export class Batch {
   running = new Set();
   struck = [];
@@ -133,7 +141,7 @@ export class Batch {
         ...workers,
         ...childrenOf(workers).filter(({ command }) => command.endsWith('/trace serve')),
         ...parked,
-        ...processes.filter(({ pid }) => parked.some(({ parent }) => parent === pid)),
+        ...processes.filter(({ pid }) => parked.some((one) => isTracedBy(one.pid, pid))),
       ];
       const isTemporary = (file) => /\/\.kiln-(?!build\/)|\/v1\/tmp\/.|\.taken$/.test(file);
       const isLiveSocket = (file) =>

@@ -77,7 +77,7 @@ export const STRIKES = {
     return found.length > 0 && signal(random.pick(found).pid, random.pick(['SIGKILL', 'SIGKILL', 'SIGSEGV']));
   },
   'kill-parked': ({ rig }, random) => {
-    // native/park.c takes its commands from this descriptor.
+    // A parked process listens on this descriptor (native/stops.c).
     const parked = rig.processes().filter(({ pid }) => fs.existsSync(`/proc/${pid}/fd/201`));
     return parked.length > 0 && signal(random.pick(parked).pid, random.pick(['SIGKILL', 'SIGTERM', 'SIGSEGV']));
   },
