@@ -163,6 +163,20 @@ test("another caller's rights, variables or umask start afresh", async () => {
   expect(await p.resumed({ env: { ANY: '1' } }, ['nice', '-n', '3', 'prlimit', '--nofile=999'])).toBe(0);
 });
 
+test('cicc is parked after a header that needs the module id, which it first has to wait for', async () => {
+  const p = new Editor({ KILN_JOBS: '4' });
+  const header = `namespace { struct S {}; }
+template <class T> __device__ int one(T) { return 1; }
+static __device__ int next() { static __shared__ int s; return one(S{}) + [&] { return s; }(); }
+void (*hook)() = [] {};\n`;
+  p.write({
+    'k.h': header,
+    'k.cu': `#include "k.h"\n${SOURCE.replace('cstdio', 'cfloat').replace('100', '100 + next()')}`,
+  });
+  expect([await p.resumed(), await p.resumed()]).toEqual([0, 2]);
+  expect(await p.parked()).toHaveLength(2);
+});
+
 test('a front end that has changed on disk is not resumed', async () => {
   const p = new Editor();
   const [, real] = /^#\$ _HERE_=(.*)$/m.exec((await p.run('nvcc --dryrun -c k.cu')).stderr);
