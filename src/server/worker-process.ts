@@ -162,7 +162,7 @@ export class WorkerProcess {
       parentsFor: (loan) => parked.parentsFor(loan),
       borrow: (loan, token, withHistory) => parked.borrow(loan, token, withHistory),
       choosePrefix: (loan, wish) => parked.choosePrefix(loan, wish),
-      keep: (loan, parent, caller) => parked.keep(loan, parent, caller),
+      keep: (loan, stopped) => parked.keep(loan, stopped),
       giveBack: (loan, fault) => parked.giveBack(loan, fault),
       count: (name, amount) => counters.add(name, amount),
       originOf: records.originOf,

@@ -1,6 +1,6 @@
 // How the main process lends parked processes to the steps of any worker. pool.ts is the lender, and run.ts borrows.
 import type { Digest } from '../../base/digest.ts';
-import type { StepJob } from '../types.ts';
+import type { Settings } from '../../base/settings.ts';
 import type { Prefix } from './prefix.ts';
 
 /** One step's use of parked processes. It has one at a time, and ends with `giveBack` or with its worker. */
@@ -8,6 +8,8 @@ export interface Loan {
   id: string;
   /** The process that runs the step. */
   worker: number;
+  /** The client, whose quotas bound what may be parked for it. */
+  caller: { pid: number } & Pick<Settings, 'jobs' | 'memory'>;
   /** The session's id. */
   call: string;
   /** The template, and all else that a process is started with. */
@@ -57,6 +59,6 @@ export interface Lender {
   /** Where to park a new process, if that is likely to pay. */
   choosePrefix(loan: Loan, prospects: Prospects): Promise<Prefix | undefined>;
   /** Counts a process against the budget, and lends it to this loan first. False if there is no room, or no process that can fork. */
-  keep(loan: Loan, stopped: Stopped | undefined, caller: StepJob['caller']): Promise<boolean>;
+  keep(loan: Loan, stopped: Stopped | undefined): Promise<boolean>;
   giveBack(loan: Loan, fault?: Fault): void;
 }

@@ -2,7 +2,6 @@
 import { LRUCache } from 'lru-cache';
 import type { Digest } from '../../base/digest.ts';
 import { runningProcess } from '../../base/processes.ts';
-import type { StepJob } from '../types.ts';
 import { Budget, type Entry } from './budget.ts';
 import type { Fault, Lender, Loan, Parent, Prospects, Stopped } from './lender.ts';
 import { type Prefix, sharedPrefix } from './prefix.ts';
@@ -25,7 +24,7 @@ export class Pool implements Lender {
 
   /** `roomFor` gives the memory that the running steps leave. */
   constructor(
-    private readonly roomFor: (caller: StepJob['caller']) => number,
+    private readonly roomFor: (caller: Loan['caller']) => number,
     private readonly onKept: () => void,
   ) {}
 
@@ -67,11 +66,11 @@ export class Pool implements Lender {
     return prefix;
   }
 
-  async keep(loan: Loan, stopped: Stopped | undefined, caller: StepJob['caller']): Promise<boolean> {
+  async keep(loan: Loan, stopped: Stopped | undefined): Promise<boolean> {
     this.giveBack(loan);
     // Steps that started together may have parked in one slot.
     if (stopped) this.#makeWayFor(loan);
-    const parent = stopped && this.budget.add(stopped, loan, this.roomFor(caller));
+    const parent = stopped && this.budget.add(stopped, loan, this.roomFor(loan.caller));
     this.#refused.set(loan.key, parent ? undefined : 'not kept');
     if (!parent) return false;
     this.#lend(loan, parent);

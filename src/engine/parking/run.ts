@@ -14,7 +14,7 @@ import { type Finished, HERE } from '../../inputs/trace.ts';
 import { Withdrawn } from '../bypass.ts';
 import type { Launch } from '../run-traced.ts';
 import type { Parking } from '../step.ts';
-import type { Executed, StepJob, Task } from '../types.ts';
+import type { Executed, Task } from '../types.ts';
 import type { Lender, Loan, Parent } from './lender.ts';
 import { prefixesOf, startsWith } from './prefix.ts';
 import { awaitsInput, joined, ParkableProcess } from './process.ts';
@@ -26,7 +26,7 @@ export interface Prepared {
 
 /** What the local executor gives to a step that the scheduler has admitted. */
 export interface Admitted {
-  caller: StepJob['caller'];
+  caller: Loan['caller'];
   /** Makes a private folder with these inputs, and the launch that uses it and preloads `library`. */
   prepare(inputs: Task['inputs'], library?: string): Prepared;
   /** Undefined if it cannot be used. */
@@ -113,7 +113,7 @@ async function runFromStop(
     const inputs = history.programs.length === 1 && started.canFork ? inputsRead(task, history) : undefined;
     const parent = inputs && { pid: started.pid, token: started.token, prefix, inputs, startedBy };
     const stopped = parent && { ...parent, history: v8.serialize(history), timeoutMs: session.settings.park_timeout };
-    if ((await lender.keep(loan, stopped, task.caller)) && parent) {
+    if ((await lender.keep(loan, stopped)) && parent) {
       started.stay();
       remember(parent, past);
       const executed = await runChild(task, parent, past);
@@ -184,7 +184,7 @@ async function runNew(task: ParkingTask): Promise<Executed | undefined> {
   const history = await started.advance(signal);
   // One that never stopped has kept its placeholders, and may have missed the input that was held back.
   const keptPlaceholders = started.hasEnded && substitutions && history.status === 0;
-  if (keptPlaceholders) await lender.keep(loan, undefined, task.caller);
+  if (keptPlaceholders) await lender.keep(loan, undefined);
   if (keptPlaceholders || (started.hasEnded && step.guess)) return undefined;
   return runFromStop(task, started, { prefix, startedBy: session.id, history, charged: { cpuMs: 0 } }, here);
 }
@@ -198,7 +198,8 @@ export async function runParked(plain: Task, admitted: Admitted): Promise<Execut
   const { source, slot } = parking;
   const lender = session.engine.coordinator.parked;
   const key = keyOf(plain, parking);
-  const loan = { id: randomUUID(), worker: process.pid, call: session.id, key, step: step.name, source, slot };
+  const borrower = { id: randomUUID(), worker: process.pid, caller: admitted.caller, call: session.id };
+  const loan = { ...borrower, key, step: step.name, source, slot };
   const [startedAt, text] = [Date.now(), fs.readFileSync(file)];
   const task = { ...plain, ...admitted, parking, text, places: parking.places(text), lender, loan, startedAt };
   try {
