@@ -1,6 +1,6 @@
 // clang's -Wempty-body compares the line that `#line` gives a statement with the physical line of its `;`.
 // So it is the one reader that can tell a stand-in from its source.
-import { codeTokens } from './lexer.ts';
+import { tokensIn } from './lexer.ts';
 
 const CONDITIONAL = /^(if|constexpr|while|for|switch)$/;
 
@@ -9,7 +9,7 @@ export function hasEmptyBody(text: string): boolean {
   /** For each open bracket, what its closing one stands for. */
   const open: string[] = [];
   let [before, last] = ['', ''];
-  for (const token of codeTokens(text, { isSource: true })) {
+  for (const token of tokensIn(text, { isSource: true })) {
     if (token === ';' && last === 'condition') return true;
     // A line marker that the lexer does not read, as with a comment after it, may hide the body.
     if (before === 'condition' && last === '#' && /^\d/.test(token)) return true;

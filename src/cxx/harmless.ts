@@ -64,7 +64,7 @@ const bare = (name: string): string => name.replace(/^__|__$/g, '');
 
 /** Adds the names in the list that starts at `from`, and in the lists within it. Gives the offset of its end. */
 function readAttributes(text: string, from: number, names: Map<string, number>): number {
-  const lexer = new Lexer(text, { from });
+  const lexer = new Lexer(text, { start: from });
   // The depth of parentheses at which each open list has its names.
   const lists = [0];
   for (let depth = 0; depth >= 0; ) {

@@ -15,8 +15,8 @@ export interface LexerOptions {
   isSource?: boolean;
   /** Take `==`, `!=`, `<=` and the digraphs of brackets whole, so that a lone `=` is never a comparison's. */
   pairs?: boolean;
-  from?: number;
-  until?: number;
+  start?: number;
+  end?: number;
 }
 
 const [NEWLINE, SPACE, QUOTE, HASH, APOSTROPHE, DOT, SLASH, COLON, BACKSLASH] = [10, 32, 34, 35, 39, 46, 47, 58, 92];
@@ -91,9 +91,9 @@ export class Lexer {
 
   constructor(
     private readonly text: string,
-    { isSource = false, pairs = false, from = 0, until = text.length }: LexerOptions = {},
+    { isSource = false, pairs = false, start = 0, end = text.length }: LexerOptions = {},
   ) {
-    [this.end, this.#until, this.#isSource, this.#pairs] = [from, until, isSource, pairs];
+    [this.end, this.#until, this.#isSource, this.#pairs] = [start, end, isSource, pairs];
   }
 
   get spelling(): string {
@@ -199,16 +199,10 @@ export class Lexer {
   }
 }
 
-export function tokensIn(text: string, from: number, until: number): string[] {
-  const lexer = new Lexer(text, { from, until });
-  const tokens: string[] = [];
-  while (lexer.next() !== END) tokens.push(lexer.spelling);
-  return tokens;
-}
-
-/** The tokens that are neither comments nor, in preprocessed text, directives. */
-export function* codeTokens(text: string, options: LexerOptions): Generator<string> {
+/** The spellings of all tokens but comments. */
+export function tokensIn(text: string, options: LexerOptions): string[] {
   const lexer = new Lexer(text, options);
-  for (let kind = lexer.next(); kind !== END; kind = lexer.next())
-    if (kind !== COMMENT && kind !== DIRECTIVE) yield lexer.spelling;
+  const tokens: string[] = [];
+  for (let kind = lexer.next(); kind !== END; kind = lexer.next()) if (kind !== COMMENT) tokens.push(lexer.spelling);
+  return tokens;
 }

@@ -9,7 +9,7 @@
 // - in a default argument of a named function with a return type, whose calls are then searched too.
 
 import { KNOWN_TO_COMPILERS } from './declarations/known-names.ts';
-import { codeTokens } from './lexer.ts';
+import { tokensIn } from './lexer.ts';
 
 const POSITION_BUILTINS = ['LINE', 'COLUMN', 'FILE', 'FILE_NAME', 'source_location'].map((name) => `__builtin_${name}`);
 
@@ -29,7 +29,7 @@ const AFTER_PARAMETERS = /^(const|noexcept|override|final|&)$/;
 const isOpening = (token: string): boolean => token === '(' || token === '[' || token === '{';
 const isClosing = (token: string): boolean => token === ')' || token === ']' || token === '}';
 
-const tokensIn = (text: string): string[] => [...codeTokens(text, { pairs: true })];
+const codeIn = (text: string): string[] => tokensIn(text, { pairs: true }).filter((token) => token[0] !== '#');
 
 /** The tokens outside the brackets that open and close among them. The walk ends early at what cannot be read. */
 function* outermost(tokens: readonly string[], enters: typeof isOpening): Generator<[token: string, at: number]> {
@@ -105,10 +105,10 @@ export function positionsAreSeen(chosen: string, rest: string): boolean {
       if (/^\s*([^\s(<)#]|\)[\s)]*[^\s()#])/.test(rest.slice(end, end + 80))) continue;
       const lineStart = rest.indexOf('\n', Math.max(0, at - REACH));
       if (++calls > MAX_CALLS || lineStart < 0 || lineStart > at) return true;
-      const before = tokensIn(rest.slice(lineStart, end));
+      const before = codeIn(rest.slice(lineStart, end));
       // Otherwise it is part of a literal or a directive.
       if (before.pop() !== name) continue;
-      const receiver = receiverOf(before.reverse(), tokensIn(rest.slice(end, end + REACH)));
+      const receiver = receiverOf(before.reverse(), codeIn(rest.slice(end, end + REACH)));
       if (receiver === undefined) return true;
       if (receiver) names.add(receiver);
     }

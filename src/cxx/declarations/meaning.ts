@@ -40,7 +40,7 @@ const spellings = new WeakMap<Declaration, { digest: Digest; form: Form | undefi
 function spellingOf(declaration: Declaration): { digest: Digest; form: Form | undefined } {
   return memoized(spellings, declaration, () => {
     const { segment, start, end, scope, pragmas, head } = declaration;
-    const tokens = tokensIn(segment.text, start, end);
+    const tokens = tokensIn(segment.text, { start, end });
     const form =
       head.mayBePlain && end - start < MAX_LENGTH && !scope.inUnnamedNamespace ? plainFormOf(tokens) : undefined;
     return { digest: digestOf(`${scope.path} ${head.hasBody ? ofTypes(pragmas) : ''} ${tokens.join(' ')}`), form };

@@ -165,7 +165,7 @@ class Splitter {
   }
 
   #wordsFrom(start: number): Set<string> {
-    return new Set(tokensIn(this.text, start, this.#previous.end).filter((token) => IDENTIFIER.test(token)));
+    return new Set(tokensIn(this.text, { start, end: this.#previous.end }).filter((token) => IDENTIFIER.test(token)));
   }
 
   /** Reads to the end of a declaration, or to just inside the block that it opens. `inner` gets the names that it declares within brackets. */
@@ -192,7 +192,7 @@ class Splitter {
         this.#skipGroup();
         // The members of an anonymous union are variables of its scope.
         if (isUnnamedUnion && lexer.spelling === ';') inner.push(...this.#wordsFrom(start));
-        const inside = isEnum && !isBody ? tokensIn(this.text, start, this.#previous.end) : [];
+        const inside = isEnum && !isBody ? tokensIn(this.text, { start, end: this.#previous.end }) : [];
         for (const [at, one] of inside.entries()) if (/^[{,]$/.test(inside[at - 1] ?? '')) inner.push(one);
         if (isBody && !/^[,;{]$/.test(lexer.spelling)) return 'ends';
       } else {
@@ -259,7 +259,7 @@ class Splitter {
   }
 
   #open(declaration: Declaration, tokens: string[]): void {
-    const opener = tokensIn(this.text, declaration.start, declaration.end).join(' ');
+    const opener = tokensIn(this.text, declaration).join(' ');
     let { path, openers, inUnnamedNamespace } = declaration.scope;
     const names = tokens[0] === 'extern' ? [] : tokens.filter((one) => IDENTIFIER.test(one) && one !== 'namespace');
     if (this.#state.scopes.length > MAX_NESTING || path.length + opener.length > MAX_PATH) throw new Unreadable();

@@ -73,7 +73,7 @@ function candidateOf(declaration: Declaration, meanings: Meanings): Candidate | 
 function wordsOf(declaration: Declaration): number[] {
   return memoized(words, declaration, () => {
     const hashes: number[] = [];
-    const lexer = new Lexer(declaration.segment.text, { from: declaration.start, until: declaration.end });
+    const lexer = new Lexer(declaration.segment.text, declaration);
     for (let kind = lexer.next(); kind !== END; kind = lexer.next()) if (kind !== PUNCTUATOR) hashes.push(lexer.hash);
     return hashes;
   });
@@ -194,7 +194,7 @@ export function reduce(
   const omitted = new Set(unused.map(({ declaration }) => declaration));
   const idsOf = (some: Candidate[]): string[] => some.map(({ id }) => id);
   const lastUnnamed = unused.some(({ meaning }) => meaning.unnamedTypes > 0)
-    ? all.findLast((one) => !omitted.has(one) && mayDefineUnnamedType(tokensIn(one.segment.text, one.start, one.end)))
+    ? all.findLast((one) => !omitted.has(one) && mayDefineUnnamedType(tokensIn(one.segment.text, one)))
     : undefined;
   return {
     pieces: without(unit, unused, lastUnnamed),

@@ -47,7 +47,7 @@ const PAGE = 4096;
 
 export function leadingIncludes(text: string): Include[] {
   const includes: Include[] = [];
-  const lexer = new Lexer(text, { isSource: true, from: text.startsWith('\xef\xbb\xbf') ? 3 : 0 });
+  const lexer = new Lexer(text, { isSource: true, start: text.startsWith('\xef\xbb\xbf') ? 3 : 0 });
   for (let from = lexer.end; includes.length < MAX_INCLUDES; from = lexer.end) {
     const kind = lexer.next();
     if (kind === END || ODD_SPACE.test(text.slice(from, lexer.start))) break;
