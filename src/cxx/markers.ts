@@ -30,8 +30,9 @@ const isNamed = (marker: Marker | undefined): marker is NamedMarker => marker?.f
 
 /** The markers that name a file, in order. A line of a raw string may look like one. */
 export function* namedMarkers(text: string): Generator<NamedMarker> {
-  for (let start = 0; start >= 0; start = text.indexOf('\n#', start) + 1 || -1) {
-    const marker = markerAt(text, start);
+  // A search for one rare letter is much faster than one that starts with a newline.
+  for (let start = text.indexOf('#'); start >= 0; start = text.indexOf('#', start + 1)) {
+    const marker = start === 0 || text[start - 1] === '\n' ? markerAt(text, start) : undefined;
     if (isNamed(marker)) yield marker;
   }
 }
