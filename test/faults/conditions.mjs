@@ -33,7 +33,7 @@ export const CONDITIONS = {
       ? [rig.store]
       : [rig.store, ...pathsUnder(rig.store).filter((at) => at.endsWith('/'))];
     for (const folder of shared) fs.chmodSync(folder, 0o777);
-    const other = { uid: OTHER_USER, umask: random.pick([0, 0o022, 0o077]) };
+    const other = { uid: OTHER_USER, umask: random.pick([0, 0o022, 0o077]), env: { LOGNAME: 'second' } };
     const name = random.pick(CHEAP);
     return [
       ['gcc', {}],
