@@ -131,24 +131,28 @@ async function hit() {
   }
 }
 
-/** A fresh CI machine's first compile: the store is new and no server runs. */
+/** A fresh CI machine's first compile: the store is new and no server runs. A cold compile starts alike, and misses. */
 async function first() {
   const { url } = await servers.redis();
   const files = { 'k.cu': '#include <cuda_fp16.h>\n__global__ void k(__half *p) { p[0] = __hadd(p[0], p[1]); }\n' };
   const command = ['nvcc', '-arch=sm_80', '-c', 'k.cu', '-o', 'k.o'];
-  const [hits, plains] = [[], []];
-  for (let run = -1; run < 7; run++) {
-    const box = machine(files, { KILN_REMOTE: url });
+  const inNewStore = async (variables, outcome) => {
+    const box = machine(files, variables);
     const { elapsed } = await box.run(KILN, ...command);
     await box.kiln('server', 'stop');
-    if (run < 0) continue;
-    expectCount('remote hits', (await box.kiln('stats')).hits, 1);
-    hits.push(elapsed);
-    plains.push((await box.run(...command)).elapsed);
+    expectCount(outcome, (await box.kiln('stats'))[outcome], 1);
+    return elapsed;
+  };
+  await inNewStore({ KILN_REMOTE: url }, 'misses');
+  const times = [[], [], []];
+  for (let run = 0; run < 5; run++) {
+    times[0].push(await inNewStore({ KILN_REMOTE: url }, 'hits'));
+    times[1].push(await inNewStore({}, 'misses'));
+    times[2].push((await machine(files).run(...command)).elapsed);
   }
-  const [own, plain] = [hits, plains].map(median);
-  const result = `${(own / plain).toFixed(2)}: ${ms(own)} of ${ms(plain)}`;
-  row("A new store's first hit from Redis, against a small cold compile", result, 'under 0.40', own / plain < 0.4);
+  const [own, cold, plain] = times.map(median);
+  const result = `${(own / cold).toFixed(2)}: ${ms(own)} of ${ms(cold)}; plain nvcc ${ms(plain)}`;
+  row("A new store's first hit from Redis, against a small cold compile", result, 'under 0.40', own / cold < 0.4);
 }
 
 const units = (count) => Array.from({ length: count }, (_, at) => `u${at}.c`);

@@ -1,11 +1,7 @@
 // Runs the plain compiler on a command that Kiln has rewritten, and mends its dependency file. If that command fails,
 // its messages are dropped and the user's own command runs, since the rewriting may be to blame.
 // Usage: plain.js FALL_BACK COMPILER ARGS…
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import os from 'node:os';
 import { Writable } from 'node:stream';
-import { errorCode } from '../base/errors.ts';
 import { statOf, under } from '../base/files.ts';
 import { findProgram } from '../base/programs.ts';
 import { runProgram } from '../base/run.ts';
@@ -25,19 +21,6 @@ const depfiles = namedDepfiles(expandResponseFiles(argv.slice(1), cwd, true), en
 const before = depfiles.map((file) => statOf(file)?.ctimeMs);
 const unseen = new Writable({ write: (_chunk, _encoding, done) => done() });
 
-async function runPlain([name = '', ...args]: string[]): Promise<number> {
-  try {
-    const file = name.includes('/') ? name : (findProgram(name, env, cwd) ?? name);
-    const child = spawn(file, args, { env, stdio: 'inherit' });
-    for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.on(signal, () => child.kill(signal));
-    const [status, signal] = (await once(child, 'exit')) as [number | null, NodeJS.Signals];
-    return status ?? 128 + os.constants.signals[signal];
-  } catch (error) {
-    console.error(`kiln: cannot run ${name}: ${errorCode(error)}`);
-    return errorCode(error) === 'ENOENT' ? 127 : 126;
-  }
-}
-
 await interruptibly(async (signal) => {
   const ran = await runProgram(argv, {
     ...{ cwd, env: { ...env, PWD: folderName }, signal },
@@ -45,7 +28,11 @@ await interruptibly(async (signal) => {
   });
   signal.throwIfAborted();
   if (ran.status !== 0 || ran.truncated) {
-    process.exitCode = await runPlain(own);
+    const [name = '', ...args] = own;
+    const foreground = { streams: process, stdio: 'inherit' } as const;
+    const plain = await runProgram([findProgram(name, env, cwd) ?? name, ...args], { cwd, env, signal, foreground });
+    if (plain.error) console.error(`kiln: cannot run ${name}: ${plain.error.code}`);
+    process.exitCode = plain.status;
     return;
   }
   for (const stream of ['stdout', 'stderr'] as const) process[stream].write(ran.printed(stream));
