@@ -1,14 +1,18 @@
+import fs from 'node:fs';
 import { defineConfig } from 'vitest/config';
 import { BaseSequencer } from 'vitest/node';
 import { GROUPS } from './test/groups.mjs';
 
-/** Vitest starts the largest files first. These are small and slow, and would end the run with a core idle. */
-const SLOW = /\/(reuse|differential|install|applied-cures|suite|versions|packages|manual|oversize|wrappers)\.test\.ts$/;
+/** These are slow for their size, and would end the run with a core idle. */
+const SLOW =
+  /\/(reuse|differential|install|applied-cures|suite|versions|packages|manual|oversize|wrappers|bare|nvcc)\.test\.ts$/;
 
+/** Starts the slow files first and then the largest, whatever their group. Vitest would take one group after another. */
 class SlowFirst extends BaseSequencer {
   async sort(files) {
     const isSlow = ({ moduleId }) => Number(SLOW.test(moduleId));
-    return (await super.sort(files)).sort((a, b) => isSlow(b) - isSlow(a));
+    const size = ({ moduleId }) => fs.statSync(moduleId).size;
+    return files.toSorted((a, b) => isSlow(b) - isSlow(a) || size(b) - size(a));
   }
 }
 

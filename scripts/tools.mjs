@@ -48,7 +48,10 @@ export const CACHE_SERVERS = {
 };
 
 /** Bazel's reference worker. Java 22 and later run it from its source. */
-export const FARM_WORKER = { apt: ['bazel-bootstrap-data', 'bazel-bootstrap-source'], conda: { java: ['openjdk=25'] } };
+export const FARM_WORKER = {
+  apt: ['bazel-bootstrap-data', 'bazel-bootstrap-source', 'openssl'],
+  conda: { java: ['openjdk=25'] },
+};
 
 export const STRACE = { apt: ['strace'] };
 
