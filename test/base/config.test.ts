@@ -20,7 +20,7 @@ test('the environment beats the project, which beats the user', () => {
 test.each([
   ['\ndir = "/elsewhere"', /kiln.toml:2: dir cannot be set by a project; use KILN_DIR/],
   ['cutoff = true', /kiln.toml:1: cutoff is not a setting; use one of .*cut_off/],
-  ['verify = 7', /kiln.toml:1: verify is "7"; use 1 or 0/],
+  ['verify = 7', /kiln.toml:1: verify is "7"; use 1, 0 or a fraction/],
   ['verify = ', /kiln.toml:1:\d+: /],
 ])('%j is refused, and the compile goes on without the cache', async (text, message) => {
   const p = new Launcher({ 'a.c': 'int x;\n' });

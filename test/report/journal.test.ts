@@ -81,7 +81,10 @@ test('the records stay within their size, and the newest stay', async () => {
   ).toBeLessThanOrEqual(limit);
   const calls = readCalls(p.store);
   expect([calls.length > 300, calls.length < 3000, calls.at(-1).id]).toEqual([true, true, '2999']);
-  expect([journal.keyHistory.latest('0'), journal.keyHistory.latest('2990')]).toEqual([undefined, { key: '2990' }]);
+  expect([journal.keyHistory.latest('0'), journal.keyHistory.latest('2990')]).toEqual([
+    undefined,
+    { key: '2990', family: '2990' },
+  ]);
 });
 
 test('a step that ran on the farm is recorded with its worker and its bytes', () => {
