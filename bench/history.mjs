@@ -1,101 +1,156 @@
-// Replays a CMake project's commits with the plain compiler, ccache and Kiln, and compares their objects' code.
-//
-//   node bench/history.mjs CHECKOUT [OPTIONS] REVISIONS… [-- CMAKE_OPTIONS…]
-//
-// REVISIONS are for `git rev-list`. The parent of the oldest is built first, cold. The checkout is not changed.
-//   --last N        only the newest N commits            --touching PATH   only commits that change PATH
-//   --files REGEX   only these sources                   --every N         only every Nth of them, by name
-//   --tools LIST    default: ccache,kiln                 --source FOLDER   where CMakeLists.txt is, in the checkout
-// For HIP, put `-cuid=` and any 16 characters in CMAKE_HIP_FLAGS: the unit id is inside the code objects that are compared.
-import { execFileSync } from 'node:child_process';
+// A scorecard for any checkout and build command: the CPU time of the plain compiler, ccache and Kiln, and whether their
+// objects agree. docs/benchmarks.md describes the options. The exit status is 1 if an object of Kiln's differs.
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { parseArgs } from 'node:util';
-import { codeOf } from './launcher/code.mjs';
-import { CORES, printTable, Rig } from './launcher/rig.mjs';
+import { Contender, git } from './history/contender.mjs';
+import { buildsOf } from './history/scenarios.mjs';
+import { printTable, Rig } from './launcher/rig.mjs';
 
-const separator = process.argv.includes('--') ? process.argv.indexOf('--') : process.argv.length;
-const cmakeOptions = process.argv.slice(separator + 1);
-const { values, positionals } = parseArgs({
-  args: process.argv.slice(2, separator),
-  allowPositionals: true,
-  options: {
-    last: { type: 'string', default: '-1' },
-    touching: { type: 'string', multiple: true, default: [] },
-    files: { type: 'string', default: '' },
-    every: { type: 'string', default: '1' },
-    tools: { type: 'string', default: 'ccache,kiln' },
-    source: { type: 'string', default: '.' },
-  },
-});
-const [checkout, ...revisions] = positionals;
-if (revisions.length === 0) throw new Error('usage: history.mjs CHECKOUT [OPTIONS] REVISIONS… [-- CMAKE_OPTIONS…]');
+const SCENARIOS = ['cold', 'clean', 'clone', 'worktree', 'commits', 'comment', 'typo'];
+const USAGE = `usage: history.mjs CHECKOUT --build COMMAND [--prepare COMMAND] [--wrap COMPILER,…] [--kiln-run]
+  [--scenarios ${SCENARIOS}] [--tools ccache,kiln,PATH/kiln] [--edit FILE] [--outputs REGEX]
+  [--at COMMIT | --commits RANGE [--last N] [--touching PATH]…]`;
 
-const git = (folder, ...args) => execFileSync('git', ['-C', folder, ...args], { encoding: 'utf8' }).trim();
-const listing = ['rev-list', '--reverse', `--max-count=${values.last}`, ...revisions, '--', ...values.touching];
-const commits = git(checkout, ...listing).split('\n');
-const tools = ['plain', ...values.tools.split(',')];
-
-/** Gives the object of each source that the configuration compiles. */
-function configure(rig, clone) {
-  const launchers = ['C', 'CXX', 'CUDA', 'HIP'].map((name) => `-DCMAKE_${name}_COMPILER_LAUNCHER=${rig.launcher}`);
-  const generator = ['-G', 'Ninja', '-DCMAKE_EXPORT_COMPILE_COMMANDS=ON'];
-  rig.run(['cmake', '-S', path.join(clone, values.source), '-B', 'build', ...generator, ...launchers, ...cmakeOptions]);
-  const commands = JSON.parse(fs.readFileSync(`${rig.base}/build/compile_commands.json`, 'utf8'));
-  const objectOf = ({ output, command }) => output ?? / -o (\S+)/.exec(command)[1];
-  const relative = (file) => path.relative(`${rig.base}/build`, path.resolve(`${rig.base}/build`, file));
-  return new Map(commands.map((one) => [path.relative(clone, one.file), relative(objectOf(one))]));
+function refuse(problem) {
+  console.error(`${problem}\n${USAGE}`);
+  process.exit(2);
 }
 
-/** All tools build the same clone, so that its paths are the same in their objects. */
-function replay(rigs, clone) {
-  const rows = [];
-  const codes = new Map();
-  let sample;
-  for (const commit of [`${commits[0]}^`, ...commits]) {
-    git(clone, 'checkout', '--quiet', '--detach', commit);
-    const [objects] = rigs.map((rig) => configure(rig, clone));
-    const matching = [...objects.keys()].filter((source) => new RegExp(values.files).test(source)).sort();
-    sample ??= matching.filter((_, at) => at % Number(values.every) === 0);
-    const targets = sample.flatMap((source) => objects.get(source) ?? []);
-    const seconds = rigs.map((rig) => rig.times(['ninja', `-j${CORES.length}`, ...targets], 'build').cpu);
-    const codeIn = (rig, target) => {
-      const file = `${rig.base}/build/${target}`;
-      const version = `${file} ${fs.statSync(file).mtimeMs}`;
-      if (!codes.has(version)) codes.set(version, codeOf(file));
-      return codes.get(version);
+function readOptions() {
+  const text = (fallback) => ({ type: 'string', ...(fallback && { default: fallback }) });
+  const options = {
+    ...{ build: text(), prepare: text(), wrap: text(), 'kiln-run': { type: 'boolean' } },
+    ...{ scenarios: text(SCENARIOS.join()), tools: text('ccache,kiln'), edit: text() },
+    outputs: text('\\.(o|obj|cubin|fatbin|ptx|hsaco|co)$'),
+    ...{ at: text('HEAD'), commits: text(), last: text('-1') },
+    touching: { type: 'string', multiple: true, default: [] },
+  };
+  try {
+    const { values, positionals } = parseArgs({ options, allowPositionals: true });
+    if (positionals.length !== 1 || !values.build) refuse('name one checkout and a build command');
+    const scenarios = ['cold', ...values.scenarios.split(',')];
+    for (const name of scenarios) if (!SCENARIOS.includes(name)) refuse(`no scenario is named ${name}`);
+    const source = git(positionals[0], 'rev-parse', '--show-toplevel');
+    const listing = ['rev-list', '--reverse', '--first-parent', `--max-count=${values.last}`, values.commits, '--'];
+    const commits = values.commits ? git(source, ...listing, ...values.touching).match(/\w+/g) : [];
+    if (!commits) refuse(`${values.commits} has no such commit`);
+    const base = git(source, 'rev-parse', '--verify', commits[0] ? `${commits[0]}^` : `${values.at}^{commit}`);
+    return {
+      ...values,
+      source,
+      builds: buildsOf(base, commits).filter(({ scenario }) => scenarios.includes(scenario)),
     };
-    const known = codes.size;
-    const differing = rigs.flatMap((rig, at) =>
-      targets.flatMap((target) => (codeIn(rig, target) === codeIn(rigs[0], target) ? [] : `${tools[at]}: ${target}`)),
+  } catch (error) {
+    return refuse(error.message.trim());
+  }
+}
+
+const sum = (values) => values.reduce((a, b) => a + b, 0);
+const callsIn = ({ hits, partialHits, misses, failures, bypasses }) => [
+  ...[hits, partialHits, misses, failures],
+  sum(Object.values(bypasses)),
+];
+
+/** A row has, for each tool, its CPU seconds, the outputs that are not the plain build's, and Kiln's counts of calls. */
+function rowOf({ scenario, name }, results) {
+  const [plain] = results;
+  const tools = results.map(({ cpu, outputs, stats }) => ({
+    cpu,
+    differing: [...new Set([...plain.outputs.keys(), ...outputs.keys()])].filter(
+      (file) => outputs.get(file) !== plain.outputs.get(file),
+    ),
+    calls: stats && callsIn(stats),
+    stats,
+  }));
+  return { scenario, name, built: plain.built, tools };
+}
+
+function totalOf(rows) {
+  const tools = rows[0].tools.map(({ calls }, at) => {
+    const own = rows.map((row) => row.tools[at]);
+    return {
+      cpu: sum(own.map(({ cpu }) => cpu)),
+      differing: own.flatMap(({ differing }) => differing),
+      calls: calls?.map((_, kind) => sum(own.map((one) => one.calls[kind]))),
+    };
+  });
+  return { name: `All ${rows.length} commits`, built: sum(rows.map(({ built }) => built)), tools };
+}
+
+function cellsOf({ scenario, name, built, tools: [plain, ...others] }) {
+  const hasShare = plain.cpu > 0 && (built > 0 || scenario === 'typo');
+  const cells = others.flatMap(({ cpu, calls, differing }) => [
+    `${cpu.toFixed(2)} s${hasShare ? ` (${(cpu / plain.cpu).toFixed(2)})` : ''}`,
+    ...(calls ? [calls.join('/')] : []),
+    differing.length,
+  ]);
+  return [name, built, `${plain.cpu.toFixed(2)} s`, ...cells];
+}
+
+function measure(rigs, project) {
+  const contenders = rigs.map((rig) => new Contender(rig, project));
+  const rows = [];
+  let cold;
+  let objects = [];
+  for (const build of project.builds) {
+    const results = contenders.map((contender, at) =>
+      at === 0 && build.likeCold ? cold : contender.turn((one) => build.run(one, objects)),
     );
-    const name = rows.length === 0 ? `cold, ${sample.length} of ${matching.length} files` : commit.slice(0, 8);
-    rows.push({ name, built: Math.round((codes.size - known) / rigs.length), seconds, differing });
-    console.error(cellsOf(rows.at(-1)).join(' | '), ...differing);
+    cold ??= results[0];
+    objects = [...results[0].outputs.keys()];
+    if (cold.built === 0) throw new Error('the build left no object in the checkout; name its outputs with --outputs');
+    rows.push(rowOf(build, results));
+    if (rows[0].tools.some(({ calls }) => calls && sum(calls) === 0))
+      throw new Error('no compile reached Kiln; use $LAUNCHER in the build command, --wrap or --kiln-run');
+    console.error(cellsOf(rows.at(-1)).join(' | '));
   }
   return rows;
 }
 
-function cellsOf({ name, built, seconds: [plain, ...others], differing }) {
-  const shares = others.map((one) => `${one.toFixed(1)} s${built > 0 ? ` (${(one / plain).toFixed(2)})` : ''}`);
-  return [name, built, `${plain.toFixed(1)} s`, ...shares, differing.length];
+/** Counts the calls for each optimisation that was off and its reason, and for each reason not to cache. */
+function printWhatWasOff(rig, rows) {
+  const counts = new Map();
+  const add = (what, reason, calls) => {
+    const cells = `${what} | ${reason.replaceAll('|', '\\|')}`;
+    counts.set(cells, (counts.get(cells) ?? 0) + calls);
+  };
+  for (const { optimisationsOff } of rig.kilnJson('why', '--since', '30d').calls)
+    for (const { optimisation, reason } of optimisationsOff) add(optimisation, reason, 1);
+  for (const { bypasses, notStored } of rows.map(({ stats }) => stats)) {
+    for (const [reason, calls] of Object.entries(bypasses)) add('all (bypass)', reason, calls);
+    for (const [reason, calls] of Object.entries(notStored)) add('all (not stored)', reason, calls);
+  }
+  const lines = [...counts].sort(([, a], [, b]) => b - a);
+  if (lines.length > 0) printTable(`Optimisations that were off: ${rig.tool}`, ['What', 'Reason', 'Calls'], lines);
 }
 
-const clone = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-history-')));
+function print(rigs, rows) {
+  const commits = rows.filter(({ scenario }) => scenario === 'commits');
+  const shown = rows.flatMap((row) => (row === commits.at(-1) ? [row, totalOf(commits)] : [row]));
+  const columns = rigs.slice(1).flatMap(({ tool, kiln }) => [tool, ...(kiln ? ['Calls'] : []), 'Differ']);
+  const header = ['Build', 'Objects', 'plain', ...columns];
+  printTable("CPU time, and its share of the plain build's", header, shown.map(cellsOf));
+  console.log('\nCalls are hits/partial hits/misses/failures/bypasses.');
+  for (const [at, rig] of rigs.entries()) {
+    const own = rows.map(({ name, tools }) => ({ name, ...tools[at] }));
+    const differing = own.flatMap(({ name, differing }) => differing.map((file) => [name, file]));
+    if (differing.length > 0) printTable(`Objects that differ: ${rig.tool}`, ['Build', 'Object'], differing);
+    if (rig.kiln) printWhatWasOff(rig, own);
+    // ccache's `base_dir` changes `__FILE__`, as its manual says.
+    if (rig.kiln && differing.length > 0) process.exitCode = 1;
+  }
+}
+
+const options = readOptions();
+const scratch = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-history-')));
 try {
-  git(clone, 'clone', '--quiet', '--shared', '--no-checkout', path.resolve(checkout), '.');
-  const rows = await Rig.useAll(tools, CORES.length, (rigs) => replay(rigs, clone));
-  const edits = rows.slice(1);
-  const total = {
-    name: `all ${edits.length} commits`,
-    built: edits.reduce((sum, { built }) => sum + built, 0),
-    seconds: tools.map((_, at) => edits.reduce((sum, { seconds }) => sum + seconds[at], 0)),
-    differing: edits.flatMap(({ differing }) => differing),
-  };
-  const header = ['Commit', 'Objects built', ...tools, 'Objects that differ'];
-  printTable("Processor time, and its share of the plain build's", header, [...rows, total].map(cellsOf));
-  if (rows.some(({ differing }) => differing.length > 0)) process.exitCode = 1;
+  const project = { ...options, stage: `${scratch}/stage` };
+  await Rig.useAll(['plain', ...options.tools.split(',')], undefined, (rigs) => print(rigs, measure(rigs, project)));
+} catch (error) {
+  console.error(error.message);
+  process.exitCode = 2;
 } finally {
-  fs.rmSync(clone, { recursive: true, force: true });
+  fs.rmSync(scratch, { recursive: true, force: true });
 }

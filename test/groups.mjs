@@ -33,7 +33,7 @@ export const GROUPS = {
     needs: [tools.HIPCC, tools.BUILD_TOOLS, tools.KERNEL_LIBRARIES, tools.REDIS],
   },
   commands: {
-    files: ['{cli,doctor}/*', 'manual'],
+    files: ['{bench,cli,doctor}/*', 'manual'],
     needs: [tools.HIPCC, tools.BUILD_TOOLS, tools.INTEGRATIONS, tools.CUDA_13_2, tools.REDIS],
   },
   server: { files: ['{engine,faults,server,store}/*'], needs: [tools.STRACE] },

@@ -34,18 +34,24 @@ async function freePort() {
   return port;
 }
 
-/** A tool with an empty cache. It and its server are confined to `cores` processors, so wall time includes the server's work. */
+/** The benchmark's own copy of ccache or sccache, else the tests', else the one on PATH. */
+const peer = (name) => [`${PEERS}/${name}`, `${root}/.tools/${name}/bin/${name}`].find(fs.existsSync) ?? name;
+
+/**
+ * A tool with an empty cache: `plain`, `ccache`, `sccache`, `kiln`, or the path of another build's `kiln`.
+ * If `cores` is given, its commands are confined to that many processors.
+ */
 export class Rig {
   base = fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-bench-'));
 
   static async use(tool, cores, work) {
     const rig = new Rig(tool, cores, await freePort());
     try {
-      if (tool === 'kiln') rig.run([KILN, 'server', 'start']);
+      if (rig.kiln) rig.run([rig.kiln, 'server', 'start']);
       if (tool === 'sccache') rig.run([...rig.launcher, '--start-server']);
       return await work(rig);
     } finally {
-      if (tool === 'kiln') rig.run([KILN, 'server', 'stop']);
+      if (rig.kiln) rig.run([rig.kiln, 'server', 'stop']);
       if (tool === 'sccache') rig.run([...rig.launcher, '--stop-server']);
       fs.rmSync(rig.base, { recursive: true, force: true });
     }
@@ -56,8 +62,10 @@ export class Rig {
   }
 
   constructor(tool, cores, port) {
-    this.launcher = { plain: [], kiln: [KILN] }[tool] ?? [path.join(PEERS, tool)];
-    this.pin = ['-c', CORES.slice(0, cores).join()];
+    this.tool = tool;
+    this.kiln = tool === 'kiln' ? KILN : tool.includes('/') ? path.resolve(tool) : undefined;
+    this.launcher = tool === 'plain' ? [] : [this.kiln ?? peer(tool)];
+    this.pin = cores ? ['taskset', '-c', CORES.slice(0, cores).join()] : [];
     const cache = `${this.base}/cache`;
     this.env = {
       ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(KILN|S?CCACHE)_/.test(name))),
@@ -81,21 +89,24 @@ export class Rig {
 
   /** Returns the seconds taken. */
   run(argv, folder = '.', fails = false) {
-    const cwd = path.join(this.base, folder);
+    const cwd = path.resolve(this.base, folder);
+    const [program, ...args] = [...this.pin, ...argv];
     const start = performance.now();
-    const { status, stderr } = spawnSync('taskset', [...this.pin, ...argv], {
+    const { status, stdout, stderr } = spawnSync(program, args, {
       cwd,
       env: { ...this.env, PWD: cwd },
-      stdio: ['ignore', 'ignore', 'pipe'],
+      stdio: ['ignore', 'pipe', 'pipe'],
+      maxBuffer: 1 << 30,
     });
-    if ((status !== 0) !== fails) throw new Error(`${argv.join(' ')} ended with ${status}: ${stderr}`);
+    if ((status !== 0) !== fails)
+      throw new Error(`${this.tool}: ${argv.join(' ')} ended with ${status}:\n${`${stdout}${stderr}`.slice(-4000)}`);
     return (performance.now() - start) / 1000;
   }
 
   /** In seconds. Processor time is the kernel's count; Kiln's includes its server's, until all is stored. */
   times(argv, folder, fails) {
     const serverMs = () => {
-      const { cpuMs = 0, childCpuMs = 0 } = this.launcher[0] === KILN ? this.kilnJson('server', 'status') : {};
+      const { cpuMs = 0, childCpuMs = 0 } = this.kiln ? this.kilnJson('server', 'status') : {};
       return cpuMs + childCpuMs;
     };
     const before = serverMs() + childrenMs();
@@ -112,7 +123,8 @@ export class Rig {
     const loop =
       'n=$1; shift; while ((n--)); do a=$EPOCHREALTIME; "$@" >/dev/null 2>&1 || exit; echo "$a $EPOCHREALTIME"; done';
     const cwd = path.join(this.base, folder);
-    const text = execFileSync('taskset', [...this.pin, 'bash', '-c', loop, 'bash', count, ...argv], {
+    const [program, ...args] = [...this.pin, 'bash', '-c', loop, 'bash', count, ...argv];
+    const text = execFileSync(program, args, {
       cwd,
       env: { ...this.env, PWD: cwd },
       encoding: 'utf8',
@@ -126,7 +138,7 @@ export class Rig {
   }
 
   kilnJson(...args) {
-    return JSON.parse(execFileSync(KILN, [...args, '--json'], { env: this.env }));
+    return JSON.parse(execFileSync(this.kiln, [...args, '--json'], { env: this.env, maxBuffer: 1 << 30 }));
   }
 }
 
