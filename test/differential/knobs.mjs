@@ -103,9 +103,10 @@ export const KNOBS = {
   hip: {
     ...COMMON,
     flags: {
-      calm: ['-O2', '-O1', '-O3 -ffast-math', '-O2 -fPIC'],
+      calm: ['-O2', '-O1', '-O3', '-O2 -fPIC'],
       exact: [
         '-O0',
+        '-O3 -ffast-math',
         '-O2 -g',
         '-O2 -fgpu-rdc',
         '-O2 -Rpass=inline',

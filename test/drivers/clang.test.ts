@@ -37,7 +37,7 @@ test('the unit id follows the macros that the source uses, and no others', async
   const p = project({ 'k.hip': `${KERNEL}int variant = VARIANT;\n` });
   const compile = async (macros) => {
     const { ran } = await p.served(`${CLANG.replace(' -cuid=k', '')} ${macros} -c k.hip`);
-    return { ran, id: /__hip_cuid_\w+/.exec(p.read('k.o', 'latin1'))[0] };
+    return { ran, id: /__hip_cuid_\w+/.exec((await p.run('nm k.o')).stdout)[0] };
   };
   const first = await compile('-DVARIANT=1 -DREVISION=a');
   expect(await compile('-DVARIANT=1 -D REVISION=b'), 'the two preprocessors').toEqual({ ran: 2, id: first.id });
@@ -64,6 +64,13 @@ test("a new #warning, and a back end's warning, are reported as the compiler doe
   await p.follows(`${CLANG} -Wframe-larger-than=1000 -c k.hip`, () =>
     p.edit('k.hip', 'int launch', '#warning new\nint launch'),
   );
+});
+
+test('-ffp-contract=fast fuses what a pragma or a library left apart, as the plain compiler does', async () => {
+  const apart = '{\n#pragma clang fp contract(off)\n  return x[0] * x[1] + x[2];\n}\n';
+  const fma = process.arch === 'x64' ? '-mfma ' : '';
+  const p = project({ 'k.hip': `${KERNEL}float host(float *x) ${apart}` });
+  await p.same(`${CLANG} ${fma}-ffp-contract=fast --offload-host-only -c k.hip`);
 });
 
 test('the device link of relocatable code survives a host edit', async () => {

@@ -4,6 +4,7 @@ import path from 'node:path';
 import { expect, test } from 'vitest';
 import { clangHip, nvccOf, TINY_HIP } from '../support/compilers.mjs';
 import { Launcher } from '../support/launcher.ts';
+import { compilerStepsRun } from '../support/steps.mjs';
 
 function checkouts(files, names = ['one', 'two']) {
   const entries = names.flatMap((name) =>
@@ -101,6 +102,7 @@ test('two build folders of one checkout share', async () => {
 });
 
 const PRIVATE = 'namespace { __global__ void k() {} struct L { L() { k<<<1, 1>>>(); } } launch; }\n';
+const UNVERIFIED = { 'hits that could not be verified': 1 };
 const HIP = [...clangHip(19), '--offload-arch=gfx906', '-nogpuinc', '-fPIC'];
 
 test.each([
@@ -131,6 +133,23 @@ test("nvcc's packed IR varies with the path, so it is not shared", async () => {
 test('HIP with absolute paths hits in a second checkout', async () => {
   const p = checkouts({ 'k.hip': '#include "tiny.h"\n__global__ void k(int *o) { *o = 1; }\n', 'tiny.h': TINY_HIP });
   expect(await second(p, (root) => [...HIP, '-cuid=k', '-MD', '-c', `${root}/k.hip`, '-o', 'k.o'])).toBe('hit');
+});
+
+test("after a hit in a second checkout, its HIP edits reuse the first one's back ends", async () => {
+  const names = ['one', 'second'];
+  const source = '#include "tiny.h"\n__global__ void k(int *o) { *o = 1; }\nint h() { return 1; }\n';
+  const p = checkouts({ 'k.hip': source, 'tiny.h': TINY_HIP }, names);
+  const compile = async (name, env = {}) => {
+    const served = await p.served([...HIP, '-O2', '-c', p.path(`${name}/k.hip`)], { cwd: `${name}/build`, env });
+    expect(served).toMatchObject({ status: 0, stats: { events: expect.not.objectContaining(UNVERIFIED) } });
+    return compilerStepsRun((await p.json('why --last')).steps).filter((step) => !/^(front|verify)/.test(step));
+  };
+  await compile('one');
+  expect(await compile('second')).toEqual([]);
+  p.edit('second/k.hip', 'return 1', 'return 2');
+  expect(await compile('second', { KILN_VERIFY: '1' })).toEqual(['back host']);
+  p.write({ 'second/k.hip': source.replace('*o = 1', '*o = 2') });
+  expect(await compile('second', { KILN_VERIFY: '1' })).toEqual(['back gfx906', 'lld gfx906']);
 });
 
 test.each([

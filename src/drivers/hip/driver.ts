@@ -73,7 +73,9 @@ const linkablePasses = (jobs: readonly string[][]): string[][] =>
 export function compileHip(call: CompilerCall, reply: DriverReply, plan: Jobs, exposure: Exposure): Promise<Built> {
   const compile = (follows: Follows): Promise<Built> => runPlan(call, reply, plan, exposure, follows);
   const linkable = linkablePasses(plan.jobs);
-  if (isPinned(reply, plan) || linkable.every(embedsDeviceCode)) return compile('paths');
+  if (isPinned(reply, plan)) return compile('paths');
+  if (linkable.every(embedsDeviceCode))
+    return compile(linksItsBitcode(plan, reply) && !exposure.unknown ? 'name' : 'paths');
   // Only an object's symbols are read.
   if (!linkable.some((job) => job.includes('-emit-obj'))) return compile('text');
   const unit = unitIdentity(call, [linkable[0]?.at(-1) ?? '', ...valuesOf(reply.args, '-o')]);

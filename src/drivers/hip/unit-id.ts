@@ -1,6 +1,6 @@
 // clang's own unit id hashes every option, so it would change with the list of architectures, or with a macro that
-// nothing uses. Kiln's hashes the source, the output and the other options, since a script may compile one source to
-// one name with several, and link the renamed objects.
+// nothing uses. Where a linker sees it, Kiln's hashes the source, the output and the other options, since a script may
+// compile one source to one name with several, and link the renamed objects.
 import fs from 'node:fs';
 import { type Digest, digestOfRecord } from '../../base/digest.ts';
 import { renameSymbol, strongSymbols } from '../../binary/object-file.ts';
@@ -19,10 +19,11 @@ const VARYING =
 const MARKER = '__hip_cuid_';
 
 /**
- * What an id follows besides the unit's paths and options. With `headers`, two units differ if their symbols may, and
- * an edit to a function of the source keeps the id. With `text`, so do any two compiles that could be in one link.
+ * What an id follows. `name` is the source's, in any checkout: it serves where no linker sees the id. `paths` are the
+ * unit's paths and options. With `headers` too, two units differ if their symbols may, and an edit to a function of the
+ * source keeps the id. With `text`, so do any two compiles that could be in one link.
  */
-export type Follows = 'paths' | 'headers' | 'text';
+export type Follows = 'name' | 'paths' | 'headers' | 'text';
 
 /** The ids of the sources of one call. */
 export class UnitIds {
@@ -39,7 +40,12 @@ export class UnitIds {
   ) {}
 
   async optionFor(source: string): Promise<string> {
-    const option = `-cuid=${(await this.#identities(source))[this.follows].slice(0, 16)}`;
+    const { follows, call } = this;
+    const id =
+      follows === 'name'
+        ? digestOfRecord(call.session.resolver.mask(source))
+        : (await this.#identities(source))[follows];
+    const option = `-cuid=${id.slice(0, 16)}`;
     this.options.add(option);
     return option;
   }
@@ -59,7 +65,7 @@ export class UnitIds {
     return artifactOf(copy);
   }
 
-  async #identities(source: string): Promise<Record<Follows, Digest>> {
+  async #identities(source: string): Promise<Record<Exclude<Follows, 'name'>, Digest>> {
     const { call, args } = this;
     const passes = await this.passesOf(source);
     const isUsed = (option: string): boolean => passes.some((pass) => !pass.unusedMacros.includes(macroName(option)));

@@ -1,4 +1,7 @@
 // clang in two steps, as under -save-temps: a front end that writes unoptimised bitcode, and the same job on that bitcode.
+import fs from 'node:fs';
+import path from 'node:path';
+import { namedModuleOf } from '../../binary/bitcode.ts';
 import { seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { without } from '../../command/options.ts';
 import { isUnlisted } from '../../cxx/reasons.ts';
@@ -15,7 +18,13 @@ const BITCODE = 'front.bc';
 const FRONT_HALF = ['-emit-llvm-bc', '-disable-llvm-passes', '-emit-llvm-uselists'];
 const READ_BY_FRONT_END = /^(-mlink-builtin-bitcode|-mlink-bitcode-file|-fcuda-include-gpubinary)$/;
 
-function backEnd({ job, env, architecture, output }: HipPass, bitcode: Artifact): Step {
+/** The bitcode less its source's folder, which the code does not hold. */
+async function contentOf({ session }: HipPass['call'], bitcode: Artifact): Promise<unknown> {
+  const module = namedModuleOf(fs.readFileSync(await session.fileOf(bitcode)));
+  return module ? [path.basename(module.sourceName), module.digest] : bitcode.digest;
+}
+
+async function backEnd({ call, job, env, architecture, output }: HipPass, bitcode: Artifact): Promise<Step> {
   const options = without(
     withoutPreprocessing(withoutDisplay(job.slice(0, -3))),
     /^-(cuid|fembed-offload-object)=/,
@@ -25,14 +34,21 @@ function backEnd({ job, env, architecture, output }: HipPass, bitcode: Artifact)
   return {
     ...{ name: `back ${architecture}`, argv, env, inputs: { [BITCODE]: bitcode }, outputs: [output] },
     outputsWithLineMarkers: argv.includes('-emit-llvm-bc') ? [output] : [],
-    key: { args: without(argv, /-compilation-dir=/) },
+    key: { args: without(argv, /-compilation-dir=/), content: [[BITCODE, await contentOf(call, bitcode)]] },
     ...{ generatesCode: true, remoteInputs: {}, mayFail: true, quiet: true },
   };
 }
 
+/** clang tells its code generator of this mode directly, not in the bitcode, and ignores the option when it reads bitcode. */
+const fusesAcrossFlags = (job: readonly string[]): string | undefined =>
+  job.findLast((arg) => arg.startsWith('-ffp-contract=')) === '-ffp-contract=fast'
+    ? 'bitcode does not hold the whole effect of -ffp-contract=fast'
+    : undefined;
+
 export const clangInHalves: Rule<HipPass, StepResult<unknown>> = {
   refuse: ({ exposure, job, isTemporary, preprocessed }) =>
     seesMoreThanTokens(exposure) ??
+    fusesAcrossFlags(job) ??
     (endsInCode(job, isTemporary) ? isUnlisted(preprocessed.notes.tokens) : 'the call makes no machine code from it'),
   async run(pass, next) {
     const job = pass.job.flatMap((arg) => (arg === '-emit-obj' || arg === '-emit-llvm-bc' ? FRONT_HALF : arg));
@@ -42,7 +58,7 @@ export const clangInHalves: Rule<HipPass, StepResult<unknown>> = {
       error instanceof StepFailed && error.run.stderr.includes('<inline asm>') ? undefined : Promise.reject(error),
     );
     if (!front) return new Refused('the front end alone fails on an asm statement');
-    const back = await pass.call.session.run(backEnd(pass, outputOf(front, BITCODE)));
+    const back = await pass.call.session.run(await backEnd(pass, outputOf(front, BITCODE)));
     if (back.status !== 0 || back.stdout + back.stderr !== '')
       return new Refused('the back end has a message, and alone cannot say where in the source it belongs');
     const { cpuMs, reused } = joinCosts([front, back]);
