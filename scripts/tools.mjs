@@ -18,6 +18,16 @@ export const CLANG_22 = { apt: ['clang-22', 'lld-22', 'llvm-22', 'clang-tools-22
 export const CUDA_12_9 = { conda: { 'cuda-12.9': ['cuda-nvcc-impl=12.9'] } };
 export const CUDA_13_2 = { conda: { 'cuda-13.2': ['cuda-nvcc-impl=13.2'] } };
 
+/** Compilers and headers that the lists of harmless names must cover. glibc 2.39 is Ubuntu 24.04's, as is gcc 13's library. */
+export const HEADERS = {
+  conda: {
+    'gcc-16': ['gxx_impl_linux-64=16'],
+    'gcc-15-arm64': ['gxx_impl_linux-aarch64=15', 'sysroot_linux-aarch64=2.39'],
+    'libstdc++-13': ['--no-deps', 'libstdcxx-devel_linux-64=13'],
+    libraries: ['--no-deps', 'cutlass=4.3.5', 'libtorch=2.13.0=cpu_generic*'],
+  },
+};
+
 export const BUILD_TOOLS = { apt: ['cmake', 'ninja-build'] };
 
 /** What `kiln run`, `kiln doctor` and `kiln completion` serve. Build tools that find ccache on PATH use it unasked. */

@@ -70,7 +70,7 @@ const DEBUG =
   /^(-g(?!0$|no-|cc|en|pu)|-Rpass|-debug-info-kind|--?(generate-line-info|lineinfo|debug_mode|show-src)|-Wa,.*-g)/;
 /** With these they reach it too, perhaps compressed, hashed or packed into bits. */
 const OPAQUE =
-  /^(-gz|--compress-debug|-Wa,.*--compress-debug|-flto|-fembed|-ffat-lto|-f(profile|coverage|sanitize|xray|openmp.|pass-plugin|plugin|unique-internal|record|memory-profile|pseudo-probe|instrument|stack-usage|cs-profile)(?!-(compilation-dir|prefix-map))|-record-command-line|-load$|-opt-record)/;
+  /^(-gz|--compress-debug|-Wa,.*--compress-debug|-flto|-fembed|-ffat-lto|-f(profile|coverage|sanitize|xray|openmp(?!$|=|-simd$|-version=)|pass-plugin|plugin|unique-internal|record|memory-profile|pseudo-probe|instrument|stack-usage|cs-profile)(?!-(compilation-dir|prefix-map))|-record-command-line|-load$|-opt-record)/;
 
 export function seesPositions(args: readonly string[]): boolean {
   return args.some((arg) => DEBUG.test(arg) || OPAQUE.test(arg));

@@ -1,10 +1,10 @@
 // Which driver handles which compiler.
 import path from 'node:path';
-import { readIfPresent, under } from '../base/files.ts';
+import { under } from '../base/files.ts';
+import { configuredOptions } from '../command/clang-config.ts';
 import { type Exposure, exposureOf, exposureOfStandard, widest } from '../command/harmless-options.ts';
 import { isHostLink, type Jobs, parseJobs } from '../command/jobs.ts';
 import { joinedValuesOf, uncacheableWhole } from '../command/options.ts';
-import { quotedWords } from '../command/words.ts';
 import { askDriver, type DriverReply } from '../drivers/ask-driver.ts';
 import type { Driver, PlannedCompile } from '../drivers/driver.ts';
 import { compileHip } from '../drivers/hip/driver.ts';
@@ -19,9 +19,7 @@ export const isHipLink = (args: readonly string[]): boolean =>
 
 /** The driver also takes options from its configuration files, and edits to them from a variable. */
 function exposureOfCall({ args, env }: DriverReply, plan: Jobs, cwd: string): Exposure {
-  const configured = plan.configurations.flatMap((file) =>
-    quotedWords(String(readIfPresent(under(cwd, file)) ?? '-unreadable').replace(/^[ \t]*#.*/gm, '')),
-  );
+  const configured = plan.configurations.flatMap((file) => configuredOptions(under(cwd, file)));
   const ofStandard = exposureOfStandard(plan.jobs.flat(), plan.family ?? 'gcc', plan.release);
   if (env.CCC_OVERRIDE_OPTIONS) return { unknown: 'CCC_OVERRIDE_OPTIONS edits the options' };
   return widest([exposureOf([...configured, ...args]), ofStandard]);

@@ -1,52 +1,18 @@
-// The extensions of C++ that are known not to see line numbers or file names. The standard language sees
-// them only through the preprocessor, whose output is in the key, and through `__builtin_source_location`.
-// Text with any other builtin, attribute or pragma is keyed exactly (docs/reuse.md).
+// Finds the builtins, attributes and pragmas in a preprocessed text that are not on the lists of harmless-names.ts.
+// Text with one of those is keyed exactly (docs/reuse.md).
 
-import { anyOf } from '../base/patterns.ts';
 import { isHarmlessWarning } from '../command/harmless-options.ts';
 import type { Construct } from './file-names.ts';
+import { ATTRIBUTE, BUILTIN, isHarmlessOpenMp, PRAGMA, PRAGMA_WORD } from './harmless-names.ts';
 import { DIRECTIVE, END, Lexer } from './lexer.ts';
 import { isSystem, lastNamedMarker, type NamedMarker } from './markers.ts';
-
-export const MATH =
-  `a?(sin|cos|tan)h? atan2 sincos exp(2|10|m1)? log(2|10|1p|b)? ilogb pow powi sqrt cbrt hypot erfc? [lt]gamma f?abs
-  ceil floor trunc l{0,2}(round|rint) roundeven nearbyint fmod remainder remquo modf frexp ldexp scalbl?n next(after|toward)
-  fdim fma fmax fmin copysign signbit nans? inf huge_val canonicalize arg proj conj real imag finite isinf isnan`
-    .split(/\s+/)
-    .join('|');
-
-const BUILTIN = anyOf(String.raw`
-  c?(${MATH})([flq]|f\d+x?)? l{1,2}abs is(finite|normal|greater|less|unordered|signaling|subnormal|zero|inf_|fpclass)\w* fpclassify flt_rounds complex
-  (ia32|amdgcn|nvvm|nvptx|neon|sve|arm|aarch64|altivec|vsx|cpu|elementwise|reduce|nontemporal|coro|va|ms_va|is|has)_\w+
-  (clz|ctz|clrsb|ffs|popcount|parity)(l{0,2}|[sg]) (bswap|bitreverse|rotateleft|rotateright)\d+ [su]?(add|sub|mul)l{0,2}_overflow(_p)? (add|sub)c[bsl]{0,2}
-  _{0,2}(w?mem|w?str|wcs|stp|bc|bz)\w+ _{0,2}v?(sn?|f)?printf(_chk)? r?index puts putchar abort exit (m|c|re)alloc free alloca\w* operator_(new|delete)
-  expect(_with_probability)? unpredictable assume(_aligned)? unreachable (debug)?trap prefetch constant_p choose_expr types_compatible_p classify_type
-  addressof offsetof launder bit_cast clear_padding (dynamic_)?object_size shuffle(vector)? convertvector nondeterministic_value align_(up|down)
-  (frame|return)_address read(cycle|steady)counter common_type invoke structured_binding_size new_allocator new_deleter ret_type`);
-
-const ATTRIBUTE = anyOf(String.raw`
-  device host global shared constant managed grid_constant device_builtin\w* cudart_builtin launch_bounds maxnreg local_maxnreg cluster_dims block_size nv_\w+
-  amdgpu_\w+ address_space opencl_\w+ reqd_work_group_size convergent noconvergent noduplicate overloadable enable_if ext_vector_type vector_size neon_\w+ mode
-  aligned align_value packed may_alias transparent_union section visibility type_visibility weak weakref alias used retain unused externally_visible
-  abi_tag internal_linkage exclude_from_explicit_instantiation using_if_exists init_priority constructor destructor cleanup tls_model no_destroy
-  always_inline noinline gnu_inline flatten artificial nodebug noclone noipa optnone optimize target min_vector_width hot cold
-  const pure leaf nothrow noreturn returns_twice malloc alloc_size alloc_align assume_aligned nonnull returns_nonnull access nonstring noescape
-  format format_arg sentinel warn_unused(_result)? deprecated unavailable warning error diagnose_if fallthrough lifetimebound trivial_abi
-  no_sanitize\w* no_instrument_function no_stack_protector no_unique_address preferred_name standalone_debug regparm pass_object_size
-  loader_uninitialized uninitialized likely unlikely nodiscard maybe_unused assume`);
-
-const PRAGMA =
-  /^(once|(no)?unroll|pack|weak|redefine_extname|(push|pop)_macro|(end)?region|STDC|nv_\w+|hd_warning_disable|diag_\w+|(GCC|clang) +(visibility|system_header|(push|pop|reset)_options|target|optimize|unroll|ivdep|poison|loop|fp|section|force_cuda_host_device))\b/;
-const DIAGNOSTIC = /^(?:GCC|clang) +diagnostic +(?:push|pop|ignored\b|\w+ +"([^"]*)")/;
-/** The words that these pragmas take. Any other may be a macro, which `clang -E` does not expand there. */
-const PRAGMA_WORD = anyOf(
-  'push pop default hidden protected internal begin end on off ON OFF DEFAULT FP_CONTRACT fast contract enable disable full unroll unroll_count vectorize interleave',
-);
 
 export interface Extensions {
   /** A construct that is not on the lists. */
   unlisted: Construct | undefined;
-  /** A builtin that is not listed may compute with a file name, and OpenMP's directives do. */
+  /** A pragma that turns on a warning which is not listed. */
+  unlistedWarning: Construct | undefined;
+  /** A builtin that is not listed may compute with a file name, and some of OpenMP's directives do. */
   usesPaths: boolean;
   /** A pragma with an operand that may be a macro. */
   namesInPragmas: Construct | undefined;
@@ -56,8 +22,13 @@ export interface Extensions {
 const BUILTIN_USE = /__builtin_\w+/g;
 const ONE_ATTRIBUTE = /__attribute__ ?\(\(\w+\)\)/g;
 const ATTRIBUTE_LIST = /__attribute(?!__ ?\(\(\w+\)\))(?:__)?\s*\(\s*\(/g;
-/** `[[using gnu: …]]` is not taken apart, and counts as the name `gnu:`. */
-const SCOPED_ATTRIBUTE = /(?:gnu|lang|omp)(?:__)? ?:(?<=\b(?:gnu|clang|omp|__gnu__|__omp__|_Clang) ?:)(?:: ?\w+)?/g;
+/**
+ * `[[using gnu: …]]` is not taken apart, and counts as the name `gnu:`. An attribute follows `[`, `<:`, a comma or `using`, so
+ * a name after any other token on its line is a namespace, such as Thrust's `omp`.
+ */
+const SCOPED_ATTRIBUTE =
+  /(?:gnu|lang|omp)(?:__)? ?:(?<=(?:[[,\n]|<:|using|^)[ \t]*\b(?:gnu|clang|omp|__gnu__|__clang__|__omp__|_Clang) ?:)(?:: ?\w+)?/g;
+const DIAGNOSTIC = /^(?:GCC|clang) +diagnostic +(?:push|pop|ignored\b|\w+ +"([^"]*)")/;
 const PRAGMA_USE = /pragma(?<=^[ \t]*#[ \t]*pragma)[ \t]+.*/gm;
 
 const bare = (name: string): string => name.replace(/^__|__$/g, '');
@@ -107,20 +78,26 @@ export function extensionsIn(text: string): Extensions {
   const attribute = [...attributes].find(([name]) => !ATTRIBUTE.test(bare(name)));
   let unlisted: Construct | undefined = unlistedBuiltin && [`__builtin_${unlistedBuiltin[0]}`, unlistedBuiltin[1]];
   unlisted ??= attribute && [`attribute ${attribute[0]}`, attribute[1]];
+  let unlistedWarning: Construct | undefined;
   let namesInPragmas: Construct | undefined;
+  let usesPaths =
+    Boolean(unlistedBuiltin) || [...attributes].some(([one]) => /^_*(directive|sequence|decl|omp\b|omp_)/.test(one));
   for (const [pragma, offset] of pragmas) {
+    const construct: Construct = [`#pragma ${pragma}`, offset];
     const [diagnostic, enabled] = DIAGNOSTIC.exec(pragma) ?? [];
-    const head = diagnostic ?? PRAGMA.exec(pragma)?.[0];
+    // Wherever OpenMP's directives have an effect, `-E` expands the macros in them.
+    const head = diagnostic ?? (isHarmlessOpenMp(pragma) ? pragma : PRAGMA.exec(pragma)?.[0]);
+    const isDiagnostic = /^(GCC|clang)\s+diagnostic\b/.test(pragma);
+    if (isDiagnostic && (!diagnostic || (enabled !== undefined && !isHarmlessWarning(enabled))))
+      unlistedWarning ??= construct;
     // A second preprocessing, as of nvcc's host text, would expand `__LINE__` in an operand.
-    if (head === undefined || (enabled !== undefined && !isHarmlessWarning(enabled)) || /\b__[A-Z]+__/.test(pragma))
-      unlisted ??= [`#pragma ${pragma}`, offset];
+    if (head === undefined || /\b__[A-Z]+__/.test(pragma)) unlisted ??= construct;
+    usesPaths ||= head === undefined && /^omp\b/.test(pragma);
     const operands = pragma.slice(head?.length).replace(/"[^"]*"/g, '');
     if ((operands.match(/\b[A-Za-z_$\x80-\xff]\w*/g) ?? []).some((word) => !PRAGMA_WORD.test(word)))
-      namesInPragmas ??= [`#pragma ${pragma}`, offset];
+      namesInPragmas ??= construct;
   }
-  const usesOpenMp =
-    pragmas.some(([one]) => /^omp\b/.test(one)) || [...attributes].some(([one]) => /directive|sequence|omp/.test(one));
-  return { unlisted, usesPaths: Boolean(unlistedBuiltin) || usesOpenMp, namesInPragmas };
+  return { unlisted: unlisted ?? unlistedWarning, unlistedWarning, usesPaths, namesInPragmas };
 }
 
 /**

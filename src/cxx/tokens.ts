@@ -24,6 +24,8 @@ export interface Tokens {
   lines?: Digest;
   /** Names an extension that is not known to be harmless. */
   unlisted: string | undefined;
+  /** Names a pragma that turns on a warning which is not listed. */
+  unlistedWarning: string | undefined;
   /** Names a pragma with an operand that may be a macro. */
   namesInPragmas: string | undefined;
   /** The text holds the present date or time. */
@@ -256,7 +258,7 @@ function scanPiece(
   // It is as if __FILE__ and __LINE__ had been expanded in each assertion.
   const places = [...placesOf(text, direct ? [] : asks.map(({ index }) => index))];
   for (const [line, file] of places) hash.update(`\0${line} ${file}`, 'latin1');
-  const { unlisted, usesPaths, namesInPragmas } = extensionsIn(text);
+  const { unlisted, unlistedWarning, usesPaths, namesInPragmas } = extensionsIn(text);
   return {
     digest: hash.digest('hex'),
     roots: usesPaths ? roots.names : [...found],
@@ -264,6 +266,7 @@ function scanPiece(
     asserting: places.flatMap(([, file]) => file || []),
     positional: describe(unlisted ?? (direct && [direct[0], direct.index]), text, roots),
     unlisted: describe(unlisted, text, roots),
+    unlistedWarning: describe(unlistedWarning, text, roots),
     namesInPragmas: describe(namesInPragmas, text, roots),
     times: dropSwitchedOff ? '' : [TIME, DATE].flatMap((pattern) => text.match(pattern) ?? []).join('\n'),
   };
@@ -278,7 +281,7 @@ export function tokensOf(
   const scans = pieces.map((piece) =>
     piece.derive(`tokens ${dropSwitchedOff} ${roots.id}`, (text) => scanPiece(text, roots, dropSwitchedOff)),
   );
-  const any = (property: 'positional' | 'unlisted' | 'namesInPragmas'): string | undefined =>
+  const any = (property: 'positional' | 'unlisted' | 'unlistedWarning' | 'namesInPragmas'): string | undefined =>
     scans.find((scan) => scan[property])?.[property];
   const reached = scans.flatMap((scan) => [
     ...scan.roots,
@@ -290,6 +293,7 @@ export function tokensOf(
     asksForPositions: scans.some((scan) => scan.asksForPositions),
     positional: any('positional'),
     unlisted: any('unlisted'),
+    unlistedWarning: any('unlistedWarning'),
     namesInPragmas: any('namesInPragmas'),
     hasDate: scans.some(({ times }) => times !== ''),
     clock: startedAt !== undefined && holdsClock(scans.map(({ times }) => times).join('\n'), startedAt, Date.now()),

@@ -18,11 +18,11 @@ test.each([
 ])('%s: nothing is off for a plain file, and a construct is named with its header', async (_, compiler) => {
   const p = new Launcher({ 'tiny.h': TINY_HIP, 'k.cc': '#include "odd.h"\nint n;\n', 'odd.h': 'int f(int);\n' });
   expect(await reasonsOf(p, compiler)).toEqual({});
-  p.write({ 'odd.h': '[[gnu::no_split_stack]] int f(int);\n' });
-  const reason = expect.stringMatching(/no_split_stack.* in .*odd\.h is not known to be harmless$/);
+  p.write({ 'odd.h': '[[clang::annotate("a")]] int f(int);\n' });
+  const reason = expect.stringMatching(/annotate.* in .*odd\.h is not known to be harmless$/);
   expect(await reasonsOf(p, compiler)).toMatchObject({ 'token keys': reason });
   expect((await p.kiln('why k.cc')).stdout).toMatch(
-    /Optimisations that were off\n(.*\n)* {2}token keys, for .*no_split_stack/,
+    /Optimisations that were off\n(.*\n)* {2}token keys, for .*annotate/,
   );
 });
 
@@ -40,10 +40,10 @@ test('an option and a setting are named', async () => {
 test("the doctor names what a toolchain's own headers turn off", async () => {
   const p = new Launcher({
     'my-g++': '#!/bin/sh\nexec g++ -isystem "$(dirname "$0")/system" "$@"\n',
-    'system/chrono': '[[gnu::no_split_stack]] int f();\n',
+    'system/chrono': '[[clang::annotate("a")]] int f();\n',
   });
   expect((await p.kiln(['doctor', '--compiler', p.path('my-g++')])).stdout).toMatch(
-    /no token keys: .*no_split_stack.* in .*system\/chrono/,
+    /no token keys: .*annotate.* in .*system\/chrono/,
   );
 });
 

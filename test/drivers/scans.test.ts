@@ -165,7 +165,9 @@ test.each([
   ['# 1 "/project/a.h" 1\n# 7\nint a = __builtin_next_year();\n# 2 "k.cu" 2\n', '__builtin_next_year in \0B/a.h'],
   ['# 1 "/\\303\\251.h" 1 3\n#pragma 頭\n', '#pragma 頭 in /é.h'],
   [`# 1 "${'d'.repeat(300)}"\n#pragma ${'p'.repeat(300)}\n`, `#pragma ${'p'.repeat(72)}… in …${'d'.repeat(200)}`],
-  ['#pragma omp parallel\n', '#pragma omp parallel in k.cu'],
+  ['#pragma omp parallel for num_threads(f(n)) reduction(+ : sum)\nthrust::omp::tag t;', undefined],
+  ['#pragma omp parallel for next_year(2)\n', '#pragma omp parallel for next_year(2) in k.cu'],
+  ['[[\nomp::directive(target)]];', 'attribute directive in k.cu'],
   ['#pragma clang diagnostic error "-Wdocumentation"\n', '#pragma clang diagnostic error "-Wdocumentation" in k.cu'],
 ])('the extension that is not listed in %j is %j', (text, unlisted) => {
   expect(scanText(roots, Buffer.from(`# 1 "k.cu"\n${text}`)).tokens.unlisted).toBe(unlisted);

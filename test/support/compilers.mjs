@@ -16,8 +16,22 @@ export const clangHip = (version) => [
   ...(version >= 22 ? ['-mcode-object-version=5', '-D__AMDGCN_WAVEFRONT_SIZE=64'] : []),
 ];
 
-/** A toolkit that scripts/tools.mjs lists. */
-export const nvccOf = (version) => path.resolve(import.meta.dirname, `../../.tools/cuda-${version}/bin/nvcc`);
+/** A path among the tools that scripts/tools.mjs lists. */
+export const inTools = (name) => path.resolve(import.meta.dirname, '../../.tools', name);
+
+export const nvccOf = (version) => inTools(`cuda-${version}/bin/nvcc`);
+
+export const GXX_16 = inTools('gcc-16/bin/x86_64-conda-linux-gnu-g++');
+export const GXX_15_ARM64 = inTools('gcc-15-arm64/bin/aarch64-conda-linux-gnu-g++');
+
+/** nvcc for an arm64 host. It takes the headers of its own target, which are the same. */
+export const NVCC_ARM64 = [
+  'nvcc',
+  '-ccbin',
+  GXX_15_ARM64,
+  '--target-directory',
+  process.arch === 'arm64' ? 'sbsa-linux' : 'x86_64-linux',
+];
 
 /** Enough of HIP's runtime header for a kernel and its launch; the real one takes seconds to compile. */
 export const TINY_HIP = `#pragma once

@@ -1,6 +1,6 @@
 // Names that a compiler looks up, or calls, although the source does not spell them. A declaration of one is never unused.
 import { anyOf } from '../../base/patterns.ts';
-import { MATH } from '../harmless.ts';
+import { MATH } from '../harmless-names.ts';
 
 /** gcc calls `stpcpy` for `strcpy` once it is declared, and a declaration's attributes apply to such calls. */
 const OF_THE_C_LIBRARY = String.raw`
@@ -17,6 +17,9 @@ const OF_COROUTINES = String.raw`
 
 const OF_RUNTIMES = String.raw`(cuda|hip|cu|nv)[A-Z]\w* dim3 fatbinData hostRef\w+ (omp|GOMP|GOACC|acc)_\w+`;
 
+/** `#pragma GCC aarch64` declares the types and intrinsics of Neon and SVE. */
+const OF_ARM = String.raw`(u?int|[bm]?float|poly)\d+x\d\w*_t sv(u?int|[bm]?float|bool|count)\w*_t (v|sv)[a-z\d]+(_\w+)?_([supfb]|[bm]f)(8|16|32|64|128)(_\w+)?`;
+
 export const KNOWN_TO_COMPILERS = anyOf(
-  String.raw`_\w* ${OF_THE_C_LIBRARY} ${OF_THE_LANGUAGE} ${OF_COROUTINES} ${OF_RUNTIMES}`,
+  String.raw`_\w* ${OF_THE_C_LIBRARY} ${OF_THE_LANGUAGE} ${OF_COROUTINES} ${OF_RUNTIMES} ${OF_ARM}`,
 );

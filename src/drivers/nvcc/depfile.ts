@@ -9,11 +9,14 @@ import type { Header } from '../../cxx/pieces.ts';
 import { Bypass } from '../../engine/bypass.ts';
 import type { NvccCommand } from './plan.ts';
 
-/** The arguments that nvcc acts on. A word that it only passes to another tool is left empty. */
+/** The arguments that nvcc acts on. A word that it only passes to another tool is left empty, but for one to its front ends. */
 export function ownOptions(args: readonly string[], env: Environment, cwd: string): string[] {
   const fromEnv = (name: string): string[] => expandResponseFiles(quotedWords(env[name] ?? ''), cwd);
   const all = [...fromEnv('NVCC_PREPEND_FLAGS'), ...args, ...fromEnv('NVCC_APPEND_FLAGS')];
-  return parseOptions(all).flatMap(({ kind, words }) => (kind === 'forwarded' && words[1] ? [words[0], ''] : words));
+  return parseOptions(all).flatMap(({ kind, words }) => {
+    if (kind !== 'forwarded' || !words[1]) return words;
+    return words[0] === '-Xcudafe' ? words.join('=') : [words[0], ''];
+  });
 }
 
 /** The last value of an option, by its spellings in the option table. nvcc takes no value without a space or `=`. */

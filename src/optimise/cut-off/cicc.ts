@@ -2,6 +2,7 @@
 // The two modes are undocumented. They are used only for the toolkits in KILN_CUT_OFF_TOOLKITS and the options below,
 // for which their PTX was compared with plain cicc's.
 import path from 'node:path';
+import { anyOf } from '../../base/patterns.ts';
 import { isUnlisted } from '../../cxx/reasons.ts';
 import { joinCosts } from '../../drivers/join.ts';
 import { type NvccTool, Refused, type Rule } from '../../drivers/nodes.ts';
@@ -13,8 +14,11 @@ import { HERE } from '../../inputs/trace.ts';
 const BITCODE = 'front.bc';
 const LINE_INFO = '-generate-line-info';
 
-const FRONT =
-  /^(--c\+\+\d+|--(gnu|clang)_version=\d+|--clang|--(static-host-stub|device-hidden-visibility|display_error_number|allow_managed|extended-lambda|relaxed_constexpr|promote_warnings|unsigned_chars|gen_div_approx_ftz|gen_module_id_file|no-version-ident)|--diag_\w+=[\w,]+|-tused|-w)$/;
+const FRONT = anyOf(String.raw`
+  --c\+\+\d+ --(gnu|clang)_version=\d+ --clang --unsigned_(chars|wchar_t) --arm_cross_compiler -tused
+  --(static-host-stub|host-stub-linkage-explicit|device-hidden-visibility|allow_managed|extended-lambda|relaxed_constexpr)
+  --no_host_device_(initializer_list|move_forward) --(gen_div_approx_ftz|gen_module_id_file|no-version-ident)
+  -w --(display_error_number|promote_warnings|brief_diagnostics) --diag_\w+=[\w,]+ --(context_limit|pending_instantiations)=\d+`);
 const FRONT_WITH_VALUE =
   /^--(orig_src_(file|path)_name|(include|module_id|gen_c|stub|gen_device)_file_name|frandom-seed|diag_\w+)$/;
 
