@@ -1,6 +1,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { errorCode } from './errors.ts';
+import { attempt, errorCode } from './errors.ts';
 import { temporaryIn } from './temporary.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -9,28 +9,14 @@ const NO_THROW = { throwIfNoEntry: false };
 
 /** `stat`, where any path that cannot be reached counts as absent. */
 export function statOf(file: string, follow = true): fs.Stats | undefined {
-  try {
-    return follow ? fs.statSync(file, NO_THROW) : fs.lstatSync(file, NO_THROW);
-  } catch {
-    return undefined;
-  }
+  return attempt(() => (follow ? fs.statSync(file, NO_THROW) : fs.lstatSync(file, NO_THROW)));
 }
 
-export function readIfPresent(file: string): Buffer | undefined {
-  try {
-    return fs.readFileSync(file);
-  } catch {
-    return undefined;
-  }
-}
+export const readIfPresent = (file: string): Buffer | undefined => attempt(() => fs.readFileSync(file));
+export const listIfPresent = (folder: string): string[] => attempt(() => fs.readdirSync(folder)) ?? [];
 
-export function listIfPresent(folder: string): string[] {
-  try {
-    return fs.readdirSync(folder);
-  } catch {
-    return [];
-  }
-}
+/** Undefined if the file is absent or damaged. */
+export const readJson = <T>(file: string): T | undefined => attempt(() => JSON.parse(fs.readFileSync(file, 'utf8')));
 
 /** Joins without folding `..`, which would be wrong after a symbolic link. */
 export function under(folder: string, file: string): string {

@@ -1,5 +1,6 @@
 // Reads process state from /proc, allowing for reused process ids and for zombies that a container never reaps.
 import fs from 'node:fs';
+import { attempt } from './errors.ts';
 
 type Pid = number | string;
 
@@ -17,12 +18,12 @@ export interface RunningProcess {
 
 /** A byte string. Empty when the process has ended or may not be inspected. */
 export function readProc(pid: Pid, file: string): string {
-  try {
-    return fs.readFileSync(`/proc/${pid}/${file}`, 'latin1');
-  } catch {
-    return '';
-  }
+  return attempt(() => fs.readFileSync(`/proc/${pid}/${file}`, 'latin1')) ?? '';
 }
+
+/** Empty in the same cases. */
+export const readProcLink = (pid: Pid, link: string): string =>
+  attempt(() => fs.readlinkSync(`/proc/${pid}/${link}`)) ?? '';
 
 const fieldsOf = (stat: string): string[] => stat.slice(stat.lastIndexOf(') ') + 2).split(' ');
 
@@ -52,13 +53,7 @@ export function runningProcess(pid: number | 'self'): RunningProcess | undefined
   };
 }
 
-function threadsOf(pid: Pid): string[] {
-  try {
-    return fs.readdirSync(`/proc/${pid}/task`);
-  } catch {
-    return [];
-  }
-}
+const threadsOf = (pid: Pid): string[] => attempt(() => fs.readdirSync(`/proc/${pid}/task`)) ?? [];
 
 /** The kernel lists each child under the thread that started it. */
 export const childrenOf = (pid: Pid): string[] =>
@@ -86,23 +81,12 @@ export function tracerOf(traced: Pid): { pid: number; isKilns: boolean } | undef
 
 /** A negative `pid` names a process group. */
 export function signalIfRunning(pid: number, signal: NodeJS.Signals): void {
-  try {
-    process.kill(pid, signal);
-  } catch {
-    // It has already ended.
-  }
+  attempt(() => process.kill(pid, signal));
 }
 
 /** The names of a process's namespaces. Empty if it may not be inspected. */
 export function namespacesOf(pid: Pid, kinds = ['mnt', 'pid', 'user', 'net']): string {
-  const nameOf = (kind: string): string => {
-    try {
-      return fs.readlinkSync(`/proc/${pid}/ns/${kind}`);
-    } catch {
-      return '';
-    }
-  };
-  return kinds.map(nameOf).join('');
+  return kinds.map((kind) => readProcLink(pid, `ns/${kind}`)).join('');
 }
 
 /** Differs between mount namespaces, and between chroots, since a process sees only the mounts below its root folder. */

@@ -1,5 +1,6 @@
 // Replaces a set of outputs: all of them, or on an error none.
 import fs from 'node:fs';
+import { attempt } from './errors.ts';
 import { statOf, temporaryBeside } from './files.ts';
 
 export interface Replacement {
@@ -12,13 +13,7 @@ export interface Replacement {
 
 /** For clearing up, where one failure must not stop the rest. */
 export function tryEach(actions: (() => void)[]): void {
-  for (const action of actions) {
-    try {
-      action();
-    } catch {
-      // The next one may work.
-    }
-  }
+  for (const action of actions) attempt(action);
 }
 
 /** Also removes folders that were made read-only. */

@@ -3,6 +3,7 @@
 import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import { homeStore } from './config.ts';
+import { attempt } from './errors.ts';
 import { type Environment, makeFolder, statOf } from './files.ts';
 import { findProgram } from './programs.ts';
 
@@ -28,9 +29,6 @@ export function closeDefaultStore(dir: string, env: Environment): void {
   if (!(stats.mode & GROUP_AND_OTHERS) || stats.mode & SET_GROUP_ID) return;
   const usual = statOf(homeStore({ ...env, KILN_DIR: undefined }, '/'));
   if (usual?.dev !== stats.dev || usual.ino !== stats.ino || mayHaveAcl(dir, env)) return;
-  try {
-    fs.chmodSync(dir, stats.mode & 0o7777 & ~GROUP_AND_OTHERS);
-  } catch {
-    // The file system is read-only, so nothing new can be exposed.
-  }
+  // This fails on a read-only file system, where nothing new can be exposed.
+  attempt(() => fs.chmodSync(dir, stats.mode & 0o7777 & ~GROUP_AND_OTHERS));
 }

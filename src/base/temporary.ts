@@ -7,6 +7,7 @@
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
+import { attempt } from './errors.ts';
 import { namespaces, runningProcess } from './processes.ts';
 
 export const LIST_NAME = /^temporary1-(\w+)-(\d+)-(\d+)-/;
@@ -16,6 +17,8 @@ const GENERATION = 1024;
 let list: string | undefined;
 let older: string[] = [];
 let newer: string[] = [];
+
+const isThere = (file: string): boolean => Boolean(attempt(() => fs.lstatSync(file, { throwIfNoEntry: false })));
 
 function isWritable(folder: string): boolean {
   try {
@@ -28,11 +31,8 @@ function isWritable(folder: string): boolean {
 
 /** Makes the folder if it is absent. */
 function isPrivate(folder: string): boolean {
-  try {
-    if (!isThere(folder)) fs.mkdirSync(folder, 0o700);
-  } catch {
-    // Another process has just made it, or its parent is read-only.
-  }
+  // This fails if another process has just made it, or its parent is read-only.
+  if (!isThere(folder)) attempt(() => fs.mkdirSync(folder, 0o700));
   if (!isWritable(folder)) return false;
   const stats = fs.lstatSync(folder);
   return stats.isDirectory() && stats.uid === process.geteuid?.() && !(stats.mode & 0o077);
@@ -59,14 +59,6 @@ export function temporaryParent({ TMPDIR } = process.env, cwd = '.'): string {
 }
 
 export const ownNamespaces = (): string => namespaces().replace(/\W/g, '');
-
-function isThere(file: string): boolean {
-  try {
-    return fs.lstatSync(file, { throwIfNoEntry: false }) !== undefined;
-  } catch {
-    return false;
-  }
-}
 
 function removeAll(): void {
   try {
@@ -102,11 +94,8 @@ export const temporaryName = (): string => `.kiln-${randomUUID()}.tmp`;
 /** A path in `folder` for a temporary file or folder, to be made at once. A `name` must be new and start with `kiln-`. */
 export function temporaryIn(folder: string, name = temporaryName()): string {
   const file = `${folder.startsWith('/') ? '' : `${process.cwd()}/`}${folder}/${name}`;
-  try {
-    note(file);
-  } catch {
-    // The file is still usable. It only will not be removed if this process is killed.
-  }
+  // A file that is not on the list is still usable. It only will not be removed if this process is killed.
+  attempt(() => note(file));
   return file;
 }
 

@@ -2,6 +2,7 @@
 // and every folder and symbolic link on the way is included, so each spelling of a path works there too.
 import fs from 'node:fs';
 import path from 'node:path';
+import { attempt } from '../base/errors.ts';
 import { listIfPresent, under } from '../base/files.ts';
 import { FOLDER } from '../inputs/file-cache.ts';
 import { stateOf } from '../inputs/trace.ts';
@@ -31,23 +32,19 @@ export function isOfTheKernel(file: string): boolean {
 }
 
 function lookAt(file: string): Entry | undefined {
-  try {
-    const stats = fs.lstatSync(file, { bigint: true, throwIfNoEntry: false });
-    if (!stats) return undefined;
-    const kind = stats.isFile() ? 'file' : stats.isDirectory() ? 'folder' : stats.isSymbolicLink() ? 'link' : 'special';
-    return {
-      path: file,
-      kind,
-      target: kind === 'link' ? fs.readlinkSync(file) : '',
-      mode: Number(stats.mode & 0o777n),
-      size: Number(stats.size),
-      mtimeNs: stats.mtimeNs,
-      ctimeMs: Number(stats.ctimeMs),
-      state: kind === 'folder' ? FOLDER : stateOf(stats),
-    };
-  } catch {
-    return undefined;
-  }
+  const stats = fs.lstatSync(file, { bigint: true, throwIfNoEntry: false });
+  if (!stats) return undefined;
+  const kind = stats.isFile() ? 'file' : stats.isDirectory() ? 'folder' : stats.isSymbolicLink() ? 'link' : 'special';
+  return {
+    path: file,
+    kind,
+    target: kind === 'link' ? fs.readlinkSync(file) : '',
+    mode: Number(stats.mode & 0o777n),
+    size: Number(stats.size),
+    mtimeNs: stats.mtimeNs,
+    ctimeMs: Number(stats.ctimeMs),
+    state: kind === 'folder' ? FOLDER : stateOf(stats),
+  };
 }
 
 export class InputRoot {
@@ -104,7 +101,11 @@ export class InputRoot {
   }
 
   #entry(file: string): Entry | undefined {
-    if (!this.#seen.has(file)) this.#seen.set(file, lookAt(file));
+    if (!this.#seen.has(file))
+      this.#seen.set(
+        file,
+        attempt(() => lookAt(file)),
+      );
     return this.#seen.get(file);
   }
 }

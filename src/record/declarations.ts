@@ -3,6 +3,7 @@
 import path from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
+import { attempt } from '../base/errors.ts';
 import { memoized } from '../base/memoize.ts';
 import { asText, type ByteString, type MaskedPath } from '../base/roots.ts';
 import type { Outline } from '../engine/types.ts';
@@ -47,11 +48,8 @@ export class CallOutline {
   }
 
   save(store: Store, result: StoredResult): void {
-    try {
-      if (this.#parts.size > 0) store.writeEntry(keyOf(result), [...this.#parts.values()]);
-    } catch {
-      // The next miss of this output names no declaration.
-    }
+    // If this fails, the next miss of this output names no declaration.
+    if (this.#parts.size > 0) attempt(() => store.writeEntry(keyOf(result), [...this.#parts.values()]));
   }
 
   /** Those in `changedFiles` come first. An unused declaration counts only if it is new and was `checked`. */

@@ -1,6 +1,7 @@
 // Where records are kept, and how each is framed: eight hex digits of its SHA-256, a space, JSON text, a newline.
 import fs from 'node:fs';
 import { digestOf } from '../base/digest.ts';
+import { attempt } from '../base/errors.ts';
 import { listIfPresent, statOf } from '../base/files.ts';
 import { diskSpace } from '../store/store.ts';
 
@@ -26,11 +27,7 @@ export function frame(value: unknown): string {
 /** Undefined when the line is damaged or cut short. */
 export function unframe(line: string, reviver?: (name: string, value: unknown) => unknown): unknown {
   const text = line.slice(9).trimEnd();
-  try {
-    return line.startsWith(digestOf(text).slice(0, 8)) ? JSON.parse(text, reviver) : undefined;
-  } catch {
-    return undefined;
-  }
+  return line.startsWith(digestOf(text).slice(0, 8)) ? attempt(() => JSON.parse(text, reviver)) : undefined;
 }
 
 /** Removes a folder's oldest files until the rest fit. */

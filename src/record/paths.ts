@@ -1,6 +1,7 @@
 // Whether a path that a miss is blamed on is really in the output. The engine also ties a result to a path on
 // suspicion, or because only a dependency file or a message holds it.
 import path from 'node:path';
+import { attempt } from '../base/errors.ts';
 import { fileHolds, statOf } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
 import { bitcodePatterns } from '../binary/bitcode.ts';
@@ -10,11 +11,7 @@ import type { Comparison } from './changes.ts';
 import type { Cause } from './format.ts';
 
 function holds(file: string, folder: string): boolean {
-  try {
-    return statOf(file)?.isFile() === true && fileHolds(file, [folder, ...bitcodePatterns(folder)]);
-  } catch {
-    return false;
-  }
+  return attempt(() => statOf(file)?.isFile() && fileHolds(file, [folder, ...bitcodePatterns(folder)])) ?? false;
 }
 
 export class PathsInOutputs {

@@ -1,10 +1,9 @@
 // What /proc tells of a client: the build that it belongs to, and when it ends.
 
-import fs from 'node:fs';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { memoized } from '../base/memoize.ts';
-import { type RunningProcess, runningProcess } from '../base/processes.ts';
+import { type RunningProcess, readProc, readProcLink, runningProcess } from '../base/processes.ts';
 import type { Origin } from './format.ts';
 
 /** Unlike a pid, the id is not used again. */
@@ -40,21 +39,9 @@ function processOf(pid: number): Process | undefined {
 export const isRunning = (id: string): boolean => processOf(Number.parseInt(id, 10))?.id === id;
 
 /** Empty once the process has ended. */
-function argumentsOf({ pid }: Process): string[] {
-  try {
-    return fs.readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0').slice(1, -1);
-  } catch {
-    return [];
-  }
-}
+const argumentsOf = ({ pid }: Process): string[] => readProc(pid, 'cmdline').split('\0').slice(1, -1);
 
-function readsTerminal({ pid }: Process): boolean {
-  try {
-    return /^\/dev\/(pts|tty)/.test(fs.readlinkSync(`/proc/${pid}/fd/0`));
-  } catch {
-    return false;
-  }
-}
+const readsTerminal = ({ pid }: Process): boolean => /^\/dev\/(pts|tty)/.test(readProcLink(pid, 'fd/0'));
 
 /** Python's build tools run under the interpreter's name. */
 function buildToolOf(process: Process): string | undefined {

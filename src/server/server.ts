@@ -4,7 +4,7 @@ import type net from 'node:net';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { homeStore, loadSettings } from '../base/config.ts';
-import { NeedsWorker } from '../base/errors.ts';
+import { attempt, NeedsWorker } from '../base/errors.ts';
 import { BUILD } from '../base/install.ts';
 import { asBytes } from '../base/roots.ts';
 import type { Settings } from '../base/settings.ts';
@@ -42,11 +42,7 @@ const UPLOAD_POLL_MS = 10;
 
 /** A wrong setting must not keep the server from starting: it is the server that reports it to each compile. */
 function settingsOrDefaults(env: Message['env'], cwd: string): ReturnType<typeof loadSettings> {
-  try {
-    return loadSettings(env, cwd);
-  } catch {
-    return loadSettings({ KILN_DIR: homeStore(env, cwd) }, '/');
-  }
+  return attempt(() => loadSettings(env, cwd)) ?? loadSettings({ KILN_DIR: homeStore(env, cwd) }, '/');
 }
 
 export class Server {

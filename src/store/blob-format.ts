@@ -4,6 +4,7 @@ import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import type { Digest } from '../base/digest.ts';
+import { attempt } from '../base/errors.ts';
 import { loadZstd } from '../base/zstd.ts';
 
 export const PIECE_BYTES = 1 << 20;
@@ -39,12 +40,8 @@ export async function readBlob(
     if (got === 0) return 0;
     const frame = frames.subarray(0, word.readUInt32LE());
     if (got < 4 || fs.readSync(descriptor, frame) !== word.readUInt32LE()) return undefined;
-    let piece: Uint8Array;
-    try {
-      piece = zstd.decompress(frame, PIECE_BYTES);
-    } catch {
-      return undefined;
-    }
+    const piece = attempt(() => zstd.decompress(frame, PIECE_BYTES));
+    if (!piece) return undefined;
     hash.update(piece);
     sink(piece);
     return piece.length || undefined;

@@ -2,18 +2,15 @@
 // files that it finds by renaming them, so no lock is needed and no count is added twice.
 import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
-import { listIfPresent, readIfPresent, temporaryBeside } from '../base/files.ts';
+import { listIfPresent, readJson, temporaryBeside } from '../base/files.ts';
 import type { Store } from './store.ts';
 
 export type Counts = Map<string, number>;
 
 function addFile(counts: Counts, file: string): void {
-  try {
-    for (const [name, value] of Object.entries(JSON.parse(String(readIfPresent(file))))) {
-      if (typeof value === 'number') counts.set(name, (counts.get(name) ?? 0) + value);
-    }
-  } catch {
-    // Damaged statistics are not worth failing for.
+  // Damaged statistics are not worth failing for.
+  for (const [name, value] of Object.entries(readJson<object>(file) ?? {})) {
+    if (typeof value === 'number') counts.set(name, (counts.get(name) ?? 0) + value);
   }
 }
 

@@ -1,5 +1,5 @@
 // `v1/evictions.json`: the latest period in which the size limit evicted files that were still in use.
-import { readIfPresent } from '../base/files.ts';
+import { readJson } from '../base/files.ts';
 import type { Store } from './store.ts';
 
 export interface Evictions {
@@ -17,14 +17,9 @@ export interface Evictions {
 const ONE_BUILD_MS = 4 * 3_600_000;
 
 export function readEvictions(store: Store): Evictions | undefined {
-  try {
-    const note: Evictions = JSON.parse(String(readIfPresent(`${store.root}/evictions.json`)));
-    return note.version === 1 && [note.at, note.maxBytes, note.bytes, note.unusedMs].every(Number.isFinite)
-      ? note
-      : undefined;
-  } catch {
-    return undefined;
-  }
+  const note = readJson<Evictions>(`${store.root}/evictions.json`);
+  const isValid = note?.version === 1 && [note.at, note.maxBytes, note.bytes, note.unusedMs].every(Number.isFinite);
+  return isValid ? note : undefined;
 }
 
 export function noteEviction(store: Store, maxBytes: number, files: { bytes: number; usedAt: number }[]): void {

@@ -7,6 +7,7 @@
 // line stands alone: a writer passes on others' lines untouched.
 import { createHmac, timingSafeEqual } from 'node:crypto';
 import { type Digest, digestOf } from '../base/digest.ts';
+import { attempt } from '../base/errors.ts';
 import { isPortable, type Portable } from './candidates.ts';
 
 const LINE = /^([0-9a-f]{64}) ([0-9a-f]{64}|-) (.*)$/s;
@@ -32,13 +33,9 @@ export function verifyEntry(key: Digest, line: string, teamKey: string | undefin
   if (teamKey && (signature === '-' || !timingSafeEqual(Buffer.from(signature), Buffer.from(sign(text, teamKey))))) {
     return 'unsigned';
   }
-  try {
-    const value: unknown = JSON.parse(json);
-    if (!isPortable(value)) return 'damaged';
-    return { facts: value.facts, variant: value.variant, blobs: value.blobs, result: value.result, foreign: true };
-  } catch {
-    return 'damaged';
-  }
+  const value: unknown = attempt(() => JSON.parse(json));
+  if (!isPortable(value)) return 'damaged';
+  return { facts: value.facts, variant: value.variant, blobs: value.blobs, result: value.result, foreign: true };
 }
 
 export function isSigned(line: string): boolean {

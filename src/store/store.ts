@@ -9,6 +9,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { type Digest, digestOf, isDigest } from '../base/digest.ts';
+import { attempt } from '../base/errors.ts';
 import { makeFolder, piecesOf, readIfPresent, statOf, writeAtomically } from '../base/files.ts';
 import { closeDefaultStore, makeStoreFolder } from '../base/store-folder.ts';
 import { temporaryIn } from '../base/temporary.ts';
@@ -31,20 +32,12 @@ const JUST_RECEIVED_BYTES = 8 << 20;
 
 function markUsed(file: string, { mtimeMs }: fs.Stats, markedAt: number): void {
   if (Math.abs(Date.now() - mtimeMs) < TOUCH_AFTER_MS && mtimeMs >= markedAt) return;
-  try {
-    fs.utimesSync(file, new Date(), new Date());
-  } catch {
-    // A store that is read-only, or another user's file, is still worth reading.
-  }
+  // A store that is read-only, or another user's file, is still worth reading.
+  attempt(() => fs.utimesSync(file, new Date(), new Date()));
 }
 
-function discard(file: string): void {
-  try {
-    fs.unlinkSync(file);
-  } catch {
-    // Another reader got there first, or the store is read-only.
-  }
-}
+/** Does nothing if another reader got there first, or the store is read-only. */
+const discard = (file: string): void => attempt(() => fs.unlinkSync(file));
 
 function* slices(data: Uint8Array): Generator<Uint8Array> {
   for (let start = 0; start < data.length; start += PIECE_BYTES) yield data.subarray(start, start + PIECE_BYTES);
@@ -73,11 +66,8 @@ export class Store {
 
   /** Starts a new build, whose results `kiln cache export` will write. */
   mark(): void {
-    try {
-      this.writeFile(`${this.root}/mark`, '');
-    } catch {
-      // A read-only store records no uses either.
-    }
+    // A read-only store takes no mark, but records no uses either.
+    attempt(() => this.writeFile(`${this.root}/mark`, ''));
     this.markedAt = this.#readMark();
   }
 
@@ -99,16 +89,12 @@ export class Store {
     // One that cannot be read is not damaged: it may be another user's.
     const bytes = stats?.isFile() && readIfPresent(file);
     if (!stats || !bytes) return undefined;
-    try {
-      const content = bytes.toString();
-      const text = content.slice(65);
-      if (!content.startsWith(`${digestOf(key + text)}\n`)) throw new Error('wrong checksum');
-      if (use) markUsed(file, stats, this.markedAt);
-      return JSON.parse(text) as T;
-    } catch {
-      discard(file);
-      return undefined;
-    }
+    const content = attempt(() => bytes.toString()) ?? '';
+    const text = content.slice(65);
+    const entry = content.startsWith(`${digestOf(key + text)}\n`) ? attempt((): T => JSON.parse(text)) : undefined;
+    if (entry === undefined) discard(file);
+    else if (use) markUsed(file, stats, this.markedAt);
+    return entry;
   }
 
   writeEntry(key: Digest, value: unknown): void {
@@ -144,11 +130,7 @@ export class Store {
   /** A descriptor for a blob as it is stored, which the caller closes. */
   open(digest: Digest): number | undefined {
     const file = this.fileOf('blobs', digest);
-    try {
-      return fs.openSync(file, 'r');
-    } catch {
-      return undefined;
-    }
+    return attempt(() => fs.openSync(file, 'r'));
   }
 
   /** Stores a compressed blob from a shared cache or archive, if it matches its digest. `fill` gives false if the source lacks it. */

@@ -2,15 +2,14 @@
 import fs from 'node:fs';
 import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import { isDigest } from '../base/digest.ts';
-import { listIfPresent, readIfPresent, statOf } from '../base/files.ts';
+import { attempt } from '../base/errors.ts';
+import { listIfPresent, readJson, statOf } from '../base/files.ts';
+import type { Settings } from '../base/settings.ts';
 import { noteEviction } from './evictions.ts';
 import { bytesOf, findOversize } from './oversize.ts';
 import { diskSpace, type Store, type StoredFile } from './store.ts';
 
-export interface Limits {
-  max_size: number;
-  max_age: number;
-}
+export type Limits = Pick<Settings, 'max_size' | 'max_age'>;
 
 export interface Usage {
   files: number;
@@ -124,20 +123,13 @@ interface UsageNote {
 }
 
 function writeUsage(store: Store, note: UsageNote): void {
-  try {
-    store.writeFile(`${store.root}/usage.json`, JSON.stringify(note));
-  } catch {
-    // Cleaning must work on a full disk. The next cleaning corrects the total.
-  }
+  // Cleaning must work on a full disk. The next cleaning corrects the total.
+  attempt(() => store.writeFile(`${store.root}/usage.json`, JSON.stringify(note)));
 }
 
 function readUsage(store: Store): UsageNote {
-  try {
-    const { bytes, cleanedAt } = JSON.parse(String(readIfPresent(`${store.root}/usage.json`)));
-    return { bytes: Number(bytes) || 0, cleanedAt: Number(cleanedAt) || 0 };
-  } catch {
-    return { bytes: 0, cleanedAt: 0 };
-  }
+  const note = readJson<UsageNote>(`${store.root}/usage.json`);
+  return { bytes: Number(note?.bytes) || 0, cleanedAt: Number(note?.cleanedAt) || 0 };
 }
 
 /**

@@ -1,5 +1,6 @@
 // Decides which server gets KILN_REMOTE_PASSWORD, KILN_REMOTE_TOKEN and KILN_EXECUTOR_TOKEN.
 import { loadSettings } from '../../base/config.ts';
+import { attempt } from '../../base/errors.ts';
 import type { Environment } from '../../base/files.ts';
 import { type SettingName, type Settings, variableOf } from '../../base/settings.ts';
 import { type Location, parseLocations } from './location.ts';
@@ -61,12 +62,8 @@ function overriddenUrls(setting: 'remote' | 'executor', secret: SettingName, env
   if (!env[variableOf(setting)] || env[variableOf(secret)]) return undefined;
   const urls = loadSettings({ HOME: env.HOME, XDG_CONFIG_HOME: env.XDG_CONFIG_HOME }, '/')[setting];
   if (urls === undefined || urls.trim() === 'none') return undefined;
-  try {
-    return parseLocations(urls, 'config.toml');
-  } catch {
-    // An overridden setting is not validated, and names no server.
-    return [];
-  }
+  // An overridden setting is not validated. One that is not valid names no server.
+  return attempt(() => parseLocations(urls, 'config.toml')) ?? [];
 }
 
 function recipients(locations: Location[], credential: Credential, env: Environment): Location[] | Unused {
