@@ -18,20 +18,13 @@ function linkings(name, libraryFlags) {
   const shared = [...libraryFlags, '-shared', '-fPIC'];
   if (name !== 'catch') return [[...shared, '-ldl']];
   // The catcher asks for no version of a symbol, so that it loads under any glibc. musl has no libdl.so.2.
-  const bare = [...shared, '-ffreestanding', '-nostdlib'];
+  const bare = [...shared, '-ffreestanding', '-nostdlib', '-fvisibility=hidden'];
   return [[...bare, '-Wl,--no-as-needed', '-l:libdl.so.2'], bare];
 }
 
-function namesIn(folder) {
-  try {
-    return fs.readdirSync(folder);
-  } catch {
-    return [];
-  }
-}
-
-function compilersOnPath() {
-  const names = (process.env.PATH ?? '').split(':').flatMap(namesIn);
+async function compilersOnPath() {
+  const namesIn = (folder) => fs.promises.readdir(folder).catch(() => []);
+  const names = (await Promise.all((process.env.PATH ?? '').split(':').map(namesIn))).flat();
   const usual = ['cc', 'gcc', 'clang', 'amdclang'].filter((name) => names.includes(name));
   return new Set([...usual, ...names.filter((name) => /^((gcc|clang)-\d+|.*-linux-gnu-gcc)$/.test(name))]);
 }
@@ -66,7 +59,7 @@ export async function buildNative(folder, { flags = [], libraryFlags = [] } = {}
   const stamp = `built-${digest}`;
   if ([stamp, ...Object.keys(programs)].every((name) => fs.existsSync(`${folder}/${name}`))) return undefined;
   let failure;
-  for (const compiler of compilersOnPath()) {
+  for (const compiler of await compilersOnPath()) {
     fs.rmSync(folder, { recursive: true, force: true });
     fs.mkdirSync(folder, { recursive: true });
     const compiles = Object.entries(programs).map(([name, sources]) =>

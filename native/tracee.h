@@ -8,12 +8,12 @@
 
 #if defined(__x86_64__)
 #define NATIVE_ABI AUDIT_ARCH_X86_64
-#define ARGUMENTS(r) {r.rdi, r.rsi, r.rdx, r.r10}
+#define ARGUMENTS(r) {r.rdi, r.rsi, r.rdx, r.r10, r.r8}
 #define RESULT(r) r.rax
 #define CALL_NUMBER(r) r.orig_rax
 #elif defined(__aarch64__)
 #define NATIVE_ABI AUDIT_ARCH_AARCH64
-#define ARGUMENTS(r) {r.regs[0], r.regs[1], r.regs[2], r.regs[3]}
+#define ARGUMENTS(r) {r.regs[0], r.regs[1], r.regs[2], r.regs[3], r.regs[4]}
 #define RESULT(r) r.regs[0]
 #define CALL_NUMBER(r) r.regs[8]
 #endif

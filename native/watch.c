@@ -315,12 +315,7 @@ static void on_system_call(struct task *task) {
   if ((!task->in_call && !task->kind) || ptrace(PTRACE_GETREGSET, task->id, NT_PRSTATUS, &into)) return;
   if (into.iov_len != sizeof registers) let_go("it runs a 32-bit program");
   if (!task->in_call) { on_result(task, RESULT(registers)); return; }
-  unsigned long args[5] = ARGUMENTS(registers);
-#ifdef __x86_64__
-  args[4] = registers.r8;
-#else
-  args[4] = registers.regs[4];
-#endif
+  unsigned long args[] = ARGUMENTS(registers);
   on_entry(task, CALL_NUMBER(registers), args);
 }
 

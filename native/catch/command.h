@@ -2,7 +2,6 @@
 #pragma once
 #include <limits.h>
 
-#pragma GCC visibility push(hidden)
 // The launcher's arguments are `cache` and `compiler`, where they are set, and then `rest`.
 struct command {
   const char *cache, *compiler;
@@ -20,4 +19,3 @@ int is_disabled(char *const *env);
 int catch_command(const char *file, const char *path, char *const *argv, char *const *env, struct command *command);
 // `into` has room for ADDED_ARGUMENTS more than the call had.
 void write_arguments(const char *launcher, const struct command *command, char **into);
-#pragma GCC visibility pop

@@ -2,7 +2,6 @@
 #pragma once
 #include <limits.h>
 
-#pragma GCC visibility push(hidden)
 #define PRELOAD "LD_PRELOAD"
 enum { MAX_SETTINGS = 96, ADDED_VARIABLES = MAX_SETTINGS + 3, MAX_PRELOAD = 2 * PATH_MAX };
 
@@ -27,4 +26,3 @@ int write_preload(const char *given, const char *entry, char into[MAX_PRELOAD]);
 char **replace_preload(char *const *env, char *preload, char **into);
 // A build that makes an environment afresh drops Kiln's settings with the catcher. This puts them back, at `end`.
 void add_settings(char *const *env, char **end);
-#pragma GCC visibility pop

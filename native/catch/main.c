@@ -8,8 +8,8 @@
 // plain compiler are not caught.
 //
 // A wrapper may run between vfork and exec, so it allocates nothing, and writes only to its stack. The library is
-// linked with -nostdlib, so that it asks for no version of a symbol and loads under any glibc. Its headers hide
-// their functions, which would otherwise take the place of a program's own.
+// linked with -nostdlib, so that it asks for no version of a symbol and loads under any glibc. It exports only this
+// file's functions, since the others would otherwise take the place of a program's own.
 #include <dlfcn.h>
 #include <errno.h>
 #include <link.h>
@@ -22,6 +22,8 @@
 #include "environment.h"
 #include "names.h"
 #include "text.h"
+
+#pragma GCC visibility push(default)
 
 // A thread may have a small stack. A longer command is left to the constructor, which has the main one.
 enum { MAX_WRAPPED_WORDS = 2048 };

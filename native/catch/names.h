@@ -1,7 +1,6 @@
 // What a program is, as far as its base name tells.
 #pragma once
 
-#pragma GCC visibility push(hidden)
 // src/compile/choose.ts has a driver for each of these. A wrapper of any other name runs as it is, and the compiler
 // that it starts is caught.
 int is_compiler(const char *name);
@@ -11,4 +10,3 @@ int is_other_cache(const char *name);
 int is_cached_by_kiln(const char *name);
 // Whether a program's job is to start others, of which some may be compilers.
 int runs_builds(const char *name);
-#pragma GCC visibility pop

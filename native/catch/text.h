@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <stddef.h>
 
-#pragma GCC visibility push(hidden)
 // A string under construction. One that has outgrown its buffer is empty, and stays so.
 struct text { char *bytes; size_t size, length; };
 
@@ -29,4 +28,3 @@ const char *final_name(const char *file, char into[PATH_MAX]);
 const char *find_program(const char *name, const char *search_path, int (*skip)(const char *file), char into[PATH_MAX]);
 // The value of a variable, or NULL.
 const char *value_in(char *const *env, const char *name);
-#pragma GCC visibility pop

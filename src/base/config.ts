@@ -25,12 +25,8 @@ export function homeStore(env: Environment, cwd: string): string {
 
 function parseValue(name: SettingName, text: string, folder: string, env: Environment, place: string): unknown {
   const { kind } = SETTINGS[name];
-  const value = kind.parse(text, (file) =>
-    path.resolve(
-      folder,
-      file.replace(/^~(?=\/)/, () => env.HOME ?? '~'),
-    ),
-  );
+  const expandHome = (file: string): string => file.replace(/^~(?=\/)/, () => env.HOME ?? '~');
+  const value = kind.parse(text, (file) => path.resolve(folder, expandHome(file)));
   if (value === undefined) throw new InputError(`${place} is "${text}"; use ${kind.expects}`);
   return value;
 }
@@ -61,11 +57,8 @@ function parseFile(file: string, env: Environment, trusted: boolean): Values {
         `${place} cannot be set by a project; use ${variableOf(name)} or ~/.config/kiln/config.toml`,
       );
     }
-    const spelled = Array.isArray(value)
-      ? value.join(SETTINGS[name].kind.separator ?? ':')
-      : typeof value === 'object'
-        ? ''
-        : String(value);
+    const single = typeof value === 'object' ? '' : String(value);
+    const spelled = Array.isArray(value) ? value.join(SETTINGS[name].kind.separator ?? ':') : single;
     values[name] = parseValue(name, spelled, path.dirname(file), env, place);
   }
   return values;

@@ -72,6 +72,17 @@ export function writeAtomically(file: string, data: string | Uint8Array, tempora
   }
 }
 
+/** Reads from a path or a descriptor. The result is shorter if the file ends first. */
+export function readRange(file: string | number, start: number, length: number): Buffer {
+  const descriptor = typeof file === 'number' ? file : fs.openSync(file, 'r');
+  try {
+    const bytes = Buffer.allocUnsafe(length);
+    return bytes.subarray(0, fs.readSync(descriptor, bytes, 0, length, start));
+  } finally {
+    if (descriptor !== file) fs.closeSync(descriptor);
+  }
+}
+
 /** Reads a file in pieces, to bound memory use. Each piece is valid until the next is read. */
 export function* piecesOf(file: string, size: number): Generator<Buffer> {
   const descriptor = fs.openSync(file, 'r');

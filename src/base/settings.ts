@@ -67,41 +67,39 @@ function personal<T>(kind: Kind<T>, fallback: T, shownDefault: string, meaning: 
   return { ...project(kind, fallback, shownDefault, meaning), personal: true };
 }
 
+/** A personal setting whose default is written as a user would write it. */
+function preset<T>(kind: Kind<T>, text: string, meaning: string): Setting<T> {
+  return personal(kind, kind.parse(text, String) as T, `\`${text}\``, meaning);
+}
+
+/** A personal setting that has no value until it is given one. */
+function unset<T>(kind: Kind<T>, shownDefault: string, meaning: string): Setting<T | undefined> {
+  return personal<T | undefined>(kind, undefined, shownDefault, meaning);
+}
+
 const off = (meaning: string): Setting<boolean> => project(SWITCH, false, 'off', meaning);
-const secret = (meaning: string): Setting<string | undefined> => personal(SECRET, undefined, 'none', meaning);
+const secret = (meaning: string): Setting<string | undefined> => unset(SECRET, 'none', meaning);
 const on = (meaning: string): Setting<boolean> => project(SWITCH, true, 'on', meaning);
 
 /** The CUDA versions whose front ends, split and parked, were compared with plain nvcc (CONTRIBUTING.md). */
 export const COMPARED_TOOLKITS = ['12.0', '12.1', '12.2', '12.4', '12.6', '12.8', '12.9', '13.0', '13.1', '13.2'];
 
 export const SETTINGS = {
-  dir: personal<string | undefined>(PATH, undefined, '`$XDG_CACHE_HOME/kiln`', 'The store. Each has its own server.'),
-  max_size: personal(
+  dir: unset(PATH, '`$XDG_CACHE_HOME/kiln`', 'The store. Each has its own server.'),
+  max_size: preset(SIZE, '20GiB', 'Above this the least recently used files are evicted. 0 is no limit.'),
+  max_age: preset(DURATION, '30d', 'Files unused for this long are evicted. `0s` is no limit.'),
+  records_size: preset(
     SIZE,
-    20 * 2 ** 30,
-    '`20GiB`',
-    'Above this the least recently used files are evicted. 0 is no limit.',
-  ),
-  max_age: personal(DURATION, 30 * 86_400_000, '`30d`', 'Files unused for this long are evicted. `0s` is no limit.'),
-  records_size: personal(
-    SIZE,
-    128 * 2 ** 20,
-    '`128MiB`',
+    '128MiB',
     'Room for the records behind `kiln why` and `kiln report`, beside the results. 0 records nothing.',
   ),
-  jobs: personal<number | undefined>(
-    COUNT,
-    undefined,
-    'what affinity and cgroup allow',
-    "Steps that the caller's build runs at once.",
-  ),
-  memory: personal<number | undefined>(
+  jobs: unset(COUNT, 'what affinity and cgroup allow', "Steps that the caller's build runs at once."),
+  memory: unset(
     SIZE,
-    undefined,
     '80% of what the machine and cgroup allow',
     "Memory for the running steps of the caller's build.",
   ),
-  idle_timeout: personal(DURATION, 600_000, '`10m`', 'The server exits after this long without a request.'),
+  idle_timeout: preset(DURATION, '10m', 'The server exits after this long without a request.'),
   remote: secret(
     "Shared caches, as URLs, nearest first. Unset, sccache's and ccache's variables count; `none` is none.",
   ),
@@ -111,16 +109,10 @@ export const SETTINGS = {
   remote_token: secret(
     'The bearer token for one HTTP or gRPC cache of `KILN_REMOTE`. `?use_token` on a URL says which.',
   ),
-  remote_timeout: personal(
-    TIMEOUT,
-    1000,
-    '`1s`',
-    'A shared cache that leaves a lookup unanswered this long is set aside.',
-  ),
-  remote_drain_timeout: personal(DURATION, 120_000, '`2m`', 'How long the server waits for uploads before it exits.'),
-  share_source: personal<boolean | undefined>(
+  remote_timeout: preset(TIMEOUT, '1s', 'A shared cache that leaves a lookup unanswered this long is set aside.'),
+  remote_drain_timeout: preset(DURATION, '2m', 'How long the server waits for uploads before it exits.'),
+  share_source: unset(
     SWITCH,
-    undefined,
     'on with a build farm, else off',
     'Also share and export the steps whose output [holds source text](remote.md#what-is-shared).',
   ),
@@ -129,36 +121,27 @@ export const SETTINGS = {
     'A build farm that speaks the Remote Execution API, as a `grpc://` or `grpcs://` URL; `none` is none.',
   ),
   executor_token: secret('The bearer token for a build farm whose URL has no credentials.'),
-  executor_mode: personal(
+  executor_mode: preset(
     oneOf('balanced', 'remote-first'),
     'balanced',
-    '`balanced`',
     'With `balanced`, free local cores take steps too. With `remote-first`, every step that can go does.',
   ),
-  executor_platform: personal<string | undefined>(
+  executor_platform: unset(
     TEXT,
-    undefined,
     'none',
     'Platform properties that choose the workers, as `NAME=VALUE` pairs separated by commas.',
   ),
-  executor_image: personal<string | undefined>(
-    TEXT,
-    undefined,
-    'none',
-    'The container image in which workers run steps.',
-  ),
-  executor_tools: personal<'send' | 'worker' | undefined>(
+  executor_image: unset(TEXT, 'none', 'The container image in which workers run steps.'),
+  executor_tools: unset(
     oneOf('send', 'worker'),
-    undefined,
     '`worker` with an image, else `send`',
     "Whether compilers are sent as inputs, or are the worker's own and checked against this machine's.",
   ),
-  executor_jobs: personal(COUNT, 128, '`128`', 'Files that `kiln build` compiles at once when it has a build farm.'),
-  executor_min_time: personal(DURATION, 300, '`0.3s`', 'Steps that are expected to take less stay local.'),
-  executor_timeout: personal(
+  executor_jobs: preset(COUNT, '128', 'Files that `kiln build` compiles at once when it has a build farm.'),
+  executor_min_time: preset(DURATION, '0.3s', 'Steps that are expected to take less stay local.'),
+  executor_timeout: preset(
     TIMEOUT,
-    20_000,
-    '`20s`',
+    '20s',
     'How long a call to the build farm may go without progress, or a step wait in its queue.',
   ),
   base_dir: project<string | undefined>(
@@ -192,7 +175,7 @@ export const SETTINGS = {
     'The CUDA versions for which `cicc` is split: those that were [compared](../CONTRIBUTING.md#the-differential-test).',
   ),
   park: on("Keep front ends in memory after a file's headers, and resume them for its next edit."),
-  park_timeout: personal(DURATION, 600_000, '`10m`', 'A parked front end is ended after this long without use.'),
+  park_timeout: preset(DURATION, '10m', 'A parked front end is ended after this long without use.'),
   snapshots: on("Keep clang in memory after a HIP file's leading includes, for every file and edit that has the same."),
   device_link: on('Cache device links.'),
   jobserver: on("Run a compile's steps in parallel only on slots from the build tool's jobserver, if it has one."),

@@ -1,8 +1,10 @@
 // Decides where a step with `remoteInputs` runs. Whatever goes wrong on the farm, it runs on this machine.
 
+import { LRUCache } from 'lru-cache';
 import { settledOrAborted } from '../base/aborts.ts';
 import { digestOfRecord } from '../base/digest.ts';
 import { errorMessage } from '../base/errors.ts';
+import { memoized } from '../base/memoize.ts';
 import { throttledLog } from '../base/throttled-log.ts';
 import { publish } from '../engine/artifact.ts';
 import { runLocally, runOnSpareCore } from '../engine/local.ts';
@@ -16,11 +18,13 @@ import type { InputRoot } from './input-root.ts';
 import { race } from './race.ts';
 import { inputRootFor } from './remote-action.ts';
 import { farmSettingsOf } from './settings.ts';
-import { type ToolClosure, ToolClosures } from './tool-closure.ts';
+import { closureKeyOf, ToolClosure } from './tool-closure.ts';
 import { CANNOT_MOVE, LACKED_A_FILE, MustRunLocally } from './validate-trace.ts';
 
 /** A step that a worker has taken gets this many timeouts, and this many times its expected time. */
 const PATIENCE = { timeouts: 6, estimates: 4 };
+
+type Outcome = { remote: RemotelyExecuted } | { local: Promise<Executed> };
 
 interface RemoteTask extends Task {
   farm: Farm;
@@ -30,7 +34,7 @@ interface RemoteTask extends Task {
 
 export class Dispatcher {
   readonly #farms = new Map<string, Farm>();
-  readonly #closures = new ToolClosures();
+  readonly #closures = new LRUCache<string, ToolClosure>({ max: 1024 });
   readonly #log = throttledLog((text) => this.engine.log(text.replaceAll('\0', '')));
 
   constructor(private readonly engine: Pick<Engine, 'store' | 'counters' | 'coordinator' | 'log'>) {}
@@ -39,11 +43,10 @@ export class Dispatcher {
     const { session, step } = plain;
     const executor = farmSettingsOf(session.settings, session.request.env);
     if (!executor) return runLocally(plain);
-    const name = digestOfRecord(executor);
-    const farm = this.#farms.get(name) ?? new Farm(executor);
-    this.#farms.set(name, farm);
+    const farm = memoized(this.#farms, digestOfRecord(executor), () => new Farm(executor));
     const { ms: expectedMs } = await this.engine.coordinator.expectedCost(session.unit, step.name);
-    const task = { ...plain, farm, closure: this.#closures.for(plain), expectedMs };
+    const closure = memoized(this.#closures, closureKeyOf(plain), () => new ToolClosure());
+    const task = { ...plain, farm, closure, expectedMs };
     const reason = this.#reasonToRunHere(task);
     if (reason) return this.#runHere(task, new MustRunLocally(reason));
     const local = session.settings.executor_mode === 'remote-first' ? undefined : await runOnSpareCore(task);
@@ -75,13 +78,16 @@ export class Dispatcher {
     const { session, closure } = task;
     const { version } = closure;
     let inputRoot: InputRoot | undefined;
-    let outcome: { remote: RemotelyExecuted } | { local: Promise<Executed> };
+    let outcome: Outcome;
     try {
       inputRoot = inputRootFor(task, closure);
       outcome = await this.#race(task, inputRoot);
     } catch (error) {
       session.signal.throwIfAborted();
-      if (error instanceof Fault) return this.#afterFault(task, error);
+      if (error instanceof Fault) {
+        this.#report(task, error);
+        return this.#runHere(task, new MustRunLocally('the farm failed'));
+      }
       const why =
         error instanceof MustRunLocally ? error : new MustRunLocally('it could not be sent', errorMessage(error));
       if (why.reason === CANNOT_MOVE) closure.failed();
@@ -102,11 +108,6 @@ export class Dispatcher {
     return executed;
   }
 
-  #afterFault(task: RemoteTask, fault: Fault): Promise<Executed> {
-    this.#report(task, fault);
-    return this.#runHere(task, new MustRunLocally('the farm failed'));
-  }
-
   #report({ farm }: RemoteTask, fault: Fault): void {
     const { executor } = farm;
     const kind = fault instanceof OtherTools ? 'other tools' : fault.kind;
@@ -115,10 +116,7 @@ export class Dispatcher {
     farm.breaker.failed(kind === 'timeout' ? executor.timeoutMs : 0);
   }
 
-  async #race(
-    task: RemoteTask,
-    inputRoot: InputRoot,
-  ): Promise<{ remote: RemotelyExecuted } | { local: Promise<Executed> }> {
+  async #race(task: RemoteTask, inputRoot: InputRoot): Promise<Outcome> {
     const { session, step, farm, expectedMs } = task;
     const { executor } = farm;
     const { counters, coordinator } = this.engine;

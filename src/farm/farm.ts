@@ -2,9 +2,9 @@
 import fs from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { stopperAfter } from '../base/aborts.ts';
-import { asFault, Fault, type Sink } from '../store/remote/backend.ts';
+import { Fault, type Sink } from '../store/remote/backend.ts';
 import { Breaker } from '../store/remote/breaker.ts';
-import { withoutSecrets } from '../store/remote/configure.ts';
+import { redactedFault } from '../store/remote/configure.ts';
 import { withDeadline } from '../store/remote/deadline.ts';
 import { type Blob, Cas, ChangedMeanwhile } from '../store/remote/reapi/cas.ts';
 import { type Capabilities, Channel, CODE, type RpcCall, refusedWith } from '../store/remote/reapi/channel.ts';
@@ -47,17 +47,15 @@ export class Farm {
   constructor(readonly executor: FarmSettings) {
     this.#channel = new Channel(executor.location);
     this.#cas = new Cas(this.#channel);
-    const answers = (): Promise<boolean> =>
-      this.check().then(
-        () => true,
-        () => false,
-      );
+    const answers = (): Promise<boolean> => this.check().then(Boolean, () => false);
     this.breaker = new Breaker(executor.timeoutMs, answers, () => {});
   }
 
   /** Throws a `Fault` unless the server answers and runs actions. */
   check(): Promise<Capabilities> {
-    return this.#safely(withDeadline(this.executor.timeoutMs, (watch) => this.#capabilities(watch, true)));
+    return withDeadline(this.executor.timeoutMs, (watch) => this.#capabilities(watch, true)).catch((error) =>
+      this.#fail(error),
+    );
   }
 
   /** `fresh` returns a new local path for each output. Retries transient faults, then throws a `Fault`. */
@@ -67,23 +65,18 @@ export class Farm {
     signal: AbortSignal,
     fresh: () => string,
   ): Promise<Returned> {
-    const attempts = async (): Promise<Returned> => {
-      for (let attempt = 1; ; attempt++) {
-        try {
-          const result = await this.#execute(remoteAction, remoteRun, signal);
-          return await this.#watched(remoteRun, signal, (call) =>
-            this.#fetch(result, remoteAction, remoteRun, call, fresh),
-          );
-        } catch (error) {
-          const retryable = isTransient(error) || refusedWith(error, CODE.FAILED_PRECONDITION, CODE.NOT_FOUND);
-          if (!retryable || attempt === ATTEMPTS || error.retryAfterMs > LONGEST_PAUSE_MS || this.breaker.open)
-            throw error;
-          const pause = Math.max(error.retryAfterMs, 100 * 2 ** attempt * (0.5 + Math.random()));
-          await sleep(pause, undefined, { signal });
-        }
+    for (let attempt = 1; ; attempt++) {
+      try {
+        const result = await this.#execute(remoteAction, remoteRun, signal);
+        return await this.#fetch(result, remoteAction, remoteRun, signal, fresh);
+      } catch (error) {
+        const retryable = isTransient(error) || refusedWith(error, CODE.FAILED_PRECONDITION, CODE.NOT_FOUND);
+        if (!retryable || attempt === ATTEMPTS || error.retryAfterMs > LONGEST_PAUSE_MS || this.breaker.open)
+          this.#fail(error);
+        const pause = Math.max(error.retryAfterMs, 100 * 2 ** attempt * (0.5 + Math.random()));
+        await sleep(pause, undefined, { signal }).catch((aborted) => this.#fail(aborted));
       }
-    };
-    return this.#safely(attempts());
+    }
   }
 
   close(): void {
@@ -91,16 +84,12 @@ export class Farm {
     this.#channel.close();
   }
 
-  async #safely<T>(work: Promise<T>): Promise<T> {
-    try {
-      return await work;
-    } catch (error) {
-      if (error instanceof ChangedMeanwhile) throw error;
-      const { kind, message } = asFault(error);
-      // After a timeout the connection may be dead, and every later call on it would time out too. Reconnect.
-      if (kind === 'timeout') this.#channel.close();
-      throw new Fault(kind, withoutSecrets(message, this.executor.location).replace(/\s+/g, ' ').slice(0, 300));
-    }
+  #fail(error: unknown): never {
+    if (error instanceof ChangedMeanwhile) throw error;
+    const fault = redactedFault(error, this.executor.location, 300);
+    // After a timeout the connection may be dead, and every later call on it would time out too. Reconnect.
+    if (fault.kind === 'timeout') this.#channel.close();
+    throw fault;
   }
 
   async #capabilities(call: RpcCall, afresh = false): Promise<Capabilities> {
@@ -122,22 +111,17 @@ export class Farm {
     const { id, blobs } = actionOf(remoteAction, this.executor.platform, minor);
     remoteRun.about.actionId = id.hash;
     const send = async (some: Blob[], call: RpcCall): Promise<void> => {
-      const missing = await this.#cas.missing(
-        some.map((blob) => blob.id),
-        call,
-      );
+      const ids = some.map((blob) => blob.id);
+      const missing = await this.#cas.missing(ids, call);
       const unsent = some.filter((blob) => missing.has(blob.id.hash));
       await this.#cas.write(unsent, call);
       remoteRun.sentBytes += unsent.reduce((sum, blob) => sum + blob.id.sizeBytes, 0);
     };
     await this.#uploads.ensure(blobs, (some) => this.#watched(remoteRun, signal, (call) => send(some, call)), signal);
     const { about } = remoteRun;
-    const onQueued = (queued: boolean): void => {
-      remoteRun.queued = queued;
-    };
     // The action counts as queued until the server reports another stage.
     remoteRun.queued = true;
-    return executeAction(this.#channel, id, { signal, about, moved: () => {} }, onQueued).catch((error) => {
+    return executeAction(this.#channel, id, { signal, about, moved: () => {} }, remoteRun).catch((error) => {
       // Servers report an evicted blob in different ways, so after any error ask again which blobs are missing.
       this.#uploads.forget(blobs);
       throw error;
@@ -148,7 +132,7 @@ export class Farm {
     result: ActionResult,
     remoteAction: RemoteAction,
     remoteRun: RemoteRun,
-    call: RpcCall,
+    signal: AbortSignal,
     fresh: () => string,
   ): Promise<Returned> {
     const wanted: [BlobId, Sink][] = [];
@@ -171,7 +155,7 @@ export class Farm {
       files.set(name, file);
       wanted.push([digest, (piece) => fs.appendFileSync(file, piece)]);
     }
-    await this.#cas.read(wanted, call);
+    await this.#watched(remoteRun, signal, (call) => this.#cas.read(wanted, call));
     for (const [{ hash, sizeBytes }] of wanted) {
       // The server has these outputs, so a later step that reads them need not upload them.
       this.#uploads.arrived(hash);

@@ -1,4 +1,6 @@
 // Encodes a `RemoteAction` as Remote Execution API messages, in their canonical form.
+
+import { memoized } from '../base/memoize.ts';
 import { type Blob, blobOf } from '../store/remote/reapi/cas.ts';
 import { type BlobId, encode } from '../store/remote/reapi/messages.ts';
 import { type InputFile, REPORT, type RemoteAction } from './remote-action.ts';
@@ -20,11 +22,8 @@ function addFolder(entries: [path: string[], file: InputFile][], blobs: Blob[]):
   const files: object[] = [];
   const below = new Map<string, typeof entries>();
   for (const [[name = '', ...rest], file] of entries.toSorted(([[a = '']], [[b = '']]) => byCodePoint(a, b))) {
-    if (rest.length > 0) {
-      const siblings = below.get(name) ?? [];
-      below.set(name, siblings);
-      siblings.push([rest, file]);
-    } else {
+    if (rest.length > 0) memoized(below, name, (): typeof entries => []).push([rest, file]);
+    else {
       files.push({ name, digest: file.blob.id, isExecutable: file.executable });
       blobs.push(file.blob);
     }
@@ -38,10 +37,8 @@ function addFolder(entries: [path: string[], file: InputFile][], blobs: Blob[]):
 /** `minor` is the highest minor version of API 2 that the server supports. */
 export function actionOf({ argv, files, outputs }: RemoteAction, properties: Property[], minor: number): EncodedAction {
   const blobs: Blob[] = [];
-  const inputRoot = addFolder(
-    [...files].map(([name, file]) => [name.split('/'), file]),
-    blobs,
-  );
+  const entries = [...files].map(([name, file]): [string[], InputFile] => [name.split('/'), file]);
+  const inputRoot = addFolder(entries, blobs);
   const sorted = properties.toSorted((a, b) => byCodePoint(a.name, b.name) || byCodePoint(a.value, b.value));
   const platform = sorted.length > 0 && { properties: sorted };
   const wanted = { [minor >= 1 ? 'outputPaths' : 'outputFiles']: [REPORT, ...outputs.keys()].sort(byCodePoint) };

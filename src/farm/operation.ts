@@ -30,17 +30,19 @@ function resultOf({ error, response }: Replies['Operation']): ActionResult {
   return executed.result;
 }
 
-/** `onQueued` is told whether the action is waiting for a worker, if the server reports stages. */
+/** `progress` is told whether the action is waiting for a worker, if the server reports stages. */
 export async function executeAction(
   channel: Channel,
   action: BlobId,
   call: RpcCall,
-  onQueued: (queued: boolean) => void,
+  progress: { queued: boolean },
 ): Promise<ActionResult> {
   let latest: Replies['Operation'] | undefined;
   const receive = (operation: Replies['Operation']): void => {
     latest = operation;
-    onQueued(Boolean(operation.metadata && decode('Progress', operation.metadata.value).stage === STAGE_QUEUED));
+    progress.queued = Boolean(
+      operation.metadata && decode('Progress', operation.metadata.value).stage === STAGE_QUEUED,
+    );
   };
   const request = { instance: channel.instance, action, skipCacheLookup: true, digestFunction: SHA256 };
   try {

@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { readRange } from '../base/files.ts';
 import type { Task } from '../engine/types.ts';
 import { digestOfFile } from '../inputs/content-id.ts';
 import { travellingVariables } from '../inputs/environment.ts';
@@ -63,17 +64,8 @@ export function inputRootFor({ session, step }: Task, closure: ToolClosure): Inp
   return inputRoot;
 }
 
-function blobIn(file: string, hash: string, sizeBytes: number): Blob {
-  const read = (start: number, end: number): Buffer => {
-    const piece = Buffer.allocUnsafe(end - start);
-    const descriptor = fs.openSync(file, 'r');
-    try {
-      return piece.subarray(0, fs.readSync(descriptor, piece, 0, piece.length, start));
-    } finally {
-      fs.closeSync(descriptor);
-    }
-  };
-  return { id: { hash, sizeBytes }, read };
+function blobIn(file: string, hash: string): Blob {
+  return { id: { hash, sizeBytes: fs.statSync(file).size }, read: (start, end) => readRange(file, start, end - start) };
 }
 
 class Packer {
@@ -87,7 +79,7 @@ class Packer {
 
   blobAt(file: string): Blob {
     const hash = this.cache.derive(file, 'sha256', () => digestOfFile(file));
-    return blobIn(file, hash, fs.statSync(file).size);
+    return blobIn(file, hash);
   }
 
   /** Adds a blob to the action's files, and returns its path in the input root. */
@@ -135,7 +127,7 @@ export async function pack(
     ...given.toSorted(([a], [b]) => Number(a === 'p') - Number(b === 'p')),
     ...[SCRATCH, FOLDER, INSIDE].map((folder): Row => ['d', folder]),
     ...inputs.map(([name, file]): Row => {
-      const blob = blobIn(file, step.inputs?.[name]?.digest ?? '', fs.statSync(file).size);
+      const blob = blobIn(file, step.inputs?.[name]?.digest ?? '');
       return ['f', inside(name), packer.place(blob), 0o644, 10n ** 18n];
     }),
     ...[...outputs].map(([target, name]): Row => ['o', inside(name), target]),

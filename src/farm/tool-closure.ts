@@ -1,10 +1,6 @@
-// The files that a kind of step opens besides its inputs and sources: its programs, their libraries, and the like. They
-// are learnt only from local runs, so a worker can never make this machine upload a file.
-import { LRUCache } from 'lru-cache';
 import { settledOrAborted } from '../base/aborts.ts';
 import { digestOfRecord } from '../base/digest.ts';
 import { under } from '../base/files.ts';
-import { memoized } from '../base/memoize.ts';
 import { findProgram } from '../base/programs.ts';
 import { runLocally } from '../engine/local.ts';
 import type { Executed, StepContext, Task } from '../engine/types.ts';
@@ -119,13 +115,12 @@ export class ToolClosure {
   }
 }
 
-export class ToolClosures {
-  readonly #closures = new LRUCache<string, ToolClosure>({ max: 1024 });
-
-  for({ session: { request, resolver }, step: { name, argv, env, remoteInputs } }: Task): ToolClosure {
-    const locale = [env.LANG, env.LC_ALL, env.LC_CTYPE, env.LC_MESSAGES, env.LANGUAGE];
-    const where = [request.cwd, env.PATH, keyedVariables(env, resolver.roots, false), locale];
-    const key = digestOfRecord([name.split(' ')[0], argv[0], remoteInputs?.programs, where]);
-    return memoized(this.#closures, key, () => new ToolClosure());
-  }
+/** Steps with the same key are of one kind, and share a closure. */
+export function closureKeyOf({
+  session: { request, resolver },
+  step: { name, argv, env, remoteInputs },
+}: Task): string {
+  const locale = [env.LANG, env.LC_ALL, env.LC_CTYPE, env.LC_MESSAGES, env.LANGUAGE];
+  const where = [request.cwd, env.PATH, keyedVariables(env, resolver.roots, false), locale];
+  return digestOfRecord([name.split(' ')[0], argv[0], remoteInputs?.programs, where]);
 }

@@ -53,13 +53,26 @@ const STEP = v.object({
 
 const OPTIMISATION_OFF = v.object({ optimisation: v.string(), reason: v.string(), steps: v.array(v.string()) });
 
+/** The run of a build tool that made the call. Without a tool, the terminal session. */
+const ORIGIN = v.object({
+  id: v.string(),
+  tool: text,
+  /** Names a `kiln run`. */
+  run: text,
+  /** The ids of the build tool, else the client, and of its ancestors below any interactive shell. Nearest first. */
+  ancestors: v.optional(v.array(v.string())),
+  /** How many of them may have issued the command: those up to the first that does more than pass a command on. */
+  callers: v.optional(amount),
+  /** Set when another compiler cache started the client. */
+  cacheInFront: text,
+});
+
 export const CALL = v.object({
   /** A later record with the same id replaces an earlier one. */
   id: v.string(),
   /** `output`: a product of `kiln build` that needed no step. `product`: one that was put together from `parts`. */
   kind: v.picklist(['compile', 'link', 'archive', 'embed', 'exec', 'kernel', 'output', 'product']),
-  /** The run of a build tool that made the call. Without a tool, the terminal session. `run` names a `kiln run`. */
-  origin: v.object({ id: v.string(), tool: text, run: text }),
+  origin: ORIGIN,
   at: amount,
   ms: amount,
   cwd: v.string(),

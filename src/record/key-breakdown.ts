@@ -20,14 +20,12 @@ const TAKES_VALUE =
 
 const brief = (value: unknown): string => digestOfRecord([value]).slice(0, 12);
 
-/** Each is `NAME=VALUE` or a pair. */
-function variableParts(variables: readonly unknown[]): KeyPart[] {
-  return variables.map((one) => ['variable', String(Array.isArray(one) ? one[0] : one).split('=')[0] ?? '', one]);
-}
+/** A variable is `NAME=VALUE` or a pair. */
+const nameOf = (variable: unknown): string => String([variable].flat()[0]).split('=')[0] ?? '';
 
 /** The default split of a field. An unknown field is one part under its own name, so no change goes unexplained. */
 function partsOf(field: string, value: unknown): KeyPart[] {
-  if (field === 'variables') return variableParts(value as unknown[]);
+  if (field === 'variables') return (value as unknown[]).map((one) => ['variable', nameOf(one), one]);
   if (field === 'folder' || field === 'processor') return [[field, '', value]];
   if (field === 'mapped') return (value as string[] | undefined)?.length ? [['key', 'mapped paths', value]] : [];
   if (COMMAND.test(field)) return [['options', '', value]];

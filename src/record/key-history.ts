@@ -40,9 +40,12 @@ export interface KeyUse {
   identity: string;
   /** A hit keeps what is known of the compile that made its result. */
   hit: boolean;
-  /** Called only if the output's history changes. */
-  describe(): { earlierCall: EarlierCall };
+  /** A function is called only if the output's history changes. */
+  earlierCall: EarlierCall | (() => EarlierCall);
 }
+
+export const earlierCallOf = ({ earlierCall }: KeyUse): EarlierCall =>
+  typeof earlierCall === 'function' ? earlierCall() : earlierCall;
 
 const GENERATIONS = 3;
 const RELATIVES = 24;
@@ -107,11 +110,12 @@ export class KeyHistory {
   }
 
   #absorb(): void {
-    for (const { slot, identity, hit, describe } of this.#pending.splice(0)) {
+    for (const use of this.#pending.splice(0)) {
+      const { slot, identity, hit } = use;
       const known = this.#read<EarlierCall>(['output', slot]);
       const same = hit ? known.find((one) => identityOf(one) === identity) : undefined;
       if (same && same === known[0]) continue;
-      const { earlierCall } = describe();
+      const earlierCall = earlierCallOf(use);
       const topic = topicOf(earlierCall.family);
       const older = known.filter((one) => identityOf(one) !== identity);
       this.#unwritten.set(nameOf(['output', slot]), [same ?? earlierCall, ...older].slice(0, GENERATIONS));

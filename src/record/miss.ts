@@ -30,17 +30,10 @@ const NAMES_OUTPUT = /^(-o|-M[FTQ]|--output-file)\b/;
 const ARCHITECTURE_OPTION = /^--?([a-z-]*arch|code|gencode|generate-code|gpu-\w+|mcpu|amdgpu-target)(=|$)/;
 const NAMES_ARCHITECTURE = /(?<![a-z\d])((sm|compute|lto)_\d+[a-z]?|gfx\d[\da-f]{2,3})(?![a-z\d])/g;
 
-const architecturesIn = ({ words }: KeyBreakdown): string =>
-  [
-    ...new Set(
-      words
-        .filter((word, at) => [word, words[at - 1] ?? ''].some((one) => ARCHITECTURE_OPTION.test(one)))
-        .join(' ')
-        .match(NAMES_ARCHITECTURE),
-    ),
-  ]
-    .sort()
-    .join();
+function architecturesIn({ words }: KeyBreakdown): string {
+  const options = words.filter((word, at) => [word, words[at - 1] ?? ''].some((one) => ARCHITECTURE_OPTION.test(one)));
+  return [...new Set(options.join(' ').match(NAMES_ARCHITECTURE))].sort().join();
+}
 
 /** The most similar compile for the same architectures. */
 function nearest(relatives: EarlierCall[], outline: KeyBreakdown): EarlierCall | undefined {

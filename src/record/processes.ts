@@ -10,17 +10,7 @@ import type { Origin } from './format.ts';
 type Process = RunningProcess & { id: string };
 
 /** Recorded with an origin, so that src/report/spans.ts can find the script that drives a build. */
-export interface Ancestry {
-  /** The ids of the build tool, else the client, and of its ancestors below any interactive shell. Nearest first. */
-  ancestors: string[];
-  /** How many of them may have issued the command: those up to the first that does more than pass a command on. */
-  callers: number;
-}
-
-/** Recorded with an origin when another compiler cache started the client. */
-export interface CacheInFront {
-  cacheInFront?: string;
-}
+type Ancestry = Required<Pick<Origin, 'ancestors' | 'callers'>>;
 
 const BUILD_TOOL = /^(g?make|ninja(-build)?|samu|n2|cmake|meson|scons|bazel|xmake|cargo|pip[\d.]*|uv|setup\.py)$/;
 const SHELL = /^((ba|da|a|z|m?k|t?c)?sh|fish)$/;
@@ -82,7 +72,7 @@ export class Origins {
   readonly #known = new LRUCache<string, Lineage>({ max: 512 });
 
   /** `tool` names a client that is a build tool itself. */
-  of(pid: number, tool?: string): Origin & Ancestry & CacheInFront {
+  of(pid: number, tool?: string): Origin {
     const client = processOf(pid);
     const parent = client && processOf(client.parent);
     const { build, ...ancestry } = client ? this.#ofClient(client, parent, tool) : NO_LINEAGE;

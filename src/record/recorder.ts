@@ -127,11 +127,8 @@ export class Recorder implements CallObserver {
   }
 
   optimisationOff(optimisation: string, step: string, reason: string): void {
-    const off = memoized(
-      this.#off,
-      `${optimisation}\0${reason}`,
-      (): OptimisationOff => ({ optimisation, reason, steps: [] }),
-    );
+    const fresh = (): OptimisationOff => ({ optimisation, reason, steps: [] });
+    const off = memoized(this.#off, `${optimisation}\0${reason}`, fresh);
     if (!off.steps.includes(step)) off.steps.push(step);
   }
 
@@ -269,13 +266,8 @@ export class Recorder implements CallObserver {
     const ofSteps = steps.flatMap((step) => step.causes ?? []).filter(({ kind }) => kind !== 'always');
     if (!this.#keyed || !evidence?.earlierCall || files.length === 0 || ofSteps.length === 0) return undefined;
     const checked = ofSteps.some(({ kind }) => kind === 'unchecked');
-    const changes = this.#outline.changesSince(
-      this.services.store,
-      evidence.earlierCall,
-      this.#keyed.context.resolver,
-      files,
-      checked,
-    );
+    const { resolver } = this.#keyed.context;
+    const changes = this.#outline.changesSince(this.services.store, evidence.earlierCall, resolver, files, checked);
     return changes.length > 0 ? changes : undefined;
   }
 
@@ -299,11 +291,8 @@ export class Recorder implements CallObserver {
     if (!evidence) return [{ kind: 'key' }];
     const ofSteps = evidence.earlierCall ? steps.flatMap(({ causes }) => causes ?? []) : [];
     const changedFiles = ofSteps.filter(({ kind }) => OF_FILES.test(kind));
-    return spelledOut(
-      keyed.context.resolver,
-      judge(keyed, evidence, this.#ran?.facts, changedFiles),
-      evidence.earlierCall?.roots,
-    );
+    const causes = judge(keyed, evidence, this.#ran?.facts, changedFiles);
+    return spelledOut(keyed.context.resolver, causes, evidence.earlierCall?.roots);
   }
 
   /** Blobs are fetched only when something reads them, so they are counted at the end. */
@@ -328,7 +317,7 @@ export class Recorder implements CallObserver {
       slot: this.#slot,
       identity: `${key} ${facts}`,
       hit,
-      describe: () => ({ earlierCall: { ...known, outline: keyed.breakdown(), steps: made, family: keyed.family() } }),
+      earlierCall: () => ({ ...known, outline: keyed.breakdown(), steps: made, family: keyed.family() }),
     };
   }
 }

@@ -17,11 +17,9 @@ function cured(reasons: string, cause: string, cure: string, advice?: string): R
   return { reasons: reasons.split('; '), cause, cure, advice };
 }
 
-const advised = (reasons: string, cause: string, advice: string): Remedy => ({
-  reasons: reasons.split('; '),
-  cause,
-  advice,
-});
+function advised(reasons: string, cause: string, advice: string): Remedy {
+  return { reasons: reasons.split('; '), cause, advice };
+}
 
 export const TRACING_ADVICE =
   "allow ptrace and seccomp filters, as Docker does by default; Yama's `kernel.yama.ptrace_scope` must be 0 or 1, " +

@@ -1,7 +1,7 @@
 // A report as a summary for a CI job. Names and messages go into code spans and fences, where no markup,
 // link or mention takes effect.
 import { formatSize } from '../base/units.ts';
-import type { Report, ReportCall, Share } from './model.ts';
+import { criticalSteps, type Report, type ReportCall, type Share } from './model.ts';
 import { count, formatTime, outcomesOf, placesOf, printable, timeSaved, treatmentLines } from './phrases.ts';
 
 const ROWS = 10;
@@ -37,19 +37,14 @@ function failure({ name, messages = '' }: ReportCall): string[] {
 }
 
 export function markdownOf(report: Report): string {
-  const { totals, calls, steps, criticalPath } = report;
+  const { totals, calls, criticalPath } = report;
   const files = (positions: number[]): string[][] =>
     positions
       .flatMap((at) => calls[at] ?? [])
       .map((call) => [code(call.name), formatTime(call.costMs), call.peakBytes ? formatSize(call.peakBytes) : '']);
   const shares = (all: Share[]): string[][] =>
-    all.map(({ name, steps: number, costMs, savedMs }) => [
-      code(name),
-      `${number}`,
-      formatTime(costMs),
-      formatTime(savedMs),
-    ]);
-  const longest = criticalPath.steps.flatMap((at) => steps[at] ?? []).sort((a, b) => b.ms - a.ms);
+    all.map((one) => [code(one.name), `${one.steps}`, formatTime(one.costMs), formatTime(one.savedMs)]);
+  const longest = criticalSteps(report).sort((a, b) => b.ms - a.ms);
   const lines = [
     `## Kiln: ${timeSaved(totals.savedMs)}, ${formatTime(totals.costMs)} spent`,
     '',
@@ -59,11 +54,11 @@ export function markdownOf(report: Report): string {
     ...table(
       'Causes of misses',
       ['Cause', 'Calls:', 'Cost:', 'What to do'],
-      report.causes.map(({ text, calls: number, costMs, cure, advice }) => [
-        code(text),
-        `${number}`,
-        formatTime(costMs),
-        treatmentLines({ cure, advice }).join('. '),
+      report.causes.map((one) => [
+        code(one.text),
+        `${one.calls}`,
+        formatTime(one.costMs),
+        treatmentLines(one).join('. '),
       ]),
     ),
     ...table(

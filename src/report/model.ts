@@ -2,7 +2,8 @@
 import type { ChangedDeclaration, OptimisationOff, RecordedCall, Where } from '../record/format.ts';
 import type { Explained } from './wording.ts';
 
-export interface ReportCall extends Pick<RecordedCall, 'kind' | 'outcome' | 'outputs'> {
+export interface ReportCall
+  extends Pick<RecordedCall, 'kind' | 'outcome' | 'outputs' | 'comparedWith' | 'notSplit' | 'command' | 'messages'> {
   /** The source, else the output, else the command. */
   name: string;
   /** Since the start of the build. */
@@ -15,12 +16,8 @@ export interface ReportCall extends Pick<RecordedCall, 'kind' | 'outcome' | 'out
   causes: Explained[];
   moreCauses: number;
   declarations: ChangedDeclaration[];
-  comparedWith?: string | undefined;
-  notSplit?: string | undefined;
   optimisationsOff: OptimisationOff[];
   notStored?: { reason: string; cure: string | undefined } | undefined;
-  command?: string | undefined;
-  messages?: string | undefined;
 }
 
 export interface ReportStep {
@@ -89,6 +86,9 @@ export interface Report {
   calls: ReportCall[];
   steps: ReportStep[];
 }
+
+export const criticalSteps = ({ criticalPath, steps }: Report): ReportStep[] =>
+  criticalPath.steps.flatMap((at) => steps[at] ?? []);
 
 export const hasRun = ({ where }: { where: Where }): boolean => where === 'local' || where === 'farm';
 

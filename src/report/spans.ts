@@ -1,8 +1,9 @@
 // Which calls belong together as one build.
 import path from 'node:path';
+import { groupBy } from '../base/collections.ts';
 import { isInside } from '../base/files.ts';
 import type { RecordedCall } from '../record/format.ts';
-import { ancestryOf, driversOf } from './driver-scripts.ts';
+import { driversOf } from './driver-scripts.ts';
 
 /** Calls with no build tool above them are one build while they follow each other this closely. */
 const GAP_MS = 3000;
@@ -38,17 +39,6 @@ class Build {
   }
 }
 
-function commandsIn(calls: readonly RecordedCall[]): Command[] {
-  const commands = new Map<string | RecordedCall, Command>();
-  for (const call of calls) {
-    const key = call.origin.tool ? call.origin.id : call;
-    const command = commands.get(key);
-    if (command) command.push(call);
-    else commands.set(key, [call]);
-  }
-  return [...commands.values()];
-}
-
 /** A driver script starts a new build when it makes a file again. */
 function buildsOfDriver(commands: Command[]): Build[] {
   const builds: Build[] = [];
@@ -73,9 +63,8 @@ function buildsOfDriver(commands: Command[]): Build[] {
 function buildsLinkedBy(link: Command, builds: readonly Build[]): Build[] {
   const [{ command = '', cwd, origin }] = link;
   const inputs = command.split(' ').map((word) => path.resolve(cwd, word));
-  const { ancestors } = ancestryOf(origin);
   const sameScript = ([call]: Command): boolean =>
-    ancestryOf(call.origin).ancestors.some((id) => ancestors.includes(id));
+    (call.origin.ancestors ?? []).some((id) => origin.ancestors?.includes(id));
   const made = new Set(productsOf(link));
   const linked: Build[] = [];
   for (let at = builds.length - 1; at >= 0; at--) {
@@ -111,14 +100,8 @@ function buildsWithoutDriver(commands: Command[]): Build[] {
 /** `calls` are in order of their start, and so are each build's. The builds are in order of their end. */
 export function buildsIn(calls: readonly RecordedCall[]): RecordedCall[][] {
   const driverOf = driversOf(calls);
-  const byDriver = new Map<string | undefined, Command[]>();
-  for (const command of commandsIn(calls)) {
-    const driver = driverOf(command[0]);
-    const commands = byDriver.get(driver);
-    if (commands) commands.push(command);
-    else byDriver.set(driver, [command]);
-  }
-  return [...byDriver]
+  const all = groupBy(calls, (call) => (call.origin.tool ? call.origin.id : call)).values();
+  return [...groupBy(all, ([first]) => driverOf(first))]
     .flatMap(([driver, commands]) => (driver ? buildsOfDriver(commands) : buildsWithoutDriver(commands)))
     .sort((a, b) => a.end - b.end)
     .map(({ commands }) => commands.flat().sort((a, b) => a.at - b.at));

@@ -1,4 +1,6 @@
 // Turns the records of a build into its report.
+
+import { groupBy, sum } from '../base/collections.ts';
 import type { RecordedCall, RecordedStep } from '../record/format.ts';
 import { remedyFor } from './cures.ts';
 import { type CauseGroup, costOf, type Report, type ReportCall, type ReportStep, type Share } from './model.ts';
@@ -8,18 +10,6 @@ import { explain, relativeTo, type Shorten } from './wording.ts';
 
 const TOP = 20;
 const EXAMPLES = 3;
-
-const sum = <T>(items: readonly T[], of: (item: T) => number): number => items.reduce((all, one) => all + of(one), 0);
-
-function groupBy<T>(items: readonly T[], nameOf: (item: T) => string): [string, T[]][] {
-  const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const group = groups.get(nameOf(item));
-    if (group) group.push(item);
-    else groups.set(nameOf(item), [item]);
-  }
-  return [...groups];
-}
 
 function stepOf(step: RecordedStep, call: number, start: number, shorten: Shorten): ReportStep {
   const { name, where, at, ms, cpuMs = 0, savedMs = 0, peakBytes = 0, worker, sentBytes = 0, receivedBytes = 0 } = step;
@@ -61,9 +51,9 @@ const byCost = (a: { costMs: number }, b: { costMs: number }): number => b.costM
 function causeGroups(calls: readonly ReportCall[], shorten: Shorten): CauseGroup[] {
   const blamed = calls.toSorted(byCost).flatMap((call) => call.causes.map((cause) => ({ call, cause })));
   const groups = groupBy(blamed, ({ cause }) => (cause.kind === 'bypass' ? `${cause.subject}` : cause.text));
-  return groups
-    .map(([, all]) => {
-      const { cause } = all[0] as (typeof all)[number];
+  return [...groups.values()]
+    .map((all) => {
+      const [{ cause }] = all;
       const alike = all.every((other) => other.cause.detail === cause.detail);
       return {
         ...explain(alike ? cause : { ...cause, detail: undefined }, shorten),
@@ -75,11 +65,8 @@ function causeGroups(calls: readonly ReportCall[], shorten: Shorten): CauseGroup
     .sort((a, b) => byCost(a, b) || b.calls - a.calls);
 }
 
-function costliest<T extends { costMs: number }>(
-  items: readonly T[],
-  nameOf: (item: T) => string,
-): Omit<Report['headers'][number], 'declarations'>[] {
-  return groupBy(items, nameOf)
+function costliest<T extends { costMs: number }>(items: readonly T[], nameOf: (item: T) => string) {
+  return [...groupBy(items, nameOf)]
     .map(([name, all]) => ({ name, calls: all.length, costMs: sum(all, ({ costMs }) => costMs) }))
     .sort(byCost);
 }
@@ -89,20 +76,16 @@ function headersOf(calls: readonly ReportCall[], shorten: Shorten): Report['head
     causes.flatMap(({ kind, subject = '' }) => (kind === 'header' || kind === 'appeared' ? { subject, costMs } : [])),
   );
   const changed = calls.flatMap(({ declarations, costMs }) => declarations.map((one) => ({ ...one, costMs })));
+  const byFile = groupBy(changed, ({ file }) => file);
   const declarationsOf = (header: string): string[] =>
-    costliest(
-      changed.filter(({ file }) => file === header),
-      ({ name }) => name,
-    )
-      .slice(0, EXAMPLES)
-      .map(({ name }) => name);
+    costliest(byFile.get(header) ?? [], ({ name }) => name).map(({ name }) => name);
   return costliest(blamed, ({ subject }) => shorten(subject))
     .slice(0, TOP)
-    .map((header) => ({ ...header, declarations: declarationsOf(header.name) }));
+    .map((header) => ({ ...header, declarations: declarationsOf(header.name).slice(0, EXAMPLES) }));
 }
 
 function sharesOf(steps: readonly ReportStep[], nameOf: (step: ReportStep) => string): Share[] {
-  return groupBy(steps, nameOf)
+  return [...groupBy(steps, nameOf)]
     .map(([name, all]) => ({
       name,
       steps: all.length,

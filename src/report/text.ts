@@ -1,4 +1,6 @@
 // What `kiln why` prints.
+
+import { groupBy, sum } from '../base/collections.ts';
 import { remedyFor, type Treatment } from './cures.ts';
 import { costOf, hasRun, OUTCOMES, type Report, type ReportCall, type ReportStep } from './model.ts';
 import {
@@ -78,7 +80,7 @@ export function buildLines(report: Report): string[] {
     return [[formatTime(costMs), count(number, 'call'), text], ...notes.map((note) => ['', '', `  ${note}`])];
   });
   const rest = causes.slice(SHOWN_CAUSES);
-  const restMs = rest.reduce((sum, { costMs }) => sum + costMs, 0);
+  const restMs = sum(rest, ({ costMs }) => costMs);
   if (rest.length > 0) rows.push([formatTime(restMs), '', `${count(rest.length, 'more cause')}; --json lists them`]);
   if (rows.length > 0) lines.push('', 'Causes, by the time that they cost', ...table(rows, [0, 1]));
   const named = report.headers.filter(({ declarations }) => declarations.length > 0).slice(0, SHOWN_CAUSES);
@@ -89,25 +91,15 @@ export function buildLines(report: Report): string[] {
   ]);
   if (named.length > 0) lines.push('', 'Declarations that changed, by header', ...table(ofHeaders, [0, 1]));
   const unstored = calls.flatMap(({ notStored }) => notStored ?? []);
-  const reasons = new Set(unstored.map(({ reason }) => reason));
-  if (reasons.size > 0) lines.push('', 'Not stored whole, so they will miss again');
-  for (const reason of reasons) {
-    const number = unstored.filter((one) => one.reason === reason).length;
-    lines.push(`  ${count(number, 'call')}: ${reason}`, ...indented('    ', remedyFor(reason)));
-  }
+  if (unstored.length > 0) lines.push('', 'Not stored whole, so they will miss again');
+  for (const [reason, { length }] of groupBy(unstored, (one) => one.reason))
+    lines.push(`  ${count(length, 'call')}: ${reason}`, ...indented('    ', remedyFor(reason)));
   const tally = (title: string, texts: string[]): string[] => {
-    const rows = [...new Set(texts)]
-      .slice(0, SHOWN_CAUSES)
-      .map((text) => `  ${count(texts.filter((one) => one === text).length, 'call')}: ${text}`);
-    return rows.length > 0 ? ['', title, ...rows] : [];
+    const rows = [...groupBy(texts, String)].map(([text, { length }]) => `  ${count(length, 'call')}: ${text}`);
+    return rows.length > 0 ? ['', title, ...rows.slice(0, SHOWN_CAUSES)] : [];
   };
   const off = calls.flatMap((call) => call.optimisationsOff.map((one) => `${one.optimisation}: ${one.reason}`));
-  lines.push(
-    ...tally(
-      'Not split, so any edit compiles all of each',
-      calls.flatMap(({ notSplit }) => notSplit ?? []),
-    ),
-    ...tally(OFF, off),
-  );
+  const notSplit = calls.flatMap((call) => call.notSplit ?? []);
+  lines.push(...tally('Not split, so any edit compiles all of each', notSplit), ...tally(OFF, off));
   return lines.map(printable);
 }

@@ -1,4 +1,5 @@
 // Assigns steps to timeline rows, and finds a build's critical path.
+import { memoized } from '../base/memoize.ts';
 
 export interface Timed {
   startMs: number;
@@ -12,8 +13,7 @@ export function rowsOf<T extends Timed>(items: readonly T[], groupOf: (item: T) 
   const groups = new Map<string, number[]>();
   const rows = new Map<T, number>();
   for (const item of items.toSorted((a, b) => a.startMs - b.startMs || a.ms - b.ms)) {
-    const busyUntil = groups.get(groupOf(item)) ?? [];
-    groups.set(groupOf(item), busyUntil);
+    const busyUntil = memoized(groups, groupOf(item), (): number[] => []);
     const free = busyUntil.findIndex((end) => end <= item.startMs);
     const row = free < 0 ? busyUntil.length : free;
     busyUntil[row] = endOf(item);

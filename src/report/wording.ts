@@ -14,6 +14,22 @@ export function relativeTo(folder: string): Shorten {
   return (file) => (file !== folder && folder !== '/' && isInside(folder, file) ? file.slice(folder.length + 1) : file);
 }
 
+/** The kinds that have no particulars. */
+const FIXED_TEXTS = {
+  folder: "the working folder's place in the project changed",
+  processor: 'the processor that `native` stands for changed',
+  display: 'the stored result has messages, worded for another locale or terminal',
+  architectures: 'the list of architectures changed, and the host code asks for it',
+  new: 'seen for the first time',
+  evicted: 'its stored result is gone: evicted, cleared or damaged',
+  displaced: 'its stored result made way for newer ones of the same command and source',
+  failed: 'it failed, and failures are not stored',
+  options: 'its options changed',
+  positions: 'lines or paths moved, and its output or messages hold them',
+  unchecked: 'an unused declaration is new, and one file must compile it to get its warnings',
+  always: 'runs on every miss',
+};
+
 function textOf(cause: Cause, shorten: Shorten): string {
   const { kind, subject: whole = '', change = 'changed', from, to, detail, inOutput = true } = cause;
   const subject = shorten(whole);
@@ -47,10 +63,6 @@ function textOf(cause: Cause, shorten: Shorten): string {
       return `variable ${subject} ${{ added: 'was set', removed: 'was unset', changed: 'changed' }[change]}`;
     case 'setting':
       return `setting ${subject} ${detail ?? 'changed'}`;
-    case 'folder':
-      return "the working folder's place in the project changed";
-    case 'processor':
-      return 'the processor that `native` stands for changed';
     case 'key':
       if (subject === 'version' || subject === 'exec') return "the format of Kiln's keys changed";
       return subject ? `the ${subject} in the key ${happened}` : 'no record says what changed';
@@ -60,36 +72,18 @@ function textOf(cause: Cause, shorten: Shorten): string {
         ? `the ${subject}'s path reaches the output, and the stored result ${made}`
         : `the stored result is tied to the ${subject}'s path, and ${made}`;
     }
-    case 'display':
-      return 'the stored result has messages, worded for another locale or terminal';
     case 'unit':
       return `the stored result holds the unit id of another place, which could clash with this one's${note}`;
-    case 'architectures':
-      return 'the list of architectures changed, and the host code asks for it';
-    case 'new':
-      return 'seen for the first time';
-    case 'evicted':
-      return 'its stored result is gone: evicted, cleared or damaged';
-    case 'displaced':
-      return 'its stored result made way for newer ones of the same command and source';
     case 'refused':
       return `the stored result was not used: ${detail}`;
     case 'unstored':
       return `the last result was not stored: ${whole}`;
     case 'bypass':
       return `not cached: ${whole}${note}`;
-    case 'failed':
-      return 'it failed, and failures are not stored';
     case 'upstream':
       return subject ? `the output of ${subject} changed` : 'its input changed';
-    case 'options':
-      return 'its options changed';
-    case 'positions':
-      return 'lines or paths moved, and its output or messages hold them';
-    case 'unchecked':
-      return 'an unused declaration is new, and one file must compile it to get its warnings';
-    case 'always':
-      return 'runs on every miss';
+    default:
+      return FIXED_TEXTS[kind];
   }
 }
 

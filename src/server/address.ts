@@ -49,10 +49,7 @@ export async function usableSocket(): Promise<string | undefined> {
   const last = socketOfStore.get(store);
   const socket = await last;
   if (socket && (await connect(socket))?.destroy()) return socket;
-  if (socketOfStore.get(store) === last)
-    socketOfStore.set(
-      store,
-      startServer().catch(() => undefined),
-    );
+  const start = (): Promise<string | undefined> => startServer().catch(() => undefined);
+  if (socketOfStore.get(store) === last) socketOfStore.set(store, start());
   return socketOfStore.get(store);
 }

@@ -20,11 +20,9 @@ export interface Caller {
   signal?: AbortSignal;
 }
 
-function askAt(
-  address: string,
-  asked: Pick<Message, 'command' | 'question'>,
-  caller: Caller = {},
-): Promise<Reply | undefined> {
+type Asked = Pick<Message, 'command' | 'question'>;
+
+function askAt(address: string, asked: Asked, caller: Caller = {}): Promise<Reply | undefined> {
   const umask = Number.parseInt(/^Umask:\s*(\d+)/m.exec(readProc('self', 'status'))?.[1] ?? '22', 8);
   const columns = tty.isatty(2) ? (process.stderr.columns ?? 0) : undefined;
   const cwd = caller.cwd === undefined ? process.cwd() : fs.realpathSync(caller.cwd);
@@ -58,7 +56,7 @@ export async function askStatus(caller: Caller = {}): Promise<Reply | undefined>
  * Asks a server of this version, starting one if need be. Undefined when the work has to do without.
  * A server that dies is replaced, so that the work stays within the budget and its files are cleared up.
  */
-async function askForWork(asked: Pick<Message, 'command' | 'question'>, caller: Caller): Promise<Reply | undefined> {
+async function askForWork(asked: Asked, caller: Caller): Promise<Reply | undefined> {
   for (let attempt = 0; ; attempt++) {
     const address = await usableSocket();
     if (!address || attempt === ATTEMPTS) return undefined;

@@ -33,14 +33,10 @@ export async function withShortPath<T>(file: string, use: (short: string) => Pro
 }
 
 export function connect(address: string): Promise<net.Socket | undefined> {
-  return withShortPath(
-    address,
-    (short) =>
-      new Promise((resolve) => {
-        const socket = net.connect(short);
-        socket.on('connect', () => resolve(socket)).on('error', () => resolve(undefined));
-      }),
-  );
+  return withShortPath(address, async (short) => {
+    const socket = net.connect(short);
+    return new Promise((resolve) => socket.on('connect', () => resolve(socket)).on('error', () => resolve(undefined)));
+  });
 }
 
 /** Node cannot ask a socket for its peer, but the socket's first name holds the server's pid. */

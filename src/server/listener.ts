@@ -30,13 +30,11 @@ export class Listener {
   /** The socket appears under its name only once it answers, and replaces any dead one. False if a live one is there. */
   async listen(): Promise<boolean> {
     const first = temporaryIn(path.dirname(this.address), `kiln-socket-${process.pid}-${Date.now()}`);
-    await withShortPath(
-      first,
-      (short) =>
-        new Promise<void>((resolve, reject) =>
-          this.#server.once('error', reject).listen({ path: short, backlog: 4096 }, resolve),
-        ),
-    );
+    const listenAt = (short: string): Promise<void> =>
+      new Promise((resolve, reject) =>
+        this.#server.once('error', reject).listen({ path: short, backlog: 4096 }, resolve),
+      );
+    await withShortPath(first, listenAt);
     fs.chmodSync(first, 0o600);
     this.#inode = statOf(first)?.ino;
     if (!(await connect(this.address))?.destroy()) {

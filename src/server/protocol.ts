@@ -9,6 +9,7 @@ import { isUtf8 } from 'node:buffer';
 import type { Readable } from 'node:stream';
 import type { Environment } from '../base/files.ts';
 import type { ParkedStatus } from '../engine/parking/budget.ts';
+import type { Request } from '../engine/types.ts';
 import { parseEnvironment } from '../inputs/trace.ts';
 
 /** Requests that the engine answers. */
@@ -22,14 +23,8 @@ export interface Question {
   bytes: Uint8Array;
 }
 
-export interface Message {
+export interface Message extends Pick<Request, 'pid' | 'umask' | 'columns' | 'cwd' | 'argv' | 'env'> {
   command: Command;
-  pid: number;
-  umask: number;
-  columns: number | undefined;
-  cwd: string;
-  argv: string[];
-  env: Record<string, string | undefined>;
   question?: Question | undefined;
 }
 
@@ -139,6 +134,9 @@ export function decodeRequest(body: Buffer): Message | undefined {
 export function frame(type: string, bytes: string | Uint8Array = ''): Buffer {
   return withLength(type, [typeof bytes === 'string' ? Buffer.from(bytes, 'latin1') : bytes]);
 }
+
+export const exitFrames = (status: number, stdout: string, stderr: string): Buffer =>
+  Buffer.concat([frame(FRAME.stdout, stdout), frame(FRAME.stderr, stderr), frame(FRAME.exit, Uint8Array.of(status))]);
 
 export interface Reply {
   /** The type of the last frame. */

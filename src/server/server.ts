@@ -22,6 +22,7 @@ import {
   type Command,
   decodeRequest,
   encodeCommand,
+  exitFrames,
   FRAME,
   frame,
   type Message,
@@ -39,6 +40,9 @@ import { Workers } from './workers.ts';
 const CLIENT_GONE = new Error('the client has gone');
 const TICK_MS = 1000;
 const UPLOAD_POLL_MS = 10;
+
+/** The reply to a command that is not work. */
+const done = (result?: object): Buffer => exitFrames(0, asBytes(JSON.stringify(result) ?? ''), '');
 
 /** A wrong setting must not keep the server from starting: it is the server that reports it to each compile. */
 function settingsOrDefaults(env: Message['env'], cwd: string): ReturnType<typeof loadSettings> {
@@ -105,7 +109,7 @@ export class Server {
 
   async #finishUploads(): Promise<number> {
     await this.#flush();
-    const lost = await this.#workers.finishUploads(this.#settings.remote_drain_timeout);
+    const lost = await this.#workers.total((worker) => worker.finishUploads(this.#settings.remote_drain_timeout));
     await this.#lookAfterStore();
     return lost;
   }
@@ -171,10 +175,7 @@ export class Server {
     if (!message) return void socket.end(this.#decline('a request that is malformed or not UTF-8'));
     if (!(await this.#listener.accept(socket))) return;
     if (++this.#messages === 2) forgetLastSandbox(this.#homeStore);
-    if (message.command === 'stop') {
-      const stopped = JSON.stringify({ uploadsDropped: await this.end() });
-      return void socket.write(Buffer.concat([frame(FRAME.stdout, stopped), frame(FRAME.exit, '\0')]));
-    }
+    if (message.command === 'stop') return void socket.write(done({ uploadsDropped: await this.end() }));
     const answering = this.#answer(message, message.command, gone.signal)
       .catch((error: Error) => {
         if (gone.signal.aborted) return frame(FRAME.plain);
@@ -198,18 +199,16 @@ export class Server {
 
   async #answer(message: Message, command: Exclude<Command, 'stop'>, signal: AbortSignal): Promise<Buffer> {
     const { counters, coordinator } = this.#services;
-    const done = (stdout = ''): Buffer =>
-      Buffer.concat([frame(FRAME.stdout, asBytes(stdout)), frame(FRAME.exit, '\0')]);
     switch (command) {
       case 'status':
         await this.#workers.stored();
-        return done(JSON.stringify(await this.#status(message)));
+        return done(await this.#status(message));
       case 'flush':
         await this.#flush();
         return done();
       case 'drain':
         await this.#leaveNothingPending(signal);
-        return done(JSON.stringify({ uploadsPending: await this.#workers.pendingUploads() }));
+        return done({ uploadsPending: await this.#workers.total((worker) => worker.pendingUploads()) });
       case 'zero':
         await this.#workers.stored();
         counters.zero();
@@ -231,13 +230,9 @@ export class Server {
       const plain = frame(FRAME.plain, rewritten && asBytes(encodeCommand(plainCommand(rewritten, outcome.reason))));
       return Buffer.concat([frame(FRAME.stderr, asBytes(outcome.warning ?? '')), plain]);
     }
-    if ('bytes' in outcome) return frame(FRAME.answer, outcome.bytes);
-    const { stdout, stderr, status } = outcome;
-    return Buffer.concat([
-      frame(FRAME.stdout, stdout),
-      frame(FRAME.stderr, stderr),
-      frame(FRAME.exit, String.fromCharCode(status)),
-    ]);
+    return 'bytes' in outcome
+      ? frame(FRAME.answer, outcome.bytes)
+      : exitFrames(outcome.status, outcome.stdout, outcome.stderr);
   }
 
   /** Stores, uploads and counts all that has been done. A request that arrives meanwhile takes over the wait for uploads. */
@@ -245,7 +240,8 @@ export class Server {
     await this.#workers.stored();
     const deadline = Date.now() + this.#settings.remote_drain_timeout;
     const mustWait = (): boolean => this.#atWork === 0 && !signal.aborted && Date.now() < deadline;
-    while (mustWait() && (await this.#workers.uploadsUnderWay()) > 0) await sleep(UPLOAD_POLL_MS);
+    const underWay = (): Promise<number> => this.#workers.total((worker) => worker.uploadsUnderWay());
+    while (mustWait() && (await underWay()) > 0) await sleep(UPLOAD_POLL_MS);
     await this.#saveRecords();
   }
 
@@ -277,7 +273,7 @@ export class Server {
       jobs: cores.size,
       memoryBudgetBytes: Math.round(memory?.size ?? sharedBytes),
       parked: coordinator.parked.budget.list(),
-      pendingUploads: await this.#workers.pendingUploads(),
+      pendingUploads: await this.#workers.total((worker) => worker.pendingUploads()),
     };
   }
 }

@@ -165,17 +165,9 @@ export class WorkerProcess {
       keep: (loan, stopped) => parked.keep(loan, stopped),
       giveBack: (loan, fault) => parked.giveBack(loan, fault),
       count: (name, amount) => counters.add(name, amount),
-      originOf: records.originOf,
-      latest: records.latest,
-      relatives: records.relatives,
-      record: ({ call, ...finished }, keyUse) => {
-        const savedMs = Math.round(call.savedMs - overhead.take());
-        records.add({
-          ...finished,
-          call: { ...call, savedMs },
-          keyUse: keyUse && { ...keyUse, describe: () => keyUse },
-        });
-      },
+      ...records,
+      add: ({ call, ...finished }) =>
+        records.add({ ...finished, call: { ...call, savedMs: Math.round(call.savedMs - overhead.take()) } }),
       done: (id, addedBytes) => {
         store.added += addedBytes;
         this.#requests.get(id)?.();

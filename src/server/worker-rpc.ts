@@ -6,8 +6,7 @@ import type { Environment } from '../base/files.ts';
 import type { Settings } from '../base/settings.ts';
 import type { Lender } from '../engine/parking/lender.ts';
 import type { Coordinator, Declined, Reply, Request, StepJob } from '../engine/types.ts';
-import type { KeyUse } from '../record/key-history.ts';
-import type { FinishedCall, Records } from '../record/records.ts';
+import type { Records } from '../record/records.ts';
 import type { Message, Work } from './protocol.ts';
 
 export type WorkRequest = Request & Pick<Message, 'question'>;
@@ -27,6 +26,7 @@ export interface ToWorker {
   /** Answered only to show that the worker does not hang. */
   ping(): void;
   pendingUploads(): number;
+  /** The pending uploads to shared caches that answer. */
   uploadsUnderWay(): number;
   spawnersMs(): number;
   /** Gives the number of uploads that were given up. */
@@ -36,7 +36,7 @@ export interface ToWorker {
 export interface ToMain
   extends Pick<Coordinator, 'hasCoreToSpare' | 'expectedCost' | 'recordCost' | 'saveCosts'>,
     Lender,
-    Omit<Records, 'add'> {
+    Records {
   /** Resolves when the key is locked, until `release`. `client` is the process that the lock is held for. */
   lock(id: number, key: Digest, client: number): Promise<void>;
   /** Resolves after the last `runStep`, or at once if the step is not admitted. */
@@ -45,10 +45,6 @@ export interface ToMain
   /** Ends a lock, or a wait for a lock or for the scheduler. */
   release(id: number): void;
   count(name: string, amount?: number): void;
-  record(
-    finished: Omit<FinishedCall, 'keyUse'>,
-    keyUse?: Omit<KeyUse, 'describe'> & ReturnType<KeyUse['describe']>,
-  ): void;
   /** The request's results are stored and it is recorded. `addedBytes` is the growth of the store since the last one. */
   done(id: number, addedBytes: number): void;
 }

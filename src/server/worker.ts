@@ -9,6 +9,7 @@ import { spawnersMs } from '../engine/spawner.ts';
 import type { Coordinator, Engine, Request, StepJob } from '../engine/types.ts';
 import { EXEC_ANSWERERS } from '../exec/serve.ts';
 import { KERNEL_ANSWERERS } from '../miopen/kernel-step.ts';
+import { earlierCallOf } from '../record/key-history.ts';
 import { Overhead } from '../record/overhead.ts';
 import type { Records } from '../record/records.ts';
 import { Store } from '../store/store.ts';
@@ -75,7 +76,7 @@ const served: ToWorker = {
 };
 const main = connectTo<ToMain, ToWorker>(process, served, [
   ...(['stepStarted', 'release', 'recordCost', 'saveCosts', 'giveBack'] as const),
-  ...(['count', 'record', 'done'] as const),
+  ...(['count', 'add', 'done'] as const),
 ]);
 
 /** Gives `wait` a fresh number, and withdraws it from the main process if `signal` fires meanwhile. */
@@ -136,12 +137,9 @@ const records: Records = {
   originOf: main.originOf,
   latest: main.latest,
   relatives: main.relatives,
-  add({ keyUse, ...finished }) {
-    main.record(
-      finished,
-      keyUse && { slot: keyUse.slot, identity: keyUse.identity, hit: keyUse.hit, ...keyUse.describe() },
-    );
-  },
+  // A function cannot be sent.
+  add: ({ keyUse, ...finished }) =>
+    main.add({ ...finished, keyUse: keyUse && { ...keyUse, earlierCall: earlierCallOf(keyUse) } }),
 };
 
 const engine = createEngine(

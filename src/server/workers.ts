@@ -3,7 +3,7 @@ import type { Environment } from '../base/files.ts';
 import { cpuTimesOf, readProc } from '../base/processes.ts';
 import type { Settings } from '../base/settings.ts';
 import { maySetRemote } from '../store/remote/variables.ts';
-import type { Work } from './protocol.ts';
+import type { ServerStatus, Work } from './protocol.ts';
 import type { MainServices } from './wiring.ts';
 import { WorkerDied, WorkerProcess } from './worker-process.ts';
 import type { Outcome, WorkRequest } from './worker-rpc.ts';
@@ -13,12 +13,7 @@ const REQUESTS_PER_WORKER = { least: 4, most: 24 };
 const BUSY_SHARE = 0.75;
 const ATTEMPTS = 2;
 
-export interface Usage {
-  cpuMs: number;
-  childCpuMs: number;
-  memoryBytes: number;
-  peakMemoryBytes: number;
-}
+type Usage = Pick<ServerStatus, 'cpuMs' | 'childCpuMs' | 'memoryBytes' | 'peakMemoryBytes'>;
 
 export class Workers {
   readonly #all: WorkerProcess[] = [];
@@ -60,18 +55,10 @@ export class Workers {
     if (maySetRemote(settings, env)) void this.#choose('exec', 1).rpc.connect(settings, env);
   }
 
-  pendingUploads(): Promise<number> {
-    return this.#sum(({ rpc }) => rpc.pendingUploads());
-  }
-
-  /** The pending uploads to shared caches that answer. */
-  uploadsUnderWay(): Promise<number> {
-    return this.#sum(({ rpc }) => rpc.uploadsUnderWay());
-  }
-
-  /** Gives the number of uploads that were given up. */
-  finishUploads(withinMs: number): Promise<number> {
-    return this.#sum(({ rpc }) => rpc.finishUploads(withinMs));
+  /** Asks every worker, and adds up the answers. One that dies counts as 0. */
+  async total(ask: (worker: WorkerProcess['rpc']) => Promise<number>): Promise<number> {
+    const answers = await Promise.all(this.#all.map(({ rpc }) => ask(rpc).catch(() => 0)));
+    return answers.reduce((sum, answer) => sum + answer, 0);
   }
 
   async stop(): Promise<void> {
@@ -80,7 +67,7 @@ export class Workers {
 
   /** Of this process and its workers together. A worker that has exited counts among the children. */
   async usage(): Promise<Usage> {
-    const childCpuMs = await this.#sum(({ rpc }) => rpc.spawnersMs());
+    const childCpuMs = await this.total((worker) => worker.spawnersMs());
     const usage = { cpuMs: 0, childCpuMs, memoryBytes: 0, peakMemoryBytes: 0 };
     for (const pid of [process.pid, ...this.#all.map((worker) => worker.pid)]) {
       const status = readProc(pid, 'status');
@@ -106,10 +93,5 @@ export class Workers {
     const worker = new WorkerProcess(this.services, this.args, () => this.#all.splice(this.#all.indexOf(worker), 1));
     this.#all.push(worker);
     return worker;
-  }
-
-  async #sum(ask: (worker: WorkerProcess) => Promise<number>): Promise<number> {
-    const answers = await Promise.all(this.#all.map((worker) => ask(worker).catch(() => 0)));
-    return answers.reduce((sum, answer) => sum + answer, 0);
   }
 }

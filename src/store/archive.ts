@@ -8,6 +8,7 @@
 import fs from 'node:fs';
 import type { Digest } from '../base/digest.ts';
 import { InputError } from '../base/errors.ts';
+import { readRange } from '../base/files.ts';
 
 export type RecordKind = 'b' | 'r' | 'z';
 
@@ -53,17 +54,13 @@ export function damageAt(file: string, offset: number, what: string): InputError
 /** Yields every record except the end marker. `file` is for error messages. */
 export function* recordsOf(descriptor: number, file: string): Generator<ArchiveRecord> {
   const { size } = fs.fstatSync(descriptor);
-  const bytesAt = (start: number, length: number): Buffer => {
-    const bytes = Buffer.alloc(length);
-    return bytes.subarray(0, fs.readSync(descriptor, bytes, 0, length, start));
-  };
-  const magic = bytesAt(0, MAGIC.length);
+  const magic = readRange(descriptor, 0, MAGIC.length);
   if (!magic.equals(MAGIC)) {
     if (magic.length < MAGIC.length || !magic.toString().startsWith(TITLE)) throw damageAt(file, 0, 'not an export');
     throw new InputError(`${file}: byte ${TITLE.length}: made in a format that this version cannot read; upgrade Kiln`);
   }
   for (let offset = MAGIC.length; ; ) {
-    const head = bytesAt(offset, HEAD_BYTES);
+    const head = readRange(descriptor, offset, HEAD_BYTES);
     const start = offset + HEAD_BYTES;
     const length = head.length < HEAD_BYTES ? 0 : head.readUIntLE(33, 6);
     if (start + length > size) throw damageAt(file, offset, 'the file is cut short');

@@ -72,8 +72,8 @@ test('the records stay within their size, and the newest stay', async () => {
   const limit = 1 << 20;
   for (let at = 0; at < 3000; at++) {
     journal.add(recordOf(`${at}`, [{ name: 'compile', at, ms: 1 }]), limit);
-    const describe = () => ({ earlierCall: { key: `${at}`, family: `${at}` } });
-    if (at % 10 === 0) journal.keyHistory.note({ slot: `${at}`, identity: `${at}`, hit: false, describe });
+    const earlierCall = { key: `${at}`, family: `${at}` };
+    if (at % 10 === 0) journal.keyHistory.note({ slot: `${at}`, identity: `${at}`, hit: false, earlierCall });
     if (at % 500 === 499) await journal.flush();
   }
   expect(

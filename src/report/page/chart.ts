@@ -1,5 +1,5 @@
 // Draws the timeline on a canvas, which stays quick with any number of steps, and finds the step at a point.
-import { hasRun, type Report, type ReportStep } from '../model.ts';
+import { criticalSteps, hasRun, type Report, type ReportStep } from '../model.ts';
 import { formatTime, printable } from '../phrases.ts';
 import { colourOf, FAMILIES } from './colours.ts';
 
@@ -13,6 +13,10 @@ interface Lane {
 export const GUTTER = 92;
 const AXIS = 24;
 const GAP = 10;
+const TICKS_MS = [
+  ...[1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000],
+  ...[1, 2, 5, 10, 30, 60, 240, 1440].map((minutes) => minutes * 60_000),
+];
 /** Hits take no core, and any number may overlap, so each source of them has one row. */
 const GROUPS: [where: ReportStep['where'], label: string, byRow: boolean][] = [
   ['local', 'core', true],
@@ -21,9 +25,9 @@ const GROUPS: [where: ReportStep['where'], label: string, byRow: boolean][] = [
   ['shared', 'shared cache', false],
 ];
 
-function lanesOf({ steps, criticalPath }: Report): Lane[] {
-  const critical = criticalPath.steps.flatMap((at) => steps[at] ?? []);
-  const lanes: Lane[] = [{ label: 'critical path', top: AXIS, height: 26, steps: critical }];
+function lanesOf(report: Report): Lane[] {
+  const { steps } = report;
+  const lanes: Lane[] = [{ label: 'critical path', top: AXIS, height: 26, steps: criticalSteps(report) }];
   const busyRows = new Set(steps.filter(hasRun).map(({ where, row }) => `${where} ${row}`)).size;
   const rowHeight = Math.max(6, Math.min(26, Math.floor(600 / busyRows)));
   let top = AXIS + 26;
@@ -100,11 +104,7 @@ export class Chart {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `11px ${style.fontFamily}`;
     pen.textBaseline = 'middle';
-    const spacings = [1, 10, 100, 1000, 10_000].flatMap((unit) => [unit, 2 * unit, 5 * unit]).slice(0, -1);
-    const spacing =
-      [...spacings, ...[1, 2, 5, 10, 30, 60, 240, 1440].map((minutes) => minutes * 60_000)].find(
-        (ms) => ms / scale > 70,
-      ) ?? span;
+    const spacing = TICKS_MS.find((ms) => ms / scale > 70) ?? span;
     for (let ms = Math.ceil(from / spacing) * spacing; ms <= from + span; ms += spacing) {
       const x = Math.round(GUTTER + (ms - from) / scale);
       use('line');

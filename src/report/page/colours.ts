@@ -1,7 +1,7 @@
 // Phases are coloured by their part in a compile, so that nvcc's and clang's look alike.
 import { hasRun, type ReportStep } from '../model.ts';
 
-/** Each is a class and a custom property in style.css. */
+/** Each is a custom property in style.css. */
 export const FAMILIES: [colour: string, label: string, phases: RegExp][] = [
   ['prepare', 'plan, preprocess', /^(plan|preprocess)$/],
   ['front', 'front end', /^(cudafe|front)$/],

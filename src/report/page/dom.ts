@@ -22,6 +22,13 @@ export function button(label: string, action: () => void, name = label): HTMLEle
   return element;
 }
 
+/** A patch of one of the colours of colours.ts. */
+export function swatch(colour: string, width = ''): HTMLElement {
+  const element = el('i');
+  Object.assign(element.style, { background: `var(--${colour})`, width });
+  return element;
+}
+
 /** For Kiln's own sentences, in which backticks mark code. */
 export function prose(selector: string, text: string): HTMLElement {
   return el(selector, ...text.split('`').map((part, at) => (at % 2 ? el('code', part) : part)));

@@ -1,9 +1,11 @@
 // The ranked lists under the timeline.
+
+import { sum } from '../../base/collections.ts';
 import { formatSize } from '../../base/units.ts';
-import type { Report, Share } from '../model.ts';
+import { criticalSteps, type Report, type Share } from '../model.ts';
 import { count, formatTime, treatmentLines } from '../phrases.ts';
 import { colourOf, colourOfPhase } from './colours.ts';
-import { button, type Child, el, prose } from './dom.ts';
+import { button, type Child, el, prose, swatch } from './dom.ts';
 
 interface Row {
   label: string;
@@ -22,20 +24,10 @@ const MORE_ROWS = 50;
 type Reveal = (call: number) => void;
 
 function ranked(id: string, title: string, rows: Row[], none: string, reveal: Reveal): HTMLElement {
-  const longest = rows.reduce(
-    (most, { bar }) =>
-      Math.max(
-        most,
-        bar.reduce((sum, [, length]) => sum + length, 0),
-      ),
-    1,
-  );
+  const lengthOf = ({ bar }: Row): number => sum(bar, ([, length]) => length);
+  const longest = rows.reduce((most, row) => Math.max(most, lengthOf(row)), 1);
   const item = ({ label, aside, note, figure, bar, call }: Row): HTMLElement => {
-    const parts = bar.map(([colour, length]) => {
-      const part = el(`i.${colour}`);
-      part.style.width = `${(100 * length) / longest}%`;
-      return part;
-    });
+    const parts = bar.map(([colour, length]) => swatch(colour, `${(100 * length) / longest}%`));
     const name = call === undefined ? el('span', label) : button(label, () => reveal(call));
     return el('li', el('div.line', name, el('span.muted', aside), el('b', figure)), el('div.bar', ...parts), note);
   };
@@ -51,7 +43,7 @@ function ranked(id: string, title: string, rows: Row[], none: string, reveal: Re
 }
 
 export function lists(report: Report, reveal: Reveal): HTMLElement[] {
-  const { calls, steps } = report;
+  const { calls } = report;
   const shares = (all: Share[], colour: (name: string) => string): Row[] =>
     all.map(({ name, costMs, savedMs }) => ({
       label: name,
@@ -80,8 +72,7 @@ export function lists(report: Report, reveal: Reveal): HTMLElement[] {
     const note = declarations.length > 0 && el('div.muted.note', declarations.join(', '));
     return { label: name, aside: count(number, 'call'), note, figure: formatTime(costMs), bar: [['back', costMs]] };
   });
-  const critical = report.criticalPath.steps
-    .flatMap((at) => steps[at] ?? [])
+  const critical = criticalSteps(report)
     .sort((a, b) => b.ms - a.ms)
     .map((step): Row => {
       const { call, name, ms } = step;
@@ -95,18 +86,13 @@ export function lists(report: Report, reveal: Reveal): HTMLElement[] {
     ];
   });
   withMessages.sort((a, b) => Number(Boolean(b.aside)) - Number(Boolean(a.aside)));
+  const architectures = shares(report.architectures, () => 'compile');
   const idle = 'No step ran.';
   return [
     ranked('causes', 'Causes of misses', causes, 'Nothing missed.', reveal),
     ranked('headers', 'Headers that caused most rebuilding', headers, 'No header caused a miss.', reveal),
     ranked('critical', 'Longest steps on the critical path', critical, idle, reveal),
-    ranked(
-      'architectures',
-      'Time by architecture',
-      shares(report.architectures, () => 'compile'),
-      idle,
-      reveal,
-    ),
+    ranked('architectures', 'Time by architecture', architectures, idle, reveal),
     ranked('phases', 'Time by phase', shares(report.phases, colourOfPhase), idle, reveal),
     ranked('slowest', 'Slowest files', files(report.slowest, 'costMs', formatTime), idle, reveal),
     ranked('hungriest', 'Hungriest files', files(report.hungriest, 'peakBytes', formatSize), idle, reveal),

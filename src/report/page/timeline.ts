@@ -4,7 +4,7 @@ import { count, formatTime } from '../phrases.ts';
 import { Chart, GUTTER } from './chart.ts';
 import { colourOf, FAMILIES } from './colours.ts';
 import { callDetails, stepSummary } from './details.ts';
-import { button, el } from './dom.ts';
+import { button, el, swatch } from './dom.ts';
 
 const SHORTEST_SPAN_MS = 10;
 
@@ -28,7 +28,7 @@ export class Timeline {
     this.#chart.shows = (step): boolean => this.#matches?.has(step) ?? (this.#selected ?? step.call) === step.call;
     const used = new Set(report.steps.map(colourOf));
     const legend = FAMILIES.filter(([colour]) => used.has(colour)).map(([colour, label]) =>
-      el('span', el(`i.${colour}`), label),
+      el('span', swatch(colour), label),
     );
     const zoom = [
       button('+', () => this.#zoom(0.5), 'Zoom in'),
@@ -111,9 +111,8 @@ export class Timeline {
 
   #select(position: number | undefined): void {
     this.#selected = position;
-    this.#details.replaceChildren(
-      ...(position === undefined ? [] : [el('div', ...callDetails(this.report, position))]),
-    );
+    if (position === undefined) this.#details.replaceChildren();
+    else this.#details.replaceChildren(el('div', ...callDetails(this.report, position)));
     this.#redraw();
   }
 

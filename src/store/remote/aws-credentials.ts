@@ -1,17 +1,13 @@
 // AWS's credential chain: variables, profiles, single sign-on, web identity, containers and instance roles.
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
+import type { Credentials } from 'aws4';
 import { errorMessage } from '../../base/errors.ts';
 import type { Environment } from '../../base/files.ts';
 import { DIST } from '../../base/install.ts';
 import { Fault } from './backend.ts';
 
-export interface Keys {
-  accessKeyId: string;
-  secretAccessKey: string;
-  sessionToken?: string | undefined;
-  expiration?: Date | undefined;
-}
+type Keys = Credentials & { expiration?: Date | undefined };
 
 const CHAIN_TIMEOUT_MS = 20_000;
 const RENEW_EARLY_MS = 240_000;

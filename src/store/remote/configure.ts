@@ -2,17 +2,11 @@
 import { InputError } from '../../base/errors.ts';
 import type { Environment } from '../../base/files.ts';
 import type { Settings } from '../../base/settings.ts';
+import { asFault, Fault } from './backend.ts';
 import { ccacheCaches } from './ccache.ts';
-import { type Unused, withCredentials } from './credentials.ts';
+import { type Remotes, withCredentials } from './credentials.ts';
 import { type Location, parseLocations } from './location.ts';
 import { sccacheCaches } from './sccache.ts';
-
-export interface Remotes {
-  /** Nearest first. */
-  locations: Location[];
-  /** Caches and credentials that are set but left out, for `kiln doctor`. */
-  unused: Unused[];
-}
 
 /**
  * Reads sccache's or ccache's caches. They were set up for that program, so an unusable one is skipped, not an error.
@@ -49,12 +43,11 @@ export function locationsOf(settings: Settings, env: Environment): Location[] {
   return remotesOf(settings, env).locations;
 }
 
-/** Redacts a location's credentials from an error message: servers and libraries sometimes echo them. */
-export function withoutSecrets(text: string, { password, options }: Location): string {
-  const secrets = [
-    password,
-    options.token,
-    ...(options.header ?? []).map((header) => header.replace(/^[\w-]+. */, '')),
-  ];
-  return secrets.reduce<string>((safe, secret) => (secret ? safe.replaceAll(secret, '***') : safe), text);
+/** The fault as one line, without the location's credentials: servers and libraries sometimes echo them. */
+export function redactedFault(error: unknown, { password, options }: Location, maxLength: number): Fault {
+  const { kind, message } = asFault(error);
+  const headers = (options.header ?? []).map((header) => header.replace(/^[\w-]+. */, ''));
+  let safe = message;
+  for (const secret of [password, options.token, ...headers]) if (secret) safe = safe.replaceAll(secret, '***');
+  return new Fault(kind, safe.replace(/\s+/g, ' ').slice(0, maxLength));
 }

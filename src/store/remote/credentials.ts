@@ -12,6 +12,13 @@ export interface Unused {
   cure: string;
 }
 
+export interface Remotes {
+  /** Nearest first. */
+  locations: Location[];
+  /** Caches and credentials that are set but left out, for `kiln doctor`. */
+  unused: Unused[];
+}
+
 interface Credential {
   setting: 'remote_password' | 'remote_token';
   /** The URL option that asks for the credential, or declines it. */
@@ -91,11 +98,7 @@ export function executorTokenIsFor(farm: Location, env: Environment): boolean {
 }
 
 /** `listed` are the caches of KILN_REMOTE. Those inherited from sccache or ccache get neither setting. */
-export function withCredentials(
-  listed: Location[],
-  settings: Settings,
-  env: Environment,
-): { locations: Location[]; unused: Unused[] } {
+export function withCredentials(listed: Location[], settings: Settings, env: Environment): Remotes {
   let locations = listed;
   const unused: Unused[] = [];
   for (const credential of CREDENTIALS) {

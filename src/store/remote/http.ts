@@ -58,12 +58,8 @@ export class HttpBackend implements Backend {
     const { path, options } = this.location;
     const full = prefixOf(this.location) + name;
     // Bazel's servers take only ac/DIGEST, and a flat one makes no folders.
-    const placed =
-      options.layout === 'bazel'
-        ? `ac/${digestOf(full)}`
-        : options.layout === 'flat'
-          ? full.replaceAll('/', '-')
-          : full;
+    const layouts: Record<string, string> = { bazel: `ac/${digestOf(full)}`, flat: full.replaceAll('/', '-') };
+    const placed = layouts[options.layout ?? ''] ?? full;
     return new URL(this.#origin + encodePath(`${path.replace(/\/$/, '')}/${placed}`));
   }
 

@@ -1,11 +1,10 @@
 // The connection to one shared cache: its back end, wrapped in deadlines and a circuit breaker.
 import type { Environment } from '../../base/files.ts';
-import { asFault, type Backend, Fault, payloadOf, type Watch } from './backend.ts';
+import { type Backend, Fault, payloadOf, type Watch } from './backend.ts';
 import { Breaker } from './breaker.ts';
-import { withoutSecrets } from './configure.ts';
+import { redactedFault } from './configure.ts';
 import { withDeadline } from './deadline.ts';
-import type { Location } from './location.ts';
-import { openBackend } from './open.ts';
+import type { Kind, Location } from './location.ts';
 
 /** How long each kind of operation may go without progress, as a multiple of the configured timeout. */
 export const PATIENCE = { lookup: 1, download: 5, probe: 5, upload: 30 } as const;
@@ -15,6 +14,15 @@ const OPENING_MS = 10_000;
  * The object that health checks read. It is written only to S3, where a missing object can look like a forbidden one.
  */
 const MARKER = 'v1/marker';
+
+/** A back end and its libraries are loaded only when a cache of its kind is used. */
+const OPENERS: Record<Kind, (location: Location, env: Environment) => Promise<Backend>> = {
+  redis: async (location) => new (await import('./redis.ts')).RedisBackend(location),
+  s3: async (location, env) => (await import('./s3.ts')).S3Backend.open(location, env),
+  http: async (location) => new (await import('./http.ts')).HttpBackend(location),
+  reapi: async (location) => new (await import('./reapi/backend.ts')).ReapiBackend(location),
+  folder: async (location) => new (await import('./folder.ts')).FolderBackend(location),
+};
 
 export function leaveMarker(backend: Backend, watch: Watch): Promise<void> {
   return backend.put(MARKER, payloadOf(Buffer.from('kiln\n')), watch);
@@ -93,16 +101,17 @@ export class Link {
 
   async #attempt<T>(patience: number, work: (backend: Backend, watch: Watch) => Promise<T>): Promise<T> {
     try {
-      this.#backend ??= withDeadline(OPENING_MS, () => openBackend(this.location, this.env)).catch((error) => {
-        this.#backend = undefined;
-        throw error;
-      });
+      this.#backend ??= withDeadline(OPENING_MS, () => OPENERS[this.location.kind](this.location, this.env)).catch(
+        (error) => {
+          this.#backend = undefined;
+          throw error;
+        },
+      );
       const backend = await this.#backend;
       if (this.#closed) throw new Fault('unreachable', 'the connection was closed');
       return await withDeadline(this.timeoutMs * patience, (watch) => work(backend, watch));
     } catch (error) {
-      const { kind, message } = asFault(error);
-      throw new Fault(kind, withoutSecrets(message, this.location).replace(/\s+/g, ' ').slice(0, 200));
+      throw redactedFault(error, this.location, 200);
     }
   }
 }

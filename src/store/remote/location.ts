@@ -21,63 +21,47 @@ export interface Location {
   options: Options;
 }
 
-export interface Options {
-  readonly?: boolean;
-  prefix?: string;
-  /** Files in PEM form. */
-  ca?: string;
-  cert?: string;
-  key?: string;
-  db?: number;
-  /** Milliseconds. */
-  ttl?: number;
-  cluster?: boolean;
-  node?: string[];
-  endpoint?: string;
-  region?: string;
-  anonymous?: boolean;
-  virtual_host?: boolean;
-  /** The value of S3's x-amz-server-side-encryption header. */
-  sse?: string;
-  sse_kms_key?: string;
-  /** Whether KILN_REMOTE_PASSWORD and KILN_REMOTE_TOKEN are for this cache (credentials.ts). */
-  use_password?: boolean;
-  use_token?: boolean;
-  token?: string;
-  header?: string[];
-  layout?: string;
-}
-
-type Row = [kinds: Kind[], parse: (text: string) => unknown, expects: string];
+type Row<T> = [kinds: Kind[], parse: (text: string) => T | undefined, expects: string];
 
 const NETWORK: Kind[] = ['redis', 's3', 'http', 'reapi'];
 const matching = (pattern: RegExp) => (text: string) => (pattern.test(text) ? text : undefined);
-const flag = (kinds: Kind[]): Row => [kinds, (text) => SETTINGS.readonly.kind.parse(text || '1', String), '1 or 0'];
-const FILE: Row = [NETWORK, matching(/^\//), 'an absolute path'];
+/** For an option that may be given several times. */
+const oneOfMany = (pattern: RegExp) => (text: string) => (pattern.test(text) ? [text] : undefined);
+const flag = (kinds: Kind[]): Row<boolean> => [
+  kinds,
+  (text) => SETTINGS.readonly.kind.parse(text || '1', String),
+  '1 or 0',
+];
+const PEM_FILE: Row<string> = [NETWORK, matching(/^\//), 'an absolute path'];
 const folded = (text: string): string => text.split('/').filter(Boolean).join('/');
 
-const OPTIONS: Record<keyof Options, Row> = {
+const OPTIONS = {
   readonly: flag([...NETWORK, 'folder']),
   prefix: [[...NETWORK, 'folder'], (text) => (/(^|\/)\.\.?(\/|$)/.test(text) ? undefined : folded(text)), 'a name'],
-  ca: FILE,
-  cert: FILE,
-  key: FILE,
+  ca: PEM_FILE,
+  cert: PEM_FILE,
+  key: PEM_FILE,
   db: [['redis'], (text) => (/^\d{1,9}$/.test(text) ? Number(text) : undefined), 'a number'],
+  /** Milliseconds. */
   ttl: [['redis'], (text) => parseDuration(/^\d+$/.test(text) ? `${text}s` : text), 'a time such as 12h or 30d'],
   cluster: flag(['redis']),
-  node: [['redis'], matching(/^[^\s@/]+:\d{1,5}$/), 'HOST:PORT'],
+  node: [['redis'], oneOfMany(/^[^\s@/]+:\d{1,5}$/), 'HOST:PORT'],
   endpoint: [['s3'], (text) => (/^https?:\/\/[^@]+$/.test(text) && URL.canParse(text) ? text : undefined), 'a URL'],
   region: [['s3'], matching(/^[\w-]+$/), 'a name such as eu-west-1'],
   anonymous: flag(['s3']),
   virtual_host: flag(['s3']),
+  /** The value of S3's x-amz-server-side-encryption header. */
   sse: [['s3'], matching(/^(AES256|aws:kms|aws:kms:dsse)$/), 'AES256, aws:kms or aws:kms:dsse'],
   sse_kms_key: [['s3'], matching(/^[!-~]+$/), "a KMS key's ID, alias or ARN"],
+  /** Whether KILN_REMOTE_PASSWORD and KILN_REMOTE_TOKEN are for this cache (credentials.ts). */
   use_password: flag(['redis', 'http']),
   use_token: flag(['http', 'reapi']),
   token: [['http', 'reapi'], matching(/^[ -~]+$/), 'printable text'],
-  header: [['http', 'reapi'], matching(/^[\w-]+[:=][ -~]*$/), 'NAME:VALUE'],
+  header: [['http', 'reapi'], oneOfMany(/^[\w-]+[:=][ -~]*$/), 'NAME:VALUE'],
   layout: [['http'], matching(/^(subdirs|flat|bazel)$/), 'subdirs, flat or bazel'],
-};
+} satisfies Record<string, Row<unknown>>;
+
+export type Options = { [Name in keyof typeof OPTIONS]?: ReturnType<(typeof OPTIONS)[Name][1]> };
 
 const SCHEMES = new Map<string, [kind: Kind, tls: boolean]>([
   ['redis', ['redis', false]],
@@ -105,7 +89,7 @@ export function decoded(text: string): string {
 export type Pairs = [name: string, value: string | undefined][];
 
 function parseOptions(kind: Kind, pairs: Pairs, place: string): Options {
-  const rows = Object.entries(OPTIONS).filter(([, [kinds]]) => kinds.includes(kind));
+  const rows = Object.entries<Row<unknown>>(OPTIONS).filter(([, [kinds]]) => kinds.includes(kind));
   const options: Record<string, unknown> = {};
   for (const [at, [name, text]] of pairs.entries()) {
     if (text === undefined) continue;
@@ -115,7 +99,7 @@ function parseOptions(kind: Kind, pairs: Pairs, place: string): Options {
     }
     const value = parse(text);
     if (value === undefined) throw new InputError(`${place}: ${name} is not valid; use ${expects}`);
-    options[name] = name === 'node' || name === 'header' ? [...((options[name] as unknown[]) ?? []), value] : value;
+    options[name] = Array.isArray(value) ? [options[name] ?? [], value].flat() : value;
   }
   return options;
 }

@@ -1,21 +1,16 @@
 // S3 and the servers that speak its protocol.
 import aws4 from 'aws4';
 import type { Environment } from '../../base/files.ts';
-import { AwsCredentials, type Keys } from './aws-credentials.ts';
+import { AwsCredentials } from './aws-credentials.ts';
 import { type Backend, Fault, type Payload, payloadOf, type Sink, type Watch } from './backend.ts';
 import { withDeadline } from './deadline.ts';
 import { type Location, type Options, prefixOf } from './location.ts';
-import { encodePath, refusal, WebClient, type WebReply } from './web.ts';
+import { encodePath, refusal, WebClient, type WebReply, type WebRequest } from './web.ts';
 
 const PART_BYTES = 16 << 20;
 const ABORT_TIMEOUT_MS = 2000;
 
-interface RpcCall {
-  query?: string;
-  body?: Payload;
-  sink?: Sink;
-  headers?: Record<string, string>;
-}
+type Call = Partial<Pick<WebRequest, 'body' | 'sink' | 'headers'>> & { query?: string };
 
 const element = (name: string, xml: string): string => new RegExp(`<${name}>([^<]*)<`).exec(xml)?.[1] ?? '';
 
@@ -37,7 +32,7 @@ function encryptionHeaders({ sse, sse_kms_key: key }: Options): Record<string, s
 export class S3Backend implements Backend {
   readonly #client: WebClient;
   readonly #endpoint: string | undefined;
-  readonly #credentials: { get(): Promise<Keys>; forget(): void } | undefined;
+  readonly #credentials: AwsCredentials | undefined;
   #region: string;
 
   private constructor(
@@ -86,12 +81,8 @@ export class S3Backend implements Backend {
           size: Math.min(PART_BYTES, body.size - start),
           read: (from, to) => body.read(start + from, start + to),
         };
-        const { headers } = await this.#must(
-          'PUT',
-          name,
-          { query: `partNumber=${number}&${query}`, body: part },
-          watch,
-        );
+        const call = { query: `partNumber=${number}&${query}`, body: part };
+        const { headers } = await this.#must('PUT', name, call, watch);
         parts.push(`<Part><PartNumber>${number}</PartNumber><ETag>${headers.etag}</ETag></Part>`);
       }
       const list = Buffer.from(`<CompleteMultipartUpload>${parts.join('')}</CompleteMultipartUpload>`);
@@ -119,13 +110,13 @@ export class S3Backend implements Backend {
   }
 
   /** Completing an upload can fail inside a 200 reply. */
-  async #must(method: string, name: string, call: RpcCall, watch: Watch): Promise<WebReply> {
+  async #must(method: string, name: string, call: Call, watch: Watch): Promise<WebReply> {
     const reply = await this.#send(method, name, call, watch);
     if (!reply.ok || reply.text.includes('<Error>')) throw faultOf(reply);
     return reply;
   }
 
-  async #send(method: string, name: string, call: RpcCall, watch: Watch, redirected = false): Promise<WebReply> {
+  async #send(method: string, name: string, call: Call, watch: Watch, redirected = false): Promise<WebReply> {
     const { query, body, sink } = call;
     const keys = await this.#credentials?.get();
     const region = this.#region;

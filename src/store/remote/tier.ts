@@ -3,7 +3,7 @@ import fs from 'node:fs';
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import type { Digest } from '../../base/digest.ts';
-import type { Environment } from '../../base/files.ts';
+import { type Environment, readRange } from '../../base/files.ts';
 import { throttledLog } from '../../base/throttled-log.ts';
 import type { Portable } from '../candidates.ts';
 import type { Counter } from '../counters.ts';
@@ -158,11 +158,9 @@ export class Tier {
     let descriptor = store.open(digest);
     if (descriptor === undefined) return there ? use(payloadOf(Buffer.alloc(0))) : undefined;
     const read = (start: number, end: number): Buffer => {
-      const piece = Buffer.allocUnsafe(end - start);
       // A transfer that timed out may still read after the descriptor has been closed and its number reused.
-      if (descriptor === undefined || fs.readSync(descriptor, piece, 0, piece.length, start) < piece.length) {
-        throw new Fault('failed', `blob ${digest} could not be read from the store`);
-      }
+      const piece = descriptor === undefined ? undefined : readRange(descriptor, start, end - start);
+      if (piece?.length !== end - start) throw new Fault('failed', `blob ${digest} could not be read from the store`);
       return piece;
     };
     try {
