@@ -75,17 +75,6 @@ def check(
     cwd: StrPath | None = None,
 ) -> dict[str, Any]:
     """Returns what `kiln check --json` prints. If a rule is broken, its "ok" is False."""
-    rules = flags(
-        arch=arch,
-        runs_on=runs_on,
-        forbid_lib=forbid_lib,
-        forbid_symbol=forbid_symbol,
-        runpath=runpath,
-        self_contained=self_contained,
-        allow_lib=allow_lib,
-        max_size=max_size,
-        max_registers=max_registers,
-        max_spills=max_spills,
-        no_exec_stack=no_exec_stack,
-    )
-    return call(["check", "--json", *rules, "--", *words(files)], cwd)
+    rules = dict(locals())
+    del rules["files"], rules["cwd"]
+    return call(["check", "--json", *flags(**rules), "--", *words(files)], cwd)

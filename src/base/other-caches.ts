@@ -10,31 +10,26 @@ import { CALLED_AS, type Settings } from './settings.ts';
 export const isCcacheTrue = (value: string | undefined): boolean =>
   value !== undefined && !/^(0|false|disable|no|kiln)$/i.test(value);
 
+const absoluteFolders = (list = ''): string[] => list.split(':').filter(path.isAbsolute);
+
 /** Below this folder ccache makes a command's paths relative to the working folder. */
 export const ccacheBaseFolders = (env: Environment): string[] =>
-  env[CALLED_AS] === 'ccache' ? (env.CCACHE_BASEDIR ?? '').split(':').filter(path.isAbsolute) : [];
+  env[CALLED_AS] === 'ccache' ? absoluteFolders(env.CCACHE_BASEDIR) : [];
 
 export function settingsOfOtherCache(env: Environment, cwd: string): Partial<Settings> {
   const isOn = (name: string): boolean => isCcacheTrue(env[`CCACHE_${name}`]) && env[`CCACHE_NO${name}`] === undefined;
-  const settings = {
-    ccache: () => ({
-      disable: isOn('DISABLE'),
-      recache: isOn('RECACHE'),
-      readonly: isOn('READONLY') || isOn('READONLY_DIRECT'),
-    }),
-    sccache: () => ({
-      disable: isCcacheTrue(env.SCCACHE_NO_CACHE),
-      recache: env.SCCACHE_RECACHE !== undefined,
-      readonly: env.SCCACHE_LOCAL_RW_MODE === 'READ_ONLY',
-      base_dir: (env.SCCACHE_BASEDIRS ?? '')
-        .split(':')
-        .filter(path.isAbsolute)
-        .map((folder) => path.resolve(folder))
-        .sort((a, b) => b.length - a.length)
-        .find((folder) => isInside(folder, cwd)),
-    }),
-  };
-  const name = env[CALLED_AS];
-  if (name !== 'ccache' && name !== 'sccache') return {};
-  return Object.fromEntries(Object.entries(settings[name]()).filter(([, value]) => value));
+  const onlySet = (settings: Partial<Settings>): Partial<Settings> =>
+    Object.fromEntries(Object.entries(settings).filter(([, value]) => value));
+  if (env[CALLED_AS] === 'ccache') {
+    const readonly = isOn('READONLY') || isOn('READONLY_DIRECT');
+    return onlySet({ disable: isOn('DISABLE'), recache: isOn('RECACHE'), readonly });
+  }
+  if (env[CALLED_AS] !== 'sccache') return {};
+  const bases = absoluteFolders(env.SCCACHE_BASEDIRS).map((folder) => path.resolve(folder));
+  return onlySet({
+    disable: isCcacheTrue(env.SCCACHE_NO_CACHE),
+    recache: env.SCCACHE_RECACHE !== undefined,
+    readonly: env.SCCACHE_LOCAL_RW_MODE === 'READ_ONLY',
+    base_dir: bases.sort((a, b) => b.length - a.length).find((folder) => isInside(folder, cwd)),
+  });
 }

@@ -10,15 +10,13 @@ import type { Outline } from '../engine/types.ts';
 import type { InputResolver } from '../inputs/facts.ts';
 import type { Store } from '../store/store.ts';
 import type { ChangedDeclaration } from './format.ts';
+import type { EarlierCall } from './key-history.ts';
 
 const MAX_NAMED = 10;
 const MAX_NAME = 200;
 const MAX_FILES = 50;
 
-interface StoredResult {
-  key: Digest;
-  facts?: Digest | undefined;
-}
+type StoredResult = Pick<EarlierCall, 'key' | 'facts'>;
 
 const keyOf = ({ key, facts }: StoredResult): Digest => digestOfRecord(['outline', 1, key, facts]);
 

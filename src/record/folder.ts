@@ -5,11 +5,9 @@ import { attempt } from '../base/errors.ts';
 import { listIfPresent, statOf } from '../base/files.ts';
 import { diskSpace } from '../store/store.ts';
 
-const VERSION = 1;
-
 /** Command lines are private, so users who share a store have a folder each. */
 export function recordsFolder(storeDir: string): string {
-  return `${storeDir}/records-v${VERSION}-${process.getuid?.()}`;
+  return `${storeDir}/records-v1-${process.getuid?.()}`;
 }
 
 export async function makeFolder(records: string, name: string): Promise<void> {

@@ -16,12 +16,9 @@ export interface EarlierStep {
   notStored?: string | undefined;
 }
 
-export interface EarlierCall {
-  key: Digest;
+export interface EarlierCall extends Omit<EarlierStep, 'name'> {
   /** The blob of its facts. */
   facts?: Digest | undefined;
-  notStored?: string | undefined;
-  outline: KeyBreakdown;
   roots?: RootFolders;
   steps: EarlierStep[];
   /** Absolute. */

@@ -62,11 +62,8 @@ export async function gather(
   const ofEarlierBuilds = namesakes.filter((one) => one.family === family && one.origin !== origin);
   const earlierCall = own ?? (rejected.length > 0 || lost ? undefined : nearest(ofEarlierBuilds, outline));
   const facts = earlierCall?.facts && (await results.factsOf(earlierCall.facts));
-  const comparison = compare(
-    resolver,
-    conditionalInputs,
-    facts ? [facts] : earlierCall?.facts ? [] : rejected.slice(0, 4),
-  );
+  const others = earlierCall?.facts ? [] : rejected.slice(0, 4);
+  const comparison = compare(resolver, conditionalInputs, facts ? [facts] : others);
   // Another file with this one's name and text has the same key, and its own headers.
   const hasTwin = ofEarlierBuilds.length === 0 && namesakes.some(({ key }) => key === keyed.key);
   const isOfAnotherFile = hasTwin && comparison && differsInProject(comparison);

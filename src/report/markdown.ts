@@ -2,7 +2,16 @@
 // link or mention takes effect.
 import { formatSize } from '../base/units.ts';
 import { criticalSteps, type Report, type ReportCall, type Share } from './model.ts';
-import { count, formatTime, outcomesOf, placesOf, printable, timeSaved, treatmentLines } from './phrases.ts';
+import {
+  count,
+  criticalPathOf,
+  formatTime,
+  outcomesOf,
+  placesOf,
+  printable,
+  timeSaved,
+  treatmentLines,
+} from './phrases.ts';
 
 const ROWS = 10;
 const LONGEST_CELL = 300;
@@ -37,7 +46,7 @@ function failure({ name, messages = '' }: ReportCall): string[] {
 }
 
 export function markdownOf(report: Report): string {
-  const { totals, calls, criticalPath } = report;
+  const { totals, calls } = report;
   const files = (positions: number[]): string[][] =>
     positions
       .flatMap((at) => calls[at] ?? [])
@@ -50,7 +59,7 @@ export function markdownOf(report: Report): string {
     '',
     `- ${count(totals.calls, 'call')} in ${formatTime(report.ms)}: ${outcomesOf(report)}.`,
     `- Steps: ${placesOf(report)}.`,
-    `- Critical path: ${formatTime(criticalPath.ms)} in ${count(criticalPath.steps.length, 'step')}.`,
+    `- ${criticalPathOf(report)}.`,
     ...table(
       'Causes of misses',
       ['Cause', 'Calls:', 'Cost:', 'What to do'],

@@ -1,5 +1,5 @@
 // A build's report. `kiln report --json` prints it; the page, the trace and the summary are drawn from it.
-import type { ChangedDeclaration, OptimisationOff, RecordedCall, Where } from '../record/format.ts';
+import type { ChangedDeclaration, OptimisationOff, RecordedCall, RecordedStep, Where } from '../record/format.ts';
 import type { Explained } from './wording.ts';
 
 export interface ReportCall
@@ -20,24 +20,18 @@ export interface ReportCall
   notStored?: { reason: string; cure: string | undefined } | undefined;
 }
 
-export interface ReportStep {
+export interface ReportStep extends Pick<RecordedStep, 'name' | 'where' | 'ms' | 'skippedMs' | 'worker'> {
   /** An index into `calls`. */
   call: number;
-  name: string;
   phase: string;
   /** Empty for a step that is not specific to one architecture. */
   architecture: string;
-  where: Where;
   /** The timeline row, from 0 among the steps of the same `where`: a core, or a slot on the farm. */
   row: number;
   startMs: number;
-  ms: number;
   cpuMs: number;
   savedMs: number;
   peakBytes: number;
-  /** Set if it resumed a parked front end: the CPU time of the headers, which it did not parse again. */
-  skippedMs?: number | undefined;
-  worker?: string | undefined;
   sentBytes: number;
   receivedBytes: number;
   causes: Explained[];

@@ -31,6 +31,9 @@ export function placeOf(step: ReportStep): string {
   return `${hasRun(step) ? 'ran on' : 'from'} ${PLACES[step.where]}${details && ` (${details})`}`;
 }
 
+export const criticalPathOf = ({ criticalPath }: Report): string =>
+  `Critical path: ${formatTime(criticalPath.ms)} in ${count(criticalPath.steps.length, 'step')}`;
+
 export function placesOf({ totals }: Report): string {
   const places = (Object.keys(PLACES) as ReportStep['where'][]).filter((where) => totals.steps[where] > 0);
   const parts = places.map(

@@ -78,7 +78,7 @@ export class Server {
     this.#listener = new Listener(socket, (client) => void this.#serve(client));
     this.#services = mainServices(settings.dir, new PeerFiles(path.dirname(socket)));
     this.#engine = createEngine(this.#services, 'looks up');
-    this.#workers = new Workers(this.#services, [settings.dir]);
+    this.#workers = new Workers(this.#services);
     this.#settings = settings;
     this.#latest = { env, cwd };
     this.#homeStore = homeStore(env, cwd);

@@ -41,14 +41,8 @@ export function mainServices(dir: string, peers?: Peers): MainServices {
   const journal = new Journal(dir);
   const buildOf = (pid: number): string => `${processSpace()} ${journal.origins.of(pid).id}`;
   const coordinator = new MainCoordinator({ store, counters }, buildOf, peers);
-  return {
-    store,
-    counters,
-    journal,
-    coordinator,
-    records: recordsIn(journal, counters),
-    overhead: new Overhead(false),
-  };
+  const records = recordsIn(journal, counters);
+  return { store, counters, journal, coordinator, records, overhead: new Overhead(false) };
 }
 
 /** An engine that only looks up runs no step, asks no shared cache, and reads little: it throws `NeedsWorker` instead. */

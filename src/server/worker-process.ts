@@ -31,13 +31,11 @@ export class WorkerProcess {
   #lastId = 0;
   #sample = { at: Date.now(), ranMs: 0, share: 0 };
 
-  /** `args` are those of worker.ts. */
   constructor(
     private readonly services: MainServices,
-    args: string[],
     onExit: () => void,
   ) {
-    this.#child = fork(`${DIST}/worker.js`, args, {
+    this.#child = fork(`${DIST}/worker.js`, [services.store.dir], {
       stdio: ['ignore', 'ignore', 'ignore', 'ipc'],
       serialization: 'advanced',
     });

@@ -20,10 +20,7 @@ export class Workers {
   /** Requests whose results are being stored behind their reply. */
   readonly #storing = new Set<Promise<void>>();
 
-  constructor(
-    private readonly services: MainServices,
-    private readonly args: string[],
-  ) {}
+  constructor(private readonly services: MainServices) {}
 
   /** `jobs` is how many steps may run at once. A worker that dies costs a retry on another. */
   async serve(work: Work, request: WorkRequest, jobs: number): Promise<Outcome> {
@@ -90,7 +87,7 @@ export class Workers {
       worker.load < REQUESTS_PER_WORKER.least ||
       (worker.load < REQUESTS_PER_WORKER.most && worker.busyShare() < BUSY_SHARE);
     if (least && (work === 'exec' || this.#all.length >= jobs / 2 || hasRoom(least))) return least;
-    const worker = new WorkerProcess(this.services, this.args, () => this.#all.splice(this.#all.indexOf(worker), 1));
+    const worker = new WorkerProcess(this.services, () => this.#all.splice(this.#all.indexOf(worker), 1));
     this.#all.push(worker);
     return worker;
   }

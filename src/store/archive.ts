@@ -18,7 +18,6 @@ export interface ArchiveRecord {
   /** Where the record starts. */
   offset: number;
   length: number;
-  /** Each piece is valid until the next is read. */
   pieces(): Iterable<Buffer>;
 }
 
@@ -36,13 +35,8 @@ export function recordHead(kind: RecordKind, name: Digest, length: number): Buff
 }
 
 export function* rangeOf(descriptor: number, start: number, length: number): Generator<Buffer> {
-  const buffer = Buffer.allocUnsafe(Math.min(length, PIECE_BYTES));
-  for (let done = 0; done < length; ) {
-    const got = fs.readSync(descriptor, buffer, 0, Math.min(buffer.length, length - done), start + done);
-    if (got === 0) return;
-    yield buffer.subarray(0, got);
-    done += got;
-  }
+  for (let done = 0; done < length; done += PIECE_BYTES)
+    yield readRange(descriptor, start + done, Math.min(PIECE_BYTES, length - done));
 }
 
 export function damageAt(file: string, offset: number, what: string): InputError {

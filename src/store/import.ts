@@ -29,7 +29,7 @@ function openArchive(file: string): number {
 
 function candidateIn(record: ArchiveRecord, file: string, teamKey?: string): Portable | 'unsigned' {
   if (record.length > MAX_RESULT_BYTES) throw damageAt(file, record.offset, 'a result is larger than 16 MiB');
-  const line = Buffer.concat(Array.from(record.pieces(), (piece) => Buffer.from(piece))).toString();
+  const line = Buffer.concat([...record.pieces()]).toString();
   const candidate = verifyEntry(record.name, line, teamKey);
   if (candidate === 'damaged') throw damageAt(file, record.offset, 'a result has the wrong checksum');
   return candidate;

@@ -37,7 +37,8 @@ async function writeReceived(file: string, fill: Fill): Promise<boolean> {
   }
 }
 
-async function check(file: string, digest: Digest): Promise<Received | 'damaged'> {
+export async function receiveBlob(file: string, digest: Digest, fill: Fill): Promise<Received | 'absent' | 'damaged'> {
+  if (!(await writeReceived(file, fill))) return 'absent';
   const descriptor = fs.openSync(file, 'r');
   try {
     const received: Received = { bytes: fs.fstatSync(descriptor).size, contentBytes: 0, content: [] };
@@ -50,11 +51,4 @@ async function check(file: string, digest: Digest): Promise<Received | 'damaged'
   } finally {
     fs.closeSync(descriptor);
   }
-}
-
-/** Removes `file` if the blob is absent or damaged. */
-export async function receiveBlob(file: string, digest: Digest, fill: Fill): Promise<Received | 'absent' | 'damaged'> {
-  const received = (await writeReceived(file, fill)) ? await check(file, digest) : 'absent';
-  if (typeof received === 'string') fs.rmSync(file, { force: true });
-  return received;
 }

@@ -147,9 +147,9 @@ export class Store {
       if (received.content)
         this.#justReceived.set(digest, received.content, { size: diskSpace(received.contentBytes + 1) });
       return 'stored';
-    } catch (error) {
+    } finally {
+      // It is still there unless the blob was stored.
       discard(temporary);
-      throw error;
     }
   }
 

@@ -1,4 +1,6 @@
 // Draws the timeline on a canvas, which stays quick with any number of steps, and finds the step at a point.
+
+import type { Where } from '../../record/format.ts';
 import { criticalSteps, hasRun, type Report, type ReportStep } from '../model.ts';
 import { formatTime, printable } from '../phrases.ts';
 import { colourOf, FAMILIES } from './colours.ts';
@@ -17,13 +19,7 @@ const TICKS_MS = [
   ...[1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10_000, 20_000],
   ...[1, 2, 5, 10, 30, 60, 240, 1440].map((minutes) => minutes * 60_000),
 ];
-/** Hits take no core, and any number may overlap, so each source of them has one row. */
-const GROUPS: [where: ReportStep['where'], label: string, byRow: boolean][] = [
-  ['local', 'core', true],
-  ['farm', 'farm', true],
-  ['store', 'store', false],
-  ['shared', 'shared cache', false],
-];
+const LABELS: Record<Where, string> = { local: 'core', farm: 'farm', store: 'store', shared: 'shared cache' };
 
 function lanesOf(report: Report): Lane[] {
   const { steps } = report;
@@ -31,7 +27,9 @@ function lanesOf(report: Report): Lane[] {
   const busyRows = new Set(steps.filter(hasRun).map(({ where, row }) => `${where} ${row}`)).size;
   const rowHeight = Math.max(6, Math.min(26, Math.floor(600 / busyRows)));
   let top = AXIS + 26;
-  for (const [where, label, byRow] of GROUPS) {
+  for (const [where, label] of Object.entries(LABELS) as [Where, string][]) {
+    // Hits take no core, and any number may overlap, so each source of them has one row.
+    const byRow = hasRun({ where });
     const rows: ReportStep[][] = [];
     for (const step of steps.filter((one) => one.where === where)) {
       const row = byRow ? step.row : 0;
@@ -123,12 +121,8 @@ export class Chart {
         const length = Math.min(width, GUTTER + (step.startMs + step.ms - from) / scale) - left;
         pen.globalAlpha = this.shows(step) ? 1 : 0.15;
         use(this.#colours.get(step));
-        pen.fillRect(
-          Math.min(left, width - 2),
-          top + 1,
-          Math.max(scale * 2 > step.ms ? 1.5 : 1, length > 4 ? length - 1 : length),
-          height - 2,
-        );
+        const drawnLength = Math.max(scale * 2 > step.ms ? 1.5 : 1, length > 4 ? length - 1 : length);
+        pen.fillRect(Math.min(left, width - 2), top + 1, drawnLength, height - 2);
         if (length > 36 && height >= 14) {
           use('ink');
           this.#label(pen, step, left + 4, top + height / 2, length - 9);

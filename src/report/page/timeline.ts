@@ -12,7 +12,7 @@ export class Timeline {
   readonly element: HTMLElement;
   readonly #chart: Chart;
   readonly #status = el('span.muted.status');
-  readonly #tip = el('div.tip');
+  readonly #tip = el('div.card.tip');
   readonly #details = el('div.details');
   readonly #search = Object.assign(document.createElement('input'), {
     type: 'search',
@@ -37,14 +37,8 @@ export class Timeline {
     ];
     const hint = el('span.muted.hint', 'Ctrl + wheel zooms, dragging moves, a click explains');
     const tools = el('div.tools', el('h2', 'Timeline'), this.#status, this.#search, ...zoom);
-    this.element = el(
-      'section.card.timeline',
-      tools,
-      canvas,
-      el('div.legend', ...legend, hint),
-      this.#details,
-      this.#tip,
-    );
+    const footer = el('div.legend', ...legend, hint);
+    this.element = el('section.card.timeline', tools, canvas, footer, this.#details, this.#tip);
     this.#tip.hidden = true;
     canvas.tabIndex = 0;
     canvas.setAttribute('aria-label', 'Steps over time. The arrow keys move, + and - zoom, and 0 shows all.');
@@ -82,11 +76,8 @@ export class Timeline {
     canvas.addEventListener('pointerleave', (event) => this.#hover(undefined, event));
     const onWheel = (event: WheelEvent): void => {
       const { deltaX, deltaY, offsetX, ctrlKey, metaKey } = event;
-      if (ctrlKey || metaKey)
-        this.#zoom(
-          Math.exp(Math.max(-0.4, Math.min(0.4, deltaY / 100))),
-          (offsetX - GUTTER) / (canvas.clientWidth - GUTTER),
-        );
+      const factor = Math.exp(Math.max(-0.4, Math.min(0.4, deltaY / 100)));
+      if (ctrlKey || metaKey) this.#zoom(factor, (offsetX - GUTTER) / (canvas.clientWidth - GUTTER));
       else if (Math.abs(deltaX) > Math.abs(deltaY)) this.#view(chart.from + deltaX * chart.msPerPixel, chart.span);
       else return;
       event.preventDefault();

@@ -8,7 +8,7 @@ const PAUSES_MS = [0, 2000, 5000, 15_000, 30_000];
 const RECOVERED_AFTER_MS = 60_000;
 
 export class Breaker {
-  #open = false;
+  open = false;
   #faults = 0;
   #lostMs = 0;
   #probes = 0;
@@ -22,10 +22,6 @@ export class Breaker {
     private readonly onClose: () => void,
   ) {}
 
-  get open(): boolean {
-    return this.#open;
-  }
-
   succeeded(): void {
     this.#faults = 0;
     this.#lostMs = 0;
@@ -34,16 +30,16 @@ export class Breaker {
   failed(lostMs: number): void {
     this.#faults += 1;
     this.#lostMs += lostMs;
-    if (this.#open || (this.#faults < FAULTS_IN_A_ROW && this.#lostMs < this.patienceMs)) return;
-    this.#open = true;
+    if (this.open || (this.#faults < FAULTS_IN_A_ROW && this.#lostMs < this.patienceMs)) return;
+    this.open = true;
     if (Date.now() - this.#closedAt > RECOVERED_AFTER_MS) this.#probes = 0;
     this.#probeLater();
   }
 
   close(): void {
     clearTimeout(this.#timer);
-    if (!this.#open) return;
-    this.#open = false;
+    if (!this.open) return;
+    this.open = false;
     this.#closedAt = Date.now();
     this.succeeded();
     this.onClose();
@@ -52,7 +48,7 @@ export class Breaker {
   #probeLater(): void {
     const attempt = async (): Promise<void> => {
       if (await this.probe()) this.close();
-      else if (this.#open) this.#probeLater();
+      else if (this.open) this.#probeLater();
     };
     clearTimeout(this.#timer);
     this.#timer = setTimeout(attempt, PAUSES_MS[Math.min(this.#probes++, PAUSES_MS.length - 1)]).unref();

@@ -25,12 +25,27 @@ export class HttpBackend implements Backend {
     this.#origin = `${tls ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}${port ? `:${port}` : ''}`;
   }
 
-  get(name: string, sink: Sink, watch: Watch): Promise<boolean> {
-    return this.#read('GET', name, sink, watch);
+  async get(name: string, sink: Sink | undefined, watch: Watch): Promise<boolean> {
+    const method = sink ? 'GET' : 'HEAD';
+    let url = this.#urlOf(name);
+    const { origin } = url;
+    for (let redirects = 0; ; redirects++) {
+      // Credentials are for the server that the user named, not for wherever it points.
+      const [client, headers] = url.origin === origin ? [this.#client, this.#headers] : [this.#anonymous, {}];
+      const reply = await client.send({ method, url, headers, sink }, watch);
+      const { status } = reply;
+      if (status === 200) return true;
+      if ([204, 404, 410].includes(status) || (method === 'HEAD' && [405, 501].includes(status))) return false;
+      if (!reply.headers.location || status >= 400 || redirects === MAX_REDIRECTS) throw refusal(reply);
+      const next = new URL(reply.headers.location, url);
+      if (url.protocol === 'https:' && next.protocol !== 'https:')
+        throw new Fault('failed', 'it redirects from https to a URL without TLS, which is not followed');
+      url = next;
+    }
   }
 
   has(name: string, watch: Watch): Promise<boolean> {
-    return this.#read('HEAD', name, undefined, watch);
+    return this.get(name, undefined, watch);
   }
 
   async put(name: string, body: Payload, watch: Watch): Promise<void> {
@@ -61,24 +76,6 @@ export class HttpBackend implements Backend {
     const layouts: Record<string, string> = { bazel: `ac/${digestOf(full)}`, flat: full.replaceAll('/', '-') };
     const placed = layouts[options.layout ?? ''] ?? full;
     return new URL(this.#origin + encodePath(`${path.replace(/\/$/, '')}/${placed}`));
-  }
-
-  async #read(method: string, name: string, sink: Sink | undefined, watch: Watch): Promise<boolean> {
-    let url = this.#urlOf(name);
-    const { origin } = url;
-    for (let redirects = 0; ; redirects++) {
-      // Credentials are for the server that the user named, not for wherever it points.
-      const [client, headers] = url.origin === origin ? [this.#client, this.#headers] : [this.#anonymous, {}];
-      const reply = await client.send({ method, url, headers, sink }, watch);
-      const { status } = reply;
-      if (status === 200) return true;
-      if ([204, 404, 410].includes(status) || (method === 'HEAD' && [405, 501].includes(status))) return false;
-      if (!reply.headers.location || status >= 400 || redirects === MAX_REDIRECTS) throw refusal(reply);
-      const next = new URL(reply.headers.location, url);
-      if (url.protocol === 'https:' && next.protocol !== 'https:')
-        throw new Fault('failed', 'it redirects from https to a URL without TLS, which is not followed');
-      url = next;
-    }
   }
 
   async #makeFolder(url: URL, watch: Watch): Promise<boolean> {

@@ -75,20 +75,16 @@ export class Link {
    * A health check: returns the fault, if any. With `strict`, a denial that may only mean "not found" does not pass.
    */
   async check(patience: number, strict: boolean): Promise<Fault | undefined> {
-    try {
-      await this.#attempt(patience, async (backend, watch) => {
-        const read = (): Promise<boolean> => backend.get(MARKER, () => {}, { ...watch, moved: () => {} });
-        await read().catch(async (error) => {
-          absentIfHidden(error);
-          if (!strict) return;
-          if (this.writable) await leaveMarker(backend, watch);
-          await read();
-        });
+    const readMarker = async (backend: Backend, watch: Watch): Promise<undefined> => {
+      const read = (): Promise<boolean> => backend.get(MARKER, () => {}, { ...watch, moved: () => {} });
+      await read().catch(async (error) => {
+        absentIfHidden(error);
+        if (!strict) return;
+        if (this.writable) await leaveMarker(backend, watch);
+        await read();
       });
-      return undefined;
-    } catch (fault) {
-      return fault as Fault;
-    }
+    };
+    return this.#attempt(patience, readMarker).catch((fault: Fault) => fault);
   }
 
   async close(): Promise<void> {

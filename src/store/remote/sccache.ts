@@ -7,11 +7,7 @@ import { type Location, type Pairs, parseLocation } from './location.ts';
 function variablesOf(env: Environment, backEnd: string): { read(name: string): string | undefined; common: Pairs } {
   const read = (name: string): string | undefined => env[`SCCACHE_${backEnd}_${name}`] || undefined;
   const readonly = read('RW_MODE')?.toUpperCase() === 'READ_ONLY' ? '1' : undefined;
-  const common: Pairs = [
-    ['prefix', read('KEY_PREFIX')],
-    ['readonly', readonly],
-  ];
-  return { read, common };
+  return { read, common: Object.entries({ prefix: read('KEY_PREFIX'), readonly }) };
 }
 
 function withLogin(location: Location, read: (name: string) => string | undefined): Location {

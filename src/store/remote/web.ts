@@ -26,19 +26,14 @@ export interface WebReply {
 
 const MAX_TEXT = 64 << 10;
 const PIECE_BYTES = 256 << 10;
-const STATUSES: Record<number, FaultKind> = {
-  401: 'denied',
-  403: 'denied',
-  405: 'denied',
-  413: 'full',
-  507: 'full',
-  502: 'unreachable',
-  503: 'unreachable',
-  504: 'unreachable',
-};
+const STATUSES: [number[], FaultKind][] = [
+  [[401, 403, 405], 'denied'],
+  [[413, 507], 'full'],
+  [[502, 503, 504], 'unreachable'],
+];
 
 export function refusal({ status }: WebReply, detail = http.STATUS_CODES[status] ?? ''): Fault {
-  return new Fault(STATUSES[status] ?? 'failed', `HTTP ${status} ${detail}`);
+  return new Fault(STATUSES.find(([codes]) => codes.includes(status))?.[1] ?? 'failed', `HTTP ${status} ${detail}`);
 }
 
 export function encodePath(path: string): string {
