@@ -54,10 +54,9 @@ int is_runnable(pid_t pid) {
 }
 
 int is_traced(void) {
-  char path[64], status[1024], *line = strstr(read_text("/proc/self/status", status, sizeof status), "\nTracerPid:");
+  char status[1024], *line = strstr(read_text("/proc/self/status", status, sizeof status), "\nTracerPid:");
   int tracer = line ? atoi(strchr(line, ':') + 1) : 0;
-  sprintf(path, "/proc/%d/comm", tracer);
-  return tracer && strcmp(read_text(path, status, sizeof status), "kiln-watch\n");
+  return tracer && strcmp(read_proc(tracer, "comm", status, sizeof status), "kiln-watch\n");
 }
 
 char *namespaces_of(pid_t pid, char *into) {

@@ -39,6 +39,10 @@ function table(title: string, headings: string[], rows: string[][]): string[] {
   return ['', `### ${title}`, '', ...[head, rule, ...rows.slice(0, ROWS)].map(line), ...more];
 }
 
+function blamed(name: string, { calls, costMs }: { calls: number; costMs: number }, note: string): string[] {
+  return [code(name), `${calls}`, formatTime(costMs), note];
+}
+
 function failure({ name, messages = '' }: ReportCall): string[] {
   const lines = messages.trimEnd().replaceAll('\t', ' ').split('\n').map(printable);
   const fence = fenceFor(messages, 3);
@@ -63,22 +67,12 @@ export function markdownOf(report: Report): string {
     ...table(
       'Causes of misses',
       ['Cause', 'Calls:', 'Cost:', 'What to do'],
-      report.causes.map((one) => [
-        code(one.text),
-        `${one.calls}`,
-        formatTime(one.costMs),
-        treatmentLines(one).join('. '),
-      ]),
+      report.causes.map((one) => blamed(one.text, one, treatmentLines(one).join('. '))),
     ),
     ...table(
       'Headers that caused most rebuilding',
       ['Header', 'Calls:', 'Cost:', 'Declarations that changed'],
-      report.headers.map((one) => [
-        code(one.name),
-        `${one.calls}`,
-        formatTime(one.costMs),
-        one.declarations.map(code).join(', '),
-      ]),
+      report.headers.map((one) => blamed(one.name, one, one.declarations.map(code).join(', '))),
     ),
     ...table('Slowest files', ['File', 'CPU time:', 'Memory:'], files(report.slowest)),
     ...table('Hungriest files', ['File', 'CPU time:', 'Memory:'], files(report.hungriest)),

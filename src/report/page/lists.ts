@@ -59,19 +59,15 @@ export function lists(report: Report, reveal: Reveal): HTMLElement[] {
       const value = calls[call]?.[measure] ?? 0;
       return { label: calls[call]?.name ?? '', figure: format(value), bar: [['compile', value]], call };
     });
-  const causes = report.causes.map(
-    ({ text, cure, advice, calls: number, costMs }): Row => ({
-      label: text,
-      aside: count(number, 'call'),
-      note: (cure || advice) && prose('div.muted.note', treatmentLines({ cure, advice }).join('. ')),
-      figure: formatTime(costMs),
-      bar: [['back', costMs]],
-    }),
+  const blamed = (label: string, { calls: number, costMs }: { calls: number; costMs: number }, note: Child): Row => {
+    return { label, aside: count(number, 'call'), note, figure: formatTime(costMs), bar: [['back', costMs]] };
+  };
+  const causes = report.causes.map((one) =>
+    blamed(one.text, one, (one.cure || one.advice) && prose('div.muted.note', treatmentLines(one).join('. '))),
   );
-  const headers = report.headers.map(({ name, calls: number, costMs, declarations }): Row => {
-    const note = declarations.length > 0 && el('div.muted.note', declarations.join(', '));
-    return { label: name, aside: count(number, 'call'), note, figure: formatTime(costMs), bar: [['back', costMs]] };
-  });
+  const headers = report.headers.map((one) =>
+    blamed(one.name, one, one.declarations.length > 0 && el('div.muted.note', one.declarations.join(', '))),
+  );
   const critical = criticalSteps(report)
     .sort((a, b) => b.ms - a.ms)
     .map((step): Row => {

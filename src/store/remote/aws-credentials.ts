@@ -60,16 +60,12 @@ export class AwsCredentials {
     if (this.#renewedAt > 0 && Date.now() - this.#renewedAt > RENEW_EVERY_MS) this.#keys = undefined;
   }
 
-  #renew(): Promise<Keys> {
+  async #renew(): Promise<Keys> {
     this.#renewedAt = Date.now();
-    this.#renewal ??= fromChain(this.env)
-      .then((keys) => {
-        this.#keys = keys;
-        return keys;
-      })
-      .finally(() => {
-        this.#renewal = undefined;
-      });
-    return this.#renewal;
+    this.#renewal ??= fromChain(this.env).finally(() => {
+      this.#renewal = undefined;
+    });
+    this.#keys = await this.#renewal;
+    return this.#keys;
   }
 }

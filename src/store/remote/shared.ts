@@ -85,11 +85,7 @@ export class SharedCaches {
 
   /** Waits for pending uploads. Resolves to the number that were dropped during the wait. */
   finishUploads(withinMs: number): Promise<number> {
-    const finish = async ({ uploads }: Tier): Promise<number> => {
-      const before = uploads.dropped;
-      await uploads.finish(Date.now() + withinMs);
-      return uploads.dropped - before;
-    };
+    const finish = ({ uploads }: Tier): Promise<number> => uploads.finish(Date.now() + withinMs);
     this.#finishing ??= Promise.all([...this.#tiers.values()].map(finish)).then((counts) => {
       this.#finishing = undefined;
       return counts.reduce((sum, count) => sum + count, 0);

@@ -23,7 +23,7 @@ const POLL_MS = 10;
 
 export class Uploads {
   /** The total number of uploads that were abandoned. */
-  dropped = 0;
+  #dropped = 0;
   #lastTimedOut = false;
   readonly #waiting: { upload: Upload; attempts: number }[] = [];
   /** An entry is read, changed and written back, so only one upload works on a key at a time. */
@@ -53,9 +53,10 @@ export class Uploads {
     setImmediate(() => this.#advance());
   }
 
-  /** Waits until all are sent, the cache proves to be down, or the deadline passes. Drops the rest. */
-  async finish(deadline: number): Promise<void> {
+  /** Waits until all are sent, the cache proves to be down, or the deadline passes. Drops the rest. Counts those dropped meanwhile. */
+  async finish(deadline: number): Promise<number> {
     const { link } = this;
+    const before = this.#dropped;
     while (this.pending > 0 && Date.now() < deadline) {
       if (link.breaker.open) {
         if (await link.check(PATIENCE.lookup, false)) break;
@@ -66,10 +67,11 @@ export class Uploads {
     this.#drop(this.pending);
     this.#waiting.length = 0;
     this.#sending.clear();
+    return this.#dropped - before;
   }
 
   #drop(count: number): void {
-    this.dropped += count;
+    this.#dropped += count;
     if (count > 0) this.counters.add('remote uploads dropped', count);
   }
 

@@ -9,7 +9,7 @@ import { type Backend, Fault, type Payload, piecesIn, type Sink, type Watch } fr
 import { type Location, prefixOf } from '../location.ts';
 import { type Blob, blobOf, Cas } from './cas.ts';
 import { Channel, CODE, refusedWith } from './channel.ts';
-import { type BlobId, encode, SHA256 } from './messages.ts';
+import { type BlobId, encode } from './messages.ts';
 
 const OUTPUT = 'value';
 const MAX_EDITIONS = 128;
@@ -59,7 +59,7 @@ export class ReapiBackend implements Backend {
       await this.#cas.write([...unsent, ...(edition < editions.length ? [] : [action, command])], watch);
       unsent = [];
       const result = { outputFiles: [{ path: OUTPUT, digest: value.id }] };
-      await this.#channel.ask('updateResult', { ...this.#about(action), result }, watch);
+      await this.#channel.ask('updateResult', { action: action.id, result }, watch);
       if (edition >= editions.length || (await this.#edition(name, edition, watch))?.hash === value.id.hash) return;
     }
     throw new Fault('full', `this server never replaces a result, and one name has had ${MAX_EDITIONS}`);
@@ -76,13 +76,9 @@ export class ReapiBackend implements Backend {
     return [blobOf(encode('Action', { command: command.id, inputRoot: NO_INPUTS.id })), command];
   }
 
-  #about(action: Blob): object {
-    return { instance: this.#channel.instance, action: action.id, digestFunction: SHA256 };
-  }
-
   async #edition(name: string, edition: number, watch: Watch): Promise<BlobId | undefined> {
     const [action] = this.#action(name, edition);
-    const result = await this.#channel.ask('getResult', this.#about(action), watch).catch(absent);
+    const result = await this.#channel.ask('getResult', { action: action.id }, watch).catch(absent);
     return result?.outputFiles[0]?.digest ?? undefined;
   }
 

@@ -4,7 +4,7 @@ import pLimit from 'p-limit';
 import { digestOf } from '../../../base/digest.ts';
 import { Fault, type Payload, payloadOf, type Sink } from '../backend.ts';
 import { type Channel, CODE, Refusal, type RpcCall, refusedWith } from './channel.ts';
-import { type BlobId, SHA256 } from './messages.ts';
+import type { BlobId } from './messages.ts';
 
 export interface Blob {
   id: BlobId;
@@ -64,7 +64,7 @@ export class Cas {
     // Every server has the empty blob by definition, though not every one says so.
     const some = ids.filter(({ sizeBytes }) => sizeBytes > 0);
     const { batches } = batchesOf(some, () => 0, batchBytes);
-    const replies = await Promise.all(batches.map((digests) => this.#ask('findMissing', { digests }, call)));
+    const replies = await Promise.all(batches.map((digests) => this.channel.ask('findMissing', { digests }, call)));
     return new Set(replies.flatMap(({ digests }) => digests.map(({ hash }) => hash)));
   }
 
@@ -90,10 +90,6 @@ export class Cas {
     await Promise.all([...batches.map(together), singly(large)]);
   }
 
-  #ask<M extends 'findMissing' | 'updateBatch' | 'readBatch'>(method: M, request: object, call: RpcCall) {
-    return this.channel.ask(method, { instance: this.channel.instance, digestFunction: SHA256, ...request }, call);
-  }
-
   #resource(middle: string, { hash, sizeBytes }: BlobId): string {
     return [this.channel.instance, middle, 'blobs', hash, String(sizeBytes)].filter(Boolean).join('/');
   }
@@ -101,7 +97,7 @@ export class Cas {
   async #writeBatch(blobs: Blob[], call: RpcCall): Promise<void> {
     const requests = blobs.map(({ id, read }) => ({ digest: id, data: read(0, id.sizeBytes) }));
     if (requests.some(({ digest, data }) => digestOf(data) !== digest.hash)) throw new ChangedMeanwhile();
-    const { responses } = await this.#ask('updateBatch', { requests }, call);
+    const { responses } = await this.channel.ask('updateBatch', { requests }, call);
     for (const { status } of responses) if (status?.code) throw new Refusal(status);
   }
 
@@ -123,7 +119,7 @@ export class Cas {
 
   async #readBatch(wanted: [BlobId, Sink][], call: RpcCall): Promise<boolean> {
     const digests = [...new Map(wanted.map(([id]) => [id.hash, id])).values()];
-    const reply = await this.#ask('readBatch', { digests }, call).catch((error) => {
+    const reply = await this.channel.ask('readBatch', { digests }, call).catch((error) => {
       if (!refusedWith(error, CODE.UNIMPLEMENTED)) throw error;
       this.#readsBatches = false;
     });

@@ -124,9 +124,9 @@ export class Channel {
     return this.#capabilities;
   }
 
-  /** One request, one reply. */
+  /** One request, one reply. The instance and the digest function are filled in where the request has such fields. */
   ask<M extends Method>(method: M, request: object, call: RpcCall): Promise<Reply<M>> {
-    return this.send(method, [request], call);
+    return this.send(method, [{ instance: this.instance, digestFunction: SHA256, ...request }], call);
   }
 
   /** Any number of requests, one reply. The server may answer before it has had them all. */

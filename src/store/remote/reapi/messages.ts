@@ -115,9 +115,8 @@ const root = new protobuf.Root();
 for (const [name, fields] of Object.entries(MESSAGES)) {
   const type = new protobuf.Type(name);
   for (const [id, field = '', kind = ''] of fields.map((text) => text.split(' '))) {
-    type.add(
-      new protobuf.Field(field, Number(id), kind.replace('[]', ''), kind.endsWith('[]') ? 'repeated' : undefined),
-    );
+    const rule = kind.endsWith('[]') ? 'repeated' : undefined;
+    type.add(new protobuf.Field(field, Number(id), kind.replace('[]', ''), rule));
   }
   root.add(type);
 }
