@@ -1,6 +1,6 @@
 // Decides whether the start of a program is a call of a compiler, and what Kiln's launcher is then given.
 #pragma once
-#include <limits.h>
+#include <linux/limits.h>
 
 // The launcher's arguments are `cache` and `compiler`, where they are set, and then `rest`.
 struct command {

@@ -1,6 +1,6 @@
 // Puts the catcher into a program's environment, or takes it out. src/toolchain/catcher.ts describes its folder.
 #pragma once
-#include <limits.h>
+#include <linux/limits.h>
 
 #define PRELOAD "LD_PRELOAD"
 enum { MAX_SETTINGS = 96, ADDED_VARIABLES = MAX_SETTINGS + 3, MAX_PRELOAD = 2 * PATH_MAX };

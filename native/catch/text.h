@@ -1,7 +1,7 @@
 // Strings and files for the catcher. It calls none of the C library's functions for these, because a sanitizer
 // intercepts them and then reports the catcher's buffers as uninitialised. Nothing here allocates or takes a lock.
 #pragma once
-#include <limits.h>
+#include <linux/limits.h>
 #include <stddef.h>
 
 // A string under construction. One that has outgrown its buffer is empty, and stays so.
