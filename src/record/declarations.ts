@@ -3,21 +3,20 @@
 import path from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
+import { attempt } from '../base/errors.ts';
 import { memoized } from '../base/memoize.ts';
 import { asText, type ByteString, type MaskedPath } from '../base/roots.ts';
 import type { Outline } from '../engine/types.ts';
 import type { InputResolver } from '../inputs/facts.ts';
 import type { Store } from '../store/store.ts';
 import type { ChangedDeclaration } from './format.ts';
+import type { EarlierCall } from './key-history.ts';
 
 const MAX_NAMED = 10;
 const MAX_NAME = 200;
 const MAX_FILES = 50;
 
-interface StoredResult {
-  key: Digest;
-  facts?: Digest | undefined;
-}
+type StoredResult = Pick<EarlierCall, 'key' | 'facts'>;
 
 const keyOf = ({ key, facts }: StoredResult): Digest => digestOfRecord(['outline', 1, key, facts]);
 
@@ -47,11 +46,8 @@ export class CallOutline {
   }
 
   save(store: Store, result: StoredResult): void {
-    try {
-      if (this.#parts.size > 0) store.writeEntry(keyOf(result), [...this.#parts.values()]);
-    } catch {
-      // The next miss of this output names no declaration.
-    }
+    // If this fails, the next miss of this output names no declaration.
+    if (this.#parts.size > 0) attempt(() => store.writeEntry(keyOf(result), [...this.#parts.values()]));
   }
 
   /** Those in `changedFiles` come first. An unused declaration counts only if it is new and was `checked`. */

@@ -1,14 +1,13 @@
 // Where records are kept, and how each is framed: eight hex digits of its SHA-256, a space, JSON text, a newline.
 import fs from 'node:fs';
 import { digestOf } from '../base/digest.ts';
+import { attempt } from '../base/errors.ts';
 import { listIfPresent, statOf } from '../base/files.ts';
 import { diskSpace } from '../store/store.ts';
 
-const VERSION = 1;
-
 /** Command lines are private, so users who share a store have a folder each. */
 export function recordsFolder(storeDir: string): string {
-  return `${storeDir}/records-v${VERSION}-${process.getuid?.()}`;
+  return `${storeDir}/records-v1-${process.getuid?.()}`;
 }
 
 export async function makeFolder(records: string, name: string): Promise<void> {
@@ -26,11 +25,7 @@ export function frame(value: unknown): string {
 /** Undefined when the line is damaged or cut short. */
 export function unframe(line: string, reviver?: (name: string, value: unknown) => unknown): unknown {
   const text = line.slice(9).trimEnd();
-  try {
-    return line.startsWith(digestOf(text).slice(0, 8)) ? JSON.parse(text, reviver) : undefined;
-  } catch {
-    return undefined;
-  }
+  return line.startsWith(digestOf(text).slice(0, 8)) ? attempt(() => JSON.parse(text, reviver)) : undefined;
 }
 
 /** Removes a folder's oldest files until the rest fit. */

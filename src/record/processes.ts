@@ -1,27 +1,16 @@
 // What /proc tells of a client: the build that it belongs to, and when it ends.
 
-import fs from 'node:fs';
 import path from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { memoized } from '../base/memoize.ts';
-import { type RunningProcess, runningProcess } from '../base/processes.ts';
+import { type RunningProcess, readProc, readProcLink, runningProcess } from '../base/processes.ts';
 import type { Origin } from './format.ts';
 
 /** Unlike a pid, the id is not used again. */
 type Process = RunningProcess & { id: string };
 
 /** Recorded with an origin, so that src/report/spans.ts can find the script that drives a build. */
-export interface Ancestry {
-  /** The ids of the build tool, else the client, and of its ancestors below any interactive shell. Nearest first. */
-  ancestors: string[];
-  /** How many of them may have issued the command: those up to the first that does more than pass a command on. */
-  callers: number;
-}
-
-/** Recorded with an origin when another compiler cache started the client. */
-export interface CacheInFront {
-  cacheInFront?: string;
-}
+type Ancestry = Required<Pick<Origin, 'ancestors' | 'callers'>>;
 
 const BUILD_TOOL = /^(g?make|ninja(-build)?|samu|n2|cmake|meson|scons|bazel|xmake|cargo|pip[\d.]*|uv|setup\.py)$/;
 const SHELL = /^((ba|da|a|z|m?k|t?c)?sh|fish)$/;
@@ -40,21 +29,9 @@ function processOf(pid: number): Process | undefined {
 export const isRunning = (id: string): boolean => processOf(Number.parseInt(id, 10))?.id === id;
 
 /** Empty once the process has ended. */
-function argumentsOf({ pid }: Process): string[] {
-  try {
-    return fs.readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0').slice(1, -1);
-  } catch {
-    return [];
-  }
-}
+const argumentsOf = ({ pid }: Process): string[] => readProc(pid, 'cmdline').split('\0').slice(1, -1);
 
-function readsTerminal({ pid }: Process): boolean {
-  try {
-    return /^\/dev\/(pts|tty)/.test(fs.readlinkSync(`/proc/${pid}/fd/0`));
-  } catch {
-    return false;
-  }
-}
+const readsTerminal = ({ pid }: Process): boolean => /^\/dev\/(pts|tty)/.test(readProcLink(pid, 'fd/0'));
 
 /** Python's build tools run under the interpreter's name. */
 function buildToolOf(process: Process): string | undefined {
@@ -95,7 +72,7 @@ export class Origins {
   readonly #known = new LRUCache<string, Lineage>({ max: 512 });
 
   /** `tool` names a client that is a build tool itself. */
-  of(pid: number, tool?: string): Origin & Ancestry & CacheInFront {
+  of(pid: number, tool?: string): Origin {
     const client = processOf(pid);
     const parent = client && processOf(client.parent);
     const { build, ...ancestry } = client ? this.#ofClient(client, parent, tool) : NO_LINEAGE;

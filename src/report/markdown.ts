@@ -1,8 +1,17 @@
 // A report as a summary for a CI job. Names and messages go into code spans and fences, where no markup,
 // link or mention takes effect.
 import { formatSize } from '../base/units.ts';
-import type { Report, ReportCall, Share } from './model.ts';
-import { count, formatTime, outcomesOf, placesOf, printable, timeSaved, treatmentLines } from './phrases.ts';
+import { criticalSteps, type Report, type ReportCall, type Share } from './model.ts';
+import {
+  count,
+  criticalPathOf,
+  formatTime,
+  outcomesOf,
+  placesOf,
+  printable,
+  timeSaved,
+  treatmentLines,
+} from './phrases.ts';
 
 const ROWS = 10;
 const LONGEST_CELL = 300;
@@ -30,6 +39,10 @@ function table(title: string, headings: string[], rows: string[][]): string[] {
   return ['', `### ${title}`, '', ...[head, rule, ...rows.slice(0, ROWS)].map(line), ...more];
 }
 
+function blamed(name: string, { calls, costMs }: { calls: number; costMs: number }, note: string): string[] {
+  return [code(name), `${calls}`, formatTime(costMs), note];
+}
+
 function failure({ name, messages = '' }: ReportCall): string[] {
   const lines = messages.trimEnd().replaceAll('\t', ' ').split('\n').map(printable);
   const fence = fenceFor(messages, 3);
@@ -37,44 +50,29 @@ function failure({ name, messages = '' }: ReportCall): string[] {
 }
 
 export function markdownOf(report: Report): string {
-  const { totals, calls, steps, criticalPath } = report;
+  const { totals, calls } = report;
   const files = (positions: number[]): string[][] =>
     positions
       .flatMap((at) => calls[at] ?? [])
       .map((call) => [code(call.name), formatTime(call.costMs), call.peakBytes ? formatSize(call.peakBytes) : '']);
   const shares = (all: Share[]): string[][] =>
-    all.map(({ name, steps: number, costMs, savedMs }) => [
-      code(name),
-      `${number}`,
-      formatTime(costMs),
-      formatTime(savedMs),
-    ]);
-  const longest = criticalPath.steps.flatMap((at) => steps[at] ?? []).sort((a, b) => b.ms - a.ms);
+    all.map((one) => [code(one.name), `${one.steps}`, formatTime(one.costMs), formatTime(one.savedMs)]);
+  const longest = criticalSteps(report).sort((a, b) => b.ms - a.ms);
   const lines = [
     `## Kiln: ${timeSaved(totals.savedMs)}, ${formatTime(totals.costMs)} spent`,
     '',
     `- ${count(totals.calls, 'call')} in ${formatTime(report.ms)}: ${outcomesOf(report)}.`,
     `- Steps: ${placesOf(report)}.`,
-    `- Critical path: ${formatTime(criticalPath.ms)} in ${count(criticalPath.steps.length, 'step')}.`,
+    `- ${criticalPathOf(report)}.`,
     ...table(
       'Causes of misses',
       ['Cause', 'Calls:', 'Cost:', 'What to do'],
-      report.causes.map(({ text, calls: number, costMs, cure, advice }) => [
-        code(text),
-        `${number}`,
-        formatTime(costMs),
-        treatmentLines({ cure, advice }).join('. '),
-      ]),
+      report.causes.map((one) => blamed(one.text, one, treatmentLines(one).join('. '))),
     ),
     ...table(
       'Headers that caused most rebuilding',
       ['Header', 'Calls:', 'Cost:', 'Declarations that changed'],
-      report.headers.map((one) => [
-        code(one.name),
-        `${one.calls}`,
-        formatTime(one.costMs),
-        one.declarations.map(code).join(', '),
-      ]),
+      report.headers.map((one) => blamed(one.name, one, one.declarations.map(code).join(', '))),
     ),
     ...table('Slowest files', ['File', 'CPU time:', 'Memory:'], files(report.slowest)),
     ...table('Hungriest files', ['File', 'CPU time:', 'Memory:'], files(report.hungriest)),
