@@ -10,7 +10,7 @@ const thisFile = fileURLToPath(import.meta.url);
 const here = path.dirname(thisFile);
 const run = promisify(execFile);
 const FLAGS = ['-O1', '-s', '-Wall', '-Wextra', '-D_GNU_SOURCE='];
-const LIBRARY = /^(catch|realpath|park.*)$/;
+const LIBRARY = /^(catch|realpath|replay|park.*)$/;
 
 /** The ways to link a program, best first. A static one starts sooner. */
 function linkings(name, libraryFlags) {

@@ -18,7 +18,8 @@ export function requireSupportedNode(): void {
     throw new Error(`${process.execPath} is Node ${process.versions.node}; put Node 20 or later on PATH`);
 }
 
-export type NativeProgram = 'client' | 'trace' | 'watch' | 'realpath' | 'park' | 'park-clang' | 'relocate' | 'catch';
+export type NativeProgram =
+  'client' | 'trace' | 'watch' | 'realpath' | 'replay' | 'park' | 'park-clang' | 'relocate' | 'catch';
 
 /** The program's path, unless it is missing. */
 export function nativeProgram(name: NativeProgram): string | undefined {

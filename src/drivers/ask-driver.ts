@@ -20,6 +20,10 @@ export interface DriverReply
   /** The arguments and variables that the real driver received, with response files expanded. */
   args: string[];
   env: Environment;
+  /** The real driver, and its arguments as they were given. */
+  command: Pick<Started, 'executable' | 'argv'>;
+  /** The options that asked for the plan. */
+  flags: string[];
   /** Running the plan's steps is all that the wrappers would have done. */
   replayable: boolean;
   /** Any wrappers became the driver by `exec`, so none can act on its failure. */
@@ -44,6 +48,8 @@ export async function askDriver(
   return {
     ...{ stdout: asText(run.stdout), stderr, cpuMs: run.cpuMs, reused: false },
     ...{ args, env: driver.env, temporary, nested, wrappers, predicts, printed, dependencyCall },
+    command: { executable: driver.executable, argv: driver.argv.filter((arg) => !flags.includes(arg)) },
+    flags,
     wrapperExecsDriver: driver.pid === run.programs[0]?.pid,
     replayable: onlyStarts && (dependencyCall ?? driver) === compilers.at(-1) && driver.cwd === cwd,
   };

@@ -80,11 +80,20 @@ export interface Done<File extends Artifact> extends Messages, PlainCost {
   uncacheableReason?: string | undefined;
 }
 
-export interface Ended<Result> extends Messages, PlainCost {
+/** How the driver behaves when a command fails. */
+export interface Failures<Command> {
+  /** Whether the failure is given to the user as it is. Any other is thrown. */
+  mayReport(command: Command, run: StepFailed['run']): boolean;
+  /** The commands that the driver runs side by side, in turn. By default it runs one at a time. */
+  rounds?: Command[][] | undefined;
+}
+
+export interface Ended<Command, Result> extends Messages, PlainCost {
   status: number;
   outputs: Output[];
-  /** Those of the plan's commands that succeeded before the first that failed. */
+  /** Those of the plan's commands that succeeded before the driver would have stopped. */
   results: Result[];
+  failed: Command[];
 }
 
 /** Runs each command as soon as the files it asks for exist, and reports in the plan's order. */
@@ -145,44 +154,38 @@ export class Graph<
     return Object.fromEntries(files);
   }
 
-  /** The results up to the first failure in the plan's order, at which the driver would have stopped. */
-  async #inOrder(mayReport: (command: Command, run: StepFailed['run']) => boolean): Promise<Done<File>[]> {
+  /** The results up to the round of the first failure, at which the driver would have stopped. They are in the plan's order. */
+  async #untilFailure({ mayReport, rounds }: Failures<Command>): Promise<[Command, Done<File>][]> {
+    const isPlanned = (error: unknown): error is StepFailed => error instanceof StepFailed && !error.step.extra;
     const otherError = Promise.race(
       this.#results.map((result) =>
-        result.then(
-          () => never(),
-          (error) => (error instanceof StepFailed ? never() : Promise.reject(error)),
-        ),
+        result.then(never, (error) => (isPlanned(error) ? never() : Promise.reject(error))),
       ),
     );
-    const results: Done<File>[] = [];
-    for (const [at, command] of this.#commands.entries()) {
-      try {
-        results.push(await Promise.race([this.#results[at] as Promise<Done<File>>, otherError]));
-      } catch (error) {
-        if (!(error instanceof StepFailed) || error.step.extra || !mayReport(command, error.run)) throw error;
-        return [...results, { ...error.run, outputs: {} }];
+    const ran: [Command, Done<File>][] = [];
+    for (const round of rounds ?? this.#commands.map((command) => [command])) {
+      if (ran.some(([, { status }]) => status !== 0)) break;
+      for (const command of round) {
+        const result = this.#results[this.#commands.indexOf(command)] as Promise<Done<File>>;
+        try {
+          ran.push([command, await Promise.race([result, otherError])]);
+        } catch (error) {
+          if (!isPlanned(error) || !mayReport(command, error.run)) throw error;
+          ran.push([command, { ...error.run, outputs: {} }]);
+        }
       }
     }
-    await Promise.all(this.#followUps);
-    return results;
+    return ran.sort(([a], [b]) => this.#commands.indexOf(a) - this.#commands.indexOf(b));
   }
 
-  /**
-   * `temporary` is the folder of the plan's temporary files. `mayReport` says whether a command's failure is given to
-   * the user as it is; any other is thrown.
-   */
-  async finish(
-    temporary: string,
-    mayReport?: (command: Command, run: StepFailed['run']) => boolean,
-  ): Promise<Ended<Result>> {
+  /** `temporary` is the folder of the plan's temporary files. */
+  async finish(temporary: string, failures: Failures<Command>): Promise<Ended<Command, Result>> {
     const { request, scratch } = this.session;
-    if (!mayReport) await Promise.all(this.#results);
-    const results = await this.#inOrder(mayReport ?? (() => false));
-    const status = results.at(-1)?.status ?? 0;
-    const succeeded = results.length - Number(status !== 0);
-    const messages = results.map(({ stdout, stderr }, at) => {
-      const { reads = [], makes = [] } = this.#commands[at] ?? {};
+    const ran = await this.#untilFailure(failures);
+    const succeeded = ran.filter(([, { status }]) => status === 0);
+    const failed = ran.filter(([, { status }]) => status !== 0);
+    if (failed.length === 0) await Promise.all(this.#followUps);
+    const messages = ran.map(([{ reads, makes }, { stdout, stderr }]) => {
       // A message that names a temporary file names it as the driver would have.
       const restore = (text: ByteString): ByteString =>
         [...reads, ...makes].reduce<string>(
@@ -192,9 +195,7 @@ export class Graph<
         ) as ByteString;
       return { stdout: restore(stdout), stderr: restore(stderr) };
     });
-    const finals = this.#commands
-      .slice(0, succeeded)
-      .flatMap(({ finals, makes }) => finals.filter((final) => makes.has(final)));
+    const finals = succeeded.flatMap(([{ finals, makes }]) => finals.filter((final) => makes.has(final)));
     const outputs = await Promise.all(
       finals.map(async (final) => ({ path: under(request.cwd, final), content: await this.file(final) })),
     );
@@ -207,10 +208,11 @@ export class Graph<
     }
     return {
       ...joinMessages(messages),
-      ...joinCosts(results),
+      ...joinCosts(ran.map(([, done]) => done)),
       outputs,
-      status,
-      results: results.slice(0, succeeded) as Result[],
+      status: failed[0]?.[1].status ?? 0,
+      results: succeeded.map(([, done]) => done as Result),
+      failed: failed.map(([command]) => command),
     };
   }
 }

@@ -1,8 +1,9 @@
 // Steps that write the user's outputs themselves, and perhaps other files that are named after those.
 import fs from 'node:fs';
 import { dirname } from 'node:path';
-import { statOf } from '../base/files.ts';
+import { statOf, under } from '../base/files.ts';
 import type { Output } from '../engine/artifact.ts';
+import { Bypass } from '../engine/bypass.ts';
 import type { Session } from '../engine/session.ts';
 import type { Facts } from '../inputs/facts.ts';
 
@@ -27,4 +28,13 @@ export function keepSideOutputs(session: Session, files: readonly string[]): { o
   // The compiler may have made the folder, which a hit would not.
   for (const file of files) resolver.note(facts, 'kind', resolver.mask(dirname(file)));
   return { outputs: files.map((path) => ({ path, content: session.copyOf(path) })), facts };
+}
+
+/** Removes the outputs that an earlier compile has left, as a failing clang does, and gcc if it has started the assembler. */
+export function removeEarlierOutputs({ request }: Session, outputs: readonly string[]): void {
+  request.signal.throwIfAborted();
+  for (const file of outputs.map((output) => under(request.cwd, output))) {
+    if (statOf(file, false)?.isFile() === false) throw new Bypass('the output is not a regular file', file);
+    fs.rmSync(file, { force: true });
+  }
 }

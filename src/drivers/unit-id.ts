@@ -49,18 +49,18 @@ export const buildIdentity = ({ conditionalInputs }: Session, unit: string, toke
 
 /**
  * Compiles with the id from the unit's paths and, if `mayClash` says that this is not enough, again with the id from its
- * `buildIdentity`. The store remembers the answer, so that the unit's next edit is compiled once.
+ * `buildIdentity`. The store remembers the answer, so that the unit's next edit is compiled once. A failure has no answer.
  */
 export async function withLinkableId<Result>(
   session: Session,
   unit: Digest,
   compile: (followsText: boolean) => Promise<Result>,
-  mayClash: (result: Result) => boolean,
+  mayClash: (result: Result) => boolean | undefined,
 ): Promise<Result> {
   const key = digestOfRecord(['unit id follows the text', unit]);
   const followsText = (await recall<boolean>(session, key))?.result ?? false;
   const result = await compile(followsText);
-  if (mayClash(result) === followsText) return result;
+  if ((mayClash(result) ?? followsText) === followsText) return result;
   await remember(session, key, new Map(), !followsText);
   return followsText ? result : compile(true);
 }

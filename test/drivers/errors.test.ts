@@ -1,6 +1,7 @@
-// A mistake in the source is reported from the step that met it, as nvcc would report it, with no second compile.
+// A mistake in the source is reported from the step that met it, as the driver would report it, with no second compile.
 import { expect, test } from 'vitest';
 import { isUsersError } from '../../src/drivers/nvcc/failure.ts';
+import { clangHip, TINY_HIP } from '../support/compilers.mjs';
 import { Launcher } from '../support/launcher.ts';
 import { KILN } from '../support/paths.ts';
 
@@ -18,6 +19,7 @@ const MISTAKES = [
     '-c -Werror all-warnings',
   ],
   ["cicc's limit of errors", `#ifdef __CUDA_ARCH__\n${'static_assert(false);\n'.repeat(101)}#endif\n`, '-c'],
+  ["cudafe++'s limit of errors", 'static_assert(false);\n'.repeat(101), '-c'],
   ['ptxas', '__global__ void k() { asm("unknown;"); }\n', '-c'],
   ['the host compiler', 'int f(int a, unsigned b) { return a < b; }\n', '-MD -c -Xcompiler -Wall,-Werror'],
   [
@@ -62,6 +64,7 @@ test.each([
     expect((await p.run([...launcher, ...`nvcc -c k.cu -Xcompiler -Wall,-Werror${more}`.split(' ')])).status).toBe(1);
     expect(p.files().includes('k.o')).toBe(stays);
   }
+  expect(await ranPlain(p)).toBe(false);
 });
 
 test('after a link error the compile is kept', async () => {
@@ -76,16 +79,99 @@ test('after a link error the compile is kept', async () => {
   expect([p.last.stderr.includes('undefined reference'), await ranPlain(p)]).toEqual([true, false]);
 });
 
-test.each([
-  ['threads', 'nvcc --threads 2 -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90 -c k.cu'],
-  ['a wrapper that may act on the failure', 'bin/nvcc -c k.cu'],
-])('with %s the plain compiler runs', async (_, command) => {
+test('under --threads, the steps that run beside the failing one print their messages too', async () => {
+  const p = new Launcher();
+  const command = 'nvcc -t 2 -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90 -MD -c k.cu';
+  for (const [source, times] of [
+    ['int f() { return x; }\n', 1],
+    ['int h();\n__global__ void k() { h(); }\n', 2],
+  ]) {
+    p.write({ 'k.cu': source });
+    const { status, stderr, how } = await p.served(command);
+    expect([status, how, await ranPlain(p)]).toEqual([255, 'failed', false]);
+    // How many of plain nvcc's threads meet the error depends on timing.
+    const plain = await p.run(command);
+    const once = /^.*?detected in .*?\n/s.exec(plain.stderr)[0];
+    expect([status, stderr]).toEqual([plain.status, once.repeat(times)]);
+  }
+});
+
+/** The steps of the last call that ran a front end. */
+const frontEndsRun = async (p) =>
+  (await p.json('why --last')).steps
+    .map(({ name }) => name)
+    .filter((name) => /^(cudafe|front|compile|plain)/.test(name));
+
+test('a wrapper acts on the failure, and nvcc does not compile again', async () => {
+  const wrapper = [
+    ...['#!/bin/sh', 'echo "wrapper: warning: old" >&2', 'echo starting', 'nvcc -O1 -O2 "$@" && exit'],
+    ...['echo "status $? with $(ls *.d); see the manual"', 'exit 9', ''],
+  ];
+  const p = new Launcher({ 'k.cu': 'int f() { return x; }\n', 'bin/nvcc': wrapper.join('\n') });
+  await p.same('bin/nvcc -MD -c k.cu', { fails: true });
+  expect(p.last).toMatchObject({ status: 9, stdout: 'starting\nstatus 2 with k.d; see the manual\n' });
+  expect([await frontEndsRun(p), await ranPlain(p)]).toEqual([['cudafe'], false]);
+  // The library stands in for nvcc, which would have started the host compiler.
+  p.write({ 'cc/g++': '#!/bin/sh\n[ -z "$KILN_REPLAY" ] || echo "started again" >&2\nexec g++ "$@"\n' });
+  await p.same('bin/nvcc -ccbin cc/g++ -MD -c k.cu', { fails: true });
+  expect(await ranPlain(p)).toBe(false);
+});
+
+test('a wrapper that recovers from the failure gives its own output', async () => {
   const p = new Launcher({
-    'k.cu': 'int f() { return x; }\n',
-    'bin/nvcc': '#!/bin/sh\nnvcc "$@" || { echo "see the manual"; exit 9; }\n',
+    'k.cu': 'int f() { return X; }\n',
+    'bin/nvcc': '#!/bin/sh\nnvcc "$@" || nvcc -DX=1 "$@"\n',
   });
-  await p.same(command, { fails: true });
-  expect(await ranPlain(p)).toBe(true);
+  await p.same('bin/nvcc -ptx k.cu');
+  expect(Object.keys(p.last.files)).toEqual(['k.ptx']);
+});
+
+const HIP_MISTAKES = [
+  ['in every pass', 'int f() { int idle; return x; }\n'],
+  ['for the second architecture', '#warning all\n#ifdef __gfx90a__\nint f() { return x; }\n#endif\n'],
+  ['for the host', '#warning all\n#ifndef __HIP_DEVICE_COMPILE__\nint f() { return x; }\n#endif\n'],
+  ['in a header', '#include "bad.h"\n'],
+  ['at the end of the file', 'namespace n {\nint f() {\n'],
+  ['past the limit of errors', 'static_assert(false, "");\n'.repeat(30)],
+];
+
+test.each([
+  ['hipcc', ['hipcc'], HIP_MISTAKES.slice(0, 3)],
+  ['clang 19', clangHip(19), HIP_MISTAKES],
+  ['the new offload driver', [...clangHip(22), '--offload-new-driver'], HIP_MISTAKES.slice(0, 3)],
+])('%s gives the plain messages, status and files for a mistake in HIP', async (_, compiler, mistakes) => {
+  const p = new Launcher({ 'tiny.h': TINY_HIP, 'bad.h': 'int g() { return y; }\n' });
+  const command = [
+    ...compiler,
+    ...'-nogpuinc -nogpulib --offload-arch=gfx906 --offload-arch=gfx90a -MD -c k.hip'.split(' '),
+  ];
+  for (const [title, source] of mistakes) {
+    p.write({ 'k.hip': `// A comment.\n#include "tiny.h"\n${source}` });
+    const { how } = await p.same(command, { fails: true });
+    const ran = await frontEndsRun(p);
+    expect([how, ran.length, await ranPlain(p)], title).toEqual(['failed', new Set(ran).size, false]);
+  }
+});
+
+test("only the failure of HIP's host pass removes an earlier object", async () => {
+  const p = new Launcher();
+  const command = [...clangHip(19), ...'-nogpuinc -nogpulib --offload-arch=gfx906 -c k.hip'.split(' ')];
+  for (const [at, stays] of [
+    [0, true],
+    [2, false],
+  ]) {
+    for (const launcher of [[], [KILN]]) {
+      p.write({ 'k.hip': HIP_MISTAKES[at][1], 'k.o': 'old' });
+      expect((await p.run([...launcher, ...command])).status).toBe(1);
+      expect(p.files().includes('k.o')).toBe(stays);
+    }
+  }
+});
+
+test("gcc's note about an unknown warning option does not hide that the source is to blame", async () => {
+  const p = new Launcher({ 'a.c': 'int f(void) { return x; }\n' });
+  await p.same('gcc -Wno-such-warning -c a.c', { fails: true });
+  expect([p.last.stderr.includes('cc1: note'), await ranPlain(p)]).toEqual([true, false]);
 });
 
 test.each([

@@ -7,7 +7,7 @@ import { under } from '../../base/files.ts';
 import { escapeRegExp } from '../../base/patterns.ts';
 import { asBytes } from '../../base/roots.ts';
 import type { Exposure } from '../../command/harmless-options.ts';
-import { isHostLink, type Jobs } from '../../command/jobs.ts';
+import { isHostLink, type Jobs, parseJobs } from '../../command/jobs.ts';
 import { DISCARDED, valuesOf, without } from '../../command/options.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import { Restart } from '../../engine/bypass.ts';
@@ -16,10 +16,13 @@ import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
 import type { Built } from '../../engine/whole-result.ts';
 import { HERE } from '../../inputs/trace.ts';
 import type { DriverReply } from '../ask-driver.ts';
+import { blamesTheSource } from '../blame.ts';
 import { type Done, Graph, type PlannedCommand, type Wiring, wire } from '../graph.ts';
+import { removeEarlierOutputs } from '../in-place.ts';
 import { joinCosts, joinMessages } from '../join.ts';
 import { type CompilerCall, type HipPass, made, runNode, runStep } from '../nodes.ts';
 import { DEPFILE, type Preprocessed, withoutDependencies } from '../preprocess.ts';
+import { reportFailure } from '../replay.ts';
 import { preprocessForKey } from '../source-key.ts';
 import { cannotBeLinkedTwice, unitIdentity, withLinkableId } from '../unit-id.ts';
 import { architectureOf, compilePass, endsInCode, exposureOfPass } from './pass.ts';
@@ -83,7 +86,7 @@ export function compileHip(call: CompilerCall, reply: DriverReply, plan: Jobs, e
     call.session,
     unit,
     (followsText) => compile(followsText ? 'text' : 'headers'),
-    ({ boundTo }) => boundTo !== undefined,
+    ({ status, boundTo }) => (status === 0 ? boundTo !== undefined : undefined),
   );
 }
 
@@ -107,7 +110,8 @@ async function runPlan(
   const pinned = isPinned(reply, plan);
   const graph = new Graph<Artifact, PlannedCommand, HipDone>(session);
   const named = new Set<string>();
-  const depfiles = new Map<string, Promise<Preprocessed>>();
+  const commands: PlannedCommand[] = [];
+  const depfiles: { depfile: string; command: PlannedCommand; pass: Promise<Preprocessed> }[] = [];
   const passes: [source: string, Promise<Preprocessed>][] = [];
   let packager: PlannedCommand | undefined;
   const unitIds = new UnitIds(call, reply.args, idFollows, (source) =>
@@ -138,7 +142,7 @@ async function runPlan(
     });
     preprocessing.catch(() => {});
     passes.push([source, preprocessing]);
-    if (depfile !== undefined) depfiles.set(depfile, preprocessing);
+    if (depfile !== undefined) depfiles.push({ depfile, command, pass: preprocessing });
     graph.add(command, async () => {
       const preprocessed = await preprocessing;
       const planned = without(recordsOptions(argv) ? argv : withoutDependencies(argv), undefined, /^-o$/);
@@ -164,11 +168,10 @@ async function runPlan(
   for (const [at, job] of jobs.entries()) {
     const links = isHostLink(job, jobs[at - 1]);
     const command = wire(job, named, wiring, !links);
+    commands.push(command);
     if (isPass(job)) {
-      // Each pass overwrites the dependency file, so the last one's stays.
       const [depfile = DISCARDED] = valuesOf(job, '-dependency-file');
-      const isOverwritten = jobs.slice(at + 1).some((later) => valuesOf(later, '-dependency-file').includes(depfile));
-      addPass(command, depfile === DISCARDED || isOverwritten ? undefined : depfile);
+      addPass(command, depfile === DISCARDED ? undefined : depfile);
       continue;
     }
     const own = isEmbedder(job) ? embedding(call, command, embedder, wiring) : {};
@@ -198,26 +201,41 @@ async function runPlan(
     });
   }
 
-  const { results, ...built } = await graph.finish(temporary);
+  const { results, failed, ...built } = await graph.finish(temporary, {
+    // The driver adds a line of its own for any other tool, and may go on to another source.
+    mayReport: ({ argv }, { status, stderr }) =>
+      isPass(argv) && passes.at(-1)?.[0] === argv.at(-1) && blamesTheSource(status, stderr),
+  });
   // Back-end diagnostics cite source offsets, so bitcode that came from an older source is compiled again.
   const hasLinkMessages = results.some(({ pass, stdout, stderr }) => !pass && stdout + stderr !== '');
   if (hasLinkMessages && results.some(({ pass }) => pass?.hasStaleOffsets)) throw new Restart(true);
+  const reached = commands.slice(0, results.length + failed.length);
+  // Each pass overwrites the dependency file, so the last one's stays.
+  const written = depfiles.flatMap(({ depfile, command, pass }) =>
+    reached.includes(command) ? [[depfile, pass] as const] : [],
+  );
+  for (const [depfile, pass] of new Map(written)) {
+    const content = fs.readFileSync(await session.fileOf(outputOf(await pass, DEPFILE)));
+    built.outputs.push({ path: under(cwd, depfile), content });
+  }
+  const preamble = { stdout: asBytes(ownOutput(reply)), stderr: asBytes(notices) };
+  if (failed.length > 0) {
+    removeEarlierOutputs(
+      session,
+      failed.flatMap(({ finals }) => finals),
+    );
+    return reportFailure(call, reply, { ...built, preamble, noticesIn: (printed) => parseJobs(printed).notices });
+  }
   const linked = jobs.some((job, at) => isHostLink(job, jobs[at - 1]));
   const objects = await Promise.all(
     results.flatMap(({ pass }) => (pass?.hostObject ? session.fileOf(pass.hostObject) : [])),
   );
   const shares =
     pinned || linkablePasses(jobs).length === 0 || (objects.length > 0 && objects.every(cannotBeLinkedTwice));
-  for (const [depfile, pass] of depfiles) {
-    const content = fs.readFileSync(await session.fileOf(outputOf(await pass, DEPFILE)));
-    built.outputs.push({ path: under(cwd, depfile), content });
-  }
-  const messages = joinMessages([{ stdout: asBytes(ownOutput(reply)), stderr: asBytes(notices) }, built]);
   return {
     ...built,
-    ...messages,
+    ...joinMessages([preamble, built]),
     ...joinCosts([reply, built]),
-    status: 0,
     uncacheableReason: linked ? LINKS : undefined,
     boundTo: shares ? undefined : 'place',
     pin: { args: [...unitIds.options], renamed: unitIds.renamed },

@@ -11,11 +11,13 @@ import { askDriver, type DriverReply } from '../ask-driver.ts';
 import type { PlannedCompile } from '../driver.ts';
 import { type DryRun, dryRun, type Wrappers } from '../dry-run.ts';
 import { Graph } from '../graph.ts';
+import { removeEarlierOutputs } from '../in-place.ts';
 import { joinCosts, joinMessages } from '../join.ts';
 import { type CompilerCall, made, type NvccCall, runNode, runStep } from '../nodes.ts';
+import { reportFailure } from '../replay.ts';
 import { runDependencyCall } from './dependency-call.ts';
 import { depfileSource, formatDepfile, optionValue, ownOptions } from './depfile.ts';
-import { isUsersError, leavesOutputsAlone } from './failure.ts';
+import { isUsersError, removesOutputs } from './failure.ts';
 import { type ModuleId, type NvccDone, sourcesOf } from './files.ts';
 import { frontDone, runFront } from './front.ts';
 import { fatbinary, host } from './host.ts';
@@ -23,6 +25,7 @@ import { mustRunInPlace } from './host-in-place.ts';
 import { type NvccCommand, type NvccPlan, parseNvccPlan } from './plan.ts';
 import { ptxas } from './ptxas.ts';
 import { preprocess } from './text.ts';
+import { FAILED_IN_THREAD, roundsOf } from './threads.ts';
 
 async function runCommand(call: NvccCall, command: NvccCommand): Promise<NvccDone> {
   const { session, graph, env, commands } = call;
@@ -187,14 +190,14 @@ async function runPlan(
     ...exposureOfPlan(reply, options, plan, hostRuns),
   };
   for (const command of commands) graph.add(command, () => runCommand(planned, command));
-  const { results, ...built } = await graph.finish(
-    reply.temporary,
-    (command, { status, stderr }) =>
-      reply.wrapperExecsDriver &&
-      !plan.isThreaded &&
+  const { results, failed, ...built } = await graph.finish(reply.temporary, {
+    rounds: plan.isThreaded ? roundsOf(planned, plan, options) : undefined,
+    mayReport: (command, { status, stderr }) =>
       isUsersError(command.role, status, stderr) &&
-      leavesOutputsAlone(planned, command),
-  );
+      removesOutputs(planned, command) !== undefined &&
+      // With threads nvcc goes on to write the dependency file, and fails in its own words for want of the text.
+      !(plan.isThreaded && commands.indexOf(command) < plan.depfileAfter),
+  });
 
   const beside = results.flatMap((done) => done.beside ?? []);
   const texts = results.flatMap(({ outputs }) => Object.values(outputs).filter(({ preprocessed }) => preprocessed));
@@ -203,18 +206,29 @@ async function runPlan(
     const headers = texts.flatMap(({ preprocessed }) => preprocessed?.headers.slice(1) ?? []);
     built.outputs.push({ path: under(cwd, plan.depfile), content: formatDepfile(options, listedSource, headers) });
   }
+  const preamble = { stdout: asBytes(reply.stdout), stderr: asBytes(plan.notices) };
+  if (failed.length > 0) {
+    removeEarlierOutputs(
+      session,
+      failed.flatMap((command) => (removesOutputs(planned, command) ? command.finals : [])),
+    );
+    return reportFailure(call, reply, {
+      ...{ ...built, preamble, status: plan.isThreaded ? FAILED_IN_THREAD : built.status },
+      noticesIn: (printed, temporary) => parseNvccPlan(printed, reply.env, temporary).notices,
+    });
+  }
   const listed = reply.dependencyCall ? [await runDependencyCall(session, sourcesOf(texts), reply.dependencyCall)] : [];
   built.outputs.push(...listed.map(({ depfile }) => depfile));
   const ids = results.flatMap(({ moduleId }) => moduleId ?? []);
   return {
     ...built,
-    ...joinMessages([{ stdout: asBytes(reply.stdout), stderr: asBytes(plan.notices) }, built, ...listed]),
+    ...joinMessages([preamble, built, ...listed]),
     ...joinCosts([reply, built, ...listed]),
     facts: new Map([...facts, ...beside.flatMap((one) => [...one.facts])]),
     verbatimTargets: [optionValue(options, ['-MT', '--dependency-target-name']) ?? output],
     fileTimes: [...new Map(results.flatMap(({ fileTimes = [] }) => fileTimes))],
     uncacheableReason: commands.some(({ role }) => role === 'link') ? LINKS : undefined,
-    boundTo: built.status === 0 ? await boundTo(planned, built, ids) : undefined,
+    boundTo: await boundTo(planned, built, ids),
     pin: { args: ids[0]?.pin ?? [], source: ids[0]?.source },
   };
 }

@@ -10,7 +10,7 @@ type Judge = (status: number, text: string) => boolean;
 
 /** "catastrophic error" and "internal error" are not of this form. */
 const ofFrontEnd: Judge = (status, text) =>
-  status <= 2 &&
+  (status <= 2 || (status === 4 && /^Error limit reached\.$/m.test(text))) &&
   /^\S.*\(\d+\): error\b/m.test(text) &&
   /^(\d+ errors? detected in the compilation of |Compilation terminated)/m.test(text) &&
   !/\b(catastrophic|internal|LLVM) error/i.test(text);
@@ -41,14 +41,19 @@ const JUDGES: Partial<Record<Role, Judge>> = {
   link: ofLinker,
 };
 
-/** nvcc's own tools leave an earlier output in place when they fail, and so does gcc unless it pipes to the assembler. */
-export function leavesOutputsAlone({ commands, hostRuns, session }: NvccCall, command: NvccCommand): boolean {
+/**
+ * Whether a failing command removes an earlier output; undefined if that is not known. nvcc's own tools leave it in place,
+ * and so does gcc unless it pipes to the assembler.
+ */
+export function removesOutputs({ commands, hostRuns, session }: NvccCall, command: NvccCommand): boolean | undefined {
   if (command.role !== 'host' || !command.finals.some((final) => statOf(under(session.request.cwd, final))))
-    return true;
-  const isGcc = commands.some(
-    ({ argv }) => argv.some((arg) => arg.startsWith('--gnu_version=')) && !argv.includes('--clang'),
-  );
-  return isGcc && !hostRuns.has(command) && !command.argv.includes('-pipe');
+    return false;
+  const planned = hostRuns.get(command);
+  const received = planned ? planned.wrappers && planned.compilers.at(-1)?.argv : command.argv;
+  const options = commands.flatMap(({ argv }) => argv);
+  if (!received) return undefined;
+  if (options.includes('--clang')) return true;
+  return options.some((arg) => arg.startsWith('--gnu_version=')) ? received.includes('-pipe') : undefined;
 }
 
 export const isUsersError = (role: Role, status: number, stderr: string): boolean =>

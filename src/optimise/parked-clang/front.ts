@@ -10,6 +10,7 @@ import { without } from '../../command/options.ts';
 import { hasEmptyBody } from '../../cxx/empty-bodies.ts';
 import { Refused } from '../../drivers/nodes.ts';
 import type { Preprocessed } from '../../drivers/preprocess.ts';
+import { StepFailed } from '../../engine/bypass.ts';
 import type { Session } from '../../engine/session.ts';
 import type { Parking, Shortcut, Step } from '../../engine/step.ts';
 import type { StepFile } from '../../engine/step-file.ts';
@@ -107,10 +108,11 @@ export function frontOnStandIn<Notes>(
         return step.inspectOutputs?.(file, run, facts) ?? { notes: undefined as Notes };
       },
     };
-    const result = await execute(onStandIn);
+    const result = await execute({ ...onStandIn, mayFail: true });
     const stderr = withOwnIncluder(result.stderr, source);
     const resolvesPaths = stderr !== '' && job.includes('-fdiagnostics-absolute-paths');
     if (!isUsable || stderr === undefined || resolvesPaths) return undefined;
+    if (result.status !== 0) throw new StepFailed(step, { ...result, stderr });
     if (result.reused) session.engine.counters.add('header snapshots used');
     return { ...result, stderr };
   };
