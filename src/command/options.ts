@@ -2,6 +2,13 @@
 // does, and the trace says which files it reads. The rows here are those that neither shows.
 import { parseOptions, valuesIn } from './option-table.ts';
 
+export const LISTS_DEPENDENCIES = /^(-MM?|--generate-(nonsystem-)?dependencies)$/;
+
+/** Whether the driver itself is asked for a dependency rule in place of an object. */
+export const listsDependencies = (args: readonly string[]): boolean =>
+  args.some((arg) => LISTS_DEPENDENCIES.test(arg)) &&
+  parseOptions(args).some(({ kind, spelling }) => kind === 'flag' && LISTS_DEPENDENCIES.test(spelling));
+
 /** Options that rule caching out before anything is run, with the reason that is counted. */
 const UNCACHEABLE: [RegExp, string][] = [
   [/^(-E|--preprocess|-MM?|--generate-(nonsystem-)?dependencies)$/, 'does not compile'],
@@ -42,7 +49,8 @@ export const DISCARDED = '/dev/null';
 
 type Refusal = [reason: string, option: string] | undefined;
 
-export const uncacheableOption = (args: readonly string[]): Refusal => firstIn(args, UNCACHEABLE);
+export const uncacheableOption = (args: readonly string[]): Refusal =>
+  firstIn(listsDependencies(args) ? without(args, LISTS_DEPENDENCIES) : args, UNCACHEABLE);
 /** `inPlace` says that the steps which get the options write under the output's own name. */
 export const unsplittableOption = (args: readonly string[], inPlace = false): Refusal =>
   firstIn(args, [...UNCACHEABLE, ...OF_MESSAGES, OF_MODULES, ...(inPlace ? [] : [OF_PROFILES])]);

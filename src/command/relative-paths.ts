@@ -8,7 +8,7 @@ import type { RootName, Roots } from '../base/roots.ts';
 import type { Renamings } from '../engine/types.ts';
 import type { Layout } from './layout.ts';
 import { parseOptions, valuesIn } from './option-table.ts';
-import { likelySources } from './options.ts';
+import { LISTS_DEPENDENCIES, likelySources } from './options.ts';
 import { withRelativeInputs } from './relative-inputs.ts';
 import { linkRoot, ROOT_LINKS } from './root-links.ts';
 import { expandResponseFiles } from './words.ts';
@@ -22,7 +22,6 @@ export interface Command {
 export const NVCC_LINE_TABLES = /^(-G|--device-debug|-lineinfo|--generate-line-info)$/;
 /** Compilers take the working folder's name from PWD, if that names it. */
 const ANY_FOLDER = { PWD: '/proc/self/cwd' };
-const LISTS_DEPENDENCIES = /^(-MM?|--generate-(nonsystem-)?dependencies)$/;
 const NAMES: Partial<Record<RootName, string>> = { B: '.', W: 'build', E: 'build-env' };
 
 const isNested = (a: string, b: string): boolean => isInside(a, b) || isInside(b, a);

@@ -2,7 +2,7 @@
 
 import { type Environment, readIfPresent, statOf, under } from '../base/files.ts';
 import { decodeText } from '../base/text.ts';
-import { Bypass } from '../engine/bypass.ts';
+import { Bypass, Unsplittable } from '../engine/bypass.ts';
 import { parseOptions } from './option-table.ts';
 
 const SHELL_PART = /([ \t]+)|'([^']*)'|"((?:[^"\\]|\\.)*)"|\\(.)|\$(\w+)|\$\{(\w+)\}|([^\s'"\\$`;&|<>()]+)/suy;
@@ -11,7 +11,7 @@ const IN_QUOTES = /\\([$`"\\])|\$(\w+)|\$\{(\w+)\}|(`|\$[({@*#?!$-])/g;
 /** The arguments that `sh` would make of a simple command. Anything more than that is refused. */
 export function shellWords(line: string, env: Environment): string[] {
   const refuse = (): never => {
-    throw new Bypass('unfamiliar plan', `needs a shell: ${line.slice(0, 200)}`);
+    throw new Unsplittable('the plan needs a shell');
   };
   const words: string[] = [];
   let word: string | undefined;

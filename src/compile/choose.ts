@@ -4,12 +4,13 @@ import { under } from '../base/files.ts';
 import { configuredOptions } from '../command/clang-config.ts';
 import { type Exposure, exposureOf, exposureOfStandard, widest } from '../command/harmless-options.ts';
 import { isHostLink, type Jobs, parseJobs } from '../command/jobs.ts';
-import { joinedValuesOf, uncacheableWhole } from '../command/options.ts';
+import { joinedValuesOf, listsDependencies, uncacheableWhole } from '../command/options.ts';
 import { askDriver, type DriverReply } from '../drivers/ask-driver.ts';
 import type { Driver, PlannedCompile } from '../drivers/driver.ts';
 import { compileHip } from '../drivers/hip/driver.ts';
 import { isHip, obstacleIn } from '../drivers/hip/plan.ts';
-import { compileWhole } from '../drivers/host/driver.ts';
+import { compileWhole, outputsOf } from '../drivers/host/driver.ts';
+import { listDependencies } from '../drivers/list-dependencies.ts';
 import type { CompilerCall } from '../drivers/nodes.ts';
 import { nvcc } from '../drivers/nvcc/driver.ts';
 import { Bypass, StepFailed } from '../engine/bypass.ts';
@@ -42,13 +43,17 @@ async function gccOrClang(call: CompilerCall): Promise<PlannedCompile> {
   const refused = uncacheableWhole(reply.args, family);
   if (refused) throw new Bypass(...refused);
   const { wrappers } = reply;
+  const verbatimTargets = joinedValuesOf(reply.args, '-MT');
+  if (listsDependencies(reply.args)) {
+    const { objects, depfiles } = outputsOf(jobs, reply.temporary);
+    return { wrappers, build: () => listDependencies(call, reply, [...objects, ...depfiles], verbatimTargets) };
+  }
   const exposure = exposureOfCall(reply, parsed, call.session.request.cwd);
   const forHip = family === 'clang' && isHip(parsed, reply);
   const obstacle = forHip ? obstacleIn(parsed, reply) : undefined;
   const isSplit = forHip && !obstacle;
   if (!isSplit && jobs.some((job, at) => isHostLink(job, jobs[at - 1]))) throw new Bypass('links', obstacle);
   const compile = isSplit ? compileHip : compileWhole;
-  const verbatimTargets = joinedValuesOf(reply.args, '-MT');
   return {
     wrappers,
     build: async () => ({

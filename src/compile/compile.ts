@@ -7,7 +7,7 @@ import { findProgram } from '../base/programs.ts';
 import { findLayout } from '../command/layout.ts';
 import { namedOutputs } from '../command/named-outputs.ts';
 import { parseOptions, valuesIn } from '../command/option-table.ts';
-import { likelySources, uncacheableOption } from '../command/options.ts';
+import { likelySources, listsDependencies, uncacheableOption } from '../command/options.ts';
 import { probeIn } from '../command/probes.ts';
 import { expandResponseFiles } from '../command/words.ts';
 import { findWrapperCommands, wrapperFacts } from '../drivers/dry-run.ts';
@@ -63,7 +63,7 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
   if (refused) throw new Bypass(...refused);
   if (env.DEPENDENCIES_OUTPUT || env.SUNPRO_DEPENDENCIES) throw new Bypass('writes extra files', 'DEPENDENCIES_OUTPUT');
   const sources = likelySources(args);
-  const mayCompile = sources.length > 0 || args.some((arg) => COMPILES.test(arg));
+  const mayCompile = sources.length > 0 || listsDependencies(args) || args.some((arg) => COMPILES.test(arg));
   const linksDeviceCode = args.some((arg) => DEVICE_LINK.test(arg)) || isHipLink(args);
   if (!mayCompile && !(linksDeviceCode && settings.device_link)) throw new Bypass(LINKS);
 
@@ -116,7 +116,11 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
     ...{ context, argv, build },
     async restore() {
       const allowedOutputs = (): ((file: string) => boolean) => namedOutputs(args, env, cwd);
-      const restored = await restoreWhole(context, keyed.key, { allowedOutputs, keepCurrent });
+      const restored = await restoreWhole(context, keyed.key, {
+        allowedOutputs,
+        keepCurrent,
+        mayOnlyPrint: listsDependencies(args),
+      });
       return restored && { ...restored, verify: () => verifyHit(context, argv, restored.stored, sources) };
     },
     async run(session) {

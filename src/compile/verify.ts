@@ -13,17 +13,20 @@ import type { Built, WholeResult } from '../engine/whole-result.ts';
 import { INPUT_CHANGED, USES_CLOCK } from '../inputs/observe.ts';
 
 /** A result whose outputs are in place. */
-interface Delivered extends Pick<WholeResult, 'pin' | 'fileTimes' | 'stderr'> {
+interface Delivered extends Pick<WholeResult, 'pin' | 'fileTimes' | 'stdout' | 'stderr'> {
   /** Paths are absolute. */
   outputs: { path: string; isText: boolean }[];
 }
 
+/** Where a dependency file breaks its lines depends on how long the paths are. */
+const unbroken = (rules: string): string => rules.replace(/(\s|\\\n)+/g, ' ');
+
 /** A digest for each part of each output. Of the messages only their presence counts, since they may name temporary files. */
-async function digestsOf({ outputs, fileTimes, stderr }: Delivered): Promise<Map<string, string>> {
+async function digestsOf({ outputs, fileTimes, stdout, stderr }: Delivered): Promise<Map<string, string>> {
   const parts = new Map([['their messages', String(stderr !== '')]]);
+  if (outputs.length === 0) parts.set('what they print', unbroken(stdout));
   for (const { path: file, isText } of outputs) {
-    // Where a dependency file breaks its lines depends on how long the paths are.
-    const text = (): string => fs.readFileSync(file, 'latin1').replace(/(\s|\\\n)+/g, ' ');
+    const text = (): string => unbroken(fs.readFileSync(file, 'latin1'));
     for (const [name, content] of isText ? [['content', Buffer.from(text())] as const] : meaningOf(file)) {
       const compared = fileTimes?.length ? await withoutFileTimes(content) : content;
       parts.set(`${file} (${name})`, digestOf(`${parts.get(`${file} (${name})`)}${digestOf(compared)}`));
@@ -52,13 +55,13 @@ async function compare(
   const plain = async (): Promise<Map<string, string> | undefined> => {
     const writes = outputs.map(({ path }) => path);
     const step = { name: 'verify', argv: [...argv, ...(pin?.args ?? [])], env, writes, mayFail: true };
-    const { status, stderr } = await session.run(step);
+    const { status, stdout, stderr } = await session.run(step);
     if (status !== 0) return undefined;
     for (const { path, isText } of outputs) {
       if (isText && renamings) restoreGivenNames(path, renamings);
       for (const [from, to] of (!isText && pin?.renamed) || []) renameSymbol(path, from, to);
     }
-    return digestsOf({ ...result, stderr });
+    return digestsOf({ ...result, stdout, stderr });
   };
   try {
     const cached = await digestsOf(result);
@@ -91,7 +94,12 @@ export function verifyHit(
   sources: string[],
 ): Promise<string | undefined> {
   const outputs = stored.outputs.map(({ path, isText }) => ({ path: context.resolver.locate(path), isText }));
-  return compare(context, argv, { ...stored, outputs }, sources);
+  return compare(
+    context,
+    argv,
+    { ...stored, outputs, stdout: context.resolver.roots.bytes.expand(stored.stdout) },
+    sources,
+  );
 }
 
 export async function verifyBuilt(

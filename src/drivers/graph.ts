@@ -6,7 +6,7 @@ import { fileHolds, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
 import { asBytes, type ByteString } from '../base/roots.ts';
 import type { Artifact, Output } from '../engine/artifact.ts';
-import { Bypass, StepFailed } from '../engine/bypass.ts';
+import { Bypass, StepFailed, Unsplittable } from '../engine/bypass.ts';
 import type { Session } from '../engine/session.ts';
 import type { Messages, PlainCost } from '../engine/types.ts';
 import { HERE } from '../inputs/trace.ts';
@@ -119,7 +119,7 @@ export class Graph<
     for (const [planned, name] of command.makes) {
       this.#files.set(planned, async () => {
         const file = (await result).outputs[name];
-        if (!file) throw new Bypass('unfamiliar plan', `${name} was not made`);
+        if (!file) throw new Unsplittable('a step did not make a file of the plan');
         return file;
       });
     }
@@ -143,7 +143,7 @@ export class Graph<
 
   async file(planned: string): Promise<File> {
     const made = this.#files.get(planned);
-    if (!made) throw new Bypass('unfamiliar plan', `nothing makes ${path.basename(planned)}`);
+    if (!made) throw new Unsplittable('no step makes a file that the plan reads');
     return made();
   }
 

@@ -12,6 +12,13 @@ export class Bypass extends Error {
   }
 }
 
+/** The driver's plan cannot be run step by step. Unless the driver then runs the command whole, the plain compiler does. */
+export class Unsplittable extends Bypass {
+  constructor(readonly obstacle: string) {
+    super('unfamiliar plan', obstacle);
+  }
+}
+
 /** A step's tool failed. The plain compiler runs, unless the driver can tell that it would only say the same. */
 export class StepFailed extends Bypass {
   constructor(

@@ -105,7 +105,7 @@ export function examine<Notes>(
   if (positional && key?.hasStaleLineInfo) throw new Restart(true);
 
   const inPlace = copies ? [] : writes.slice(0, 1).filter(fs.existsSync);
-  const visible = [...made.filter((name) => !step.outputsWithLineMarkers?.includes(name)), ...inPlace];
+  const visible = [...made, ...inPlace].filter((name) => !step.outputsWithLineMarkers?.includes(name));
   for (const [name, folder] of resolver.roots.list) {
     const reached = inspection.roots?.includes(name) || visible.some((output) => file(output).holds([folder]));
     if (reached) resolver.note(facts, 'root', name);

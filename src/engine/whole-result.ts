@@ -32,6 +32,8 @@ export interface Built extends Omit<Made, 'outputs' | 'store'> {
   outputs: Output[];
   /** The targets that its dependency files hold as they were given, with no space escaped. */
   verbatimTargets?: string[];
+  /** Its standard output is a dependency file's text, and no message. */
+  printsDependencies?: boolean;
   /** The tool wrote the outputs itself. */
   inPlace?: boolean;
   /**
@@ -51,7 +53,7 @@ async function save(session: Session, key: Digest, built: Built, facts: Facts): 
     for (const name of roots.within(masked)) resolver.note(facts, 'root', name);
     return masked;
   };
-  const maskDepfile = (text: ByteString): ByteString => {
+  const maskRule = (text: string): ByteString => {
     const targetsEnd = text.search(/:\s/) + 1;
     const targets = (built.verbatimTargets ?? [])
       .map(asBytes)
@@ -62,6 +64,11 @@ async function save(session: Session, key: Digest, built: Built, facts: Facts): 
       );
     return mask((targets + text.slice(targetsEnd)) as ByteString, true);
   };
+  const maskDepfile = (text: ByteString): ByteString =>
+    text
+      .split(/(?<=[^\\]\n)/)
+      .map(maskRule)
+      .join('') as ByteString;
   const outputs: WholeResult['outputs'] = [];
   for (const { path, content } of built.outputs) {
     const isText = Buffer.isBuffer(content);
@@ -72,9 +79,16 @@ async function save(session: Session, key: Digest, built: Built, facts: Facts): 
     outputs.push({ path: roots.text.mask(spelledAbsolute ? path : relative), artifact: stored(artifact), isText });
   }
   const { stdout, stderr, cpuMs, pin, boundTo, fileTimes } = built;
-  const result: WholeResult = { outputs, stdout: mask(stdout), stderr: mask(stderr), cpuMs, pin };
+  const result: WholeResult = {
+    outputs,
+    stdout: built.printsDependencies ? maskDepfile(stdout) : mask(stdout),
+    stderr: mask(stderr),
+    cpuMs,
+    pin,
+  };
   if (fileTimes?.length) result.fileTimes = fileTimes;
-  if (stdout + stderr !== '') resolver.note(facts, 'given', 'display', conditionalInputs);
+  if (stderr !== '' || (stdout !== '' && !built.printsDependencies))
+    resolver.note(facts, 'given', 'display', conditionalInputs);
   if (boundTo) resolver.note(facts, 'given', boundTo, conditionalInputs);
   return engine.results.save(session, key, facts, result);
 }
@@ -102,6 +116,8 @@ export async function deliverWhole(session: Session, key: Digest, built: Built):
 export interface RestoreOptions {
   /** Which absolute paths a result from a shared cache or an import may write. */
   allowedOutputs(): (file: string) => boolean;
+  /** The command need write no file. */
+  mayOnlyPrint?: boolean;
   /** Leave an output alone, with its time, if it is already right. Its messages are then not shown again. */
   keepCurrent?: boolean | undefined;
 }
@@ -109,14 +125,14 @@ export interface RestoreOptions {
 export async function restoreWhole(
   context: Context,
   key: Digest,
-  { allowedOutputs, keepCurrent }: RestoreOptions,
+  { allowedOutputs, keepCurrent, mayOnlyPrint = false }: RestoreOptions,
 ): Promise<(Restored & { stored: WholeResult }) | undefined> {
   const { engine, resolver, request, observer } = context;
   const accept = ({ outputs, stdout, stderr }: WholeResult, foreign: boolean): boolean => {
     if (!foreign) return true;
     const isAllowed = allowedOutputs();
     if (outputs.every(({ path, artifact }) => isStored(artifact) && isAllowed(resolver.locate(path))))
-      return outputs.length > 0 && typeof stdout === 'string' && typeof stderr === 'string';
+      return (outputs.length > 0 || mayOnlyPrint) && typeof stdout === 'string' && typeof stderr === 'string';
     // The worker that gets the main process's miss meets the same result, and counts it.
     if (engine.executor) engine.counters.add('results refused for their outputs');
     observer.refused('it came from elsewhere, and has an output that the command does not name');

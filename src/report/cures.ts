@@ -24,8 +24,8 @@ export const TRACING_ADVICE =
 
 export const BYPASSES = remedies({
   'does not compile': {
-    cause: '`-E`, `-M`, `--version` and the like make no object',
-    advice: 'if the build makes dependency files in calls of their own, use `-MD` in the compile instead',
+    cause: '`-E`, `--version` and the like make no object',
+    advice: 'if the build preprocesses only to make dependency files, use `-M`, or `-MD` in the compile',
   },
   links: {
     cause: 'a host link is not cached, though the compiles before it are',
@@ -80,28 +80,17 @@ export const BYPASSES = remedies({
     cure: 'remove what is there, or name the file that the link points to',
   },
   'writes extra files': {
-    cause: 'a step of nvcc or HIP wrote a file that its plan does not name, or a compiler appended to one',
+    cause:
+      'a step of HIP, or of an nvcc call that links, wrote a file that its plan does not name, or a compiler appended to one',
     cure: 'drop the option or variable that asks for the file',
-  },
-  'a wrapper does more than start the compiler': {
-    cause: "it filters nvcc's messages or works on its output",
-    cure: 'call the wrapper without `kiln`, and put `kiln` before nvcc inside it',
   },
   'the output records its command line': {
     cause: "an option writes a step's command into the output, where Kiln's own file names would show",
     advice: 'drop the option, such as `-frecord-command-line` or `-grecord-command-line`, and please report it',
   },
   'unfamiliar plan': {
-    cause: "the compiler's plan needs a shell or has an unknown step",
+    cause: "a step did not make or read what the compiler's plan says",
     advice: 'please report the command and the version of the compiler',
-  },
-  'unfamiliar dependency options': {
-    cause: "nvcc's `-MD` together with `-odir` or `-MMD`",
-    cure: 'name the files with `-o` and `-MF` in place of `-odir`, and give only one of `-MD` and `-MMD`',
-  },
-  'several dependency files': {
-    cause: 'one call has several sources and `-MD`',
-    cure: 'compile one source in each call',
   },
   'response files past 16 levels or 8 MiB; response files past 100,000 arguments': {
     cause: 'they are too large, or name each other in a circle',

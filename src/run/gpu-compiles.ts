@@ -6,7 +6,7 @@ import { listIfPresent } from '../base/files.ts';
 import { readProc, runningProcess } from '../base/processes.ts';
 import { asText, type ByteString } from '../base/roots.ts';
 import { parseOptions, valuesIn } from '../command/option-table.ts';
-import { likelySources, uncacheableOption } from '../command/options.ts';
+import { likelySources, listsDependencies, uncacheableOption } from '../command/options.ts';
 
 /** The shortest GPU compile takes longer. */
 const POLL_MS = 120;
@@ -20,7 +20,7 @@ function sourceOf(pid: number): string | undefined {
   const isDeviceCode = (source: string): boolean =>
     /\.(cu|hip)$/.test(source) || /hipcc/.test(program) || language.some((name) => /^(cu|cuda|hip)$/.test(name));
   const source = likelySources(args).find(isDeviceCode);
-  if (!source || uncacheableOption(args)?.[0] === 'does not compile') return undefined;
+  if (!source || listsDependencies(args) || uncacheableOption(args)?.[0] === 'does not compile') return undefined;
   try {
     return path.resolve(fs.readlinkSync(`/proc/${pid}/cwd`), source);
   } catch {

@@ -109,11 +109,6 @@ test('a wrapper that sets variables and adds options', async () => {
   await p.follows('bin/nvcc -MMD -c k.cu', () => p.edit('hidden/w.h', '1', '2'));
 });
 
-test('a wrapper that works on the output afterwards is left to do so', async () => {
-  const p = project({ 'bin/nvcc': '#!/bin/sh\nnvcc "$@" || exit\nif [ -e k.ptx ]; then echo "// more" >>k.ptx; fi\n' });
-  expect((await p.same('bin/nvcc -ptx k.cu')).how).toBe('a wrapper does more than start the compiler');
-});
-
 test('compile and link in one call: the compiles are reused and the program runs', async () => {
   const p = project({
     'main.cpp': '#include <cstdio>\nint launch(float *);\nint main() { std::printf("%d", launch(nullptr)); }\n',

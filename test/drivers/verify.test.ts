@@ -1,5 +1,4 @@
 // KILN_VERIFY on partial hits and on a sample, and settings that turn an optimisation off.
-import fs from 'node:fs';
 import { expect, test } from 'vitest';
 import { SETTINGS } from '../../src/base/settings.ts';
 import { isSampled } from '../../src/engine/verification.ts';
@@ -51,13 +50,6 @@ test('steps that were stored with an optimisation are not used without it', asyn
   await p.served(command);
   for (const env of [{ KILN_PARK: '0' }, { KILN_OMIT_UNUSED: '0' }, { KILN_CUT_OFF_TOOLKITS: '1.0' }])
     expect(await p.served(command, { env })).toMatchObject({ status: 0, stats: { steps: { reused: 0 } } });
-});
-
-test("nvcc's -MD with -odir goes to the plain compiler before any step runs", async () => {
-  const p = new Launcher({ 'k.cu': 'int n;\n', 'out/.keep': '' });
-  expect((await p.served('nvcc -MD -odir out -ptx k.cu')).how).toBe('unfamiliar dependency options');
-  expect((await p.json('why --last')).steps.map(({ name }) => name)).toEqual(['plan', 'plain']);
-  expect(fs.existsSync(p.path('out/k.ptx'))).toBe(true);
 });
 
 test("the random names of gcc's LTO sections are no difference", async () => {

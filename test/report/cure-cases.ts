@@ -81,26 +81,6 @@ export const CASES = [
     apply: ({ text }) => ({ env: { [/\((\w+)\)$/m.exec(text)[1]]: undefined } }),
   },
   {
-    reason: 'a wrapper does more than start the compiler',
-    files: { 'my-nvcc': '#!/bin/sh\nnvcc "$@" | cat\n' },
-    command: './my-nvcc -ptx k.cu',
-    apply({ p }) {
-      p.edit('my-nvcc', '\nnvcc', '\nkiln nvcc');
-      return { launcher: 'env' };
-    },
-  },
-  {
-    reason: 'unfamiliar dependency options',
-    command: `${NVCC} -MD -odir .`,
-    apply: uses(`${NVCC} -MD -o k.ptx -MF k.d`),
-  },
-  {
-    reason: 'several dependency files',
-    files: { 'l.cu': '' },
-    command: `${NVCC} l.cu -MD`,
-    apply: uses(`${NVCC} -MD`),
-  },
-  {
     reason: 'response files past 16 levels or 8 MiB',
     files: Object.fromEntries(Array.from({ length: 20 }, (_, at) => [`r${at}`, at < 19 ? `@r${at + 1}` : '-O1'])),
     command: `${GCC} @r0`,

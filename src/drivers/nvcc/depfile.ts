@@ -6,7 +6,7 @@ import { asBytes } from '../../base/roots.ts';
 import { parseOptions } from '../../command/option-table.ts';
 import { expandResponseFiles, quotedWords } from '../../command/words.ts';
 import type { Header } from '../../cxx/pieces.ts';
-import { Bypass } from '../../engine/bypass.ts';
+import { Unsplittable } from '../../engine/bypass.ts';
 import type { NvccCommand } from './plan.ts';
 
 /** The arguments that nvcc acts on. A word that it only passes to another tool is left empty, but for one to its front ends. */
@@ -30,14 +30,14 @@ const isAmong = (options: readonly string[], names: string[]): boolean => names.
 const ALL_HEADERS = ['-MD', '--generate-dependencies-with-compile'];
 const OWN_HEADERS = ['-MMD', '--generate-nonsystem-dependencies-with-compile'];
 
-/** The source that a plan's dependency file is for. Throws a `Bypass` if Kiln cannot write that file. */
+/** The source that a plan's dependency file is for. Throws `Unsplittable` if Kiln cannot write that file. */
 export function depfileSource(options: readonly string[], commands: readonly NvccCommand[]): string {
   const hasFolder = optionValue(options, ['-odir', '--output-directory']) !== undefined;
   if (hasFolder || isAmong(options, ALL_HEADERS) === isAmong(options, OWN_HEADERS))
-    throw new Bypass('unfamiliar dependency options');
+    throw new Unsplittable('the call has -MD together with -odir or -MMD');
   const passes = commands.filter(({ role }) => role === 'preprocess');
   const [source, another] = new Set(passes.map(({ argv }) => argv[argv.lastIndexOf('-o') - 1] ?? ''));
-  if (source === undefined || another !== undefined) throw new Bypass('several dependency files');
+  if (source === undefined || another !== undefined) throw new Unsplittable('the call has several dependency files');
   return source;
 }
 

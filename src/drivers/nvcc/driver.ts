@@ -2,8 +2,8 @@ import { digestOfRecord } from '../../base/digest.ts';
 import { fileHolds, under } from '../../base/files.ts';
 import { asBytes } from '../../base/roots.ts';
 import { type Exposure, exposureOf, exposureOfJob, widest } from '../../command/harmless-options.ts';
-import { DISCARDED, unsplittableOption, without } from '../../command/options.ts';
-import { Bypass } from '../../engine/bypass.ts';
+import { DISCARDED, listsDependencies, unsplittableOption, without } from '../../command/options.ts';
+import { Bypass, Unsplittable } from '../../engine/bypass.ts';
 import { LINKS } from '../../engine/call.ts';
 import type { Built } from '../../engine/whole-result.ts';
 import type { Facts } from '../../inputs/facts.ts';
@@ -13,6 +13,7 @@ import { type DryRun, dryRun, type Wrappers } from '../dry-run.ts';
 import { Graph } from '../graph.ts';
 import { removeEarlierOutputs } from '../in-place.ts';
 import { joinCosts, joinMessages } from '../join.ts';
+import { listDependencies } from '../list-dependencies.ts';
 import { type CompilerCall, made, type NvccCall, runNode, runStep } from '../nodes.ts';
 import { reportFailure } from '../replay.ts';
 import { runDependencyCall } from './dependency-call.ts';
@@ -22,10 +23,11 @@ import { type ModuleId, type NvccDone, sourcesOf } from './files.ts';
 import { frontDone, runFront } from './front.ts';
 import { fatbinary, host } from './host.ts';
 import { mustRunInPlace } from './host-in-place.ts';
-import { type NvccCommand, type NvccPlan, parseNvccPlan } from './plan.ts';
+import { depfilesIn, type NvccCommand, type NvccPlan, parseNvccPlan, variablesIn } from './plan.ts';
 import { ptxas } from './ptxas.ts';
 import { preprocess } from './text.ts';
 import { FAILED_IN_THREAD, roundsOf } from './threads.ts';
+import { wholeCall } from './whole.ts';
 
 async function runCommand(call: NvccCall, command: NvccCommand): Promise<NvccDone> {
   const { session, graph, env, commands } = call;
@@ -149,20 +151,56 @@ function wrappersOf(
 const MOVES_TEMPORARIES = /^(--objdir-as-tempdir|-objtemp)$/;
 
 export async function nvcc(call: CompilerCall): Promise<PlannedCompile> {
-  const { session } = call;
-  const { cwd } = session.request;
   const reply = await askDriver({ ...call, argv: without(call.argv, MOVES_TEMPORARIES) }, ['--dryrun']);
-  if (!reply.replayable) throw new Bypass('a wrapper does more than start the compiler');
+  const { wrappers, build } = await planCall(call, reply);
+  const withVariables = async (): Promise<Built> => {
+    const built = await build();
+    const facts = new Map(built.facts);
+    // nvcc runs each command through the shell, which expands any variable that an option names.
+    for (const name of variablesIn(reply.stdout + reply.stderr)) call.session.resolver.note(facts, 'variable', name);
+    return { ...built, facts };
+  };
+  return { wrappers, build: withVariables };
+}
+
+async function planCall(call: CompilerCall, reply: DriverReply): Promise<PlannedCompile> {
+  const { cwd } = call.session.request;
   const options = ownOptions(reply.args, reply.env, cwd);
+  // A dry run does not show what a wrapper of the host compiler does in a run of the whole command.
+  const wrappers = reply.nested ? undefined : reply.wrappers;
+  if (listsDependencies(options)) {
+    const targets = [optionValue(options, ['-MT', '--dependency-target-name']) ?? []].flat();
+    return { wrappers, build: () => listDependencies(call, reply, depfilesIn(reply.stderr), targets) };
+  }
+  try {
+    return await inSteps(call, reply, options);
+  } catch (error) {
+    if (!(error instanceof Unsplittable)) throw error;
+    return { wrappers, build: wholeCall(call, reply, options, error.obstacle) };
+  }
+}
+
+async function inSteps(call: CompilerCall, reply: DriverReply, options: string[]): Promise<PlannedCompile> {
+  if (!reply.replayable) throw new Unsplittable('a wrapper does more than start the compiler');
   const plan = parseNvccPlan(reply.stderr, reply.env, reply.temporary);
   const { commands } = plan;
   const ofHost = commands.filter(({ role }) => role === 'host');
   const refused = unsplittableOption([...options, ...ofHost.flatMap(({ argv }) => argv)], ofHost.every(mustRunInPlace));
   if (refused) throw new Bypass(...refused);
+  const writesDepfile = plan.depfile !== undefined && plan.depfile !== DISCARDED;
+  const listedSource = writesDepfile ? depfileSource(options, commands) : undefined;
   const hostRuns = await planHost(call, reply, plan);
+  const orWhole = (error: unknown): Promise<Built> => {
+    const hasStray = error instanceof Bypass && error.reason === 'writes extra files';
+    const obstacle =
+      error instanceof Unsplittable ? error.obstacle : hasStray && 'a step writes a file that the plan does not name';
+    // A step that writes the user's outputs itself may still be running.
+    if (!obstacle || ofHost.some(mustRunInPlace) || commands.some(({ role }) => role === 'link')) throw error;
+    return wholeCall(call, reply, options, obstacle)();
+  };
   return {
     wrappers: wrappersOf(call, reply, plan, hostRuns),
-    build: () => runPlan(call, reply, options, plan, hostRuns),
+    build: () => runPlan(call, reply, options, { ...plan, listedSource }, hostRuns).catch(orWhole),
   };
 }
 
@@ -170,14 +208,12 @@ async function runPlan(
   call: CompilerCall,
   reply: DriverReply,
   options: string[],
-  plan: NvccPlan,
+  plan: NvccPlan & { listedSource: string | undefined },
   hostRuns: NvccCall['hostRuns'],
 ): Promise<Built> {
   const { session } = call;
   const { cwd } = session.request;
-  const { commands } = plan;
-  const writesDepfile = plan.depfile !== undefined && plan.depfile !== DISCARDED;
-  const listedSource = writesDepfile ? depfileSource(options, commands) : undefined;
+  const { commands, listedSource } = plan;
   // cicc has libdevice built in and opens the file only in some modes; it is part of the toolchain in all.
   const libdevice = `${plan.env.NVVMIR_LIBRARY_DIR}/libdevice.10.bc`;
   const facts: Facts = new Map();

@@ -58,3 +58,7 @@ export function removesOutputs({ commands, hostRuns, session }: NvccCall, comman
 
 export const isUsersError = (role: Role, status: number, stderr: string): boolean =>
   JUDGES[role]?.(status, stripVTControlCharacters(stderr)) ?? false;
+
+/** For a run of the whole command, which does not say what step failed. `statuses` are those that the step may have had. */
+export const blamesAnyStep = (statuses: number[], stderr: string): boolean =>
+  (Object.keys(JUDGES) as Role[]).some((role) => statuses.some((status) => isUsersError(role, status, stderr)));

@@ -5,7 +5,7 @@ import { COMPARED_TOOLKITS } from '../../base/settings.ts';
 import { seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { valuesOf } from '../../command/options.ts';
 import type { Tokens } from '../../cxx/tokens.ts';
-import { Bypass } from '../../engine/bypass.ts';
+import { Unsplittable } from '../../engine/bypass.ts';
 import type { StepResult } from '../../engine/step.ts';
 import { made, type NvccCall, type NvccStep, type NvccTool, runNode, runStep } from '../nodes.ts';
 import { type FrontNotes, type NvccDone, type NvccFile, sourcesOf } from './files.ts';
@@ -45,7 +45,7 @@ export const hasKnownFileTimes = ({ toolkit }: NvccCall): boolean => COMPARED_TO
 
 export function sourceOf({ role, argv }: NvccCommand): string {
   const [source] = valuesOf(argv, '--orig_src_path_name');
-  if (source === undefined) throw new Bypass('unfamiliar plan', `${role} names no source`);
+  if (source === undefined) throw new Unsplittable(`${role} names no source`);
   return source;
 }
 

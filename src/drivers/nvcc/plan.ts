@@ -5,7 +5,7 @@ import type { Environment } from '../../base/files.ts';
 import { escapeRegExp } from '../../base/patterns.ts';
 import { valuesOf } from '../../command/options.ts';
 import { shellWords } from '../../command/words.ts';
-import { Bypass } from '../../engine/bypass.ts';
+import { Unsplittable } from '../../engine/bypass.ts';
 import { type PlannedCommand, type Wiring, wire } from '../graph.ts';
 
 export type Role = 'preprocess' | 'cudafe' | 'cicc' | 'ptxas' | 'fatbinary' | 'nvlink' | 'host' | 'link';
@@ -52,12 +52,23 @@ function roleOf(argv: string[]): Role {
   if (argv.includes('-E')) return 'preprocess';
   if (argv.includes('-c')) return 'host';
   if (argv.includes('-Wl,--start-group') && argv.includes('-o')) return 'link';
-  throw new Bypass('unfamiliar plan', `a step runs ${argv[0]}`);
+  throw new Unsplittable(`the plan runs ${path.basename(argv[0] ?? '')}`);
 }
 
 function architectureOf(argv: string[]): string {
   const spelled = argv.map((arg) => /^(?:--?arch=|-D__CUDA_ARCH__=)(\w+)$/.exec(arg)?.[1]).find(Boolean);
   return valuesOf(argv, '-arch')[0] ?? spelled ?? '';
+}
+
+/** The files that nvcc writes its dependency rules to. */
+export const depfilesIn = (text: string): string[] =>
+  [...text.matchAll(/^#\$ -- Filter Dependencies -- > (.+)$/gm)].map(([, file = '']) => file);
+
+/** The variables that the shell would expand in the plan's commands, less those that nvcc sets for itself. */
+export function variablesIn(text: string): Set<string> {
+  const commands = text.replace(/^#\$ \w+=.*/gm, '');
+  const names = [...commands.matchAll(/\$\{?#?(\w+)|\s~/g)].map(([, name = 'HOME']) => name);
+  return new Set(names.filter((name) => name !== 'CICC_PATH'));
 }
 
 export function parseNvccPlan(text: string, driverEnv: Environment, temporary: string): NvccPlan {
@@ -79,13 +90,13 @@ export function parseNvccPlan(text: string, driverEnv: Environment, temporary: s
   for (const whole of text.split(/(?<=\n)/)) {
     const line = whole.slice(3).replace(/\n$/, '');
     const [, variable, value] = /^(\w+)=(.*)$/.exec(line) ?? [];
-    const filter = /^-- Filter Dependencies -- > (.+)$/.exec(line)?.[1];
+    const [filter] = depfilesIn(whole);
     if (!whole.startsWith('#$ ')) {
       plan.notices += whole;
     } else if (variable !== undefined) {
       env[variable] = value;
     } else if (filter !== undefined) {
-      if (plan.depfile) throw new Bypass('several dependency files');
+      if (plan.depfile) throw new Unsplittable('the call has several dependency files');
       plan.depfile = filter;
       plan.depfileAfter = plan.commands.length;
     } else if (!line.startsWith(`rm ${temporary}`)) {
@@ -112,6 +123,6 @@ export function parseNvccPlan(text: string, driverEnv: Environment, temporary: s
       });
     }
   }
-  if (plan.commands.length === 0 || !env.TOP) throw new Bypass('unfamiliar plan', 'nvcc listed no steps');
+  if (plan.commands.length === 0 || !env.TOP) throw new Unsplittable('nvcc listed no steps');
   return plan;
 }

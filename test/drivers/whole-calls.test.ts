@@ -1,0 +1,86 @@
+// Calls that run unchanged and are cached whole: those that only list dependencies, and nvcc's with a plan that cannot be split.
+import fs from 'node:fs';
+import { expect, test } from 'vitest';
+import { clangHip } from '../support/compilers.mjs';
+import { Launcher } from '../support/launcher.ts';
+
+const FILES = { 'k.cu': '#include "a.h"\n', 'k.c': '#include "a.h"\n', 'l.c': '', 'inc/a.h': '', 'inc/b.h': '' };
+
+test.each([
+  'gcc -MM -Iinc k.c l.c',
+  'gcc -M -MP -MT k.o -MF k.d -Iinc k.c',
+  'gcc -MM -Iinc -c k.c -o k.d',
+  'clang-19 -MM -Iinc k.c',
+  'clang-19 -M -Iinc k.c -o k.d',
+  `${clangHip(19).join(' ')} -nogpuinc -nogpulib --offload-arch=gfx906 -MM -Iinc -x hip k.c`,
+  'nvcc -MM -dc -Iinc k.cu',
+  'nvcc -M -MT k.o -Iinc k.cu -o k.d',
+])('%s hits, and follows a new header', async (command) => {
+  const p = new Launcher(FILES);
+  await p.follows(command, () => p.write({ 'inc/a.h': '#include "b.h"\n' }));
+});
+
+test('a printed rule follows a header that shadows another, and a generated one that appears', async () => {
+  const p = new Launcher({ ...FILES, 'k.c': '#include "a.h"\n#include "made.h"\n' });
+  const command = 'gcc -MM -MG -Iinc k.c';
+  await p.follows(command, () => p.write({ 'a.h': '' }));
+  expect((await p.same(command)).how).toBe('hit');
+  p.write({ 'inc/made.h': '' });
+  await p.same(command);
+  expect(p.last.stdout).toContain('inc/made.h');
+});
+
+test('a printed rule names the files of another checkout, whose spaces it escapes', async () => {
+  const p = new Launcher();
+  const rules = [];
+  for (const checkout of ['one', 't o']) {
+    p.write({ [`${checkout}/k.c`]: '#include "a.h"\n', [`${checkout}/a.h`]: '', [`${checkout}/kiln.toml`]: '' });
+    const command = ['gcc', '-MM', '-MT', p.path(`${checkout}/k.o`), p.path(`${checkout}/k.c`)];
+    const served = await p.served(command, { cwd: checkout, env: { KILN_VERIFY: '1' } });
+    const unbroken = ({ stdout }) => stdout.replaceAll(' \\\n', '');
+    expect(unbroken(served)).toBe(unbroken(await p.run(command, { cwd: checkout })));
+    rules.push(served.how);
+  }
+  expect(rules).toEqual(['miss', 'hit']);
+});
+
+test('a missing header fails the call once, and an option for another tool asks for no rule', async () => {
+  const p = new Launcher(FILES);
+  expect((await p.same('gcc -MM k.c', { fails: true })).how).toBe('failed');
+  expect(fs.existsSync(`${p.store}/bypass.log`)).toBe(false);
+  expect((await p.served('gcc -Xpreprocessor -M -c l.c')).how).toBe('does not compile');
+});
+
+const KERNEL = '#include "v.h"\n__global__ void k(int *p) { *p = V; }\n';
+
+test.each([
+  [
+    'a wrapper does more than start the compiler',
+    'bin/nvcc -ptx k.cu',
+    { 'bin/nvcc': '#!/bin/sh\nnvcc "$@" || exit\nif [ -e k.ptx ]; then echo "// more" >>k.ptx; fi\n' },
+  ],
+  ['the call has -MD together with -odir or -MMD', 'nvcc -MD -odir out -c k.cu', { 'out/.keep': '' }],
+])('nvcc is cached whole if %s', async (reason, command, files) => {
+  const p = new Launcher({ 'k.cu': KERNEL, 'v.h': '#define V 1\n', ...files });
+  const { stats } = await p.follows(command, () => p.write({ 'v.h': '#define V 2\n' }));
+  expect(stats.notSplit).toEqual({ [reason]: 1 });
+});
+
+test.each([
+  ['$FLAG', {}],
+  ['$(echo $FLAG)', { 'the plan needs a shell': 1 }],
+])("the variable in nvcc's option %s counts", async (option, notSplit) => {
+  const p = new Launcher({ 'k.cu': KERNEL, 'v.h': '' });
+  const command = ['nvcc', '-ptx', '-Xcompiler', option, 'k.cu'];
+  const { stats } = await p.follows(command, () => ({ env: { FLAG: '-DV=2' } }), { env: { FLAG: '-DV=1' } });
+  expect(stats.notSplit).toEqual(notSplit);
+});
+
+test('a whole call of nvcc is not stored if its text has the time, and reports an error once', async () => {
+  const p = new Launcher({ 'k.cu': '__device__ char when[] = __TIME__;\n' });
+  const command = 'nvcc -MD -odir . -ptx k.cu';
+  expect((await p.served(command)).stats.notStored).toEqual({ 'uses the date or time': 1 });
+  p.write({ 'k.cu': 'int f() { return x; }\n' });
+  expect((await p.same(command, { fails: true })).how).toBe('failed');
+  expect(fs.existsSync(`${p.store}/bypass.log`)).toBe(false);
+});
