@@ -83,6 +83,16 @@ export function readRange(file: string | number, start: number, length: number):
   }
 }
 
+/** `use` must be synchronous: the file is closed when it returns. */
+export function withDescriptor<T>(file: string, flags: fs.OpenMode, use: (descriptor: number) => T): T {
+  const descriptor = fs.openSync(file, flags);
+  try {
+    return use(descriptor);
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
 /** Reads a file in pieces, to bound memory use. Each piece is valid until the next is read. */
 export function* piecesOf(file: string, size: number): Generator<Buffer> {
   const descriptor = fs.openSync(file, 'r');

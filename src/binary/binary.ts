@@ -17,7 +17,7 @@ export interface Binary {
   size: number;
   /** Absent for bare device code. */
   host?: Elf;
-  externalDeviceCode: boolean;
+  externalDeviceCode?: true | undefined;
   /** Read as they are asked for, so that only one unpacked bundle is in memory at a time. Iterate once. */
   units: Iterable<UnitReport<Image>>;
 }
@@ -53,9 +53,7 @@ export function looksLikeBinary(start: Buffer): boolean {
 export function openBinary(source: Source): Binary | undefined {
   const start = source.peek(0, SNIFF_BYTES);
   const file = { path: source.label, size: source.size };
-  const bare = (read: Reader): Binary => {
-    return { ...file, type: 'device-code', externalDeviceCode: false, units: numbered(read(source), source) };
-  };
+  const bare = (read: Reader): Binary => ({ ...file, type: 'device-code', units: numbered(read(source), source) });
   if (!isElf64(start)) {
     const read = bareReader(start);
     return read && bare(read);
@@ -67,7 +65,7 @@ export function openBinary(source: Source): Binary | undefined {
   if (host.sections.length === 0) {
     throw new InputError(`${source.label}: it has no section table. Name the file as it was before that was removed.`);
   }
-  const externalDeviceCode = host.section('.rocm_kpack_ref') !== undefined;
+  const externalDeviceCode = host.section('.rocm_kpack_ref') && true;
   return { ...file, type: hostType(host), host, externalDeviceCode, units: numbered(hostUnits(host), source) };
 }
 

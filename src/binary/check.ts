@@ -10,7 +10,12 @@ import { scan } from './scan.ts';
 
 /** Reports every broken rule and every unreadable file. It throws an `InputError` only for a malformed rule. */
 export async function checkBinaries(inputs: readonly string[], rules: ReleaseRules): Promise<CheckResult> {
-  validate(rules);
+  for (const name of rules.arch ?? []) validateArchitecture(name);
+  for (const name of rules.runsOn ?? []) validateGpu(name);
+  for (const name of ['maxSize', 'maxRegisters', 'maxSpills'] as const) {
+    const limit = rules[name];
+    if (limit !== undefined && !(limit >= 0)) throw new InputError(`${name} is ${limit}. Give a number, 0 or more.`);
+  }
   const findings: Findings = { violations: [], notes: [] };
   const errors: Unreadable[] = [];
   for (const input of inputs) {
@@ -32,13 +37,4 @@ export async function checkBinaries(inputs: readonly string[], rules: ReleaseRul
     host.finish(input);
   }
   return { ok: findings.violations.length === 0 && errors.length === 0, ...findings, errors };
-}
-
-function validate(rules: ReleaseRules): void {
-  for (const name of rules.arch ?? []) validateArchitecture(name);
-  for (const name of rules.runsOn ?? []) validateGpu(name);
-  for (const name of ['maxSize', 'maxRegisters', 'maxSpills'] as const) {
-    const limit = rules[name];
-    if (limit !== undefined && !(limit >= 0)) throw new InputError(`${name} is ${limit}. Give a number, 0 or more.`);
-  }
 }

@@ -16,13 +16,17 @@ interface DeviceLink {
 
 export class DeviceRules {
   private readonly vendors = new Set<string>();
+  private readonly targetRules: [rule: 'arch' | 'runs-on', names: readonly string[]][] = [];
   private sawExternalCode = false;
 
   constructor(
     private readonly rules: ReleaseRules,
     private readonly findings: Findings,
     private readonly demangler: Demangler,
-  ) {}
+  ) {
+    if (rules.arch?.length) this.targetRules.push(['arch', rules.arch]);
+    if (rules.runsOn?.length) this.targetRules.push(['runs-on', rules.runsOn]);
+  }
 
   async check(binary: Binary): Promise<void> {
     const file = binary.path;
@@ -30,7 +34,7 @@ export class DeviceRules {
     const limitsKernels = this.rules.maxRegisters !== undefined || this.rules.maxSpills !== undefined;
     // Every header is read whatever the rules, so that a damaged file never passes.
     for await (const unit of unitsOf(binary)) {
-      if ((!limitsKernels && this.targetRules().length === 0) || unit.images.every(isEmptyImage)) continue;
+      if ((!limitsKernels && this.targetRules.length === 0) || unit.images.every(isEmptyImage)) continue;
       units.push({ ...unit, images: unit.images.map((image) => reportImage(image, limitsKernels)) });
     }
     const link = findDeviceLink(binary, units);
@@ -38,12 +42,12 @@ export class DeviceRules {
       for (const { target } of unit.images) this.vendors.add(vendorOf(target));
       if (link.inputs.has(unit)) continue;
       this.checkTargets(file, unit, link);
-      this.checkLimit(file, unit, 'max-registers', 'registers', this.rules.maxRegisters);
-      this.checkLimit(file, unit, 'max-spills', 'spills', this.rules.maxSpills);
+      this.checkLimit(file, unit, 'registers', this.rules.maxRegisters);
+      this.checkLimit(file, unit, 'spills', this.rules.maxSpills);
     }
     if (!binary.externalDeviceCode) return;
     this.sawExternalCode = true;
-    for (const [rule] of this.targetRules()) {
+    for (const [rule] of this.targetRules) {
       const message = 'its device code is held elsewhere, in .kpack files, and cannot be verified';
       this.findings.violations.push({ rule, file, message });
     }
@@ -52,19 +56,12 @@ export class DeviceRules {
   /** An archive or folder may hold host-only files, but not only those. */
   finish(input: string): void {
     if (this.sawExternalCode) return;
-    for (const [rule, names] of this.targetRules()) {
+    for (const [rule, names] of this.targetRules) {
       const absent = names.filter((name) => !this.vendors.has(vendorOf(name)));
       if (absent.length === 0) continue;
       const message = `has no device code${this.vendors.size > 0 ? ` for ${absent.join(', ')}` : ''}`;
       this.findings.violations.push({ rule, file: input, message });
     }
-  }
-
-  private targetRules(): ['arch' | 'runs-on', readonly string[]][] {
-    const { arch = [], runsOn = [] } = this.rules;
-    return [['arch', arch] as const, ['runs-on', runsOn] as const].flatMap(([rule, names]) =>
-      names.length > 0 ? [[rule, names]] : [],
-    );
   }
 
   private checkTargets(file: string, unit: UnitReport, link: DeviceLink): void {
@@ -86,15 +83,9 @@ export class DeviceRules {
     }
   }
 
-  private checkLimit(
-    file: string,
-    unit: UnitReport,
-    rule: 'max-registers' | 'max-spills',
-    resource: 'registers' | 'spills',
-    limit?: number,
-  ): void {
+  private checkLimit(file: string, unit: UnitReport, resource: 'registers' | 'spills', limit?: number): void {
     if (limit === undefined) return;
-    const place = { rule, file, unit: unit.index };
+    const place = { rule: `max-${resource}` as const, file, unit: unit.index };
     const machineCode = unit.images.filter(({ kind }) => kind === 'cubin' || kind === 'code-object');
     const kernels = machineCode.flatMap(({ target, kernels = [] }) =>
       kernels.map(({ symbol, [resource]: used }) => ({ target, symbol, used })),
@@ -140,10 +131,8 @@ function findDeviceLink({ host, type }: Binary, units: readonly UnitReport[]): D
 function relinkVerdict({ inputs }: DeviceLink, gpu: string): Verdict {
   let caveat = 'needs a device link at load time';
   for (const { images, index } of inputs) {
-    const verdict = loadVerdict(
-      images.map((image) => ({ ...image, relocatable: false })),
-      gpu,
-    );
+    const linked = images.map((image) => ({ ...image, relocatable: false }));
+    const verdict = loadVerdict(linked, gpu);
     if (!verdict.loads) return { loads: false, reason: `unit ${index}, which it was linked from, has nothing either` };
     if (verdict.caveat) caveat = `${verdict.caveat}, and then a device link`;
   }

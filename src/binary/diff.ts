@@ -1,4 +1,5 @@
 // What changed between two builds. Files and units are pooled, because their names and order change freely.
+import { memoized } from '../base/memoize.ts';
 import { compareTargets, summarise } from './inspect.ts';
 import type { ArchitectureReport, FileReport } from './model.ts';
 
@@ -43,8 +44,7 @@ function kernelsOf(files: readonly FileReport[]): Map<string, Map<string, Resour
   const targets = new Map<string, Map<string, Resources>>();
   for (const image of files.flatMap((file) => file.units).flatMap((unit) => unit.images)) {
     if (!image.kernels) continue;
-    const kernels = targets.get(image.target) ?? new Map<string, Resources>();
-    targets.set(image.target, kernels);
+    const kernels = memoized(targets, image.target, () => new Map<string, Resources>());
     for (const kernel of image.kernels) {
       const highest: Resources = {};
       for (const resource of RESOURCES) {

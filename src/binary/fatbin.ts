@@ -23,12 +23,10 @@ export interface FatbinEntry {
   payload: Source;
 }
 
+type OnEntry = (entry: FatbinEntry) => void;
+
 /** The containers that fill `source`. Only their headers are read. `onEntry` is told where each image is. */
-export function* readFatbins(
-  source: Source,
-  relocatable: boolean,
-  onEntry?: (entry: FatbinEntry) => void,
-): Generator<Unit> {
+export function* readFatbins(source: Source, relocatable: boolean, onEntry?: OnEntry): Generator<Unit> {
   for (let at = source.skipZeros(0); at < source.size; ) {
     const header = source.read(at, 16, 'a fat binary header');
     if (!startsWith(header, FATBIN_MAGIC)) throw source.damaged(`no fat binary starts at offset ${at}`);
@@ -41,11 +39,7 @@ export function* readFatbins(
   }
 }
 
-function readEntries(
-  entries: Source,
-  relocatable: boolean,
-  onEntry?: (entry: FatbinEntry) => void,
-): Pick<Unit, 'images' | 'sourceName'> {
+function readEntries(entries: Source, relocatable: boolean, onEntry?: OnEntry): Pick<Unit, 'images' | 'sourceName'> {
   const images: Image[] = [];
   let sourceName: string | undefined;
   for (let at = 0; at < entries.size; ) {
@@ -57,10 +51,8 @@ function readEntries(
     const payload = entries.slice(at + headerSize, u64(header, 8), what);
     const nameLength = Math.min(header.readUInt32LE(36), LIMITS.nameBytes);
     if (nameLength > 0 && !sourceName) {
-      sourceName = entries
-        .read(at + header.readUInt32LE(32), nameLength, `the name of ${what}`)
-        .toString()
-        .trim();
+      const name = entries.read(at + header.readUInt32LE(32), nameLength, `the name of ${what}`);
+      sourceName = name.toString().trim();
     }
     const image = toImage(header, payload, relocatable);
     images.push(image);

@@ -1,5 +1,6 @@
 // Turns what the scan finds into plain data.
-import { type Binary, unitsOf } from './binary.ts';
+import { memoized } from '../base/memoize.ts';
+import { unitsOf } from './binary.ts';
 import { Demangler } from './demangle.ts';
 import { Extractor } from './extract.ts';
 import { readLinking } from './host.ts';
@@ -30,7 +31,9 @@ export async function inspectBinaries(inputs: readonly string[], options: Inspec
         units.push({ ...unit, images: unit.images.map((image) => reportImage(image, options.kernels)) });
         for (const image of unit.images) extractor?.write(members.at(-1) ?? file, unit.index, image);
       }
-      files.push(reportFile(binary, units));
+      const { path, type, size, host, externalDeviceCode } = binary;
+      const linking = host && readLinking(host);
+      files.push({ path, type, size, ...linking, externalDeviceCode, architectures: summarise(units), units });
     });
     for (const error of result.errors) errors.push(error);
   }
@@ -51,30 +54,15 @@ export function reportImage(image: Image, withKernels = false): ImageReport {
   return withKernels ? { ...report, kernels: readKernels(image) } : report;
 }
 
-function reportFile({ path, type, size, host, externalDeviceCode }: Binary, units: UnitReport[]): FileReport {
-  return {
-    path,
-    type,
-    size,
-    ...(host && readLinking(host)),
-    externalDeviceCode: externalDeviceCode || undefined,
-    architectures: summarise(units),
-    units,
-  };
-}
-
 export function summarise(units: readonly UnitReport[]): ArchitectureReport[] {
   const rows = new Map<string, ArchitectureReport>();
+  const rowOf = (target: string) => memoized(rows, target, () => ({ target, units: 0, size: 0, unpackedSize: 0 }));
   for (const { images } of units) {
-    const counted = new Set<string>();
     for (const { target, size, unpackedSize } of images) {
-      const row = rows.get(target) ?? { target, units: 0, size: 0, unpackedSize: 0 };
-      if (!counted.has(target)) row.units++;
-      counted.add(target);
-      row.size += size;
-      row.unpackedSize += unpackedSize;
-      rows.set(target, row);
+      rowOf(target).size += size;
+      rowOf(target).unpackedSize += unpackedSize;
     }
+    for (const target of new Set(images.map((image) => image.target))) rowOf(target).units++;
   }
   return [...rows.values()].sort((a, b) => compareTargets(a.target, b.target));
 }

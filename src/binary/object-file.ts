@@ -2,6 +2,7 @@
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { InputError } from '../base/errors.ts';
+import { withDescriptor } from '../base/files.ts';
 import { Elf, EM_CUDA, ET_REL, isElf64, readElfHeader, SHT_NOBITS, SHT_STRTAB, SHT_SYMTAB } from './elf.ts';
 import { Budget } from './limits.ts';
 import { Source } from './source.ts';
@@ -13,16 +14,15 @@ const SHN_COMMON = 0xfff2;
 
 /** Undefined for any other kind of file. */
 export function withObject<T>(file: string, use: (elf: Elf) => T): T | undefined {
-  const descriptor = fs.openSync(file, 'r');
   try {
-    const source = Source.ofFile(file, descriptor, fs.fstatSync(descriptor).size, Budget.unlimited());
-    const isObject = isElf64(source.peek(0, 6)) && readElfHeader(source).type === ET_REL;
-    return isObject ? use(new Elf(source)) : undefined;
+    return withDescriptor(file, 'r', (descriptor) => {
+      const source = Source.ofFile(file, descriptor, Budget.unlimited());
+      const isObject = isElf64(source.peek(0, 6)) && readElfHeader(source).type === ET_REL;
+      return isObject ? use(new Elf(source)) : undefined;
+    });
   } catch (error) {
     // During a compile an InputError means bad settings. A damaged object is for the plain tool to report.
     throw error instanceof InputError ? new Error(error.message) : error;
-  } finally {
-    fs.closeSync(descriptor);
   }
 }
 
@@ -40,13 +40,7 @@ export function renameSymbol(file: string, from: string, to: string): void {
     const at = symbols ? elf.strings(symbols).indexOf(`\0${from}\0`) : -1;
     return at < 0 ? undefined : (elf.sections[symbols?.link ?? 0]?.offset ?? 0) + at + 1;
   });
-  if (offset === undefined) return;
-  const descriptor = fs.openSync(file, 'r+');
-  try {
-    fs.writeSync(descriptor, to, offset);
-  } finally {
-    fs.closeSync(descriptor);
-  }
+  if (offset !== undefined) withDescriptor(file, 'r+', (descriptor) => fs.writeSync(descriptor, to, offset));
 }
 
 /** Some assemblers compress debug information without being asked. */
@@ -80,12 +74,10 @@ export function meaningOf(file: string): Part[] {
     const sections = elf.sections
       .slice(1)
       .filter(({ type, name }) => type !== SHT_SYMTAB && type !== SHT_STRTAB && !name.includes('.debug_'))
-      .map(
-        (section): Part => [
-          section.name,
-          section.type === SHT_NOBITS ? Buffer.from(String(section.size)) : elf.content(section).all(),
-        ],
-      );
+      .map((section): Part => {
+        const content = section.type === SHT_NOBITS ? Buffer.from(String(section.size)) : elf.content(section).all();
+        return [section.name, content];
+      });
     return [['symbols', Buffer.from(symbols.join('\n'))], ...sections];
   });
   return parts ?? [['content', fs.readFileSync(file)]];

@@ -15,12 +15,8 @@ export function ptxKernels(source: Source): Kernel[] {
   const names = new Set<string>();
   for (let at = text.indexOf('.entry'); at >= 0; at = text.indexOf('.entry', at + 1)) {
     source.budget.count('kernels', 1, source.label);
-    const before =
-      text
-        .toString('latin1', Math.max(0, at - 64), at)
-        .split('\n')
-        .at(-1) ?? '';
-    if (!/^\s*(\.(visible|weak)\s+)?$/.test(before)) continue;
+    const before = text.toString('latin1', Math.max(0, at - 64), at);
+    if (!/^\s*(\.(visible|weak)\s+)?$/.test(before.slice(before.lastIndexOf('\n') + 1))) continue;
     let start = at + '.entry'.length;
     while ((text[start] ?? 0xff) <= 0x20) start++;
     let end = start;

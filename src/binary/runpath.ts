@@ -1,8 +1,9 @@
 // Sets the RUNPATH of a linked file, within the string that its RUNPATH or RPATH already has.
 import fs from 'node:fs';
+import { withDescriptor } from '../base/files.ts';
 import { Elf, isElf64, SHT_DYNAMIC } from './elf.ts';
 import { Budget } from './limits.ts';
-import { Source, u64 } from './source.ts';
+import { pack, Source, u64 } from './source.ts';
 
 const [DT_RPATH, DT_RUNPATH] = [15, 29];
 const ENTRY_BYTES = 16;
@@ -30,22 +31,16 @@ function rewrite(elf: Elf, runpath: string, write: (bytes: Buffer, at: number) =
     const offset = places.map((place) => folders.indexOf(`:${place}:`)).find((at) => at >= 0);
     if (offset === undefined) return;
     write(wanted, stringsAt + start + offset);
-    const entry = Buffer.alloc(ENTRY_BYTES);
-    entry.writeUInt32LE(DT_RUNPATH);
-    entry.writeUInt32LE(start + offset, 8);
-    kept.splice(entries.indexOf(old), 0, entry);
+    kept.splice(entries.indexOf(old), 0, pack(8, [DT_RUNPATH, start + offset]));
   }
   write(Buffer.concat(kept, table.length), dynamic.offset);
 }
 
 /** The empty string removes it. A file that is not dynamic, or has no room, stays as it is. */
 export function setRunpath(file: string, runpath: string): void {
-  const descriptor = fs.openSync(file, 'r+');
-  try {
-    const source = Source.ofFile(file, descriptor, fs.fstatSync(descriptor).size, Budget.unlimited());
+  withDescriptor(file, 'r+', (descriptor) => {
+    const source = Source.ofFile(file, descriptor, Budget.unlimited());
     if (isElf64(source.peek(0, 6)))
       rewrite(new Elf(source), runpath, (bytes, at) => void fs.writeSync(descriptor, bytes, 0, bytes.length, at));
-  } finally {
-    fs.closeSync(descriptor);
-  }
+  });
 }

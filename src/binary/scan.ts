@@ -31,24 +31,17 @@ interface Scan {
 export async function scan(input: string, visit: Visitor): Promise<Scan> {
   await loadDecoders();
   const result: Scan = { size: 0, errors: [] };
-  const attempt = async (file: string, action: () => Promise<void>) => {
-    try {
-      await action();
-    } catch (error) {
-      result.errors.push({ file, message: describeFailure(file, error) });
-    }
-  };
-  await attempt(input, async () => {
+  try {
     const isFolder = fs.statSync(input).isDirectory();
     for (const file of isFolder ? listFolder(input) : [input]) {
-      await attempt(file, () =>
-        withFile(file, file, async (source) => {
-          result.size += source.size;
-          if (!(await scanSource(source, { file, members: [] }, visit)) && !isFolder) throw unrecognised(source);
-        }),
-      );
+      await withFile(file, file, async (source) => {
+        result.size += source.size;
+        if (!(await scanSource(source, { file, members: [] }, visit)) && !isFolder) throw unrecognised(source);
+      }).catch((error) => result.errors.push(unreadable(file, error)));
     }
-  });
+  } catch (error) {
+    result.errors.push(unreadable(input, error));
+  }
   return result;
 }
 
@@ -81,21 +74,15 @@ const isZip = (start: Buffer) => startsWith(start, 'PK\x03\x04') || startsWith(s
 const isReadable = (start: Buffer) => isAr(start) || isZip(start) || looksLikeBinary(start);
 
 /** Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-export function openSource(file: string, label: string): { source: Source; close(): void } {
-  const descriptor = fs.openSync(file, fs.constants.O_RDONLY | fs.constants.O_NONBLOCK);
-  const close = () => fs.closeSync(descriptor);
-  const status = fs.fstatSync(descriptor);
-  if (status.isFile()) return { source: Source.ofFile(label, descriptor, status.size), close };
-  close();
-  throw new InputError(`${label}: this is not a regular file. Save its content to one, and name that.`);
-}
+export const FOR_READING = fs.constants.O_RDONLY | fs.constants.O_NONBLOCK;
 
 async function withFile<T>(file: string, label: string, action: (source: Source) => Promise<T>): Promise<T> {
-  const { source, close } = openSource(file, label);
+  const descriptor = fs.openSync(file, FOR_READING);
   try {
-    return await action(source);
+    if (fs.fstatSync(descriptor).isFile()) return await action(Source.ofFile(label, descriptor));
+    throw new InputError(`${label}: this is not a regular file. Save its content to one, and name that.`);
   } finally {
-    close();
+    fs.closeSync(descriptor);
   }
 }
 
@@ -132,9 +119,9 @@ function unrecognised(source: Source): InputError {
 }
 
 /** Anything but bad input or a refusal by the system is a fault in Kiln, and must not pass for either. */
-function describeFailure(file: string, error: unknown): string {
-  if (error instanceof InputError) return error.message;
+function unreadable(file: string, error: unknown): Unreadable {
+  if (error instanceof InputError) return { file, message: error.message };
   if (!(error instanceof Error && 'syscall' in error)) throw error;
   const cure = errorCode(error) === 'EACCES' ? 'Check its permissions.' : 'Check the path.';
-  return `${file}: cannot be read (${errorMessage(error)}). ${cure}`;
+  return { file, message: `${file}: cannot be read (${errorMessage(error)}). ${cure}` };
 }

@@ -1,10 +1,13 @@
 // Follows needed libraries as the dynamic loader would on a machine that has only the system and a GPU driver.
 import fs from 'node:fs';
 import path from 'node:path';
+import { attempt } from '../base/errors.ts';
+import { withDescriptor } from '../base/files.ts';
 import { Elf } from './elf.ts';
 import { readLinking } from './host.ts';
 import type { Linking } from './model.ts';
-import { openSource } from './scan.ts';
+import { FOR_READING } from './scan.ts';
+import { Source } from './source.ts';
 
 const SYSTEM = /^(lib(c|m|mvec|dl|rt|pthread|util|resolv|nsl|anl|gcc_s|stdc\+\+|z)|ld-linux[\w-]*|ld64)\.so(\.|$)/;
 /** What is installed with the kernel driver and has to match it. The CUDA and HIP runtimes are not. */
@@ -16,21 +19,13 @@ type Lookup = (file: string) => Linking | undefined;
 
 /** With a `root`, what ships is that folder. Without, it is whatever `$ORIGIN` reaches, but not through a link out. */
 export function lookupOnDisk(root?: string): Lookup {
-  return (file) => {
-    try {
-      const boundary = fs.realpathSync(root ?? path.dirname(file));
-      if (path.relative(boundary, fs.realpathSync(file)).startsWith('../')) return undefined;
-      const { source, close } = openSource(file, file);
-      try {
-        return readLinking(new Elf(source));
-      } finally {
-        close();
-      }
-    } catch {
-      // The loader cannot use a missing or damaged library either.
-      return undefined;
-    }
+  const read: Lookup = (file) => {
+    const boundary = fs.realpathSync(root ?? path.dirname(file));
+    if (path.relative(boundary, fs.realpathSync(file)).startsWith('../')) return undefined;
+    return withDescriptor(file, FOR_READING, (descriptor) => readLinking(new Elf(Source.ofFile(file, descriptor))));
   };
+  // The loader cannot use a missing or damaged library either.
+  return (file) => attempt(() => read(file));
 }
 
 /** A message for each library that `file` needs, directly or not, and would not find. */
@@ -60,11 +55,10 @@ export function unresolvedLibraries(
       }
       const subject = user.file === file ? `needs ${name}` : `needs ${name} through ${path.basename(user.file)}`;
       const isBeside = lookup(path.join(path.dirname(user.file), name)) !== undefined;
-      problems.push(
-        isBeside
-          ? `${subject}; it is beside the file, but RUNPATH does not name $ORIGIN`
-          : `${subject}; it is not in any folder that RUNPATH reaches through $ORIGIN`,
-      );
+      const place = isBeside
+        ? 'beside the file, but RUNPATH does not name $ORIGIN'
+        : 'not in any folder that RUNPATH reaches through $ORIGIN';
+      problems.push(`${subject}; it is ${place}`);
     }
   }
   return problems;

@@ -17,8 +17,9 @@ export class Source {
   ) {}
 
   /** The caller keeps the descriptor open for as long as the source or a slice of it is in use. */
-  static ofFile(label: string, descriptor: number, size: number, budget = new Budget(size)): Source {
-    return new Source(label, size, budget, descriptor, 0);
+  static ofFile(label: string, descriptor: number, budget?: Budget): Source {
+    const { size } = fs.fstatSync(descriptor);
+    return new Source(label, size, budget ?? new Budget(size), descriptor, 0);
   }
 
   static ofBytes(label: string, bytes: Buffer, budget = new Budget(bytes.length)): Source {
@@ -97,6 +98,16 @@ export class Source {
 /** Inexact above 2^53, where any offset or size fails its bounds check anyway. */
 export function u64(bytes: Buffer, offset: number): number {
   return bytes.readUInt32LE(offset) + bytes.readUInt32LE(offset + 4) * 2 ** 32;
+}
+
+/** Little-endian fields of one width, up to 8 bytes, or of a width each. A field that has no value is zero. */
+export function pack(widths: number | number[], values: number[]): Buffer {
+  const fields = (Array.isArray(widths) ? widths : values.map(() => widths)).map((width, index) => {
+    const field = Buffer.alloc(8);
+    field.writeBigUInt64LE(BigInt(values[index] ?? 0));
+    return field.subarray(0, width);
+  });
+  return Buffer.concat(fields);
 }
 
 export function startsWith(bytes: Buffer, magic: string): boolean {

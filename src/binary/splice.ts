@@ -1,6 +1,6 @@
 // Puts a file into a section of a relocatable object, in the place of a placeholder.
 import fs from 'node:fs';
-import { piecesOf } from '../base/files.ts';
+import { piecesOf, withDescriptor } from '../base/files.ts';
 import { type Elf, type Section, SHT_SYMTAB } from './elf.ts';
 import { withObject } from './object-file.ts';
 import { alignUp, u64 } from './source.ts';
@@ -29,13 +29,8 @@ function findSection(elf: Elf, { sections: names, placeholder }: Splice): Sectio
   const [section, twin] = elf.sections.filter(({ name }) => names.includes(name));
   const padding = (section?.size ?? 0) - placeholder.length;
   if (!section || twin || padding < 0 || padding > 1) return undefined;
-  if (
-    !elf
-      .content(section)
-      .all()
-      .equals(Buffer.concat([placeholder, Buffer.alloc(padding)]))
-  )
-    return undefined;
+  const expected = Buffer.concat([placeholder, Buffer.alloc(padding)]);
+  if (!elf.content(section).all().equals(expected)) return undefined;
   const index = elf.sections.indexOf(section);
   // A symbol's size or place would have to change too.
   for (const symbol of elf.symbols(SHT_SYMTAB)) {
@@ -69,9 +64,9 @@ function rewrite(elf: Elf, section: Section, { placeholder, payload, padTo }: Sp
 
   let end = section.offset + size;
   const following = sections
-    .flatMap((later, index) =>
-      later.offset > section.offset ? [{ ...later, index, content: elf.content(later) }] : [],
-    )
+    .map((later, index) => ({ ...later, index }))
+    .filter(({ offset }) => offset > section.offset)
+    .map((later) => ({ ...later, content: elf.content(later) }))
     .sort((a, b) => a.offset - b.offset || a.content.size - b.content.size);
   for (const { index, alignment, content } of following) {
     const offset = alignUp(end, alignment);
@@ -90,14 +85,8 @@ function rewrite(elf: Elf, section: Section, { placeholder, payload, padTo }: Sp
 export function spliceSection(splice: Splice): boolean {
   const done = withObject(splice.object, (elf) => {
     const section = findSection(elf, splice);
-    if (!section) return false;
-    const output = fs.openSync(splice.target, 'wx');
-    try {
-      rewrite(elf, section, splice, output);
-      return true;
-    } finally {
-      fs.closeSync(output);
-    }
+    if (section) withDescriptor(splice.target, 'wx', (output) => rewrite(elf, section, splice, output));
+    return section !== undefined;
   });
   return done ?? false;
 }

@@ -2,7 +2,6 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { Readable } from 'node:stream';
-import { promisify } from 'node:util';
 import zlib from 'node:zlib';
 import yauzl from 'yauzl';
 import { errorCode, errorMessage, InputError } from '../base/errors.ts';
@@ -12,6 +11,8 @@ import { Source } from './source.ts';
 
 /** Small, because most members are dropped after their first bytes. */
 const READ_BYTES = 64 * 1024;
+
+type Wanted = (start: Buffer) => boolean;
 
 class SourceReader extends yauzl.RandomAccessReader {
   constructor(private readonly source: Source) {
@@ -29,10 +30,7 @@ class SourceReader extends yauzl.RandomAccessReader {
 }
 
 /** The members whose first bytes are `wanted`. Each is valid until the next is asked for. */
-export async function* readZip(
-  source: Source,
-  wanted: (start: Buffer) => boolean,
-): AsyncGenerator<{ name: string; content: Source }> {
+export async function* readZip(source: Source, wanted: Wanted): AsyncGenerator<{ name: string; content: Source }> {
   const { zip, entries } = await listEntries(source).catch((error) => {
     throw explain(error, source, 'the zip directory');
   });
@@ -44,7 +42,7 @@ export async function* readZip(
     if (descriptor === undefined) continue;
     try {
       const label = `${source.label}(${name})`;
-      yield { name, content: Source.ofFile(label, descriptor, entry.uncompressedSize, source.budget) };
+      yield { name, content: Source.ofFile(label, descriptor, source.budget) };
     } finally {
       fs.closeSync(descriptor);
     }
@@ -58,38 +56,22 @@ function entryName(entry: yauzl.Entry): string {
 
 /** The whole directory is charged first, so that a bomb is refused before any of it is unpacked. */
 async function listEntries(source: Source): Promise<{ zip: yauzl.ZipFile; entries: yauzl.Entry[] }> {
-  const zip = await new Promise<yauzl.ZipFile>((resolve, reject) => {
-    const options = { lazyEntries: true, autoClose: false, decodeStrings: false };
-    yauzl.fromRandomAccessReader(new SourceReader(source), source.size, options, (error, opened) =>
-      error ? reject(error) : resolve(opened),
-    );
-  });
+  const options = { lazyEntries: true, autoClose: false, decodeStrings: false };
+  const zip = await yauzl.fromRandomAccessReaderPromise(new SourceReader(source), source.size, options);
   source.budget.count('members', zip.entryCount, source.label);
   const entries: yauzl.Entry[] = [];
-  await new Promise((resolve, reject) => {
-    zip.on('error', reject).on('end', resolve);
-    zip.on('entry', (entry) => {
-      entries.push(entry);
-      zip.readEntry();
-    });
-    zip.readEntry();
-  });
+  for await (const entry of zip.eachEntry()) entries.push(entry);
   for (const entry of entries) source.budget.expand(entry.uncompressedSize, `${source.label}(${entryName(entry)})`);
   return { zip, entries };
 }
 
 /** Unpacks a member into a nameless temporary file, since a library may be larger than memory. */
-async function spool(
-  zip: yauzl.ZipFile,
-  entry: yauzl.Entry,
-  wanted: (start: Buffer) => boolean,
-): Promise<number | undefined> {
-  const open = promisify<yauzl.Entry, Readable>(zip.openReadStream.bind(zip));
+async function spool(zip: yauzl.ZipFile, entry: yauzl.Entry, wanted: Wanted): Promise<number | undefined> {
   let descriptor: number | undefined;
   let pending = Buffer.alloc(0);
   let crc = 0;
   try {
-    for await (const chunk of await open(entry)) {
+    for await (const chunk of await zip.openReadStreamPromise(entry)) {
       pending = pending.length > 0 ? Buffer.concat([pending, chunk]) : chunk;
       if (descriptor === undefined) {
         if (pending.length < Math.min(SNIFF_BYTES, entry.uncompressedSize)) continue;

@@ -1,5 +1,6 @@
 // Compile times and merge batches, kept between builds. Losing this file only costs time.
 import * as v from 'valibot';
+import { attempt } from '../base/errors.ts';
 import { readIfPresent, writeAtomically } from '../base/files.ts';
 
 const NOTES = v.object({
@@ -22,11 +23,7 @@ export class BuildLog {
   get notes(): v.InferOutput<typeof NOTES> {
     if (this.#notes) return this.#notes;
     this.#saved = String(readIfPresent(this.#file));
-    try {
-      this.#notes = v.parse(NOTES, JSON.parse(this.#saved));
-    } catch {
-      this.#notes = { version: 1, times: {}, batches: {} };
-    }
+    this.#notes = attempt(() => v.parse(NOTES, JSON.parse(this.#saved))) ?? { version: 1, times: {}, batches: {} };
     return this.#notes;
   }
 

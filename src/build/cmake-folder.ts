@@ -8,7 +8,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import * as v from 'valibot';
 import { digestOf, digestOfRecord } from '../base/digest.ts';
+import { attempt } from '../base/errors.ts';
 import { type Environment, isInside, listIfPresent, readIfPresent, statOf, writeAtomically } from '../base/files.ts';
+import { stampOf } from '../base/stamp.ts';
 import { matchesIn } from './cmake.ts';
 import { askForScripts, digestOfInputs, rulesOf, scriptsOf } from './cmake-description.ts';
 import type { CmakeBuild } from './model.ts';
@@ -27,10 +29,7 @@ type State = v.InferOutput<typeof STATE>;
 /** What FetchContent has downloaded, and its record of that. */
 const DOWNLOADED = /-(src|subbuild)$/;
 
-const versionOf = (file: string): string => {
-  const stats = statOf(file, false);
-  return `${stats?.ino} ${stats?.ctimeMs}`;
-};
+const versionOf = (file: string): string => stampOf(statOf(file, false));
 
 async function filesUnder(cwd: string, ignore: string[]): Promise<string[]> {
   const { glob } = await import('tinyglobby');
@@ -138,11 +137,7 @@ export class CmakeFolder {
   }
 
   #readState(): State | undefined {
-    try {
-      return v.parse(STATE, JSON.parse(String(readIfPresent(this.#stateFile))));
-    } catch {
-      return undefined;
-    }
+    return attempt(() => v.parse(STATE, JSON.parse(String(readIfPresent(this.#stateFile)))));
   }
 
   #writeState(state: State): void {

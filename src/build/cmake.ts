@@ -38,19 +38,8 @@ function withRoomFor(runpath: string, own: Action['env'], inherited: Environment
   return { ...own, LDFLAGS: `${flags} -Wl,-rpath,${roomFor(runpath)}`.trim() };
 }
 
-interface CmakeOptions {
-  /** It is put before every compiler. */
-  launcher?: string | undefined;
-  env: Environment;
-  /** The commands are exported, and run without Kiln. */
-  absolute?: boolean;
-}
-
-export function cmakeProducts(
-  planning: Planning,
-  variant: Variant,
-  { launcher, env: inherited, absolute }: CmakeOptions,
-): Product[] {
+export function cmakeProducts(planning: Planning, variant: Variant): Product[] {
+  const { launcher, env: inherited, absolute } = planning.options;
   const { root, spell } = planning;
   const { project = '', flags = [], cmake_targets = [], outputs = {}, runpath } = variant.target;
   if (!statOf(path.resolve(root, project, 'CMakeLists.txt'))) {
@@ -80,29 +69,21 @@ export function cmakeProducts(
     outputs: names,
     destinations: Object.values(outputs).map((output) => path.resolve(root, output)),
   };
+  const common = { kind: 'cmake' as const, cmake: build, env };
+  const cache = `${folder}/CMakeCache.txt`;
   const configure: Action = {
-    kind: 'cmake',
+    ...common,
     label: `configure ${label}`,
     argv: build.configure,
-    cmake: build,
-    env,
     inputs: [],
-    output: `${folder}/CMakeCache.txt`,
+    output: cache,
   };
   const argv = [cmake, '--build', folder, ...(cmake_targets.length > 0 ? ['--target', ...cmake_targets] : [])];
   return Object.entries(outputs).map(([made, output]) => ({
     variant,
     output: path.resolve(root, output),
     units: [{ action: configure }],
-    combine: (inputs) => ({
-      kind: 'cmake',
-      label: `build ${label}`,
-      argv,
-      env,
-      inputs,
-      cmake: build,
-      output: `${folder}/${made}`,
-    }),
+    combine: (inputs) => ({ ...common, label: `build ${label}`, argv, inputs, output: `${folder}/${made}` }),
     needs: [],
     rules: rulesOf(variant, archs),
     runpath,
@@ -120,11 +101,8 @@ export async function matchesIn(folder: string, name: string): Promise<string[]>
 }
 
 /** The files that a product's last action has made, each with the output that it becomes. */
-export async function filesOf(
-  root: string,
-  { output, globFolder }: Product,
-  last: string,
-): Promise<[made: string, output: string][]> {
+export async function filesOf(root: string, product: Product, last: string): Promise<[made: string, output: string][]> {
+  const { output, globFolder } = product;
   if (statOf(path.resolve(root, last))?.isFile()) return [[path.resolve(root, last), output]];
   if (!globFolder) return [];
   const { default: picomatch } = await import('picomatch');

@@ -27,12 +27,10 @@ export function sanitizesDevice({ target }: Variant, archs: readonly string[]): 
 
 function searchAndDefine({ spell }: Planning, variant: Variant, forNvcc: boolean): string[] {
   const { include_dirs = [], defines = {} } = variant.target;
-  const searched = include_dirs
-    .map(spell)
-    .map(
-      (folder, index) =>
-        `-I${forNvcc ? shellSafe('nvcc folder', folder, keysOf(variant, 'include_dirs', index)) : folder}`,
-    );
+  const searched = include_dirs.map(spell).map((folder, index) => {
+    if (forNvcc) shellSafe('nvcc folder', folder, keysOf(variant, 'include_dirs', index));
+    return `-I${folder}`;
+  });
   const defined = Object.entries(defines).map(([name, value]) => {
     const text = String(typeof value === 'boolean' ? Number(value) : value);
     return `-D${name}=${forNvcc ? nvccValue(text) : text}`;

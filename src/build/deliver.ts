@@ -19,10 +19,8 @@ function isSame(made: string, output: string): boolean {
   return digestOfFile(made) === digestOfFile(output);
 }
 
-async function check(
-  file: string,
-  { rules, output, mayLackKernels, variant }: Product,
-): Promise<Omit<Delivery, 'changed'>> {
+async function check(file: string, product: Product): Promise<Omit<Delivery, 'changed'>> {
+  const { rules, output, mayLackKernels, variant } = product;
   const isUnset = (rule: unknown): boolean => rule === undefined || (Array.isArray(rule) && rule.length === 0);
   if (Object.values(rules).every(isUnset)) return { problems: [], notes: [] };
   const { checkBinaries } = await import('../binary/check.ts');

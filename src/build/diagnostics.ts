@@ -67,12 +67,8 @@ export function excerpt(lines: readonly string[], marked: readonly number[]): st
 function linesOf(file: string): string[] {
   const stats = statOf(file);
   const bytes = stats?.isFile() && stats.size <= MAX_SOURCE_BYTES ? readIfPresent(file) : undefined;
-  return bytes
-    ? new TextDecoder()
-        .decode(bytes)
-        .replace(/\r?\n$/, '')
-        .split(/\r?\n/)
-    : [];
+  const text = bytes && new TextDecoder().decode(bytes);
+  return text?.replace(/\r?\n$/, '').split(/\r?\n/) ?? [];
 }
 
 /** `root` is where the compiler ran. */

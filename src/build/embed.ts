@@ -2,8 +2,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { pipeline } from 'node:stream/promises';
-import { piecesOf, statOf } from '../base/files.ts';
+import { piecesOf, statOf, withDescriptor } from '../base/files.ts';
 import { asBytes } from '../base/roots.ts';
+import { pack } from '../binary/source.ts';
 
 /** The alignment that CUDA guarantees for device memory, which is more than any host type needs. */
 const ALIGNMENT = 256;
@@ -17,17 +18,6 @@ const SECTION = ON_X64
 /** The symbol prefix that `ld -b binary` would use when run in the file's folder. */
 export function symbolOf(file: string): string {
   return `_binary_${asBytes(path.basename(file)).replace(/[^A-Za-z0-9]/g, '_')}`;
-}
-
-/** Little-endian fields of the given widths. */
-function pack(widths: number[], values: number[]): Buffer {
-  return Buffer.concat(
-    widths.map((width, index) => {
-      const field = Buffer.alloc(8);
-      field.writeBigUInt64LE(BigInt(values[index] ?? 0));
-      return field.subarray(0, width);
-    }),
-  );
 }
 
 /** The bytes before and after the data. */
@@ -75,17 +65,14 @@ export function embeds(object: string, input: string): boolean {
   const { size } = fs.statSync(input);
   const [head, tail] = frame(symbolOf(input), size);
   if (statOf(object)?.size !== head.length + size + tail.length) return false;
-  const descriptor = fs.openSync(object, 'r');
   const read = Buffer.allocUnsafe(Math.max(PIECE_BYTES, tail.length));
-  const comesNext = (piece: Buffer): boolean =>
-    piece.equals(read.subarray(0, fs.readSync(descriptor, read, 0, piece.length, null)));
-  try {
+  return withDescriptor(object, 'r', (descriptor) => {
+    const comesNext = (piece: Buffer): boolean =>
+      piece.equals(read.subarray(0, fs.readSync(descriptor, read, 0, piece.length, null)));
     if (!comesNext(head)) return false;
     for (const piece of piecesOf(input, PIECE_BYTES)) if (!comesNext(piece)) return false;
     return comesNext(tail);
-  } finally {
-    fs.closeSync(descriptor);
-  }
+  });
 }
 
 /** The same object as assembly text, for builds without Kiln. */

@@ -2,7 +2,7 @@
 // folder that no cleaning touches. The links that hold the data are not stored, and their intermediate files are removed.
 import fs from 'node:fs';
 import path from 'node:path';
-import { statOf, temporaryBeside } from '../base/files.ts';
+import { statOf, temporaryBeside, withDescriptor } from '../base/files.ts';
 import { stampOf } from '../base/stamp.ts';
 import { embeds, writeEmbedded } from './embed.ts';
 import type { Action, Plan, Product } from './model.ts';
@@ -19,15 +19,6 @@ const originalOf = (root: string, { inputs }: Action): string => path.resolve(ro
 /** No record of the product knows of a file that has been generated again. */
 export const hasNewData = (root: string, product: Product): boolean =>
   keptBy(product).some((action) => statOf(originalOf(root, action)));
-
-function flush(file: string): void {
-  const descriptor = fs.openSync(file, 'r');
-  try {
-    fs.fsyncSync(descriptor);
-  } finally {
-    fs.closeSync(descriptor);
-  }
-}
 
 /** Does an `embed` action. The earlier copy stays until the new one is whole. */
 export async function keepData(root: string, action: Action, signal: AbortSignal): Promise<Stepped> {
@@ -55,7 +46,7 @@ export function surplusCopiesOf({ root, products }: Plan): () => void {
     for (const [at, action] of deleting.entries()) {
       const [original, object] = [originalOf(root, action), path.resolve(root, action.output)];
       if (!statOf(original)) continue;
-      for (const file of [object, path.dirname(object)]) flush(file);
+      for (const file of [object, path.dirname(object)]) withDescriptor(file, 'r', fs.fsyncSync);
       if (embeds(object, original) && stampOf(statOf(original)) === before[at]) fs.rmSync(original);
     }
     for (const link of products.map(({ combine }) => combine?.([])))

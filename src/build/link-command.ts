@@ -96,15 +96,12 @@ export function combinerFor(planning: Planning, variant: Variant): (objects: str
   const { kind, output: published = '', link_flags = [] } = variant.target;
   const label = spell(published);
   const output = planning.intermediate(path.basename(label), label, '.out');
-  if (kind === 'static') {
-    // D makes the archive deterministic: no dates or owners.
-    const start = [toolchains.tool(variant, 'ar'), 'qcsD', output];
-    return (inputs) => ({ kind: 'archive', label, argv: [...start, ...inputs], inputs, output });
-  }
-  if (kind === 'object') {
-    const start = [toolchains.host(variant), '-r', '-nostdlib', '-o', output];
-    return (inputs) => ({ kind: 'link', label, argv: [...start, ...inputs], inputs, output });
-  }
+  const combining = (kind: Action['kind'], start: string[], end: string[] = []) => {
+    return (inputs: string[]): Action => ({ kind, label, argv: [...start, ...inputs, ...end], inputs, output });
+  };
+  // D makes the archive deterministic: no dates or owners.
+  if (kind === 'static') return combining('archive', [toolchains.tool(variant, 'ar'), 'qcsD', output]);
+  if (kind === 'object') return combining('link', [toolchains.host(variant), '-r', '-nostdlib', '-o', output]);
 
   const parts = [variant, ...linkedBy(variant).filter((linked) => !isShared(linked))];
   const runpath = runpathOf(planning, variant);
@@ -117,6 +114,5 @@ export function combinerFor(planning: Planning, variant: Variant): (objects: str
   const start = [...first, ...(kind === 'shared' ? ['-shared'] : []), '-o', output];
   const libraries = libraryArgs(planning, variant, parts);
   checkForShell(planning, parts, [output, ...libraries]);
-  const end = [...libraries, ...last, ...link_flags];
-  return (inputs) => ({ kind: 'link', label, argv: [...start, ...inputs, ...end], inputs, output });
+  return combining('link', start, [...libraries, ...last, ...link_flags]);
 }

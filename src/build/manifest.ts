@@ -8,7 +8,8 @@ import { ancestors, statOf } from '../base/files.ts';
 import { MAX_FILE_BYTES, refuseDeepJson, refuseDeepValue } from '../base/limits.ts';
 import { SETTINGS } from '../base/settings.ts';
 import { decodeText } from '../base/text.ts';
-import { explain, isLarge, type KeyPath, Mistake, type Origin, parseJson } from './mistake.ts';
+import type { BuildOptions } from './api.ts';
+import { explainingMistakes, isLarge, type KeyPath, Mistake, type Origin, parseJson } from './mistake.ts';
 import { type BuildManifest, type BuildTarget, CHECK, KEYS_OF_KIND, TARGET, TARGETS } from './schema.ts';
 import { refuseName, resolveVariables, type Values, type Variables, withVariables } from './variables.ts';
 
@@ -45,15 +46,13 @@ export function findManifest(cwd: string): string {
 
 type Unchecked = Pick<Loaded, 'origin' | 'root'> & { data: unknown };
 
-async function read(given: string | BuildManifest | undefined, cwd: string): Promise<Unchecked> {
+async function read(given: BuildOptions['manifest'], cwd: string): Promise<Unchecked> {
   if (!statOf(cwd)?.isDirectory()) throw new InputError(`${cwd} is not a folder; name the project's folder`);
   const here = fs.realpathSync(cwd);
-  if (typeof given === 'object')
-    return {
-      origin: { name: 'manifest', format: 'object', text: '' },
-      data: refuseDeepValue('manifest', given),
-      root: here,
-    };
+  if (typeof given === 'object') {
+    const data = refuseDeepValue('manifest', given);
+    return { origin: { name: 'manifest', format: 'object', text: '' }, data, root: here };
+  }
   const named = given ?? findManifest(here);
   const piped = named === '-';
   const name = piped ? '<stdin>' : named;
@@ -151,16 +150,8 @@ function targetsOf({ data, origin }: Unchecked, given: Values): Pick<Loaded, 'ta
 }
 
 /** `given` is a file, `-` for standard input, or the manifest itself. */
-export async function loadManifest(
-  given: string | BuildManifest | undefined,
-  cwd: string,
-  vars: Values = {},
-): Promise<Loaded> {
+export async function loadManifest(given: BuildOptions['manifest'], cwd: string, vars: Values = {}): Promise<Loaded> {
   const unchecked = await read(given, cwd);
   const { origin, root } = unchecked;
-  try {
-    return { origin, root, ...targetsOf(unchecked, vars) };
-  } catch (error) {
-    throw error instanceof Mistake ? await explain(origin, error) : error;
-  }
+  return explainingMistakes(origin, () => ({ origin, root, ...targetsOf(unchecked, vars) }));
 }

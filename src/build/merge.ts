@@ -50,12 +50,8 @@ export class Merger {
     for (const [key, group] of groups) {
       const files = [...group.keys()];
       for (const [index, batch] of (target.merge === 'cores' ? this.#batchesOf(key, files) : [files]).entries()) {
-        units.push(
-          this.#unitOf(
-            batch.map((file) => group.get(file) as Compile),
-            [key, index],
-          ),
-        );
+        const members = batch.map((file) => group.get(file) as Compile);
+        units.push(this.#unitOf(members, [key, index]));
       }
     }
     return units;
@@ -70,10 +66,8 @@ export class Merger {
   /** A file with no recorded time is taken to compile as fast, byte for byte, as those that have one. */
   #weigh(files: string[]): Weighed[] {
     const { times } = this.buildLog.notes;
-    const sized = files.map((file) => ({
-      file,
-      size: 1 + (statOf(path.resolve(this.planning.root, file))?.size ?? 0),
-    }));
+    const sizeOf = (file: string): number => 1 + (statOf(path.resolve(this.planning.root, file))?.size ?? 0);
+    const sized = files.map((file) => ({ file, size: sizeOf(file) }));
     const timed = sized.filter(({ file }) => times[file]);
     const ms = timed.reduce((sum, { file }) => sum + (times[file] ?? 0), 0);
     const rate = ms > 0 ? ms / timed.reduce((sum, { size }) => sum + size, 0) : 1;

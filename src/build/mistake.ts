@@ -93,10 +93,17 @@ export async function suggestion(wrong: string, valid: readonly string[]): Promi
   return valid.length > 0 ? `; did you mean "${closest(wrong.toLowerCase().slice(0, 100), valid)}"?` : '';
 }
 
-export async function explain(origin: Origin, { keys, message, near }: Mistake): Promise<InputError> {
-  const find = { toml: tomlLine, json: jsonLine, object: undefined }[origin.format];
-  const line = isLarge(origin) ? undefined : await find?.(origin.text, keys).catch(() => undefined);
-  const place = keys.filter((key) => typeof key === 'string').join('.');
-  const cure = near ? await suggestion(...near) : '';
-  return new InputError(`${origin.name}${line ? `:${line}` : ''}: ${place ? `${place}: ` : ''}${message}${cure}`);
+/** Runs `work`, and turns a `Mistake` into an `InputError` that gives its line and its cure. */
+export async function explainingMistakes<T>(origin: Origin, work: () => T | Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    if (!(error instanceof Mistake)) throw error;
+    const { keys, message, near } = error;
+    const find = { toml: tomlLine, json: jsonLine, object: undefined }[origin.format];
+    const line = isLarge(origin) ? undefined : await find?.(origin.text, keys).catch(() => undefined);
+    const place = keys.filter((key) => typeof key === 'string').join('.');
+    const cure = near ? await suggestion(...near) : '';
+    throw new InputError(`${origin.name}${line ? `:${line}` : ''}: ${place ? `${place}: ` : ''}${message}${cure}`);
+  }
 }

@@ -1,6 +1,8 @@
 // A build's plan, as plain data. Commands run in the manifest's folder, and spell their paths from there.
+import type { Environment } from '../base/files.ts';
 import type { ReleaseRules } from '../binary/rules.ts';
 import type { BuildStep } from './api.ts';
+import type { BuildLog } from './build-log.ts';
 import type { Toolchains } from './toolchains.ts';
 import type { Variant } from './variants.ts';
 
@@ -68,8 +70,24 @@ export interface Plan {
   generated: Map<string, string>;
 }
 
+export interface PlanOptions {
+  /** Empty for all. */
+  targets: readonly string[];
+  folder: string;
+  env: Environment;
+  /** Without it, no sources are merged. */
+  merging?: { buildLog: BuildLog; cores: number };
+  /** Use absolute paths, for exported build files that run from another folder and without Kiln. */
+  absolute?: boolean;
+  /** Planning for a clean: embedded files need not exist, since the build may have deleted them. */
+  cleaning?: boolean;
+  /** It is put before every compiler of a CMake project. */
+  launcher?: string | undefined;
+}
+
 /** What every part of planning needs. */
 export interface Planning extends Omit<Plan, 'products'> {
+  options: PlanOptions;
   toolchains: Toolchains;
   /** That of the variant that is being planned. */
   env?: Action['env'];

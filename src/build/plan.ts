@@ -2,9 +2,9 @@
 import path from 'node:path';
 import { digestOfRecord } from '../base/digest.ts';
 import { InputError } from '../base/errors.ts';
-import { type Environment, isInside, statOf } from '../base/files.ts';
+import { isInside, statOf } from '../base/files.ts';
+import { memoized } from '../base/memoize.ts';
 import { architecturesOf, codeObjectName, platformOf } from './architectures.ts';
-import type { BuildLog } from './build-log.ts';
 import { cmakeProducts } from './cmake.ts';
 import { compileAction, recipeFor } from './compile-command.ts';
 import { shellSafe } from './driver-shell.ts';
@@ -13,28 +13,15 @@ import { KEPT } from './kept-data.ts';
 import { combinerFor, linkedBy } from './link-command.ts';
 import type { Loaded } from './manifest.ts';
 import { type Compile, Merger } from './merge.ts';
-import { explain, Mistake, suggestion } from './mistake.ts';
-import { PARTS, type Plan, type Planning, type Product, type Unit } from './model.ts';
+import { explainingMistakes, Mistake, suggestion } from './mistake.ts';
+import { PARTS, type Plan, type Planning, type PlanOptions, type Product, type Unit } from './model.ts';
 import { rulesOf } from './rules.ts';
 import { isGpuLanguage, type Language, type Source, sourcesOf } from './sources.ts';
 import { Toolchains } from './toolchains.ts';
 import { Claims, expandTargets, inBuildOrder, keysOf, type Variant } from './variants.ts';
 
-export interface PlanOptions {
-  /** Empty for all. */
-  targets: readonly string[];
-  folder: string;
-  env: Environment;
-  /** Without it, no sources are merged. */
-  merging?: { buildLog: BuildLog; cores: number };
-  /** Use absolute paths, for exported build files that run from another folder. */
-  absolute?: boolean;
-  /** Planning for a clean: embedded files need not exist, since the build may have deleted them. */
-  cleaning?: boolean;
-  launcher?: string | undefined;
-}
-
-function planningFor(root: string, { folder, env, absolute }: PlanOptions): Planning {
+function planningFor(root: string, options: PlanOptions): Planning {
+  const { folder, env, absolute } = options;
   const spell = (file: string): string => {
     const full = path.resolve(root, file);
     if (absolute || !isInside(root, full)) return full;
@@ -44,15 +31,15 @@ function planningFor(root: string, { folder, env, absolute }: PlanOptions): Plan
   const parts = spell(`${folder}/${PARTS}`);
   const intermediate = (name: string, identity: unknown, ending = ''): string =>
     `${parts}/${name.replace(/[^\w-]+/g, '_').slice(0, 60)}-${digestOfRecord(identity).slice(0, 16)}${ending}`;
-  return { root, folder, generated: new Map(), toolchains: new Toolchains(env, root), spell, intermediate };
+  return { root, folder, options, generated: new Map(), toolchains: new Toolchains(env, root), spell, intermediate };
 }
 
 /** A target's `env` counts in finding its compilers, and in the names of its intermediate files. */
-function planningOf(planning: Planning, { target }: Variant, { env: inherited }: PlanOptions): Planning {
+function planningOf(planning: Planning, { target }: Variant): Planning {
   const entries = Object.entries(target.env ?? {}).map(([name, value]) => [name, String(value)]);
   if (entries.length === 0) return planning;
   const env = Object.fromEntries(entries.sort());
-  const toolchains = new Toolchains({ ...inherited, ...env }, planning.root);
+  const toolchains = new Toolchains({ ...planning.options.env, ...env }, planning.root);
   const intermediate: Planning['intermediate'] = (name, identity, ending) =>
     planning.intermediate(name, [identity, env], ending);
   return { ...planning, env, toolchains, intermediate };
@@ -61,18 +48,16 @@ function planningOf(planning: Planning, { target }: Variant, { env: inherited }:
 /** `byArchitecture`: other variants may compile the same files for other architectures. */
 function compilesOf(planning: Planning, variant: Variant, sources: Source[], archs: string[], byArchitecture: boolean) {
   const makers = new Map<Language, Compile['of']>();
+  const makerFor = (language: Language): Compile['of'] => {
+    const recipe = recipeFor(planning, variant, language, archs);
+    // Object names must not depend on where the toolchain is installed, or machines would share fewer results.
+    const options = recipe.argv.slice(1).filter((arg) => !arg.startsWith('--rocm-'));
+    const { compiler, device_libs, host_compiler } = variant.target;
+    const identity = digestOfRecord([options, compiler, device_libs, host_compiler]);
+    return (source) => compileAction(planning, recipe, source, [identity, byArchitecture ? recipe.architectures : []]);
+  };
   return sources.map(({ file, language }): Compile => {
-    let of = makers.get(language);
-    if (!of) {
-      const recipe = recipeFor(planning, variant, language, archs);
-      // Object names must not depend on where the toolchain is installed, or machines would share fewer results.
-      const options = recipe.argv.slice(1).filter((arg) => !arg.startsWith('--rocm-'));
-      const { compiler, device_libs } = variant.target;
-      const identity = digestOfRecord([options, compiler, device_libs, variant.target.host_compiler]);
-      const architectures = byArchitecture ? recipe.architectures : [];
-      of = (source) => compileAction(planning, recipe, source, [identity, architectures]);
-      makers.set(language, of);
-    }
+    const of = memoized(makers, language, () => makerFor(language));
     const action = of(file);
     if (platformOf(archs) === 'cuda') {
       const keys = keysOf(variant, 'sources');
@@ -84,8 +69,8 @@ function compilesOf(planning: Planning, variant: Variant, sources: Source[], arc
 }
 
 /** `deleted` are the files that any target deletes. */
-function embedUnits(planning: Planning, variant: Variant, deleted: Set<string>, options: PlanOptions): Unit[] {
-  const { root, folder, spell, intermediate } = planning;
+function embedUnits(planning: Planning, variant: Variant, deleted: Set<string>): Unit[] {
+  const { root, folder, options, spell, intermediate } = planning;
   const symbols = new Map<string, string>();
   return (variant.target.embed ?? []).map((file, index) => {
     const keys = keysOf(variant, 'embed', index);
@@ -156,8 +141,8 @@ async function planVariants(loaded: Loaded, options: PlanOptions): Promise<Plan>
     const { kind } = variant.target;
     const archs = architecturesOf(variant);
     const sources = await sourcesOf(variant, platformOf(archs), root);
-    const own = planningOf(planning, variant, options);
-    if (kind === 'cmake') products.set(variant, cmakeProducts(own, variant, options));
+    const own = planningOf(planning, variant);
+    if (kind === 'cmake') products.set(variant, cmakeProducts(own, variant));
     else if (kind === 'code-objects') products.set(variant, codeObjects(own, variant, sources));
     else compiles.set(variant, compilesOf(own, variant, sources, archs, byArchitecture));
     merger?.announce(variant, compiles.get(variant) ?? []);
@@ -170,13 +155,13 @@ async function planVariants(loaded: Loaded, options: PlanOptions): Promise<Plan>
     const { kind, output = '' } = variant.target;
     const units = [
       ...(merger?.unitsOf(variant, own) ?? own.map(({ action }) => ({ action }))),
-      ...embedUnits(planning, variant, deleted, options),
+      ...embedUnits(planning, variant, deleted),
     ];
     const linked = kind === 'static' ? [] : linkedBy(variant);
     const alone = kind === 'object' && units.length === 1 && own.length <= 1;
     const parts = [variant, ...linked.filter(({ target }) => target.kind !== 'shared')];
     const holdsKeptData = parts.flatMap(embeddedBy).some((file) => deleted.has(file)) || undefined;
-    const ofVariant = planningOf(planning, variant, options);
+    const ofVariant = planningOf(planning, variant);
     const combine = alone ? undefined : combinerFor(ofVariant, variant);
     const product: Product = {
       variant,
@@ -194,10 +179,6 @@ async function planVariants(loaded: Loaded, options: PlanOptions): Promise<Plan>
   return { root, folder, generated, products: ordered };
 }
 
-export async function makePlan(loaded: Loaded, options: PlanOptions): Promise<Plan> {
-  try {
-    return await planVariants(loaded, options);
-  } catch (error) {
-    throw error instanceof Mistake ? await explain(loaded.origin, error) : error;
-  }
+export function makePlan(loaded: Loaded, options: PlanOptions): Promise<Plan> {
+  return explainingMistakes(loaded.origin, () => planVariants(loaded, options));
 }

@@ -10,7 +10,7 @@ import { withoutLinks } from '../toolchain/links.ts';
 import type { BuildOptions } from './api.ts';
 import { DEFAULT_FOLDER } from './folder.ts';
 import { type Loaded, loadManifest } from './manifest.ts';
-import type { PlanOptions } from './plan.ts';
+import type { PlanOptions } from './model.ts';
 
 export interface Project extends Pick<PlanOptions, 'targets' | 'folder'> {
   loaded: Loaded;

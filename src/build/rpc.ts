@@ -12,8 +12,8 @@ export interface ActionRecord {
   /** Absolute. */
   output: string;
   digest: Digest;
-  /** The key of the step's stored result, if it is cacheable. */
-  key?: Digest | undefined;
+  /** The key of the step's stored result. */
+  key: Digest;
 }
 
 export interface Wanted {

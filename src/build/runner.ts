@@ -1,7 +1,9 @@
 // Runs each step of one build once, a limited number at a time, and collects the steps and failures to report.
 import path from 'node:path';
 import pLimit, { type LimitFunction } from 'p-limit';
+import { stopperAfter } from '../base/aborts.ts';
 import { statOf } from '../base/files.ts';
+import { memoized } from '../base/memoize.ts';
 import { formatDuration } from '../base/units.ts';
 import type { BuildEvent, BuildFailure, BuildStep } from './api.ts';
 import type { BuildLog } from './build-log.ts';
@@ -18,7 +20,7 @@ export interface Made {
 
 export type Outcome = Made | 'failed' | 'skipped';
 
-interface RunnerOptions {
+export interface RunnerOptions {
   root: string;
   tools: Tools;
   buildLog: BuildLog;
@@ -39,16 +41,12 @@ export class Runner {
   readonly #limit: LimitFunction;
   readonly #outcomes = new Map<string, Promise<Outcome>>();
   readonly #expected = new Set<string>();
-  readonly #stoppers = new Set<AbortController>();
   /** For the time estimate: the recorded milliseconds of each unfinished step, or 0 if it has none. */
   readonly #ahead = new Map<string, number>();
-  readonly #ran = { count: 0, ms: 0 };
+  #spentMs = 0;
 
   constructor(private readonly options: RunnerOptions) {
     this.#limit = pLimit(options.jobs);
-    options.signal.addEventListener('abort', () => {
-      for (const stopper of this.#stoppers) stopper.abort(options.signal.reason);
-    });
   }
 
   /** Counts a step towards the total before it can start. */
@@ -67,14 +65,8 @@ export class Runner {
 
   /** With `mayFail`, a failure does not fail the build: the caller compiles the merged unit's files separately. */
   run(action: Action, timeoutMs: number | undefined, mayFail = false): Promise<Outcome> {
-    const id = idOf(action);
-    let outcome = this.#outcomes.get(id);
-    if (!outcome) {
-      this.expect(action);
-      outcome = this.#limit(() => this.#attempt(action, timeoutMs, mayFail));
-      this.#outcomes.set(id, outcome);
-    }
-    return outcome;
+    this.expect(action);
+    return memoized(this.#outcomes, idOf(action), () => this.#limit(() => this.#attempt(action, timeoutMs, mayFail)));
   }
 
   fail(failure: BuildFailure): void {
@@ -98,10 +90,8 @@ export class Runner {
     const { where, sentBytes, receivedBytes } = stepped ?? {};
     this.steps.push(where ? Object.assign(step, { where, sentBytes, receivedBytes }) : step);
     this.#ahead.delete(idOf(action));
-    this.#ran.count += 1;
-    this.#ran.ms += ms;
-    const counts = { done: this.steps.length, total: this.#expected.size };
-    emit({ type: 'step', step, ...counts, remainingMs: this.#remainingMs() });
+    this.#spentMs += ms;
+    emit({ type: 'step', step, done: this.steps.length, total: this.#expected.size, remainingMs: this.#remainingMs() });
     if (made) {
       const time = stepped.cpuMs ?? (stepped.cached ? 0 : ms);
       if (kind === 'compile' && inputs.length === 1 && time) buildLog.notes.times[inputs[0] ?? ''] = time;
@@ -113,9 +103,8 @@ export class Runner {
 
   /** Undefined if the step timed out or was aborted. */
   async #perform(action: Action, timeoutMs: number | undefined): Promise<Stepped | undefined> {
-    const stopper = new AbortController();
+    const stopper = stopperAfter(this.options.signal);
     const timer = timeoutMs ? setTimeout(() => stopper.abort(), Math.min(timeoutMs, LONGEST_TIMER_MS)) : undefined;
-    this.#stoppers.add(stopper);
     try {
       return await this.options.tools.perform(action, stopper.signal);
     } catch (error) {
@@ -123,7 +112,7 @@ export class Runner {
       throw error;
     } finally {
       clearTimeout(timer);
-      this.#stoppers.delete(stopper);
+      stopper.abort();
     }
   }
 
@@ -141,7 +130,7 @@ export class Runner {
   /** A step with no recorded time is taken to last as long as the average so far. */
   #remainingMs(): number {
     let ms = 0;
-    for (const recorded of this.#ahead.values()) ms += recorded || this.#ran.ms / this.#ran.count;
+    for (const recorded of this.#ahead.values()) ms += recorded || this.#spentMs / this.steps.length;
     return Math.round(ms / Math.max(1, Math.min(this.options.jobs, this.#ahead.size)));
   }
 }

@@ -59,12 +59,9 @@ export async function sourcesOf(variant: Variant, platform: Platform | undefined
   for (const [index, pattern] of sources.entries()) {
     const excludes = pattern.startsWith('!');
     const files = (await matches(pattern.slice(Number(excludes)), root)).filter((file) => !isOwn(file));
-    if (files.length === 0 && !excludes) {
-      throw new Mistake(
-        keysOf(variant, 'sources', index),
-        `"${pattern}" matches no file in ${root}; correct or remove it`,
-      );
-    }
+    const keys = keysOf(variant, 'sources', index);
+    if (files.length === 0 && !excludes)
+      throw new Mistake(keys, `"${pattern}" matches no file in ${root}; correct or remove it`);
     for (const file of files) excludes ? found.delete(file) : found.set(file, index);
   }
   if (sources.length > 0 && found.size === 0) {

@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { type Environment, listIfPresent, readIfPresent, statOf } from '../base/files.ts';
+import { memoized } from '../base/memoize.ts';
 import { findProgram } from '../base/programs.ts';
 import { linkResolver } from '../toolchain/links.ts';
 import { MULTIARCH, numberedClangs } from '../toolchain/system-llvm.ts';
@@ -77,12 +78,8 @@ export class Toolchains {
     const { bitcode } = this.rocm(variant);
     const usual = this.#once(['opencl', bitcode], () => {
       const homes = [this.env.ROCM_PATH, '/opt/rocm'].filter(Boolean);
-      return [
-        ...homes.flatMap((home) => ROCM_CLANGS.map((name) => `${home}/${name}`)),
-        'amdclang',
-        ...numberedClangs(this.env, bitcode),
-        'clang',
-      ];
+      const ofRocm = homes.flatMap((home) => ROCM_CLANGS.map((name) => `${home}/${name}`));
+      return [...ofRocm, 'amdclang', ...numberedClangs(this.env, bitcode), 'clang'];
     });
     return this.#choose(variant, 'compiler', usual, 'clang was not found; set ROCM_PATH');
   }
@@ -107,18 +104,10 @@ export class Toolchains {
   }
 
   #find(names: (string | undefined)[]): string | undefined {
-    return this.#once(names, () => {
-      for (const name of names) {
-        const file = name && findProgram(name, this.env, this.root);
-        if (file) return file;
-      }
-      return undefined;
-    });
+    return this.#once(names, () => names.map((name) => name && findProgram(name, this.env, this.root)).find(Boolean));
   }
 
   #once<T>(question: unknown[], answer: () => T): T {
-    const key = JSON.stringify(question);
-    if (!this.#known.has(key)) this.#known.set(key, answer());
-    return this.#known.get(key) as T;
+    return memoized<string, unknown>(this.#known, JSON.stringify(question), answer) as T;
   }
 }

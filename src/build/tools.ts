@@ -16,18 +16,16 @@ import type { BuildRpc, Stepped } from './rpc.ts';
 const askServer = askerOf<BuildRpc>('build');
 
 export class Tools {
-  #useServer: boolean;
   readonly #here: LimitFunction;
   readonly #cmakeFolders = new Map<string, CmakeFolder>();
 
   constructor(
     private readonly root: string,
     private readonly env: Environment,
-    cache: boolean,
+    private useServer: boolean,
     jobs: number,
   ) {
     this.#here = pLimit(jobs);
-    this.#useServer = cache;
   }
 
   /** Undefined when the server declines or cannot be reached. */
@@ -37,23 +35,23 @@ export class Tools {
     signal: AbortSignal,
   ): Promise<BuildRpc[Topic]['answer'] | undefined> {
     signal.throwIfAborted();
-    if (!this.#useServer) return undefined;
+    if (!this.useServer) return undefined;
     const reply = await askServer(topic, question, { cwd: this.root, env: this.env, signal });
     signal.throwIfAborted();
     // Waiting for a server that does not start is slow, so it is not tried again for every step.
-    if (!reply && topic === 'checkUpToDate') this.#useServer = false;
+    if (!reply && topic === 'checkUpToDate') this.useServer = false;
     return reply?.answer;
   }
 
   /** Rejects only when `signal` aborts. */
   async perform(action: Action, signal: AbortSignal): Promise<Stepped> {
     const { cmake } = action;
-    if (cmake) return this.#here(() => this.#runCmake(action, cmake, signal));
     const keepsData = action.kind === 'embed' && action.holdsKeptData;
-    const answer = keepsData ? undefined : await this.ask('step', action, signal);
+    const answer = cmake || keepsData ? undefined : await this.ask('step', action, signal);
     if (answer) return answer;
     const output = path.resolve(this.root, action.output);
     try {
+      if (cmake) return await this.#here(() => this.#runCmake(action, cmake, signal));
       if (keepsData) return await keepData(this.root, action, signal);
       fs.rmSync(output, { force: true });
       if (action.kind !== 'embed') return await this.#here(() => this.#run(action, signal));
@@ -72,12 +70,7 @@ export class Tools {
     const open = (): CmakeFolder => new CmakeFolder(this.root, plan, { ...this.env, ...env });
     const folder = memoized(this.#cmakeFolders, plan.folder, open);
     const run = (argv: string[]): Promise<Stepped> => this.#run({ ...action, argv, env }, signal);
-    try {
-      return await (action.argv === plan.configure ? folder.configure(run) : folder.build(action.argv, run));
-    } catch (error) {
-      signal.throwIfAborted();
-      return { status: 1, messages: `${errorMessage(error)}\n`, cached: false };
-    }
+    return action.argv === plan.configure ? folder.configure(run) : folder.build(action.argv, run);
   }
 
   async #run({ argv, env: own }: Action, signal: AbortSignal): Promise<Stepped> {

@@ -48,12 +48,8 @@ export interface Variables {
 export function resolveVariables(declared: unknown, env: Environment, given: Readonly<Values>): Variables {
   const parsed = v.safeParse(VARS, declared ?? {}, { abortEarly: true });
   if (!parsed.success || Array.isArray(declared)) {
-    const [issue] = parsed.issues ?? [];
-    const keys = (issue?.path ?? []).map(({ key }) => String(key));
-    throw new Mistake(
-      ['vars', ...keys],
-      `expected ${issue?.message ?? 'a table'}, but found ${issue?.received ?? 'a list'}`,
-    );
+    const { path = [], message = 'a table', received = 'a list' } = parsed.issues?.[0] ?? {};
+    throw new Mistake(['vars', ...path.map(({ key }) => String(key))], `expected ${message}, but found ${received}`);
   }
   const names = Object.keys(parsed.output);
   const unknown = Object.keys(given).find((name) => !names.includes(name));

@@ -2,7 +2,7 @@
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { glob } from 'tinyglobby';
-import { InputError } from '../base/errors.ts';
+import { attempt, InputError } from '../base/errors.ts';
 import { statOf } from '../base/files.ts';
 import type { BuildOptions, BuildResult } from './api.ts';
 import { buildProject } from './build.ts';
@@ -15,15 +15,12 @@ const PAUSE_MS = 250;
 const INPUTS = '**/{*.{cu,cuh,hip,cl,c,cc,cpp,cxx,c++,C,h,hh,hpp,hxx,inc,inl,cmake},CMakeLists.txt}';
 
 function patternsOf({ loaded }: Project): string[] {
-  try {
-    return expandTargets(loaded.targets, loaded.root).flatMap(({ target }) => [
-      ...[...(target.sources ?? []), ...(target.embed ?? [])].filter((pattern) => !pattern.startsWith('!')),
-      ...[...(target.include_dirs ?? []), target.project ?? '.'].map((folder) => path.join(folder, INPUTS)),
-    ]);
-  } catch {
-    // The build reports it.
-    return [];
-  }
+  // The build reports a mistake in the targets.
+  const variants = attempt(() => expandTargets(loaded.targets, loaded.root)) ?? [];
+  return variants.flatMap(({ target }) => [
+    ...[...(target.sources ?? []), ...(target.embed ?? [])].filter((pattern) => !pattern.startsWith('!')),
+    ...[...(target.include_dirs ?? []), target.project ?? '.'].map((folder) => path.join(folder, INPUTS)),
+  ]);
 }
 
 function stateOf(files: string[]): string {

@@ -57,12 +57,9 @@ function finish(flags: Flags, progress: Progress, result: BuildResult): void {
   const lacking = `${outputs.length - made.length} of ${outputs.length} outputs not built`;
   if (!ok) progress.print(`kiln: ${failures.length} ${failures.length === 1 ? 'failure' : 'failures'}; ${lacking}`);
   const shown = flags.dryRun ? made.filter(({ state }) => state === 'planned') : made;
-  printResult(
-    flags,
-    // A dry run's commands are not redacted, so that they can be run.
-    flags.json && !flags.dryRun ? redacted(result) : result,
-    shown.map((output) => output.path),
-  );
+  const paths = shown.map((output) => output.path);
+  // A dry run's commands are not redacted, so that they can be run.
+  printResult(flags, flags.json && !flags.dryRun ? redacted(result) : result, paths);
   process.exitCode = ok ? 0 : 1;
 }
 
@@ -83,7 +80,7 @@ async function perform(targets: string[], flags: Flags, progress: Progress, sign
     const project = await openProject(options);
     const folder = path.resolve(flags.exportDir ?? `${project.loaded.root}/kiln-export`);
     const { exportBuild } = await import('../build/export/export.ts');
-    const exported = await exportBuild(project, flags.export.split(','), folder, dryRun);
+    const exported = await exportBuild({ ...project, folder }, flags.export.split(','), dryRun);
     printResult(flags, { version: 1, exported }, exported);
   } else if (flags.watch) {
     if (manifest === '-') throw new InputError('--watch cannot read standard input again; name a file with -f');

@@ -60,10 +60,8 @@ export function timingsOf({ steps, ms }: BuildResult): string {
   const totals = [...new Set(steps.map(({ kind }) => kind))].map((kind) => {
     const own = steps.filter((step) => step.kind === kind);
     const cached = own.filter(({ state }) => state === 'cached').length;
-    return row(
-      own.reduce((sum, step) => sum + step.ms, 0),
-      `all ${kind} steps: ${own.length}, of which ${cached} cached`,
-    );
+    const time = own.reduce((sum, step) => sum + step.ms, 0);
+    return row(time, `all ${kind} steps: ${own.length}, of which ${cached} cached`);
   });
   const lines = slowest.map((step) => row(step.ms, `${step.kind} ${step.label}${REMARKS[step.state] ?? ''}`));
   return [...lines, ...totals, row(ms, 'the build, on the clock')].join('\n');

@@ -1,4 +1,5 @@
 import { type Command, Option } from 'commander';
+import { collect } from './print.ts';
 
 export function register(program: Command): void {
   program
@@ -6,11 +7,7 @@ export function register(program: Command): void {
     .description('build libraries, programs and code objects from a manifest')
     .argument('[targets...]', 'by default, all')
     .option('-f, --file <manifest>', 'TOML or JSON, or - for standard input (default: the nearest kiln.toml)')
-    .option(
-      '--set <name=value>',
-      "a value for one of the manifest's variables; repeatable",
-      (one, all: string[] = []) => [...all, one],
-    )
+    .option('--set <name=value>', "a value for one of the manifest's variables; repeatable", collect)
     .option('-j, --jobs <count>', 'steps at once (default: NUM_BUILDERS, MAX_JOBS, KILN_JOBS, or the cores)')
     .option('-k, --keep-going', 'after a failure, build all that does not depend on it')
     .option('-n, --dry-run', 'print the commands of out-of-date outputs, and change nothing')

@@ -76,41 +76,35 @@ function noticeFor(flag: string, value: string): string | undefined {
   return /^(clear|evict-)/.test(key ?? '') ? 'nothing was removed; `kiln cache clear` empties the store' : undefined;
 }
 
-async function answer(flag: string, value: string, format: string | undefined): Promise<string[]> {
-  switch (flag) {
-    case 'help':
-      return [helpFor('ccache', FLAGS)];
-    case 'version':
-      return [`ccache version ${VERSION}`, `This is Kernel Kiln ${BUILD.version}, which answers as that release does.`];
-    case 'print-version':
-      return [VERSION];
-    case 'show-stats':
-    case 'show-compression':
-      return summaryOf(await readTotals());
-    case 'print-stats': {
-      const counters = countersOf(await readTotals());
-      return format === 'json'
-        ? [JSON.stringify(counters, null, 2)]
-        : Object.entries(counters).map((row) => row.join('\t'));
-    }
-    case 'zero-stats':
-      await zeroTotals();
-      return ['Statistics zeroed'];
-    case 'show-config':
-      return Object.entries(configuration()).map(([key, setting]) => `(kiln) ${key} = ${setting}`);
-    case 'get-config':
-      return [String(configuration()[value] ?? '')];
-    default: {
-      const notice = noticeFor(flag, value);
-      if (notice) console.error(`kiln: ${notice}`);
-      return [];
-    }
-  }
-}
+const showStatistics = async (): Promise<string[]> => summaryOf(await readTotals());
+
+/** The lines that each flag prints. Any other flag prints at most a notice. */
+const ANSWERS: Record<string, (value: string, format: string | undefined) => string[] | Promise<string[]>> = {
+  help: () => [helpFor('ccache', FLAGS)],
+  version: () => [
+    `ccache version ${VERSION}`,
+    `This is Kernel Kiln ${BUILD.version}, which answers as that release does.`,
+  ],
+  'print-version': () => [VERSION],
+  'show-stats': showStatistics,
+  'show-compression': showStatistics,
+  async 'print-stats'(_, format) {
+    const counters = countersOf(await readTotals());
+    if (format === 'json') return [JSON.stringify(counters, null, 2)];
+    return Object.entries(counters).map((row) => row.join('\t'));
+  },
+  'zero-stats': () => zeroTotals().then(() => ['Statistics zeroed']),
+  'show-config': () => Object.entries(configuration()).map(([key, setting]) => `(kiln) ${key} = ${setting}`),
+  'get-config': (key) => [String(configuration()[key] ?? '')],
+};
 
 export async function ccache(args: string[]): Promise<void> {
   const flags = parseFlags('ccache', FLAGS, args);
   const format = new Map(flags).get('format');
   if (format && !/^(tab|json)$/.test(format)) throw new InputError(`--format is "${format}"; use tab or json`);
-  for (const [flag, value] of flags) for (const line of await answer(flag, value, format)) console.log(line);
+  for (const [flag, value] of flags) {
+    const notice = ANSWERS[flag] ? undefined : noticeFor(flag, value);
+    if (notice) console.error(`kiln: ${notice}`);
+    for (const line of (await ANSWERS[flag]?.(value, format)) ?? []) console.log(line);
+  }
 }

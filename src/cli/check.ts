@@ -56,12 +56,8 @@ function resultLines({ ok, violations, notes }: CheckResult): string[] {
     const unit = finding.unit === undefined ? '' : ` unit ${finding.unit}:`;
     return `${finding.file}:${unit} ${level}${finding.message} [${finding.rule}]`;
   };
-  const summary = ok
-    ? ['All rules hold.']
-    : violations.length > 0
-      ? [`${plural(violations.length, 'violation')}.`]
-      : [];
-  return [...notes.map(line('note: ')), ...violations.map(line('')), ...summary];
+  const broken = violations.length > 0 ? [`${plural(violations.length, 'violation')}.`] : [];
+  return [...notes.map(line('note: ')), ...violations.map(line('')), ...(ok ? ['All rules hold.'] : broken)];
 }
 
 /** Semicolons too, so that a CMake list can be passed as it is. */

@@ -1,8 +1,7 @@
 import type { Command } from 'commander';
-import type { CheckStatus } from '../doctor/check.ts';
-import type { Result } from '../doctor/doctor.ts';
+import type { CheckStatus, Result } from '../doctor/check.ts';
 import { interruptibly } from './interrupt.ts';
-import { type Colour, coloured, type JsonOption, plural, printLines, report } from './print.ts';
+import { type Colour, collect, coloured, type JsonOption, plural, printLines, report } from './print.ts';
 
 interface Flags extends JsonOption {
   compiler?: string[];
@@ -25,14 +24,7 @@ function show({ check, status, message, cure }: Result): void {
 
 async function doctor(folder: string | undefined, flags: Flags, signal: AbortSignal): Promise<void> {
   const { examine } = await import('../doctor/doctor.ts');
-  const { checks, setup } = await examine({
-    env: process.env,
-    cwd: process.cwd(),
-    folder,
-    compilers: flags.compiler,
-    signal,
-    onResult: flags.json ? () => {} : show,
-  });
+  const { checks, setup } = await examine(folder, flags.compiler, signal, flags.json ? () => {} : show);
   const count = (wanted: CheckStatus): number => checks.filter(({ status }) => status === wanted).length;
   const ok = count('failed') === 0 && !(flags.strict && count('warning') > 0);
   report(flags, { ok, checks, setup }, () => [
@@ -48,10 +40,7 @@ export function register(program: Command): void {
     .command('doctor')
     .description('check that Kiln works here, and print the lines that make a build use it')
     .argument('[folder]', 'a build folder, or the project that holds it (default: this folder)')
-    .option('--compiler <program>', 'try only this compiler; repeatable', (name, earlier: string[] = []) => [
-      ...earlier,
-      name,
-    ])
+    .option('--compiler <program>', 'try only this compiler; repeatable', collect)
     .option('--strict', 'exit 1 on a warning too')
     .option('--json', 'print JSON')
     .addHelpText('after', EXAMPLES)

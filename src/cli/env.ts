@@ -1,11 +1,10 @@
 import { type Command, Option } from 'commander';
-import { InputError } from '../base/errors.ts';
+import { attempt } from '../base/errors.ts';
 import { DIST } from '../base/install.ts';
 import { shellWord } from '../base/text.ts';
-import { catchingVariables } from '../run/environment.ts';
-import { installCatcher } from '../run/install-catcher.ts';
+import { catchingVariables, installCatcher } from '../run/install-catcher.ts';
 import { SHARED_DATA } from '../toolchain/catcher.ts';
-import { type JsonOption, report } from './print.ts';
+import { type JsonOption, report, reportingCommand } from './print.ts';
 
 const forFish = (word: string): string => `'${word.replace(/['\\]/g, '\\$&')}'`;
 const forDocker = (word: string): string => word.replace(/["$\\]/g, '\\$&');
@@ -16,20 +15,15 @@ const FORMATS: Record<string, (name: string, value: string) => string> = {
   dockerfile: (name, value) => `ENV ${name}="${forDocker(value)}"`,
 };
 
+const installIn = (dataHome: string) => ({
+  catcher: installCatcher({ ...process.env, XDG_DATA_HOME: dataHome }, process.cwd(), true),
+  dataHome,
+});
+
 /** An image may be run by any user, so its catcher goes to the shared folder if this user can write that. */
-function installForImage(): { catcher: string; dataHome: string } {
-  const { env } = process;
-  const installIn = (dataHome: string): { catcher: string; dataHome: string } => ({
-    catcher: installCatcher({ ...env, XDG_DATA_HOME: dataHome }, process.cwd(), true),
-    dataHome,
-  });
-  if (env.XDG_DATA_HOME) return installIn(env.XDG_DATA_HOME);
-  try {
-    return installIn(SHARED_DATA);
-  } catch (error) {
-    if (!(error instanceof InputError)) throw error;
-    return installIn(`${env.HOME ?? ''}/.local/share`);
-  }
+function installForImage({ XDG_DATA_HOME, HOME = '' } = process.env): { catcher: string; dataHome: string } {
+  if (XDG_DATA_HOME) return installIn(XDG_DATA_HOME);
+  return attempt(() => installIn(SHARED_DATA)) ?? installIn(`${HOME}/.local/share`);
 }
 
 function printEnvironment(options: JsonOption & { format: string }): void {
@@ -48,11 +42,8 @@ function printEnvironment(options: JsonOption & { format: string }): void {
 }
 
 export function register(program: Command): void {
-  program
-    .command('env')
+  reportingCommand(program, 'env', 'eval "$(kiln env)"')
     .description('print the variables that `kiln run` sets, for a shell or a Dockerfile')
     .addOption(new Option('--format <name>', 'the syntax').choices(Object.keys(FORMATS)).default('sh'))
-    .option('--json', 'print JSON')
-    .addHelpText('after', '\nExample:\n  eval "$(kiln env)"')
     .action(printEnvironment);
 }

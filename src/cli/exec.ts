@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { exec } from '../exec/exec.ts';
 import { interruptibly } from './interrupt.ts';
+import { collect } from './print.ts';
 
 interface Options {
   in?: string[];
@@ -9,8 +10,6 @@ interface Options {
   env?: string[];
   key?: string[];
 }
-
-const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 function run(command: string[], options: Options): Promise<void> {
   // A reader that has gone, such as `head`, must not stop the outputs from being made.

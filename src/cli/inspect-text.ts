@@ -1,4 +1,5 @@
 // The tables of `kiln inspect`.
+import { memoized } from '../base/memoize.ts';
 import { formatSize } from '../base/units.ts';
 import { type Difference, RESOURCES, type Resources } from '../binary/diff.ts';
 import { compareTargets } from '../binary/inspect.ts';
@@ -37,17 +38,11 @@ export function fileLines(file: FileReport): string[] {
 function architectureLines({ architectures, units }: FileReport): string[] {
   if (architectures.length === 0) return [];
   const kinds = new Map<string, Set<string>>();
-  for (const image of units.flatMap((unit) => unit.images)) {
-    kinds.set(image.target, (kinds.get(image.target) ?? new Set<string>()).add(describeKind(image)));
-  }
+  for (const image of units.flatMap((unit) => unit.images))
+    memoized(kinds, image.target, () => new Set<string>()).add(describeKind(image));
   const rows = architectures.map(({ target, units: count, size, unpackedSize }) => {
-    return [
-      target,
-      `${count}/${units.length}`,
-      formatSize(size),
-      formatSize(unpackedSize),
-      [...(kinds.get(target) ?? [])].join(', '),
-    ];
+    const described = [...(kinds.get(target) ?? [])].join(', ');
+    return [target, `${count}/${units.length}`, formatSize(size), formatSize(unpackedSize), described];
   });
   return table('lrrrl', [['ARCHITECTURE', 'UNITS', 'SIZE', 'UNPACKED', 'KIND'], ...rows]);
 }
@@ -62,9 +57,7 @@ function unitLines(units: readonly UnitReport[]): string[] {
   const groups = new Map<string, string[]>();
   for (const { images, index } of units) {
     const targets = [...new Set(images.map((image) => image.target))].sort(compareTargets).join(', ') || 'nothing';
-    const group = groups.get(targets) ?? [];
-    group.push(String(index));
-    groups.set(targets, group);
+    memoized(groups, targets, (): string[] => []).push(String(index));
   }
   if (groups.size < 2) return [];
   const lines = [...groups].slice(0, LISTED_GROUPS).map(([targets, group]) => {

@@ -2,9 +2,13 @@ import v8 from 'node:v8';
 import { type Command, InvalidArgumentError } from 'commander';
 import type { BuildOptions, Filled } from '../miopen/build.ts';
 import { interruptibly } from './interrupt.ts';
-import { isTerminal, type JsonOption, report } from './print.ts';
+import { isTerminal, type JsonOption, report, reportingCommand } from './print.ts';
 
-const items = (text: string): string[] => text.trim().split(/[\s,;]+/);
+export const BUILD_EXAMPLE = 'kiln miopen build kernels.csv --kernels MIOpen/src/kernels --arch gfx801 --cus 4';
+
+const addItems = (text: string, earlier: string[] = []): string[] => [...earlier, ...text.trim().split(/[\s,;]+/)];
+const addCounts = (text: string, earlier: number[] = []): number[] =>
+  earlier.concat(addItems(text).map((count) => numberIn(1, 4095, count)));
 
 function numberIn(low: number, high: number, text: string): number {
   if (/^\d+$/.test(text) && Number(text) >= low && Number(text) <= high) return Number(text);
@@ -42,19 +46,12 @@ async function build(list: string, options: BuildOptions & JsonOption, signal: A
 }
 
 export function registerBuild(miopen: Command): void {
-  miopen
-    .command('build')
+  reportingCommand(miopen, 'build', BUILD_EXAMPLE)
     .description('compile a list of kernels into the database, with no GPU')
     .argument('<list>', 'a CSV of kernel file and options, or a log made with MIOPEN_LOG_LEVEL=6')
     .requiredOption('--kernels <dir>', "MIOpen's src/kernels")
-    .requiredOption('--arch <gpus>', 'such as gfx801 or gfx906,gfx90a:xnack+', (text, earlier: string[] = []) => [
-      ...earlier,
-      ...items(text),
-    ])
-    .option('--cus <counts>', 'compute units: one count, or one for each GPU', (text, earlier: number[] = []) => [
-      ...earlier,
-      ...items(text).map((count) => numberIn(1, 4095, count)),
-    ])
+    .requiredOption('--arch <gpus>', 'such as gfx801 or gfx906,gfx90a:xnack+', addItems)
+    .option('--cus <counts>', 'compute units: one count, or one for each GPU', addCounts)
     .option('--db <file>', "write here, or into this folder under MIOpen's name")
     .option('--system', "write the system database (.kdb) instead of the user's")
     .option('--replace', 'build again the rows that are there already')
@@ -62,10 +59,5 @@ export function registerBuild(miopen: Command): void {
     .option('--miopen-version <version>', 'build for this MIOpen instead of the installed one')
     .option('--compiler <program>', 'the clang or clang-ocl to use')
     .option('--code-object-version <n>', 'instead of the one that MIOpen expects', (text) => numberIn(2, 6, text))
-    .option('--json', 'print JSON')
-    .addHelpText(
-      'after',
-      '\nExample:\n  kiln miopen build kernels.csv --kernels MIOpen/src/kernels --arch gfx801 --cus 4',
-    )
     .action((list, options) => interruptibly((signal) => build(list, options, signal)));
 }

@@ -31,14 +31,8 @@ export function helpFor(tool: string, flags: Flags): string {
     const short = form.replace('=', '');
     return `    ${short ? `-${short},` : '   '} --${name}${form.endsWith('=') ? ' VALUE' : ''}`;
   });
-  const usage = [
-    `This is Kernel Kiln, called as ${tool}.`,
-    '',
-    'Usage:',
-    `    ${tool} COMPILER ARGS…`,
-    `    ${tool} OPTIONS`,
-  ];
-  return [...usage, '', 'Options:', ...rows].join('\n');
+  const usage = ['Usage:', `    ${tool} COMPILER ARGS…`, `    ${tool} OPTIONS`];
+  return [`This is Kernel Kiln, called as ${tool}.`, '', ...usage, '', 'Options:', ...rows].join('\n');
 }
 
 const sum = (counts: Record<string, number>): number => Object.values(counts).reduce((all, one) => all + one, 0);

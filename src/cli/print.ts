@@ -1,9 +1,18 @@
 // How every command prints its result.
+import type { Command } from 'commander';
 import { errorCode, InputError } from '../base/errors.ts';
 
 export interface JsonOption {
   json?: boolean;
 }
+
+/** Adds a command that takes `--json`, and whose help ends with `example`. */
+export function reportingCommand(parent: Command, name: string, example: string): Command {
+  return parent.command(name).option('--json', 'print JSON').addHelpText('after', `\nExample:\n  ${example}`);
+}
+
+/** The parser of an option that may be repeated. */
+export const collect = (value: string, earlier: string[] = []): string[] => [...earlier, value];
 
 /** Names come from files and command lines, and must not be able to drive the terminal or fake a line. */
 export function printable(text: string): string {
@@ -67,7 +76,7 @@ export function table(alignment: string, rows: readonly string[][], indent = '  
 }
 
 /** Rows of a label and a value, with the values lined up. */
-export function labelled(rows: [label: string, value: string | number][], indent = ''): string[] {
+export function labelled(rows: (string | number)[][], indent = ''): string[] {
   const cells = rows.map((row) => row.map(String));
   return table('ll', cells, indent);
 }

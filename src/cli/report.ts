@@ -9,7 +9,7 @@ import type { Report } from '../report/model.ts';
 import { rootOf } from '../report/spans.ts';
 import { reportOf } from '../report/summary.ts';
 import { traceOfReport } from '../report/trace.ts';
-import type { JsonOption } from './print.ts';
+import { type JsonOption, reportingCommand } from './print.ts';
 import { chosenSpan, recordedCalls, type SpanOptions, withSpanOptions } from './span.ts';
 
 interface Options extends JsonOption, SpanOptions {
@@ -47,14 +47,11 @@ async function report(options: Options): Promise<void> {
 }
 
 export function register(program: Command): void {
-  const command = program
-    .command('report')
+  const example = 'ninja && kiln report\n  kiln report --markdown >> "$GITHUB_STEP_SUMMARY"';
+  const command = reportingCommand(program, 'report', example)
     .description('write a page that shows where the time of the last build went')
     .option('-o, --output <file>', 'where to write; - is standard output (default for the page: kiln-report.html)')
     .addOption(new Option('--trace [file]', 'a timeline for Perfetto instead').conflicts(['markdown', 'json']))
-    .addOption(new Option('--markdown [file]', 'a summary for CI instead').conflicts('json'))
-    .option('--json', 'print JSON');
-  withSpanOptions(command)
-    .addHelpText('after', '\nExample:\n  ninja && kiln report\n  kiln report --markdown >> "$GITHUB_STEP_SUMMARY"')
-    .action(report);
+    .addOption(new Option('--markdown [file]', 'a summary for CI instead').conflicts('json'));
+  withSpanOptions(command).action(report);
 }

@@ -8,21 +8,19 @@ import { RUN_ID } from '../base/settings.ts';
 import { withJobserver } from '../exec/command.ts';
 import { count } from '../report/phrases.ts';
 import { readCalls } from '../report/read.ts';
-import { catchingVariables } from '../run/environment.ts';
 import { watchGpuCompiles } from '../run/gpu-compiles.ts';
 import { noteRun } from '../run/history.ts';
-import { installCatcher } from '../run/install-catcher.ts';
+import { catchingVariables, installCatcher } from '../run/install-catcher.ts';
 import { summaryOf } from '../run/summary.ts';
 import { askAll } from '../server/client.ts';
 import { withoutLinks } from '../toolchain/links.ts';
 import { interruptibly } from './interrupt.ts';
 
-/** A container or a CI job may end with the run, and the server with it. Returns how many uploads are still not done. */
-async function finishUploads(): Promise<number> {
-  const replies = await askAll('drain');
-  return replies
-    .map(({ stdout }) => JSON.parse(stdout.toString() || '{}') as { uploadsPending?: number })
-    .reduce((sum, { uploadsPending = 0 }) => sum + uploadsPending, 0);
+/** A container or a CI job may end with the run, and the server with it. Returns a remark on any uploads that are still not done. */
+async function finishUploads(): Promise<string> {
+  const replies = (await askAll('drain')).map(({ stdout }) => JSON.parse(stdout.toString() || '{}'));
+  const pending: number = replies.reduce((sum, { uploadsPending = 0 }) => sum + uploadsPending, 0);
+  return pending > 0 ? `; ${count(pending, 'upload')} not done yet: see kiln doctor` : '';
 }
 
 function outcomes(id: string, startedAt: number, seen: Set<string>): string {
@@ -32,12 +30,6 @@ function outcomes(id: string, startedAt: number, seen: Set<string>): string {
   if (readonly || !records_size) return 'no records are kept with these settings; see kiln stats';
   const calls = readCalls(dir, startedAt).filter(({ origin }) => origin.run === id);
   return summaryOf(calls, seen);
-}
-
-async function summary(id: string, startedAt: number, seen: Set<string>): Promise<string> {
-  const pending = await finishUploads();
-  const line = outcomes(id, startedAt, seen);
-  return pending > 0 ? `${line}; ${count(pending, 'upload')} not done yet: see kiln doctor` : line;
 }
 
 async function run(argv: string[]): Promise<void> {
@@ -55,10 +47,9 @@ async function run(argv: string[]): Promise<void> {
     const foreground = { streams: process, stdio: withJobserver(0, 1, 2) };
     const { status, error } = await runProgram(argv, { cwd, env, signal, foreground }).finally(stopWatching);
     process.exitCode = error && error.code !== 'ENOENT' ? 126 : status;
-    const line = error
-      ? `cannot run ${argv[0]} (${error.code}); name a program after kiln run --`
-      : await summary(id, startedAt, seen).catch(errorMessage);
-    console.error(`kiln: ${line}`);
+    if (error) return console.error(`kiln: cannot run ${argv[0]} (${error.code}); name a program after kiln run --`);
+    const summary = finishUploads().then((unfinished) => outcomes(id, startedAt, seen) + unfinished);
+    console.error(`kiln: ${await summary.catch(errorMessage)}`);
   });
 }
 

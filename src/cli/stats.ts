@@ -4,21 +4,20 @@ import { formatDuration, formatSize } from '../base/units.ts';
 import { readStatistics } from '../server/statistics.ts';
 import { Store } from '../store/store.ts';
 import { measure } from '../store/upkeep.ts';
-import { type JsonOption, labelled, report } from './print.ts';
+import { type JsonOption, labelled, report, reportingCommand } from './print.ts';
 
-function remoteRows(remote: Record<string, unknown>): Record<string, number | string> {
-  const of = (name: string): number => Number(remote[name]);
-  if (of('hits') + of('misses') + of('uploads') + of('uploadsDropped') === 0) return {};
+type Statistics = Awaited<ReturnType<typeof readStatistics>>;
+
+function remoteRows(remote: Statistics['remote']): Record<string, string> {
+  if (remote.hits + remote.misses + remote.uploads + remote.uploadsDropped === 0) return {};
   return {
-    Hits: `${of('hits')} (${formatSize(of('bytesDownloaded'))})`,
-    Misses: `${of('misses')} (${of('lookupsSkipped')} lookups skipped while a cache was set aside)`,
-    Uploads: `${of('uploads')} (${formatSize(of('bytesUploaded'))}), ${of('uploadsDropped')} dropped`,
+    Hits: `${remote.hits} (${formatSize(remote.bytesDownloaded)})`,
+    Misses: `${remote.misses} (${remote.lookupsSkipped} lookups skipped while a cache was set aside)`,
+    Uploads: `${remote.uploads} (${formatSize(remote.bytesUploaded)}), ${remote.uploadsDropped} dropped`,
   };
 }
 
-function farmRows(
-  farm: Record<'steps' | 'cpuMs' | 'bytesUploaded' | 'bytesDownloaded', number>,
-): Record<string, string> {
+function farmRows(farm: Statistics['farm']): Record<string, string> {
   if (farm.steps + farm.bytesUploaded === 0) return {};
   return {
     Steps: `${farm.steps} (${formatDuration(farm.cpuMs)} of CPU time)`,
@@ -39,12 +38,10 @@ function timeSaved(ms: number): string {
 }
 
 async function stats(options: JsonOption & { zero?: boolean }): Promise<void> {
-  const settings = loadSettings(process.env, process.cwd());
-  const store = new Store(settings.dir);
-  const data = {
-    ...(await readStatistics(store, Boolean(options.zero))),
-    store: { dir: settings.dir, ...(await measure(store)), maxBytes: settings.max_size },
-  };
+  const { dir, max_size: maxBytes } = loadSettings(process.env, process.cwd());
+  const store = new Store(dir);
+  const statistics = await readStatistics(store, Boolean(options.zero));
+  const data = { ...statistics, store: { dir, ...(await measure(store)), maxBytes } };
   report(options, data, () => [
     ...labelled([
       ['Time saved', timeSaved(data.savedMs)],
@@ -53,29 +50,23 @@ async function stats(options: JsonOption & { zero?: boolean }): Promise<void> {
       ['Misses', data.misses],
       ['Failed compiles', data.failures],
       ['Steps', `${data.steps.reused} reused, ${data.steps.run} run`],
-      [
-        'Store',
-        `${formatSize(data.store.bytes)}${settings.max_size ? ` of ${formatSize(settings.max_size)}` : ''} in ${settings.dir}`,
-      ],
+      ['Store', `${formatSize(data.store.bytes)}${maxBytes ? ` of ${formatSize(maxBytes)}` : ''} in ${dir}`],
     ]),
-    ...section(`Run by the plain compiler (each call is in ${settings.dir}/bypass.log)`, data.bypasses),
+    ...section(`Run by the plain compiler (each call is in ${dir}/bypass.log)`, data.bypasses),
     ...section('Compiled but not stored whole', data.notStored),
     ...section('Not split into steps, and so cached only whole', data.notSplit),
     ...section('Shared caches (whole results and steps)', remoteRows(data.remote)),
-    ...section(`Errors of shared caches (examples are in ${settings.dir}/bypass.log)`, data.remote.errors),
+    ...section(`Errors of shared caches (examples are in ${dir}/bypass.log)`, data.remote.errors),
     ...section('Build farm', farmRows(data.farm)),
     ...section('Steps that could have gone to the farm, and ran here', data.farm.keptLocal),
-    ...section(`Errors of the build farm (examples are in ${settings.dir}/bypass.log)`, data.farm.errors),
+    ...section(`Errors of the build farm (examples are in ${dir}/bypass.log)`, data.farm.errors),
     ...section('Events', data.events),
   ]);
 }
 
 export function register(program: Command): void {
-  program
-    .command('stats')
+  reportingCommand(program, 'stats', 'kiln stats --zero && ninja && kiln stats')
     .description('show the time saved, hits, misses and the reasons for bypasses')
     .option('--zero', 'after showing them, set the counters to zero')
-    .option('--json', 'print JSON')
-    .addHelpText('after', '\nExample:\n  kiln stats --zero && ninja && kiln stats')
     .action(stats);
 }

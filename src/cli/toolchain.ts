@@ -5,7 +5,7 @@ import { findProgram } from '../base/programs.ts';
 import { type Fingerprint, fingerprintOf } from '../compile/fingerprint.ts';
 import { standaloneEngine } from '../server/wiring.ts';
 import { USUAL_COMPILERS } from '../toolchain/compiler.ts';
-import { type JsonOption, report } from './print.ts';
+import { type JsonOption, report, reportingCommand } from './print.ts';
 
 /** Without a compiler, each usual one on PATH that works. */
 export async function fingerprints(compiler?: string, compilerOptions: string[] = []): Promise<Fingerprint[]> {
@@ -41,12 +41,9 @@ async function toolchain(compiler: string | undefined, compilerOptions: string[]
 }
 
 export function register(program: Command): void {
-  program
-    .command('toolchain')
+  reportingCommand(program, 'toolchain', 'kiln toolchain nvcc -- -ccbin g++-12')
     .description("show a toolchain's fingerprint and its parts")
     .argument('[compiler]', 'by default, each usual one on PATH')
     .argument('[options...]', 'options that choose parts of the toolchain, after --')
-    .option('--json', 'print JSON')
-    .addHelpText('after', '\nExample:\n  kiln toolchain nvcc -- -ccbin g++-12')
     .action(toolchain);
 }

@@ -7,7 +7,7 @@ import { printable } from '../report/phrases.ts';
 import { callFor, endOf } from '../report/spans.ts';
 import { reportOf } from '../report/summary.ts';
 import { buildLines, callLines } from '../report/text.ts';
-import { type JsonOption, report } from './print.ts';
+import { type JsonOption, report, reportingCommand } from './print.ts';
 import { chosenSpan, recordedCalls, type SpanOptions, withSpanOptions } from './span.ts';
 
 interface Options extends JsonOption, SpanOptions {
@@ -45,13 +45,9 @@ async function why(output: string | undefined, options: Options): Promise<void> 
 }
 
 export function register(program: Command): void {
-  const command = program
-    .command('why')
+  const command = reportingCommand(program, 'why', 'ninja && kiln why\n  kiln why attention.o')
     .description('explain the misses of the last compile or build, or of one output')
     .argument('[output]', 'an output or a source; the end of its path will do')
     .option('--last', 'only the call that ended last');
-  withSpanOptions(command)
-    .option('--json', 'print JSON')
-    .addHelpText('after', '\nExample:\n  ninja && kiln why\n  kiln why attention.o')
-    .action(why);
+  withSpanOptions(command).action(why);
 }

@@ -21,18 +21,9 @@ export interface ConfiguredBuild {
 const MAX_BYTES = 256 << 20;
 const MARKERS = ['CMakeCache.txt', 'build.ninja', 'compile_commands.json'];
 const CMAKE_LANGUAGES: Record<string, SourceLanguage> = { C: 'C++', CXX: 'C++', CUDA: 'CUDA', HIP: 'HIP' };
-/** The variables that name a compiler, each with the language it implies. Undefined: infer it from the command. */
-const VARIABLES: Record<string, SourceLanguage | undefined> = {
-  CC: undefined,
-  CXX: undefined,
-  CUDAHOSTCXX: undefined,
-  NVCC_CCBIN: undefined,
-  NVCC: 'CUDA',
-  CUDACXX: 'CUDA',
-  HIPCC: 'HIP',
-  HIPCXX: 'HIP',
-  PYTORCH_NVCC: undefined,
-};
+/** The variables that name a compiler. Some imply a language; for the others it is inferred from the command. */
+const VARIABLES = ['CC', 'CXX', 'CUDAHOSTCXX', 'NVCC_CCBIN', 'NVCC', 'CUDACXX', 'HIPCC', 'HIPCXX', 'PYTORCH_NVCC'];
+const IMPLIED: Record<string, SourceLanguage> = { NVCC: 'CUDA', CUDACXX: 'CUDA', HIPCC: 'HIP', HIPCXX: 'HIP' };
 
 function textOf(file: string): string {
   const stats = statOf(file);
@@ -50,9 +41,9 @@ function launcherCalls(values: Environment, fallback: Record<string, string> = {
 }
 
 function environmentCalls(env: Environment): ConfiguredCall[] {
-  const named = Object.entries(VARIABLES).flatMap(([name, language]) => {
+  const named = VARIABLES.flatMap((name) => {
     const call = callOf(quotedWords(env[name] ?? ''));
-    return call ? { ...call, language: language ?? call.language } : [];
+    return call ? { ...call, language: IMPLIED[name] ?? call.language } : [];
   });
   const onPath = [...USUAL_COMPILERS, 'c++'].map((name) => ({ language: languageOf(name), programs: [name] }));
   return [...named, ...launcherCalls(env, { C: 'cc', CXX: 'c++', CUDA: 'nvcc', HIP: 'hipcc' }), ...onPath];

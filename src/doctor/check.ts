@@ -14,6 +14,8 @@ export interface DoctorFinding {
   cure?: string;
 }
 
+export type Result = DoctorFinding & { check: string };
+
 export interface Examination {
   env: Environment;
   cwd: string;
@@ -29,9 +31,8 @@ export interface Examination {
 }
 
 /** An error that it throws is reported as a failure. */
-export type Check = (
-  examination: Examination,
-) => DoctorFinding[] | Promise<DoctorFinding[]> | AsyncIterable<DoctorFinding>;
+export type Check = (examination: Examination) => Findings | Promise<Findings>;
+type Findings = Iterable<DoctorFinding> | AsyncIterable<DoctorFinding>;
 
 export const ok = (message: string): DoctorFinding => ({ status: 'ok', message });
 export const warning = (message: string, cure: string): DoctorFinding => ({ status: 'warning', message, cure });

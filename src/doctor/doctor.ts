@@ -1,12 +1,11 @@
 // Runs every check in turn.
 import fs from 'node:fs';
 import { errorMessage } from '../base/errors.ts';
-import type { Environment } from '../base/files.ts';
 import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 import { Counters } from '../store/counters.ts';
 import { Store } from '../store/store.ts';
 import { findBuilds } from './builds.ts';
-import type { Check, DoctorFinding, Examination } from './check.ts';
+import type { Check, DoctorFinding, Examination, Result } from './check.ts';
 import { findCompilers } from './compilers.ts';
 import { checkExecutor } from './executor.ts';
 import { checkClient, checkServer, checkTracer } from './programs.ts';
@@ -31,26 +30,17 @@ const CHECKS: [name: string, check: Check][] = [
   ['bypasses', checkBypasses],
 ];
 
-export interface Result extends DoctorFinding {
-  check: string;
-}
-
-export interface DoctorOptions {
-  env: Environment;
-  cwd: string;
-  /** A build folder, or the folder above some. By default `cwd`. */
-  folder: string | undefined;
-  /** Try only these. */
-  compilers: string[] | undefined;
-  signal: AbortSignal;
-  onResult(result: Result): void;
-}
-
-export async function examine(options: DoctorOptions): Promise<{ checks: Result[]; setup: BuildSetup }> {
-  const { env, cwd, signal } = options;
+/** `folder` is a build folder or the folder above some, by default this one. `named` are the only compilers to try. */
+export async function examine(
+  folder: string | undefined,
+  named: string[] | undefined,
+  signal: AbortSignal,
+  onResult: (result: Result) => void,
+): Promise<{ checks: Result[]; setup: BuildSetup }> {
+  const [env, cwd] = [process.env, process.cwd()];
   const settings = usableSettings(env, cwd);
-  const builds = findBuilds(options.folder, env, cwd);
-  const compilers = findCompilers(options.compilers, builds, env, cwd);
+  const builds = findBuilds(folder, env, cwd);
+  const compilers = findCompilers(named, builds, env, cwd);
   const counts = new Counters(new Store(settings.dir)).read();
   const scratch = temporaryFolder(fs.realpathSync(temporaryParent()), 'doctor');
   const examination: Examination = { env, cwd, settings, counts, builds, compilers, scratch, signal };
@@ -61,7 +51,7 @@ export async function examine(options: DoctorOptions): Promise<{ checks: Result[
         signal.throwIfAborted();
         const result = { check: name, ...finding };
         checks.push(result);
-        options.onResult(result);
+        onResult(result);
       };
       try {
         for await (const finding of await check(examination)) add(finding);

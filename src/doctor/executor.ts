@@ -10,11 +10,8 @@ import { KILN, type Run, trials, writeSample } from './trial.ts';
 
 const PASSED_ON = ['executor', 'executor_platform', 'executor_image', 'executor_tools'] as const;
 
-async function tryFarm(
-  { settings, env, scratch }: Examination,
-  compiler: CompilerCandidate,
-  run: Run,
-): Promise<DoctorFinding> {
+async function tryFarm(examination: Examination, compiler: CompilerCandidate, run: Run): Promise<DoctorFinding> {
+  const { settings, env, scratch } = examination;
   const { problem } = await run([KILN, ...writeSample(compiler, scratch)], {
     ...Object.fromEntries(PASSED_ON.map((name) => [variableOf(name), settings[name]])),
     KILN_EXECUTOR_TOKEN: farmSettingsOf(settings, env)?.location.options.token,

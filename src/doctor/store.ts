@@ -33,13 +33,10 @@ function tooSmall(store: Store, limit: number): DoctorFinding[] {
   // Raising the limit clears the warning, until the new limit also evicts files in use.
   if (!evicted || limit === 0 || limit > evicted.maxBytes || Date.now() - evicted.at > WEEK_MS) return [];
   const enough = Math.ceil((2 * (evicted.maxBytes + evicted.bytes)) / GIB);
-  return [
-    warning(
-      `smaller than one build: to stay under ${formatSize(evicted.maxBytes)} it evicted ${formatSize(evicted.bytes)} ` +
-        `that was in use, some of it ${formatDuration(evicted.unusedMs)} after its last use`,
-      `set KILN_MAX_SIZE=${enough}GiB, or max_size in ~/.config/kiln/config.toml`,
-    ),
-  ];
+  const message =
+    `smaller than one build: to stay under ${formatSize(evicted.maxBytes)} it evicted ${formatSize(evicted.bytes)} ` +
+    `that was in use, some of it ${formatDuration(evicted.unusedMs)} after its last use`;
+  return [warning(message, `set KILN_MAX_SIZE=${enough}GiB, or max_size in ~/.config/kiln/config.toml`)];
 }
 
 function shortOfDisk(store: Store, room: number): DoctorFinding[] {
@@ -59,12 +56,8 @@ export async function checkStore({ settings, counts }: Examination): Promise<Doc
   if (readonly) return [usage];
   const errors = counts.get('store errors');
   const cure = 'see to its space and permissions, then run kiln stats --zero';
-  return [
-    usage,
-    ...tooSmall(store, limit),
-    ...shortOfDisk(store, limit ? limit - bytes : GIB),
-    ...(errors ? [warning(`${errors} writes to it have failed`, cure)] : []),
-  ];
+  const failures = errors ? [warning(`${errors} writes to it have failed`, cure)] : [];
+  return [usage, ...tooSmall(store, limit), ...shortOfDisk(store, limit ? limit - bytes : GIB), ...failures];
 }
 
 export function checkBypasses({ counts }: Examination): DoctorFinding[] {

@@ -20,12 +20,6 @@ interface Ran {
   ms: number;
 }
 
-interface Stats {
-  hits: number;
-  bypasses: Record<string, number>;
-  notStored: Record<string, number>;
-}
-
 export type Run = (argv: string[], extra?: Environment) => Promise<Ran>;
 
 async function runIn(argv: string[], cwd: string, env: Environment, interrupt?: AbortSignal): Promise<Ran> {
@@ -33,16 +27,13 @@ async function runIn(argv: string[], cwd: string, env: Environment, interrupt?: 
   const deadline = AbortSignal.timeout(TIMEOUT_MS);
   const signal = AbortSignal.any([deadline, ...(interrupt ? [interrupt] : [])]);
   const { status, error, printed } = await runProgram(argv, { cwd, env, signal });
-  const lines = String(printed('stderr'))
-    .split('\n')
-    .filter((line) => line.trim());
-  const said = (lines.find((line) => /error|fatal/i.test(line)) ?? lines[0])?.trim().slice(0, 300);
+  const lines = String(printed('stderr')).split('\n');
+  const said = (lines.find((line) => /error|fatal/i.test(line)) ?? lines.find((line) => line.trim()))
+    ?.trim()
+    .slice(0, 300);
   const problem = deadline.aborted ? 'it did not finish in 2 minutes' : (said ?? `status ${error?.code ?? status}`);
-  return {
-    problem: status === 0 ? undefined : problem,
-    stdout: String(printed('stdout')),
-    ms: performance.now() - startedAt,
-  };
+  const ms = performance.now() - startedAt;
+  return { problem: status === 0 ? undefined : problem, stdout: String(printed('stdout')), ms };
 }
 
 function isolated({ env, scratch }: Examination): Environment {
@@ -51,10 +42,9 @@ function isolated({ env, scratch }: Examination): Environment {
   fs.mkdirSync(store);
   // An empty kiln.toml stops the upward search for a project's settings.
   fs.writeFileSync(`${scratch}/kiln.toml`, '');
+  const inherited = Object.entries(env).filter(([name]) => !/^(KILN_|MAKEFLAGS$|NODE_EXTRA_CA_CERTS$)/.test(name));
   return {
-    ...Object.fromEntries(
-      Object.entries(env).filter(([name]) => !/^(KILN_|MAKEFLAGS$|NODE_EXTRA_CA_CERTS$)/.test(name)),
-    ),
+    ...Object.fromEntries(inherited),
     PWD: scratch,
     XDG_CONFIG_HOME: scratch,
     KILN_DIR: store,
@@ -117,7 +107,7 @@ async function tryCompiler(compiler: CompilerCandidate, run: Run, scratch: strin
   }
   const hit = await compile([KILN]);
   const verified = await compile([KILN], { KILN_VERIFY: '1' });
-  const stats = JSON.parse((await run([KILN, 'stats', '--zero', '--json'])).stdout) as Stats;
+  const stats = JSON.parse((await run([KILN, 'stats', '--zero', '--json'])).stdout);
   const [reason] = Object.keys({ ...stats.bypasses, ...stats.notStored });
   if (reason) return failed(`${name} is not cached: ${reason}`, 'docs/launcher.md gives the cure for each reason');
   const problem = hit.problem ?? verified.problem;

@@ -38,14 +38,10 @@ function otherCaches(build: ConfiguredBuild, calls: Traced[]): DoctorFinding[] {
   const others = list(rivals.flatMap(({ caches }) => caches.filter((cache) => cache !== 'kiln')));
   const remove = `take ${others} out of the launcher, of wrapper scripts and of the links on PATH`;
   const addedByProject = tool === 'CMake' && first.caches[0] !== 'kiln';
-  return [
-    warning(
-      `${folder ?? 'the environment'}: ${others} is in the chain${usesKiln(first) ? ' with Kiln' : ''} for ${languagesOf(rivals)} (${first.command})`,
-      addedByProject
-        ? `${cureFor(build, rivals)}; if the project still adds ${others}, turn off its option for that, such as -DGGML_CCACHE=OFF`
-        : remove,
-    ),
-  ];
+  const turnOff = `if the project still adds ${others}, turn off its option for that, such as -DGGML_CCACHE=OFF`;
+  const problem = `${others} is in the chain${usesKiln(first) ? ' with Kiln' : ''} for ${languagesOf(rivals)}`;
+  const cure = addedByProject ? `${cureFor(build, rivals)}; ${turnOff}` : remove;
+  return [warning(`${folder ?? 'the environment'}: ${problem} (${first.command})`, cure)];
 }
 
 /** PyTorch wraps $CXX only in the Ninja file that it writes, so no variable shows the chain. */
@@ -65,12 +61,8 @@ function inEnvironment(calls: Traced[], hasGpuCompiler: boolean): DoctorFinding[
   if (!first) return [];
   const hasKernels = hasGpuCompiler || calls.some((call) => isDevice(call) && call.found);
   if (wrapped.some(isDevice) || !hasKernels) return [ok(`the environment: ${languagesOf(wrapped)} through Kiln`)];
-  return [
-    warning(
-      `the environment: only the host compiler is wrapped (${first.command}), so kernels are not cached`,
-      'wrap nvcc or hipcc too, as in the lines below',
-    ),
-  ];
+  const message = `the environment: only the host compiler is wrapped (${first.command}), so kernels are not cached`;
+  return [warning(message, 'wrap nvcc or hipcc too, as in the lines below')];
 }
 
 function inFolder(build: ConfiguredBuild, calls: Traced[]): DoctorFinding[] {
@@ -108,22 +100,13 @@ export function checkWrapping(examination: Examination): DoctorFinding[] {
       const { caches, compiler } = chainOf(call, env, build.folder ?? cwd);
       const named = call.programs.join(' ');
       const hidden = caches.filter((cache) => !named.includes(cache));
-      return {
-        ...call,
-        caches,
-        found: compiler !== undefined,
-        command: hidden.length > 0 ? `${named}, which leads to ${list(hidden)}` : named,
-      };
+      const command = hidden.length > 0 ? `${named}, which leads to ${list(hidden)}` : named;
+      return { ...call, caches, found: compiler !== undefined, command };
     });
     const found = calls.filter((call) => call.found);
     if (found.length > 0 && isCaught(build, examination))
-      return [
-        ok(`${build.folder ?? 'the environment'}: ${languagesOf(found)} through Kiln, with kiln run or kiln env`),
-      ];
-    return [
-      ...(build.folder === undefined ? inEnvironment(calls, hasGpuCompiler) : inFolder(build, calls)),
-      ...otherCaches(build, calls),
-      ...(build.folder === undefined ? addedByPyTorch(env, cwd) : []),
-    ];
+      return ok(`${build.folder ?? 'the environment'}: ${languagesOf(found)} through Kiln, with kiln run or kiln env`);
+    if (build.folder !== undefined) return [...inFolder(build, calls), ...otherCaches(build, calls)];
+    return [...inEnvironment(calls, hasGpuCompiler), ...otherCaches(build, calls), ...addedByPyTorch(env, cwd)];
   });
 }

@@ -4,14 +4,14 @@ import path from 'node:path';
 import { fileHolds, isInside, statOf, under } from '../base/files.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Effect } from './effect.ts';
-import { Footprint, INPUT_CHANGED } from './footprint.ts';
+import { Footprint } from './footprint.ts';
 import { FootprintFacts } from './footprint-facts.ts';
 import type { ExecJob } from './job.ts';
 import { Outputs, type Snapshot, takeSnapshot } from './outputs.ts';
 import { Places } from './places.ts';
 import type { ProgramEvent } from './programs.ts';
 import { withoutImportCaches } from './python-imports.ts';
-import type { Draft } from './rpc.ts';
+import { INPUT_CHANGED } from './rpc.ts';
 import { outermost } from './tree.ts';
 
 export interface Traced {
@@ -41,12 +41,7 @@ function namesAny(cwd: string, { written }: Effect, folders: readonly string[]):
 }
 
 /** `inputs` are those that the user named. Throws `Bypass` if the result may not be stored. */
-export function draftFrom(
-  job: ExecJob,
-  traced: Traced,
-  inputs: readonly string[],
-  oldOutputs: Snapshot,
-): Omit<Draft, 'stdout' | 'stderr'> {
+export function draftFrom(job: ExecJob, traced: Traced, inputs: readonly string[], oldOutputs: Snapshot) {
   const places = new Places(job);
   const outputs = new Outputs(job, oldOutputs, takeSnapshot(job));
   const events = withoutImportCaches(traced.events, job.cwd, (file) => outputs.has(file));

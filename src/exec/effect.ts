@@ -3,7 +3,7 @@ import path from 'node:path';
 import { type Digest, isDigest } from '../base/digest.ts';
 import { ancestors, isInside } from '../base/files.ts';
 import { mayBeGlob } from '../base/patterns.ts';
-import { matchesAny } from './output-globs.ts';
+import { matchesAny } from './glob.ts';
 
 interface Mode {
   mode: number;

@@ -1,7 +1,7 @@
 // Turns a footprint into the facts under which the work would do the same again.
 import fs from 'node:fs';
 import path from 'node:path';
-import { fileHolds, isInside, under } from '../base/files.ts';
+import { fileHolds, isInside, readRange, under } from '../base/files.ts';
 import { DIST } from '../base/install.ts';
 import type { MaskedPath } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
@@ -10,25 +10,19 @@ import { addFact, eachFact, type Fact, type FactKind, type Facts, factName, Inpu
 import { ABSENT, FOLDER, PRESENT, UNREADABLE } from '../inputs/file-cache.ts';
 import { EVENT, isFileState, stateAt } from '../inputs/watch-report.ts';
 import { withoutCatcher } from '../toolchain/catcher.ts';
-import { CONTENT, type Footprint, INPUT_CHANGED, KIND, type Sighting, STATUS } from './footprint.ts';
+import { CONTENT, type Footprint, KIND, type Sighting, STATUS } from './footprint.ts';
 import type { ExecJob } from './job.ts';
 import { rootsOf } from './key.ts';
 import type { Outputs } from './outputs.ts';
 import type { Places } from './places.ts';
 import type { ProgramEvent } from './programs.ts';
+import { INPUT_CHANGED } from './rpc.ts';
 
 const SMALL_BYTES = 1 << 20;
 
 const sizeIn = (state: string): number => Number(state.split(' ')[1]);
 
-function isText(file: string): boolean {
-  const [descriptor, start] = [fs.openSync(file, 'r'), Buffer.alloc(4096)];
-  try {
-    return !start.subarray(0, fs.readSync(descriptor, start)).includes(0);
-  } finally {
-    fs.closeSync(descriptor);
-  }
-}
+const isText = (file: string): boolean => !readRange(file, 0, 4096).includes(0);
 
 export class FootprintFacts {
   readonly #facts: Facts = new Map();

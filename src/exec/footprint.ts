@@ -5,17 +5,8 @@ import { isExempt } from '../inputs/exempt.ts';
 import { ABSENT, FOLDER } from '../inputs/file-cache.ts';
 import { EVENT, isFileState } from '../inputs/watch-report.ts';
 import type { Places } from './places.ts';
-import {
-  isForcedRemoval,
-  isRecursive,
-  makesParents,
-  overwriterOf,
-  type Program,
-  type ProgramEvent,
-} from './programs.ts';
-
-export const UNWATCHED = 'the command cannot be watched';
-export const INPUT_CHANGED = 'an input changed during the run';
+import { forcedRemovalOf, makesParents, overwriterOf, type Program, type ProgramEvent } from './programs.ts';
+import { INPUT_CHANGED, UNWATCHED } from './rpc.ts';
 
 /** What the work learnt of a path before it changed it. */
 export interface Sighting {
@@ -128,10 +119,10 @@ export class Footprint {
 
   /** `rm -f` of an output has one effect whatever it finds. */
   #clears({ kind, path: file, program }: ProgramEvent): boolean {
-    if (program.name !== 'rm' || kind === EVENT.pass || kind === EVENT.start || kind === EVENT.read) return false;
-    const isOperand = program.args.slice(1).some((arg) => path.basename(arg) === path.basename(file));
-    if (!isOperand || !isForcedRemoval(program) || !this.isInPlainOutput(file)) return false;
-    this.cleared.set(file, isRecursive(program) || (this.cleared.get(file) ?? false));
+    if (kind === EVENT.pass || kind === EVENT.start || kind === EVENT.read) return false;
+    const removal = forcedRemovalOf(program, file);
+    if (!removal || !this.isInPlainOutput(file)) return false;
+    this.cleared.set(file, removal.recursive || (this.cleared.get(file) ?? false));
     this.#take(file);
     return true;
   }

@@ -3,8 +3,9 @@ import fs from 'node:fs';
 import path from 'node:path';
 import picomatch from 'picomatch';
 import { ancestors, statOf, under } from '../base/files.ts';
+import { walk } from './tree.ts';
 
-export const GLOB_OPTIONS = { dot: true, nonegate: true, posix: true };
+const GLOB_OPTIONS = { dot: true, nonegate: true, posix: true };
 
 /** Whether a link has led back into a folder that the path already passed through. */
 export function isLoop(folder: string): boolean {
@@ -47,4 +48,27 @@ export function matchGlob(pattern: string, cwd: string): string[] {
   const spelledOut = pattern.replace(/^\*\*(?=[^/*])/, '**/*');
   const matches = withoutBraces(spelledOut).flatMap((one) => (one ? expand('', one.split('/'), cwd) : []));
   return [...new Set(matches)].filter(Boolean);
+}
+
+/** A folder that matches stands for all that is under it. Wildcards match neither `.` nor `..`. */
+export function matchesAny(globs: readonly string[], name: string): boolean {
+  return globs.some((glob) => {
+    const { base } = picomatch.scan(glob, GLOB_OPTIONS);
+    const isMatch = picomatch(glob, GLOB_OPTIONS);
+    const parts = name
+      .slice(base.length)
+      .split('/')
+      .slice(base && base !== '/' ? 1 : 0);
+    return !parts.some((part) => /^\.{0,2}$/.test(part)) && [...ancestors(name)].some((one) => isMatch(one));
+  });
+}
+
+/** An output that is a glob stands for the files and links that match it, and not for the others in their folders. Sorted. */
+export function listMatches(globs: readonly string[], cwd: string): string[] {
+  const matched = globs.flatMap((glob) => matchGlob(glob, cwd));
+  const names = matched.flatMap((match) =>
+    [...walk(under(cwd, match))].flatMap(([name, stats]) => (stats.isDirectory() ? [] : match + name)),
+  );
+  // A link to a folder is a way to other matches.
+  return [...new Set(names)].filter((name) => !statOf(under(cwd, name))?.isDirectory()).sort();
 }

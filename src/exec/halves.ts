@@ -1,19 +1,17 @@
 // The caller's part in a cached call of `exec` or of a Python `Step`: restoring before the work, and storing after it.
 import fs from 'node:fs';
-import { type Digest, digestOfRecord } from '../base/digest.ts';
-import { errorMessage, InputError } from '../base/errors.ts';
-import { statOf } from '../base/files.ts';
+import type { Digest } from '../base/digest.ts';
+import { attempt, errorMessage, InputError } from '../base/errors.ts';
 import { NO_ROOTS } from '../base/roots.ts';
 import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { extraFileContents } from '../engine/step-key.ts';
-import type { Messages } from '../engine/types.ts';
 import { InputResolver } from '../inputs/facts.ts';
 import { askerOf } from '../server/client.ts';
 import { withoutCatcher } from '../toolchain/catcher.ts';
+import type { Ran } from './command.ts';
 import { draftFrom, type Traced } from './draft.ts';
-import { checkInputs, type Versions, versionsOf } from './file-changes.ts';
-import { listInputs } from './inputs.ts';
+import { checkInputs, listInputs, type Versions, versionsOf } from './inputs.ts';
 import type { ExecJob } from './job.ts';
 import { contentsOf, execKey, execKeyBreakdown, rootsOf, variablesOf } from './key.ts';
 import { type Snapshot, takeSnapshot, withContents } from './outputs.ts';
@@ -27,10 +25,7 @@ export interface Before {
   oldOutputs: Snapshot;
 }
 
-export interface Done {
-  status: number;
-  /** Undefined when there was too much to keep. */
-  messages: Messages | undefined;
+interface Done extends Omit<Ran, 'pid'> {
   /** Throws `Bypass` if the work was not traced from start to end. */
   trace(): Traced;
 }
@@ -50,16 +45,10 @@ async function ask<Topic extends keyof ExecRpc>(
   return reply.answer;
 }
 
-async function digestOfTool(job: ExecJob, argv: string[]): Promise<Digest> {
-  const answer = await ask(job, 'tool', argv);
-  if ('failure' in answer) throw new Bypass(answer.failure);
-  return answer.digest;
-}
-
 /** Trouble with the cache never fails the work: it becomes the reason why nothing was stored. */
-export async function reasonFrom(job: ExecJob, attempt: () => Promise<unknown>): Promise<string | undefined> {
+export async function reasonFrom(job: ExecJob, work: () => unknown): Promise<string | undefined> {
   try {
-    await attempt();
+    await work();
     return undefined;
   } catch (error) {
     if (error instanceof InputError || job.options.signal?.aborted) throw error;
@@ -67,22 +56,22 @@ export async function reasonFrom(job: ExecJob, attempt: () => Promise<unknown>):
   }
 }
 
-export async function inputsOf({ options, spellings }: ExecJob): Promise<string[]> {
-  return listInputs(options.inputs ?? [], spellings);
+const inputsOf = ({ options, spellings }: ExecJob): string[] => listInputs(options.inputs ?? [], spellings);
+
+async function digestOfTool(job: ExecJob, argv: string[]): Promise<Digest> {
+  const answer = await ask(job, 'tool', argv);
+  if ('failure' in answer) throw new Bypass(answer.failure);
+  return answer.digest;
 }
 
-async function computeKey(job: ExecJob, inputs: Versions): Promise<NonNullable<ExecCall['keyed']>> {
+async function computeKey(job: ExecJob, inputs: string[]): Promise<NonNullable<ExecCall['keyed']>> {
   const { options, cwd, files, outputs, settings } = job;
   const tools = await Promise.all(job.tools.map((argv) => digestOfTool(job, argv)));
   const named = options.variables ?? [];
   const env = withoutCatcher(process.env);
   const parts = {
     command: options.command,
-    inputs: contentsOf(
-      files,
-      cwd,
-      inputs.map(([name]) => name),
-    ),
+    inputs: contentsOf(files, cwd, inputs),
     outputs,
     tools,
     variables: [...named, ...variablesOf(options.command, env)].map((name) => [name, env[name]] as const),
@@ -92,24 +81,30 @@ async function computeKey(job: ExecJob, inputs: Versions): Promise<NonNullable<E
     extraFiles: extraFileContents(new InputResolver(files, cwd, process.env, NO_ROOTS), settings),
   };
   const [roots, toolNames] = [rootsOf(job.spellings), job.tools.map(([name = '']) => name)];
-  return {
-    key: execKey(parts, roots),
-    breakdown: execKeyBreakdown(parts, roots, toolNames),
-  };
+  return { key: execKey(parts, roots), breakdown: execKeyBreakdown(parts, roots, toolNames) };
 }
 
 export async function readInputs(job: ExecJob): Promise<Before> {
-  const inputs = versionsOf(job.cwd, await inputsOf(job));
-  job.call.keyed = await computeKey(job, inputs);
+  const names = inputsOf(job);
+  const inputs = versionsOf(job.cwd, names);
+  job.call.keyed = await computeKey(job, names);
   return { key: job.call.keyed.key, inputs, oldOutputs: [] };
 }
 
-/** Undefined on a miss. */
-export async function restore(job: ExecJob, before: Before): Promise<Hit | undefined> {
-  const { hit } = await ask(job, 'restore', job.call);
-  if (hit) return hit;
-  before.oldOutputs = withContents(job, takeSnapshot(job));
-  return undefined;
+/** The first half. `read` ends with `readInputs`. `startTracing` is called on a miss whose result may be stored. */
+export async function lookUp<Tracing>(job: ExecJob, read: () => Promise<Before>, startTracing: () => Tracing) {
+  const found: { before?: Before; hit?: Hit | undefined; tracing?: Tracing } = {};
+  const obstacle = await reasonFrom(job, async () => {
+    // Wrong patterns are reported even with the cache off.
+    if (job.settings.disable) return inputsOf(job);
+    found.before = await read();
+    found.hit = (await ask(job, 'restore', job.call)).hit;
+    if (found.hit) return;
+    found.before.oldOutputs = withContents(job, takeSnapshot(job));
+    if (!job.settings.readonly) found.tracing = startTracing();
+  });
+  const { before, hit, tracing } = found;
+  return { hit, tracing, miss: { before, obstacle, startedAt: Date.now() } };
 }
 
 async function draftOf(job: ExecJob, before: Before, { messages, trace }: Done): Promise<Draft> {
@@ -117,8 +112,8 @@ async function draftOf(job: ExecJob, before: Before, { messages, trace }: Done):
   const inputs = before.inputs.map(([name]) => name);
   const draft: Draft = { ...draftFrom(job, trace(), inputs, before.oldOutputs), ...messages };
   // A pattern that has stopped matching is reported by the name of a file that it matched.
-  checkInputs(job, before.inputs, await inputsOf(job).catch(() => []));
-  const { key } = await computeKey(job, before.inputs);
+  checkInputs(job.cwd, job.outputs, before.inputs, attempt(() => inputsOf(job)) ?? []);
+  const { key } = await computeKey(job, inputs);
   if (key !== before.key) throw new Bypass('an input or a tool changed during the run');
   return draft;
 }
@@ -144,11 +139,8 @@ export interface Miss {
 }
 
 /** Gives the reason why work that succeeded was not stored, unless a setting asked for that. */
-export async function store(
-  job: ExecJob,
-  { before, obstacle, startedAt }: Miss,
-  ran: Done,
-): Promise<string | undefined> {
+export async function store(job: ExecJob, miss: Miss, ran: Done): Promise<string | undefined> {
+  const { before, obstacle, startedAt } = miss;
   const ms = Date.now() - startedAt;
   const mayStore = ran.status === 0 && !job.settings.readonly;
   let [draft, notStored]: [Draft | undefined, string | undefined] = [undefined, obstacle];
@@ -159,28 +151,9 @@ export async function store(
   }
   // Waiting again for a server that does not start would be slow.
   if (notStored !== NO_SERVER) {
-    const failure = await reasonFrom(job, () =>
-      report(job, { at: startedAt, ms, status: ran.status, notStored }, draft),
-    );
+    const ended = { at: startedAt, ms, status: ran.status, notStored };
+    const failure = await reasonFrom(job, () => report(job, ended, draft));
     notStored ??= failure;
   }
   return mayStore ? notStored : undefined;
-}
-
-/** For KILN_VERIFY: a digest of what each output holds now. */
-export function digestsOfOutputs(job: ExecJob): Digest[] {
-  const snapshot = withContents(job, takeSnapshot(job));
-  const described = (output: string): unknown[] =>
-    snapshot
-      .filter(({ outputs }) => outputs.includes(output))
-      .map(({ name, file, state, content }) => [name, content ?? state, statOf(file, false)?.mode]);
-  return job.outputs.map((output) => digestOfRecord(described(output)));
-}
-
-/** Says how the outputs differ from those that were restored, if they do. */
-export function differenceFrom(job: ExecJob, restored: Digest[]): string | undefined {
-  const fresh = digestsOfOutputs(job);
-  const output = job.outputs.find((_, at) => restored[at] !== fresh[at]);
-  const cure = 'add what is missing from the key, and run with KILN_RECACHE=1';
-  return output && `the cached ${output} is not what the command makes; ${cure}`;
 }

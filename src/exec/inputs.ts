@@ -1,10 +1,15 @@
-// The files that `--in` and `--out` name. `spellings` are the working folder's (key.ts), the real path last.
+// The files that `--in` and `--out` name, and whether they held still during a run.
+// `spellings` are the working folder's (key.ts), the real path last.
 import fs from 'node:fs';
 import path from 'node:path';
 import { InputError } from '../base/errors.ts';
 import { isInside, statOf, under } from '../base/files.ts';
+import { mayBeGlob } from '../base/patterns.ts';
+import { stampOf } from '../base/stamp.ts';
+import { Bypass } from '../engine/bypass.ts';
 import { BYTECODE_FOLDER } from '../inputs/command-facts.ts';
-import { isLoop, matchGlob } from './glob.ts';
+import { isLoop, matchesAny, matchGlob } from './glob.ts';
+import { INPUT_CHANGED } from './rpc.ts';
 
 const MAX_INPUTS = 500_000;
 
@@ -75,4 +80,24 @@ export function nameOutputs(outputs: readonly string[], spellings: readonly stri
     return name;
   });
   return [...new Set(names)].sort();
+}
+
+/** The versions of files before a run, by name. */
+export type Versions = [name: string, stamp: string][];
+
+export const versionsOf = (cwd: string, inputs: readonly string[]): Versions =>
+  inputs.map((name) => [name, stampOf(statOf(under(cwd, name)))]);
+
+/** Throws `Bypass` if an input changed. `now` is what the input patterns match after the run, which may include new outputs. */
+export function checkInputs(cwd: string, outputs: readonly string[], before: Versions, now: readonly string[]): void {
+  const known = new Map(before);
+  const isOutput = (name: string): boolean =>
+    outputs.some((output) => isInside(path.resolve(cwd, output), path.resolve(cwd, name))) ||
+    matchesAny(outputs.filter(mayBeGlob), name);
+  const changed =
+    before.find(([name, stamp]) => stampOf(statOf(under(cwd, name))) !== stamp)?.[0] ??
+    now.find((name) => !known.has(name) && !isOutput(name));
+  if (changed === undefined) return;
+  const cure = isOutput(changed) ? `, which is also an output; leave it out with --in '!${changed}'` : '';
+  throw new Bypass(INPUT_CHANGED, changed + cure);
 }

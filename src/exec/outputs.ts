@@ -1,6 +1,7 @@
 // The outputs before and after a run, and the effect that lies between.
 import fs from 'node:fs';
 import path from 'node:path';
+import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { ancestors, isInside, statOf, under } from '../base/files.ts';
 import { mayBeGlob } from '../base/patterns.ts';
 import { Bypass } from '../engine/bypass.ts';
@@ -9,9 +10,9 @@ import { ABSENT, FOLDER, UNREADABLE } from '../inputs/file-cache.ts';
 import { isFileState, stateAt } from '../inputs/watch-report.ts';
 import type { Effect, Entry } from './effect.ts';
 import { type Footprint, KIND } from './footprint.ts';
+import { listMatches } from './glob.ts';
 import type { ExecJob } from './job.ts';
 import { rootsOf } from './key.ts';
-import { listMatches } from './output-globs.ts';
 import { outermost, walk } from './tree.ts';
 
 interface Found {
@@ -165,4 +166,22 @@ function entryOf({ file, name, state }: Found, footprint: Footprint): Entry {
   const condition = [...ancestors(file)].some(isNew) ? { onlyIfNew: true as const } : {};
   if (state[0] === '>') return { name, kind: 'link', target: state.slice(1), ...condition };
   return { name, kind: 'file', mode, modeIs, digest: digestOfFile(file), ...condition };
+}
+
+/** For KILN_VERIFY: a digest of what each output holds now. */
+export function digestsOfOutputs(job: ExecJob): Digest[] {
+  const snapshot = withContents(job, takeSnapshot(job));
+  const described = (output: string): unknown[] =>
+    snapshot
+      .filter(({ outputs }) => outputs.includes(output))
+      .map(({ name, file, state, content }) => [name, content ?? state, statOf(file, false)?.mode]);
+  return job.outputs.map((output) => digestOfRecord(described(output)));
+}
+
+/** Says how the outputs differ from those that were restored, if they do. */
+export function differenceFrom(job: ExecJob, restored: Digest[]): string | undefined {
+  const fresh = digestsOfOutputs(job);
+  const output = job.outputs.find((_, at) => restored[at] !== fresh[at]);
+  const cure = 'add what is missing from the key, and run with KILN_RECACHE=1';
+  return output && `the cached ${output} is not what the command makes; ${cure}`;
 }

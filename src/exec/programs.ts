@@ -22,11 +22,15 @@ const hasOption = ({ args }: Program, letters: string, long: string): boolean =>
   args.some((arg) => arg === long || new RegExp(`^-[a-zA-Z]*[${letters}]`).test(arg));
 
 export const isPython = ({ name }: Program): boolean => /^(python|pypy)[\d.]*t?$/.test(name);
-export const isForcedRemoval = (program: Program): boolean =>
-  program.name === 'rm' && hasOption(program, 'f', '--force') && !hasOption(program, 'iId', '--dir');
-export const isRecursive = (program: Program): boolean => hasOption(program, 'rR', '--recursive');
 export const makesParents = (program: Program): boolean =>
   program.name === 'install' || (program.name === 'mkdir' && hasOption(program, 'p', '--parents'));
+
+/** Undefined unless the program is an `rm -f` with the file among its operands. */
+export function forcedRemovalOf(program: Program, file: string): { recursive: boolean } | undefined {
+  if (program.name !== 'rm' || !hasOption(program, 'f', '--force') || hasOption(program, 'iId', '--dir')) return;
+  const isOperand = program.args.slice(1).some((arg) => path.basename(arg) === path.basename(file));
+  return isOperand ? { recursive: hasOption(program, 'rR', '--recursive') } : undefined;
+}
 
 /** What a program's questions and writes are matched within. A compiler's driver asks, and its assembler writes. */
 export function overwriterOf(program: Program): Program | 'compiler' | undefined {

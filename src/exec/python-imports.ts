@@ -2,6 +2,7 @@
 // compiled modules in __pycache__. What an import depends on is the modules that a folder offers, and their sources.
 import path from 'node:path';
 import { statOf } from '../base/files.ts';
+import { memoized } from '../base/memoize.ts';
 import { BYTECODE_FOLDER } from '../inputs/command-facts.ts';
 import { EVENT, isFileState } from '../inputs/watch-report.ts';
 import { LIBRARY } from './places.ts';
@@ -63,8 +64,7 @@ export function withoutImportCaches(
   const stated = new Map<Program, Map<string, ProgramEvent>>();
   for (const event of events) {
     if (!isPython(event.program) || event.kind === EVENT.pass) continue;
-    if (!byProcess.has(event.pid)) byProcess.set(event.pid, []);
-    byProcess.get(event.pid)?.push(event);
+    memoized(byProcess, event.pid, (): ProgramEvent[] => []).push(event);
     if (event.kind !== EVENT.stat || !event.path.endsWith('.py')) continue;
     stated.set(event.program, (stated.get(event.program) ?? new Map()).set(event.path, event));
   }

@@ -4,11 +4,11 @@ import { statOf } from '../base/files.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { VariableFinder } from '../inputs/command-facts.ts';
 import { EVENT, EventList } from '../inputs/watch-report.ts';
-import { INPUT_CHANGED, UNWATCHED } from './footprint.ts';
 import type { ExecJob } from './job.ts';
 import { Places } from './places.ts';
 import type { ProgramEvent } from './programs.ts';
 import { mayBeStale } from './python-imports.ts';
+import { INPUT_CHANGED, UNWATCHED } from './rpc.ts';
 
 /** See python/kernelkiln/_program.py. Paths are absolute. */
 export interface PythonProgram {

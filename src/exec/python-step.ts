@@ -4,22 +4,12 @@ import type { Digest } from '../base/digest.ts';
 import { DIST } from '../base/install.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Traced } from './draft.ts';
-import { UNWATCHED } from './footprint.ts';
-import {
-  type Before,
-  differenceFrom,
-  digestsOfOutputs,
-  inputsOf,
-  type Miss,
-  readInputs,
-  reasonFrom,
-  restore,
-  store,
-} from './halves.ts';
+import { lookUp, type Miss, readInputs, reasonFrom, store } from './halves.ts';
 import { describeJob, type ExecJob, type ExecOptions } from './job.ts';
+import { differenceFrom, digestsOfOutputs } from './outputs.ts';
 import type { ProgramEvent } from './programs.ts';
 import { identityOf, type PythonProgram, startingEvents } from './python-program.ts';
-import type { ExecCall } from './rpc.ts';
+import { type ExecCall, UNWATCHED } from './rpc.ts';
 import { eventsBetween, watchProgram } from './watch.ts';
 
 /** What `restore` gives the module to hand back to `store`. `restored` is set under KILN_VERIFY. */
@@ -41,30 +31,27 @@ interface StepReply {
   watch?: [string, string];
   stored?: boolean;
   notStored?: string | undefined;
+  difference?: string | undefined;
 }
 
 /** It takes the command's place in the key and the records. */
 const COMMAND = ['(a Python step)'];
 
 async function firstHalf(job: ExecJob, program: PythonProgram): Promise<StepReply> {
-  if (job.settings.disable) return reasonFrom(job, () => inputsOf(job)).then(() => ({}));
-  const state: { before?: Before; files?: string[]; watch?: [string, string]; start: ProgramEvent[] } = { start: [] };
-  const obstacle = await reasonFrom(job, async () => {
+  const read = () => {
     job.program = identityOf(job, program);
-    state.before = await readInputs(job);
-    const restored = await restore(job, state.before);
-    if (restored) state.files = restored.files;
-    if (restored || job.settings.readonly) return;
-    state.start = startingEvents(job, program);
-    state.watch = [watchProgram(), DIST];
-  });
-  const { before, files, watch, start } = state;
-  const miss = { before, obstacle, startedAt: Date.now() };
-  if (!files) return { ticket: { call: job.call, miss, start }, ...(watch && { watch }) };
-  return Math.random() < job.settings.verify ? { ticket: { restored: digestsOfOutputs(job) } } : { files };
+    return readInputs(job);
+  };
+  const startTracing = () => ({ start: startingEvents(job, program), tracer: watchProgram() });
+  const { hit, miss, tracing } = await lookUp(job, read, startTracing);
+  if (job.settings.disable) return {};
+  if (hit && Math.random() < job.settings.verify) return { ticket: { restored: digestsOfOutputs(job) } };
+  if (hit) return { files: hit.files };
+  const ticket = { call: job.call, miss, start: tracing?.start ?? [] };
+  return { ticket, ...(tracing && { watch: [tracing.tracer, DIST] }) };
 }
 
-export async function answerStep(request: StepRequest): Promise<StepReply & { difference?: string | undefined }> {
+export async function answerStep(request: StepRequest): Promise<StepReply> {
   const { options, program, ticket, watched } = request;
   const job = describeJob({ ...options, command: COMMAND });
   if (!ticket) return firstHalf(job, program);

@@ -4,7 +4,6 @@ import path from 'node:path';
 import { ancestors, statOf, under } from '../base/files.ts';
 import { type Replacement, replaceTogether, tryEach } from '../base/replace.ts';
 import { copyOut } from '../engine/artifact.ts';
-import { Bypass } from '../engine/bypass.ts';
 import { digestOfFile } from '../inputs/content-id.ts';
 import type { Store } from '../store/store.ts';
 import { type Effect, type Entry, isInPlainOutput } from './effect.ts';
@@ -35,11 +34,7 @@ function removalsOf({ removed }: Effect): (name: string) => boolean {
 }
 
 /** Says why the command would not have this effect on what is in its outputs' places now, if so. */
-export function obstacleTo(
-  effect: Effect,
-  cwd: string,
-  outputs: readonly string[],
-): Pick<Bypass, 'reason'> | undefined {
+export function obstacleTo(effect: Effect, cwd: string, outputs: readonly string[]): string | undefined {
   const isRemoved = removalsOf(effect);
   const statsOf = (name: string): fs.Stats | undefined => statOf(under(cwd, name), false);
   // A real run would write through a link, or fail on a file where it expects a folder.
@@ -47,7 +42,7 @@ export function obstacleTo(
     [...ancestors(path.dirname(name))].some(
       (above) => isInPlainOutput(outputs, above) && !isRemoved(above) && statsOf(above)?.isDirectory() === false,
     );
-  const otherKind = new Bypass('another kind of file is in the place of an output');
+  const otherKind = 'another kind of file is in the place of an output';
   for (const { name, recursive } of effect.removed)
     if (isBehindLink(name) || (!recursive && statsOf(name)?.isDirectory())) return otherKind;
   for (const entry of effect.written) {
@@ -60,8 +55,7 @@ export function obstacleTo(
       entry.kind === 'link'
         ? fs.readlinkSync(file) !== entry.target
         : entry.kind === 'file' && digestOfFile(file) !== entry.digest;
-    if (entry.onlyIfNew && differs())
-      return { reason: 'restoring it would replace a file that the command may leave alone' };
+    if (entry.onlyIfNew && differs()) return 'restoring it would replace a file that the command may leave alone';
   }
   return undefined;
 }
@@ -105,11 +99,9 @@ export async function applyEffect(store: Store, effect: Effect, cwd: string, sig
   });
   // Build tools compare dates, so a hit has to look as fresh as a run.
   const now = new Date();
-  tryEach(
-    keptFolders.reverse().map((entry) => () => {
-      fs.utimesSync(under(cwd, entry.name), now, now);
-      if (entry.kind === 'folder' && entry.modeIs !== 'initial')
-        fs.chmodSync(under(cwd, entry.name), entry.mode & 0o777);
-    }),
-  );
+  const refresh = (entry: Entry): void => {
+    fs.utimesSync(under(cwd, entry.name), now, now);
+    if (entry.kind === 'folder' && entry.modeIs !== 'initial') fs.chmodSync(under(cwd, entry.name), entry.mode & 0o777);
+  };
+  tryEach(keptFolders.reverse().map((entry) => () => refresh(entry)));
 }

@@ -5,6 +5,10 @@ import type { KeyBreakdown } from '../engine/types.ts';
 import type { Fact } from '../inputs/facts.ts';
 import type { Effect } from './effect.ts';
 
+/** Reasons why a run is not stored. */
+export const UNWATCHED = 'the command cannot be watched';
+export const INPUT_CHANGED = 'an input changed during the run';
+
 /** What a run left, as the caller hands it over. */
 export interface Draft {
   effect: Effect;

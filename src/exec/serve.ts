@@ -18,7 +18,7 @@ import {
   serveCall,
 } from '../engine/call.ts';
 import { addInputs, reportToWatcher } from '../engine/nested-call.ts';
-import type { Call, CallKey, Context, Engine, Reply, Request } from '../engine/types.ts';
+import type { CallKey, Context, Engine, Reply, Request } from '../engine/types.ts';
 import { factsFrom } from '../inputs/facts.ts';
 import { EVENT } from '../inputs/watch-report.ts';
 import { Redactor } from '../record/redactor.ts';
@@ -49,16 +49,12 @@ const SILENT = { stdout: '', stderr: '' } as const;
 /** The calls whose command is running, by id. A caller that is killed never comes back, so the oldest are dropped. */
 const running = new LRUCache<string, (ended: Ended) => Promise<Served<ExecReply>>>({ max: 256 });
 
-async function restore(
-  context: Context,
-  key: CallKey,
-  { outputs }: ExecCall,
-): Promise<(Restored & ExecReply) | undefined> {
+async function restore(context: Context, key: CallKey, outputs: string[]): Promise<(Restored & ExecReply) | undefined> {
   const { engine, request, observer } = context;
   let obstacle: string | undefined;
   const accept = ({ effect }: StoredRun): boolean => {
     if (!staysWithin(outputs, effect)) return false;
-    obstacle = obstacleTo(effect, request.cwd, outputs)?.reason;
+    obstacle = obstacleTo(effect, request.cwd, outputs);
     if (!underUmask(effect, request.umask)) obstacle = 'its modes were set under another umask';
     return obstacle === undefined;
   };
@@ -109,18 +105,6 @@ async function save(context: Context, key: Digest, draft: Draft): Promise<Digest
   return engine.results.save(context, key, facts, run, { local, variant: String(effect.umask) });
 }
 
-function contextOf(call: Call): Context {
-  const spellings = spellingsOf(call.request.cwd, call.request.env);
-  const conditionalInputs = { folder: digestOfRecord(spellings) };
-  return openContext(call, { roots: rootsOf(spellings), unit: call.request.cwd, conditionalInputs });
-}
-
-function keyOf({ request }: Context, { keyed, names }: ExecCall): CallKey | undefined {
-  return (
-    keyed && { key: keyed.key, breakdown: () => keyed.breakdown, family: () => JSON.stringify([request.cwd, names]) }
-  );
-}
-
 /** The outputs are the user's own files, so they are stored before the reply. */
 async function finish(context: Context, exec: ExecCall, ended: Ended): Promise<ExecReply> {
   const { keyed } = exec;
@@ -142,15 +126,17 @@ async function finish(context: Context, exec: ExecCall, ended: Ended): Promise<E
   return { ...SILENT, status, failure };
 }
 
-function serve(
-  engine: Engine,
-  request: Request,
-  exec: ExecCall,
-  work: (context: Context, key: CallKey | undefined) => Promise<ExecReply>,
-): Promise<Served<ExecReply>> {
-  return serveCall(engine, { ...request, argv: [...exec.command] }, { kind: 'exec', outputs: exec.names }, (call) => {
-    const context = contextOf(call);
-    return work(context, keyOf(context, exec));
+type Work = (context: Context, key: CallKey | undefined) => Promise<ExecReply>;
+
+function serve(engine: Engine, request: Request, exec: ExecCall, work: Work): Promise<Served<ExecReply>> {
+  const { cwd, env } = request;
+  const { command, names, keyed } = exec;
+  return serveCall(engine, { ...request, argv: [...command] }, { kind: 'exec', outputs: names }, (call) => {
+    const spellings = spellingsOf(cwd, env);
+    const conditionalInputs = { folder: digestOfRecord(spellings) };
+    const context = openContext(call, { roots: rootsOf(spellings), unit: cwd, conditionalInputs });
+    const family = (): string => JSON.stringify([cwd, names]);
+    return work(context, keyed && { key: keyed.key, breakdown: () => keyed.breakdown, family });
   });
 }
 
@@ -159,12 +145,11 @@ function firstHalf(engine: Engine, request: Request, exec: ExecCall): Promise<Se
   return new Promise((reply, reject) => {
     const served = serve(engine, request, exec, async (context, key) => {
       const { observer } = context;
-      const hit = await (key && lookUp(context, { ...key, restore: () => restore(context, key, exec) }))?.catch(
-        (error) => {
-          observer.failed(error);
-          observer.refused(error instanceof Bypass ? error.reason : errorMessage(error));
-        },
-      );
+      const found = key && lookUp(context, { ...key, restore: () => restore(context, key, exec.outputs) });
+      const hit = await found?.catch((error) => {
+        observer.failed(error);
+        observer.refused(error instanceof Bypass ? error.reason : errorMessage(error));
+      });
       if (hit) return hit;
       await observer.missed();
       const ended = await new Promise<Ended>((resume) => {

@@ -19,13 +19,8 @@ async function rememberedFingerprint(caller: Caller, argv: string[]): Promise<Di
   const { engine, request, settings } = caller;
   const { env, cwd, signal } = request;
   const scope = { ...caller, resolver: new InputResolver(engine.files, cwd, env, NO_ROOTS), conditionalInputs: {} };
-  const key = digestOfRecord([
-    'fingerprint',
-    KEY_VERSION,
-    argv,
-    keyedVariables(env, NO_ROOTS, true),
-    argv.length > 1 && cwd,
-  ]);
+  const variables = keyedVariables(env, NO_ROOTS, true);
+  const key = digestOfRecord(['fingerprint', KEY_VERSION, argv, variables, argv.length > 1 && cwd]);
   const release = await engine.coordinator.lock(key, signal);
   try {
     const known = settings.recache ? undefined : await recall<Digest>(scope, key);
@@ -55,9 +50,6 @@ export async function identifyTool(caller: Caller, argv: string[]): Promise<Dige
   }
   const fingerprint = await rememberedFingerprint(caller, [program.file, ...options]);
   const roots = new Roots({ W: rootsOf(spellingsOf(cwd, env)).folder('W'), T: program.root });
-  return digestOfRecord([
-    fingerprint,
-    options.map((option) => roots.text.mask(option)),
-    keyedVariables(env, roots, true),
-  ]);
+  const masked = options.map((option) => roots.text.mask(option));
+  return digestOfRecord([fingerprint, masked, keyedVariables(env, roots, true)]);
 }

@@ -4,8 +4,8 @@ import { DIST, nativeProgram } from '../base/install.ts';
 import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { EVENT, parseEvents, type WatchEvent, watcherOf } from '../inputs/watch-report.ts';
-import { UNWATCHED } from './footprint.ts';
 import { eventsOfFamily, type ProgramEvent } from './programs.ts';
+import { UNWATCHED } from './rpc.ts';
 
 export interface Watch {
   /** The words to put before the command. */

@@ -27,16 +27,7 @@ async function startThread(): Promise<Tinypool> {
   return new Tinypool({ filename, minThreads: 1, maxThreads: 1, resourceLimits: { maxYoungGenerationSizeMb: 2 } });
 }
 
-/** Runs `work` with a codec. Its thread starts on first use and ends with `work`. */
-export async function withCodec<T>(work: (codec: BlobCodec) => Promise<T>): Promise<T> {
-  const codec = new BlobCodec();
-  try {
-    return await work(codec);
-  } finally {
-    await codec.close();
-  }
-}
-
+/** Its thread starts on first use, and ends with `close`. */
 export class BlobCodec {
   #pool: Promise<Tinypool> | undefined;
 

@@ -1,29 +1,27 @@
 // Fills kernel databases from a list.
-import { setMaxListeners } from 'node:events';
 import fs from 'node:fs';
 import path from 'node:path';
+import { stopperAfter } from '../base/aborts.ts';
 import { loadSettings } from '../base/config.ts';
 import { errorCode, errorMessage, InputError } from '../base/errors.ts';
 import { allowedCores } from '../base/machine.ts';
 import { formatAmdTarget } from '../binary/amd-targets.ts';
-import { type Blob, type BlobCodec, withCodec } from './blob.ts';
+import { BlobCodec } from './blob.ts';
 import { readCodeObject } from './code-object.ts';
 import { KernelCompiler } from './compiler.ts';
 import { KernelDatabase, type RowKey } from './database.ts';
-import { findInstallation } from './installation.ts';
+import { findInstallation, type InstallationOptions } from './installation.ts';
 import { readList } from './list.ts';
-import { cachedPacking, type Pack } from './packing.ts';
+import { cachedPacking } from './packing.ts';
 import { type Destinations, type Planned, planBuild } from './plan.ts';
 import { recipeFor, type Setup } from './recipe.ts';
 import { deviceOfKey, keyOf, type Note, type Row, splitOptions } from './row.ts';
 import { indexSources } from './sources.ts';
 import { findToolchain } from './toolchain.ts';
 
-export interface BuildOptions extends Destinations {
+export interface BuildOptions extends Destinations, InstallationOptions {
   kernels: string;
   replace?: boolean | undefined;
-  rocm?: string | undefined;
-  miopenVersion?: string | undefined;
   compiler?: string | undefined;
   codeObjectVersion?: number | undefined;
 }
@@ -64,13 +62,7 @@ const MAX_ROWS_IN_HAND = 512;
 /** So that a header that breaks every row does not fill the memory with messages. */
 const MAX_MESSAGE = 2000;
 
-async function makeBlob(
-  setup: Setup,
-  compiler: KernelCompiler,
-  pack: Pack,
-  row: Row,
-  { device }: Planned,
-): Promise<Blob> {
+async function makeCode(setup: Setup, compiler: KernelCompiler, row: Row, { device }: Planned): Promise<Buffer> {
   if (row.problem) throw new Error(row.problem);
   const keyed = deviceOfKey(row.options);
   const target = { ...device, xnack: keyed?.xnack ?? device.xnack };
@@ -83,7 +75,7 @@ async function makeBlob(
       `${recipe.argv[0]} made a V${version} code object, not V${recipe.codeObjectVersion}; give another --compiler`,
     );
   }
-  return pack(recipe.unbundle ? elf : code);
+  return recipe.unbundle ? elf : code;
 }
 
 /** A name that is taken is left alone. */
@@ -98,26 +90,23 @@ function linkAliases({ file, aliases }: Planned): void {
   }
 }
 
-async function fillAll(
+export async function buildDatabases(
   listFile: string,
   options: BuildOptions,
   progress: Progress,
-  codec: BlobCodec,
 ): Promise<BuildReport> {
   const { env } = process;
   const settings = loadSettings(env, process.cwd());
-  const installation = findInstallation(options.rocm, options.miopenVersion, env);
+  const installation = findInstallation(options, env);
   const list = await readList(listFile);
-  const plans = planBuild(listFile, list, options, installation, env);
+  const plans = planBuild(list, options, installation);
   const sources = indexSources(options.kernels);
   const toolchain = findToolchain(installation, options.compiler, env);
   const setup = { installation, toolchain, sources, codeObjectVersion: options.codeObjectVersion };
   const jobs = settings.jobs ?? allowedCores();
-  const stopper = new AbortController();
+  const stopper = stopperAfter(progress.signal);
   const { signal } = stopper;
-  setMaxListeners(0, signal);
-  progress.signal.throwIfAborted();
-  progress.signal.addEventListener('abort', () => stopper.abort(progress.signal.reason));
+  signal.throwIfAborted();
   const compiler = new KernelCompiler(sources.folder, jobs, !settings.disable, signal);
 
   const open = plans.map((plan) => {
@@ -125,24 +114,20 @@ async function fillAll(
     if (options.system) database.useRollbackJournal();
     linkAliases(plan);
     const skipped = list.rows.length - plan.rows.length;
-    const filled: Filled = {
-      file: plan.file,
-      arch: formatAmdTarget(plan.device),
-      stored: 0,
-      kept: 0,
-      skipped,
-      failed: [],
-    };
+    const arch = formatAmdTarget(plan.device);
+    const filled: Filled = { file: plan.file, arch, stored: 0, kept: 0, skipped, failed: [] };
     return { plan, database, filled };
   });
   const work = open.flatMap((destination) => destination.plan.rows.map((row) => ({ destination, row })));
   const queue = work.values();
+  const codec = new BlobCodec();
   const pack = cachedPacking(codec, settings);
   let done = 0;
   const fill = async ({ plan, database, filled }: (typeof open)[number], row: Row): Promise<void> => {
     const key = keyOf(row, list.format, plan.device.processor);
     if (!options.replace && database.has(key)) return void filled.kept++;
-    const blob = await makeBlob(setup, compiler, pack, row, plan).catch((error) => {
+    const packed = makeCode(setup, compiler, row, plan).then(pack);
+    const blob = await packed.catch((error) => {
       signal.throwIfAborted();
       const failure = { line: row.line, ...key, message: structuredClone(errorMessage(error).slice(0, MAX_MESSAGE)) };
       filled.failed.push(failure);
@@ -161,6 +146,7 @@ async function fillAll(
   };
   const lanes = Math.min(jobs * ROWS_PER_JOB, MAX_ROWS_IN_HAND);
   await Promise.all(Array.from({ length: lanes }, () => lane().catch((error) => stopper.abort(error))));
+  await codec.close();
   for (const { database, filled } of open) {
     database.close();
     filled.failed.sort((a, b) => a.line - b.line);
@@ -173,8 +159,4 @@ async function fillAll(
     notes: list.notes,
     databases: open.map(({ filled }) => filled),
   };
-}
-
-export function buildDatabases(listFile: string, options: BuildOptions, progress: Progress): Promise<BuildReport> {
-  return withCodec((codec) => fillAll(listFile, options, progress, codec));
 }

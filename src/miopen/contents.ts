@@ -5,7 +5,7 @@ import { digestOfRecord } from '../base/digest.ts';
 import { errorMessage, InputError } from '../base/errors.ts';
 import { statOf, writeAtomically } from '../base/files.ts';
 import type { AmdTarget } from '../binary/amd-targets.ts';
-import { type Blob, withCodec } from './blob.ts';
+import { type Blob, BlobCodec } from './blob.ts';
 import { readCodeObject } from './code-object.ts';
 import { KernelDatabase, type RowInfo, type RowKey } from './database.ts';
 import { deviceOfKey, splitName } from './row.ts';
@@ -25,9 +25,10 @@ interface Visit {
 }
 
 /** One blob is in memory at a time. Closes the database. */
-function visitRows(database: KernelDatabase, visit: Visit): Promise<Problem[]> {
+async function visitRows(database: KernelDatabase, visit: Visit): Promise<Problem[]> {
   const problems: Problem[] = [];
-  return withCodec(async (codec) => {
+  const codec = new BlobCodec();
+  try {
     for (const row of database.rows()) {
       if (visit.wanted?.(row) === false) continue;
       let sound: [Blob, Buffer];
@@ -37,19 +38,17 @@ function visitRows(database: KernelDatabase, visit: Visit): Promise<Problem[]> {
         sound = [blob, await codec.unpack(blob)];
         await visit.check?.(row, sound[1]);
       } catch (error) {
-        problems.push({
-          file: database.file,
-          id: row.id,
-          name: row.name,
-          args: row.args,
-          message: errorMessage(error),
-        });
+        const { id, name, args } = row;
+        problems.push({ file: database.file, id, name, args, message: errorMessage(error) });
         continue;
       }
       visit.use(row, ...sound);
     }
     return problems;
-  }).finally(() => database.close());
+  } finally {
+    await codec.close();
+    database.close();
+  }
 }
 
 /** The GPU for which MIOpen would open a file of this name. Before gfx10 a processor has three digits. */
@@ -110,9 +109,8 @@ export async function extractRows(file: string, folder: string, names: readonly 
     wanted: (row) => isNamed(names, row),
     use({ name, args }, _blob, code) {
       // A name comes from the database, so it must not be able to choose the folder.
-      const stem = splitName(name)
-        .kernel.replace(/^\.|[^\w.+-]/g, '_')
-        .slice(0, 200);
+      const { kernel } = splitName(name);
+      const stem = kernel.replace(/^\.|[^\w.+-]/g, '_').slice(0, 200);
       const target = path.join(folder, `${stem}.${digestOfRecord([name, args]).slice(0, 12)}.hsaco`);
       writeAtomically(target, code);
       extracted.push({ name, args, file: target });

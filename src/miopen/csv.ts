@@ -1,6 +1,6 @@
 // A list of kernel files and options, as gem5 keeps it or as a spreadsheet or an editor saves it.
 import { createRequire } from 'node:module';
-import { errorMessage, InputError } from '../base/errors.ts';
+import { attempt, errorMessage, InputError } from '../base/errors.ts';
 import { type KernelList, type Note, type Row, splitName, splitOptions } from './row.ts';
 
 const require = createRequire(import.meta.url);
@@ -30,11 +30,7 @@ function cellsOf(text: string, delimiter: string): string[] {
 }
 
 function tryCells(text: string, delimiter: string): string[] {
-  try {
-    return cellsOf(text, delimiter);
-  } catch {
-    return text.split(delimiter).map((cell) => cell.trim());
-  }
+  return attempt(() => cellsOf(text, delimiter)) ?? text.split(delimiter).map((cell) => cell.trim());
 }
 
 /** The delimiter that first sets a kernel's name apart. Options may hold any of them. */
@@ -86,7 +82,7 @@ function optionsOf(text: string, delimiter: string, cells: string[], at: number,
   );
 }
 
-export function parseCsv(file: string, lines: readonly string[]): Omit<KernelList, 'format'> {
+export function parseCsv(file: string, lines: readonly string[]): Pick<KernelList, 'rows' | 'notes'> {
   const delimiter = findDelimiter(lines);
   const rows: Row[] = [];
   const notes: Note[] = [];
@@ -95,6 +91,7 @@ export function parseCsv(file: string, lines: readonly string[]): Omit<KernelLis
     const cells = tryCells(text, delimiter);
     if (!cells.some(Boolean) || COMMENT.test(cells[0] ?? '')) continue;
     const line = index + 1;
+    const note = (part: string, remark: string) => notes.push({ line, message: `"${part.slice(0, 60)}" ${remark}` });
     try {
       const at =
         header && KERNEL.test(cells[header.kernel] ?? '')
@@ -106,10 +103,7 @@ export function parseCsv(file: string, lines: readonly string[]): Omit<KernelLis
         const named = isRow ? undefined : headerOf(cells);
         const isTitle = !isRow && !named && rows.length === 0 && !header;
         if ((isTitle && !/^sep=.$/.test(text)) || (named && rows.length > 0))
-          notes.push({
-            line,
-            message: `"${text.slice(0, 60)}" names no kernel, and is taken for a ${named ? 'header' : 'title'}`,
-          });
+          note(text, `names no kernel, and is taken for a ${named ? 'header' : 'title'}`);
         header = named ?? header;
         if (named || isTitle) continue;
         const found = (cells[header?.kernel ?? 0] ?? '').slice(0, 60);
@@ -119,11 +113,7 @@ export function parseCsv(file: string, lines: readonly string[]): Omit<KernelLis
       const given = optionsOf(text, delimiter, cells, at, header);
       const [options = ''] = given.split('-mcpu');
       const dropped = /\s(-(?!mcpu)\S.*)/.exec(given.slice(options.length))?.[1];
-      if (dropped)
-        notes.push({
-          line,
-          message: `"${dropped.slice(0, 60)}" follows -mcpu and is left out; move it forward to keep it`,
-        });
+      if (dropped) note(dropped, 'follows -mcpu and is left out; move it forward to keep it');
       const [first = '-'] = splitOptions(options.trim());
       if (!first.startsWith('-'))
         throw new Error(`the options start with "${first.slice(0, 60)}"; start each with a dash`);

@@ -4,6 +4,7 @@ import path from 'node:path';
 import Sqlite from 'libsql';
 import { errorMessage, InputError } from '../base/errors.ts';
 import { statOf } from '../base/files.ts';
+import { memoized } from '../base/memoize.ts';
 import type { Blob } from './blob.ts';
 
 /** What MIOpen looks a kernel up by, byte for byte. */
@@ -157,9 +158,7 @@ export class KernelDatabase {
   }
 
   #prepare(sql: string): Sqlite.Statement {
-    const statement = this.#statements.get(sql) ?? this.#sqlite.prepare(sql);
-    this.#statements.set(sql, statement);
-    return statement;
+    return memoized(this.#statements, sql, () => this.#sqlite.prepare(sql));
   }
 
   #one(sql: string, values: unknown[]): unknown[] | undefined {

@@ -61,7 +61,8 @@ function isNetworked(folder: string): boolean {
   return NETWORKED.includes(fs.statfsSync(existing).type >>> 0);
 }
 
-function userFolder({ release }: Installation, env: Environment, networked: typeof isNetworked): string {
+/** The folder in which this MIOpen looks for the user's database. */
+export function userFolder({ release }: Installation, env: Environment, networked = isNetworked): string {
   const home = env.HOME && env.HOME !== '/' ? env.HOME : os.tmpdir();
   const versioned = (parent: string): string => {
     if (release.full !== undefined) return `${parent}/${release.full}`;
@@ -80,19 +81,9 @@ function userFolder({ release }: Installation, env: Environment, networked: type
   return addsVersion(temporary) ? versioned(temporary) : os.tmpdir();
 }
 
-function systemFolder({ miopen }: Installation, env: Environment): string {
+export function systemFolder({ miopen }: Installation, env: Environment): string {
   if (env.MIOPEN_SYSTEM_DB_PATH) return env.MIOPEN_SYSTEM_DB_PATH;
   if (!miopen) throw new InputError('MIOpen is not installed here; give --rocm DIR or --db FILE for --system');
   const [flat, nested] = [`${miopen}/share/miopen/db`, `${miopen}/miopen/share/miopen/db`];
   return !statOf(flat) && statOf(nested) ? nested : flat;
-}
-
-/** The folder in which this MIOpen looks. */
-export function databaseFolder(
-  installation: Installation,
-  system: boolean,
-  env: Environment,
-  networked = isNetworked,
-): string {
-  return system ? systemFolder(installation, env) : userFolder(installation, env, networked);
 }

@@ -4,6 +4,11 @@ import { InputError } from '../base/errors.ts';
 import { type Environment, readIfPresent, statOf } from '../base/files.ts';
 import { parseRelease, type Release, releaseForHip } from './release.ts';
 
+export interface InstallationOptions {
+  rocm?: string | undefined;
+  miopenVersion?: string | undefined;
+}
+
 export interface Installation {
   /** Where ROCm's parts are looked for, in order. */
   prefixes: string[];
@@ -16,11 +21,7 @@ export interface Installation {
 }
 
 /** The first prefix with a header that defines the version. Older releases nest each part in its own folder. */
-function findVersion(
-  prefixes: string[],
-  part: string,
-  header: string,
-): { prefix: string; fields: string[] } | undefined {
+function findVersion(prefixes: string[], part: string, header: string) {
   for (const prefix of prefixes) {
     for (const folder of [prefix, `${prefix}/${part}`]) {
       const text = String(readIfPresent(`${folder}/include/${part}/${header}`) ?? '');
@@ -35,8 +36,7 @@ function findVersion(
 }
 
 export function findInstallation(
-  rocm: string | undefined,
-  version: string | undefined,
+  { rocm, miopenVersion: version }: InstallationOptions,
   env: Environment,
 ): Installation {
   if (rocm !== undefined && !statOf(rocm)?.isDirectory()) {

@@ -4,27 +4,18 @@
 // kernel, and a script such as clang-ocl has no plan to give. Here the command runs as it is, and
 // its trace says what the code object depends on.
 import fs from 'node:fs';
-import { type Digest, digestOf } from '../base/digest.ts';
+import { digestOf } from '../base/digest.ts';
 import { asText, type ByteString, bytesIn, Roots } from '../base/roots.ts';
 import { exposureOf } from '../command/harmless-options.ts';
 import { hidesPaths, unsplittableOption } from '../command/options.ts';
 import { callKey } from '../compile/call-key.ts';
 import { type Artifact, isStored } from '../engine/artifact.ts';
 import { Bypass, bypassIfCutShort } from '../engine/bypass.ts';
-import {
-  type Answerers,
-  type Cacheable,
-  type Made,
-  mapAnswer,
-  openContext,
-  runCached,
-  type Served,
-  serveCall,
-} from '../engine/call.ts';
+import { type Answerers, type Cacheable, mapAnswer, openContext, runCached, serveCall } from '../engine/call.ts';
 import { Session } from '../engine/session.ts';
 import { outputOf, type Step } from '../engine/step.ts';
-import type { Context, Engine, Reply, Request } from '../engine/types.ts';
-import { eachFact, type ReadonlyFacts } from '../inputs/facts.ts';
+import type { Context } from '../engine/types.ts';
+import { eachFact, type Facts, type ReadonlyFacts } from '../inputs/facts.ts';
 import { type Finished, HERE } from '../inputs/trace.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 import type { KernelRpc } from './compiler.ts';
@@ -70,30 +61,16 @@ function stepFor(context: Context): Step {
   };
 }
 
-async function compileKernel(session: Session, key: Digest): Promise<Made> {
-  const { store, results } = session.engine;
-  const result = await session.run(stepFor(session));
-  bypassIfCutShort(result);
-  const { status, cpuMs } = result;
-  const made = { status, cpuMs, reused: false, outputs: [] };
-  if (status !== 0) return { ...made, stdout: '', stderr: (result.stdout + result.stderr) as ByteString };
-  const code = fs.readFileSync(await session.fileOf(outputOf(result, OBJECT)));
-  return {
-    ...{ ...made, stdout: bytesIn(code), stderr: '' },
-    store: async (facts) =>
-      results.save<StoredKernel>(session, key, facts, { digest: await store.putBytes(code), cpuMs }),
-  };
-}
-
 function cacheableKernel(context: Context): Cacheable {
   const { engine, request, observer } = context;
+  const { results } = engine;
   const keyed = callKey(context, { argv: request.argv, args: request.argv, sources: request.argv.slice(-1) });
   return {
     ...keyed,
     family: () => `miopen ${context.unit}`,
     async restore() {
       const { lookup } = observer;
-      const found = await engine.results.find<StoredKernel>(context, keyed.key, { accept: isStored, lookup });
+      const found = await results.find<StoredKernel>(context, keyed.key, { accept: isStored, lookup });
       const code = found && (await engine.store.readBytes(found.result.digest));
       if (!code) return undefined;
       const verify = async (): Promise<string | undefined> => {
@@ -104,32 +81,40 @@ function cacheableKernel(context: Context): Cacheable {
       const { facts, result } = found;
       return { status: 0, stdout: bytesIn(code), stderr: '', outputs: [], facts, cpuMs: result.cpuMs, verify };
     },
-    run: (session) => compileKernel(session, keyed.key),
+    async run(session) {
+      const result = await session.run(stepFor(session));
+      bypassIfCutShort(result);
+      const { status, cpuMs } = result;
+      const made = { status, cpuMs, reused: false, outputs: [] };
+      if (status !== 0) return { ...made, stdout: '', stderr: (result.stdout + result.stderr) as ByteString };
+      const code = fs.readFileSync(await session.fileOf(outputOf(result, OBJECT)));
+      const store = async (facts: Facts) =>
+        results.save<StoredKernel>(session, keyed.key, facts, { digest: await engine.store.putBytes(code), cpuMs });
+      return { ...made, stdout: bytesIn(code), stderr: '', store };
+    },
   };
 }
 
-/** The code object is the call's standard output. */
-function serveKernel(engine: Engine, request: Request): Promise<Served<Reply>> {
-  const { argv, cwd, env } = request;
-  const source = argv.at(-1) ?? '';
-  // A source is compiled with many lists of options, and each is a kernel of its own.
-  const slot = JSON.stringify([cwd, argv]);
-  return serveCall(engine, request, { kind: 'kernel', tool: 'kiln miopen', source, slot }, (call) => {
-    const compiler = findCompiler(argv[0] ?? '', env, cwd);
-    if (!compiler) throw new Bypass('unknown compiler', argv[0]);
-    const refused = unsplittableOption(argv);
-    if (refused) throw new Bypass(...refused);
-    engine.files.newRound();
-    const roots = new Roots({ B: cwd, T: compiler.root });
-    const context = openContext(call, { roots, unit: source, salt: ['kernel'] });
-    return runCached(context, cacheableKernel(context));
-  });
-}
-
 export const KERNEL_ANSWERERS: Answerers<KernelRpc> = {
-  compile: (engine, request, argv) =>
-    mapAnswer(serveKernel(engine, { ...request, argv }), ({ status, stdout, stderr }) => ({
+  compile(engine, request, argv) {
+    const { cwd, env } = request;
+    const source = argv.at(-1) ?? '';
+    // A source is compiled with many lists of options, and each is a kernel of its own.
+    const names = { tool: 'kiln miopen', source, slot: JSON.stringify([cwd, argv]) };
+    const served = serveCall(engine, { ...request, argv }, { kind: 'kernel', ...names }, (call) => {
+      const compiler = findCompiler(argv[0] ?? '', env, cwd);
+      if (!compiler) throw new Bypass('unknown compiler', argv[0]);
+      const refused = unsplittableOption(argv);
+      if (refused) throw new Bypass(...refused);
+      engine.files.newRound();
+      const roots = new Roots({ B: cwd, T: compiler.root });
+      const context = openContext(call, { roots, unit: source, salt: ['kernel'] });
+      return runCached(context, cacheableKernel(context));
+    });
+    // The code object is the call's standard output.
+    return mapAnswer(served, ({ status, stdout, stderr }) => ({
       code: status === 0 ? Buffer.from(stdout, 'latin1') : undefined,
       messages: asText(stderr),
-    })),
+    }));
+  },
 };

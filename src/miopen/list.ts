@@ -63,7 +63,7 @@ export async function readList(file: string): Promise<KernelList> {
   if (binary >= 0) throw new InputError(`${file}:${binary + 1}: this is not UTF-8 text; save it as a CSV in UTF-8`);
   const parsed = csv && parseCsv(file, csv);
   for (const row of parsed?.rows ?? []) add(row);
-  if (rows.size > 0) return { format: csv ? 'csv' : 'log', rows: [...rows.values()], notes: parsed?.notes ?? [] };
+  if (rows.size > 0) return { file, format: csv ? 'csv' : 'log', rows: [...rows.values()], notes: parsed?.notes ?? [] };
   const cure = csv ? 'write a row of FILE,OPTIONS for each' : 'run the program with MIOPEN_LOG_LEVEL=6';
   throw new InputError(`${file} names no kernel; ${cure}`);
 }

@@ -1,9 +1,9 @@
 // Which databases a build fills, and with which rows. Every mistake in the request shows here, before anything is written.
 import path from 'node:path';
 import { InputError } from '../base/errors.ts';
-import { type Environment, statOf } from '../base/files.ts';
+import { statOf } from '../base/files.ts';
 import type { AmdTarget } from '../binary/amd-targets.ts';
-import { databaseFolder, databaseName, parseDevice, srameccSpellings } from './device.ts';
+import { databaseName, parseDevice, srameccSpellings, systemFolder, userFolder } from './device.ts';
 import type { Installation } from './installation.ts';
 import { deviceOfKey, type KernelList, type Row } from './row.ts';
 
@@ -24,13 +24,7 @@ export interface Planned {
   rows: Row[];
 }
 
-function filesFor(
-  wanted: Destinations,
-  at: number,
-  device: AmdTarget,
-  installation: Installation,
-  env: Environment,
-): Pick<Planned, 'file' | 'aliases'> {
+function filesFor(wanted: Destinations, at: number, device: AmdTarget, installation: Installation) {
   const { arch, cus = [], db, system = false } = wanted;
   if (db !== undefined && !db.endsWith('/') && !statOf(db)?.isDirectory()) {
     if (arch.length === 1) return { file: path.resolve(db), aliases: [] };
@@ -41,7 +35,7 @@ function filesFor(
     throw new InputError("the file's name holds the GPU's compute units; give --cus N, or one N for each --arch");
   }
   const { release } = installation;
-  const folder = db ?? databaseFolder(installation, system, env);
+  const folder = db ?? (system ? systemFolder : userFolder)(installation, process.env);
   const named = (sramecc: string): string =>
     path.resolve(folder, databaseName(device, units, release, system, sramecc));
   const spellings = srameccSpellings(arch[at] ?? '', release);
@@ -51,29 +45,23 @@ function filesFor(
 }
 
 /** A log's keys are for the GPU that it was made on: another GPU would be given other options. */
-function rowsFor(listFile: string, { format, rows }: KernelList, { processor }: AmdTarget): Row[] {
+function rowsFor({ file, format, rows }: KernelList, { processor }: AmdTarget): Row[] {
   if (format === 'csv') return rows;
   const processorOf = (row: Row): string | undefined => (row.problem ? undefined : deviceOfKey(row.options)?.processor);
   const named = new Set(rows.flatMap((row) => processorOf(row) ?? []));
   if (named.size > 0 && !named.has(processor)) {
     throw new InputError(
-      `${listFile} has keys for ${[...named].join(', ')} and none for ${processor}; change --arch, or make a log with MIOPEN_DEVICE_ARCH=${processor}`,
+      `${file} has keys for ${[...named].join(', ')} and none for ${processor}; change --arch, or make a log with MIOPEN_DEVICE_ARCH=${processor}`,
     );
   }
   return rows.filter((row) => (processorOf(row) ?? processor) === processor);
 }
 
-export function planBuild(
-  listFile: string,
-  list: KernelList,
-  wanted: Destinations,
-  installation: Installation,
-  env: Environment,
-): Planned[] {
+export function planBuild(list: KernelList, wanted: Destinations, installation: Installation): Planned[] {
   const planned = wanted.arch.map(parseDevice).map((device, at) => ({
-    ...filesFor(wanted, at, device, installation, env),
+    ...filesFor(wanted, at, device, installation),
     device,
-    rows: rowsFor(listFile, list, device),
+    rows: rowsFor(list, device),
   }));
   const shared = planned.find(({ file }, at) => planned.findIndex((other) => other.file === file) !== at);
   if (shared) throw new InputError(`two of ${wanted.arch.join(', ')} share ${shared.file}; name only one of them`);

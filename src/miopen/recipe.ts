@@ -2,7 +2,7 @@
 import path from 'node:path';
 import { type AmdTarget, formatAmdTarget, hasFeature } from '../binary/amd-targets.ts';
 import type { Installation } from './installation.ts';
-import { codeObjectVersionOf, isAtLeast } from './release.ts';
+import { isAtLeast } from './release.ts';
 import { findSource, type Sources } from './sources.ts';
 import { clangFor, type Toolchain } from './toolchain.ts';
 
@@ -98,7 +98,7 @@ export function recipeFor(setup: Setup, kernel: string, words: string[], device:
   const options = words.filter((word) => !word.startsWith('-mcpu='));
   // Assembly that is asked for the old metadata can only be a V2 code object.
   const old = language === assembly && options.some((option) => /ROCM_METADATA_VERSION=[1-4]\b/.test(option));
-  const codeObjectVersion = old ? 2 : (setup.codeObjectVersion ?? codeObjectVersionOf(installation.release));
+  const codeObjectVersion = old ? 2 : (setup.codeObjectVersion ?? (isAtLeast(installation.release, 2, 10) ? 4 : 3));
   const [program, flags] =
     language === openCl && toolchain.clangOcl
       ? [toolchain.clangOcl, viaClangOcl]

@@ -31,7 +31,3 @@ const BY_ROCM: [rocm: [number, number], miopen: string][] = [
 export function releaseForHip(hip: Release | undefined): Release {
   return parseRelease(hip ? (BY_ROCM.find(([rocm]) => isAtLeast(hip, ...rocm))?.[1] ?? '2.9') : '3.3');
 }
-
-export function codeObjectVersionOf(release: Release): number {
-  return isAtLeast(release, 2, 10) ? 4 : 3;
-}

@@ -16,6 +16,7 @@ export interface Row {
 }
 
 export interface KernelList {
+  file: string;
   format: 'csv' | 'log';
   rows: Row[];
   notes: Note[];

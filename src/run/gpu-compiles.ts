@@ -1,7 +1,7 @@
 // Notices the GPU compiles among a process's descendants. Those that Kiln runs are the server's, and not among them.
-
 import fs from 'node:fs';
 import path from 'node:path';
+import { attempt } from '../base/errors.ts';
 import { listIfPresent } from '../base/files.ts';
 import { readProc, runningProcess } from '../base/processes.ts';
 import { asText, type ByteString } from '../base/roots.ts';
@@ -21,12 +21,8 @@ function sourceOf(pid: number): string | undefined {
     /\.(cu|hip)$/.test(source) || /hipcc/.test(program) || language.some((name) => /^(cu|cuda|hip)$/.test(name));
   const source = likelySources(args).find(isDeviceCode);
   if (!source || uncacheableOption(args)?.[0] === 'does not compile') return undefined;
-  try {
-    return path.resolve(fs.readlinkSync(`/proc/${pid}/cwd`), source);
-  } catch {
-    // It has ended.
-    return undefined;
-  }
+  // It may have ended.
+  return attempt(() => path.resolve(fs.readlinkSync(`/proc/${pid}/cwd`), source));
 }
 
 /** Calls `found` with the source of each compile until the function that it returns is called. */

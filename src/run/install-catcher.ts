@@ -7,7 +7,7 @@ import { type Environment, readIfPresent, statOf, temporaryBeside, writeAtomical
 import { DIST, nativeProgram, REBUILD_CURE, whyNativeIsMissing } from '../base/install.ts';
 import { readProc } from '../base/processes.ts';
 import { privateFolder } from '../base/temporary.ts';
-import { CATCHER, dataFolder } from '../toolchain/catcher.ts';
+import { CATCHER, dataFolder, withoutCatcher } from '../toolchain/catcher.ts';
 import { emptyLibrary, type Processor } from './empty-library.ts';
 
 /** By Node's name for each. `platforms` are the values that glibc's loader gives to `${PLATFORM}`. */
@@ -74,4 +74,9 @@ export function installCatcher(env: Environment, cwd: string, mustLast = false):
   throw new InputError(
     `the library that catches compilers cannot be kept in ${home} (${obstacle}); set XDG_DATA_HOME to another folder`,
   );
+}
+
+/** The variables that put Kiln in front of a build's compilers. The build's own libraries come first, as a sanitizer's must. */
+export function catchingVariables(env: Environment, catcher: string): Record<string, string> {
+  return { LD_PRELOAD: [withoutCatcher(env).LD_PRELOAD, catcher].filter(Boolean).join(':') };
 }

@@ -4,7 +4,7 @@ import path from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { driverFor } from '../../src/compile/choose.ts';
-import { catchingVariables } from '../../src/run/environment.ts';
+import { catchingVariables } from '../../src/run/install-catcher.ts';
 import { withoutCatcher } from '../../src/toolchain/catcher.ts';
 import { Launcher } from '../support/launcher.ts';
 

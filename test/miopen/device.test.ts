@@ -1,7 +1,7 @@
 import os from 'node:os';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { databaseFolder, databaseName, parseDevice } from '../../src/miopen/device.ts';
+import { databaseName, parseDevice, userFolder } from '../../src/miopen/device.ts';
 import { parseRelease } from '../../src/miopen/release.ts';
 
 test.each([
@@ -24,9 +24,7 @@ test.each([
   ['3.3', { MIOPEN_CUSTOM_CACHE_DIR: '~/own' }, true, '/h/own'],
   ['3.6.0.a', { MIOPEN_CUSTOM_CACHE_DIR: '/own' }, false, '/own/3.6.0.a'],
 ])('MIOpen %s with %j and a networked home %s looks in %s', (version, env, networked, folder) => {
-  expect(databaseFolder({ release: parseRelease(version) }, false, { HOME: '/h', ...env }, () => networked)).toBe(
-    folder,
-  );
+  expect(userFolder({ release: parseRelease(version) }, { HOME: '/h', ...env }, () => networked)).toBe(folder);
 });
 
 test('versions read back, and no GPU name can choose a folder', () => {

@@ -24,18 +24,13 @@ const FORMATS = new Map<string, [file: string, write: (plan: Plan) => string]>([
   ['compile-commands', ['compile_commands.json', compileCommandsOf]],
 ]);
 
-/** Returns the files. `folder` also takes the intermediate files of the exported build. */
-export async function exportBuild(
-  project: Project,
-  formats: string[],
-  folder: string,
-  dryRun: boolean,
-): Promise<string[]> {
-  const plan = await makePlan(project.loaded, { ...project, folder, absolute: true });
+/** Returns the files. They go to the project's `folder`, which also takes the intermediate files of the exported build. */
+export async function exportBuild(project: Project, formats: string[], dryRun: boolean): Promise<string[]> {
+  const plan = await makePlan(project.loaded, { ...project, absolute: true });
   const files = formats.map((format) => {
     const [name, write] = FORMATS.get(format) ?? [];
     if (!name || !write) throw new InputError(`cannot export "${format}"; use ${[...FORMATS.keys()].join(', ')}`);
-    const file = path.join(folder, name);
+    const file = path.join(project.folder, name);
     const old = name.endsWith('.json') ? undefined : readIfPresent(file)?.toString();
     if (old !== undefined && !old.startsWith('# Written by `kiln build')) {
       throw new InputError(`${file} is not Kiln's, so it is left alone; choose another --export-dir`);

@@ -1,10 +1,13 @@
 // What an action depended on, kept as blobs so that a build can refer to it by digest.
 import type { Digest } from '../../base/digest.ts';
+import { statOf } from '../../base/files.ts';
 import type { CallResult } from '../../engine/call.ts';
 import { tryStoring } from '../../engine/results.ts';
 import type { Context } from '../../engine/types.ts';
 import { withoutProcSelf } from '../../inputs/exempt.ts';
 import type { Fact } from '../../inputs/facts.ts';
+import type { Candidate } from '../../store/candidates.ts';
+import { type Store, TOUCH_AFTER_MS } from '../../store/store.ts';
 import type { ActionRecord } from '../rpc.ts';
 
 /** The facts about the system and the toolchain, which many actions have in common, then the rest. */
@@ -43,4 +46,27 @@ export async function recordAction(
     digest,
     key,
   }));
+}
+
+type Use = [key: Digest, output: Digest];
+
+/**
+ * Returns a blob that lists the steps' results. An up-to-date record spares a build from looking them up, but they must
+ * still count as used: `kiln cache export` writes what was used, and eviction removes what was not.
+ */
+export function listUses(store: Store, actionRecords: readonly ActionRecord[]): Promise<Digest> {
+  const uses = actionRecords.map(({ key, digest }): Use => [key, digest]);
+  return store.putBytes(Buffer.from(JSON.stringify(uses)));
+}
+
+/** The list's own time of last use says whether this is due, so most builds pay one `stat`. */
+export async function markUsed(store: Store, list: Digest): Promise<void> {
+  const usedAt = statOf(store.fileOf('blobs', list))?.mtimeMs ?? 0;
+  if (usedAt >= store.markedAt && Date.now() - usedAt < TOUCH_AFTER_MS) return;
+  const uses: Use[] = JSON.parse((await store.readBytes(list))?.toString() ?? '[]');
+  for (const [key, output] of uses) {
+    for (const { facts, blobs = [] } of store.readEntry<Candidate[]>(key) ?? []) {
+      if (blobs.includes(output)) for (const digest of [facts, ...blobs]) store.touch(digest);
+    }
+  }
 }

@@ -11,7 +11,7 @@ import { prepareCompile } from '../../compile/compile.ts';
 import { type DryRun, dryRun, findWrapperCommands, wrapperFacts } from '../../drivers/dry-run.ts';
 import { type Artifact, artifactOf, isOnDisk } from '../../engine/artifact.ts';
 import { bypassIfCutShort } from '../../engine/bypass.ts';
-import { type Cacheable, type Made, openContext, runCached, serveCall } from '../../engine/call.ts';
+import { type Cacheable, openContext, runCached, serveCall } from '../../engine/call.ts';
 import { recall, remember } from '../../engine/memo.ts';
 import type { Session } from '../../engine/session.ts';
 import type { Call, Context, Declined, Engine, Request } from '../../engine/types.ts';
@@ -29,6 +29,7 @@ type Prepared = Cacheable & { context: Context };
 
 /** Linking a larger file again is quicker than unpacking it, and it would evict much else. */
 const LARGEST_STORED = 1 << 30;
+const SILENT_SUCCESS = { status: 0, stdout: '', stderr: '', cpuMs: 0 } as const;
 
 /** Shows what the link's wrappers run. Undefined for a program that has no plan to give, such as `ar`. */
 async function planLink(session: Session): Promise<DryRun | undefined> {
@@ -80,13 +81,7 @@ function prepareEmbed(call: Call, input: string, output: string): Prepared {
   resolver.note(facts, 'file', resolver.mask(input));
   // The path is in the key, since the result's one fact names it.
   const keyed = callKey(context, { argv: [input], args: [], sources: [input] });
-  const outcome = ({ digest }: Artifact): Omit<Made, 'reused'> => ({
-    status: 0,
-    stdout: '',
-    stderr: '',
-    cpuMs: 0,
-    outputs: [{ path: output, digest }],
-  });
+  const outcome = ({ digest }: Artifact) => ({ ...SILENT_SUCCESS, outputs: [{ path: output, digest }] });
   return {
     ...{ ...keyed, context },
     async restore() {
@@ -137,12 +132,6 @@ export async function runAction(engine: Engine, asked: Request, action: Action):
   const whereabouts = await done;
   if ('reason' in answer) return answer;
   const { status, stdout, stderr, hit, cpuMs, actionRecord } = answer;
-  return {
-    status,
-    messages: asText((stdout + stderr) as ByteString),
-    cached: hit,
-    cpuMs,
-    actionRecord,
-    ...whereabouts,
-  };
+  const messages = asText((stdout + stderr) as ByteString);
+  return { status, messages, cached: hit, cpuMs, actionRecord, ...whereabouts };
 }

@@ -17,8 +17,7 @@ import { keyedVariables } from '../../inputs/environment.ts';
 import { addFact, eachFact, type Fact, type Facts, factsFrom, InputResolver } from '../../inputs/facts.ts';
 import { watcherOf } from '../../inputs/watch-report.ts';
 import { type ActionRecord, BUILD_TOOL, type BuildRpc, type Freshness, type Wanted } from '../rpc.ts';
-import { commonAndOwn } from './action-records.ts';
-import { listUses, markUsed } from './uses.ts';
+import { commonAndOwn, listUses, markUsed } from './action-records.ts';
 
 type Caller = Pick<Call, 'engine' | 'request' | 'settings'>;
 
@@ -32,7 +31,7 @@ interface UpToDateRecord {
   parts: Part[];
   artifact: Artifact;
   cpuMs: number;
-  /** See uses.ts. */
+  /** See `listUses`. */
   uses: Digest;
 }
 
@@ -41,12 +40,8 @@ const MAX_PARTS = 20_000;
 const DONE: Reply = { status: 0, stdout: '', stderr: '' };
 
 function scopeOf(caller: Caller, roots: Roots): Caller & LookupScope {
-  const { engine, request } = caller;
-  return {
-    ...caller,
-    resolver: new InputResolver(engine.files, request.cwd, request.env, roots),
-    conditionalInputs: {},
-  };
+  const { cwd, env } = caller.request;
+  return { ...caller, resolver: new InputResolver(caller.engine.files, cwd, env, roots), conditionalInputs: {} };
 }
 
 /** The key holds all that an action's has besides its command. Kiln's own version is in it for the release rules' code. */
