@@ -133,8 +133,8 @@ static int note(char kind, const char *path) {
   }
   if (fclose(out)) give_up("memory");
   char **known = tsearch(record, &seen, compare_records);
-  int is_repeat = known && *known != record, reads_file = kind == 'r' && isdigit(*state);
-  if (!is_repeat || reads_file) fwrite(record, 1, size + 1, report);
+  int is_repeat = known && *known != record, is_counted = kind == 'r' ? isdigit(*state) : kind == 's' && *state == 'd';
+  if (!is_repeat || is_counted) fwrite(record, 1, size + 1, report);
   if (is_repeat) free(record);
   return kind == 'w' || *state == '?';
 }

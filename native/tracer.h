@@ -17,7 +17,7 @@
 //   T  CPU_MS                   the tracer's own time
 //   Z  WAIT_STATUS  CPU_MS  PEAK_KB            the last record
 //
-// A path is reported again only if its state has changed, or if a regular file is read again.
+// A path is reported again only if its state has changed, a regular file is read again, or a folder is passed to stat again.
 // A program that opens a named pipe is killed first, so that the plain compiler finds the pipe untouched.
 // A program whose write fails for want of room is killed: ptxas and fatbinary would go on, and exit with 0.
 // Everything traced dies with the tracer, and the tracer dies with its parent.

@@ -27,6 +27,8 @@ export function isInside(folder: string, file: string): boolean {
   return file.startsWith(folder) && (file.length === folder.length || file[folder.length] === '/' || folder === '/');
 }
 
+export const withoutEndSlash = (folder: string): string => folder.replace(/(?<=.)\/+$/, '');
+
 /** The folder itself, then each one above it. */
 export function* ancestors(folder: string): Generator<string> {
   for (let current = folder; ; current = path.dirname(current)) {

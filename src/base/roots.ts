@@ -3,8 +3,11 @@
 
 import { escapeRegExp } from './patterns.ts';
 
+/** The include folders that lie outside the other roots, in the command's order. */
+// biome-ignore format: one line
+export const INCLUDE_ROOTS = ['A', 'C', 'D', 'F', 'G', 'H', 'I', 'J', 'K', 'L', 'M', 'N', 'O', 'P', 'Q', 'R', 'S', 'U', 'V', 'X', 'Y', 'Z'] as const;
 /** B: the project. W: the build folder. T: the toolchain. E: a Python build's temporary environment. */
-export type RootName = 'B' | 'W' | 'T' | 'E';
+export type RootName = 'B' | 'W' | 'T' | 'E' | (typeof INCLUDE_ROOTS)[number];
 export type RootFolders = Partial<Record<RootName, string>>;
 
 /** Compilers quote these characters differently in each kind of output, so a folder with one is not used as a root. */
@@ -18,6 +21,15 @@ export type ByteString = (string & { readonly isByteString: true }) | '';
 
 /** A path or argument whose roots are replaced by placeholders. */
 export type MaskedPath = string & { readonly isMasked: true };
+
+const INCLUDE_MARK = new RegExp(`\\0[${INCLUDE_ROOTS.join('')}]`, 'g');
+
+export const isIncludeRoot = (name: string | undefined): boolean => INCLUDE_ROOTS.some((one) => one === name);
+export const isInIncludeRoot = (masked: string): boolean => masked[0] === '\0' && isIncludeRoot(masked[1]);
+/** Whether a masked path is the system's, the toolchain's or a library's, and so not the checkout's. */
+export const isInstalled = (masked: string): boolean => /^(\/|\0T)/.test(masked) || isInIncludeRoot(masked);
+/** Gives all include roots one placeholder, for a key that a folder's place in the command should not change. */
+export const withoutIncludeOrder = (masked: string): string => masked.replace(INCLUDE_MARK, '\0I');
 
 export const bytesIn = (buffer: Buffer): ByteString => buffer.toString('latin1') as ByteString;
 export const asBytes = (text: string): ByteString => bytesIn(Buffer.from(text));
@@ -52,13 +64,15 @@ class Spellings<Plain extends string, Masked extends string> {
 
   expand(text: Masked): Plain {
     const expand = (mark: string, name: string): string => this.#folders.get(name) ?? mark;
-    return (text.includes('\0') ? text.replace(/\0([BWTE])/gi, expand) : text) as Plain;
+    return (text.includes('\0') ? text.replace(/\0([A-Z])/gi, expand) : text) as Plain;
   }
 }
 
 export class Roots {
   /** Longest first, so that a build folder inside the project wins. */
   readonly list: [RootName, string][] = [];
+  /** Those that are include folders. */
+  readonly includes: [RootName, string][];
   readonly id: string;
   /** For paths and arguments. */
   readonly text: Spellings<string, MaskedPath>;
@@ -66,12 +80,13 @@ export class Roots {
   readonly bytes: Spellings<ByteString, ByteString>;
 
   constructor(folders: RootFolders) {
-    for (const name of ['B', 'W', 'T', 'E'] as const) {
+    for (const name of ['B', 'W', 'T', 'E', ...INCLUDE_ROOTS] as const) {
       const folder = folders[name];
       const usable = folder && folder !== '/' && !AWKWARD.test(folder);
       if (usable && !this.list.some(([, known]) => known === folder)) this.list.push([name, folder]);
     }
     this.list.sort(([, a], [, b]) => b.length - a.length);
+    this.includes = this.list.filter(([name]) => isIncludeRoot(name));
     this.id = this.list.join('\0');
     this.text = new Spellings(this.list, (folder) => folder);
     this.bytes = new Spellings(this.list, asBytes);

@@ -7,6 +7,7 @@ import { ancestors, type Environment, isInside, readIfPresent, spelledFolder, un
 import { memoized } from '../base/memoize.ts';
 import { type RootFolders, Roots } from '../base/roots.ts';
 import type { FileCache } from '../inputs/file-cache.ts';
+import { includeFoldersIn, includeRootsOf } from './include-roots.ts';
 import { linkedRoot, ROOT_LINKS } from './root-links.ts';
 
 export interface Layout {
@@ -15,6 +16,8 @@ export interface Layout {
   marked: Roots;
   /** The working folder as the user spells it, through any links. */
   folder: string;
+  /** As the options name them. */
+  includeFolders: string[];
   /** Tells unrelated projects apart. Empty when it is not known. */
   projectName(): string;
 }
@@ -81,8 +84,11 @@ export function findLayout(files: FileCache, location: CompileLocation): Layout 
     nearest(start, (candidate) => has(candidate, ['kiln.toml', 'pyproject.toml', 'setup.py']));
   const common = commonFolder(start, folder);
   const guessed = tooWide(common) ? start : common;
+  const own = { B: project ?? guessed, W: build ?? folder, T: toolchain, E: environment };
+  const includeFolders = includeFoldersIn(args);
   return {
-    roots: rootsFor({ B: project ?? guessed, W: build ?? folder, T: toolchain, E: environment }),
+    roots: rootsFor({ ...own, ...includeRootsOf(includeFolders, [...Object.values(own), cwd]) }),
+    includeFolders,
     marked: rootsFor({ B: project, W: project && build, T: toolchain, E: environment }),
     folder,
     projectName: () =>

@@ -24,6 +24,9 @@ export const NVCC_LINE_TABLES = /^(-G|--device-debug|-lineinfo|--generate-line-i
 const ANY_FOLDER = { PWD: '/proc/self/cwd' };
 const NAMES: Partial<Record<RootName, string>> = { B: '.', W: 'build', E: 'build-env' };
 
+/** The end of an include folder that belongs to a Python package, which is the same in each virtual environment. */
+const IN_PACKAGE = /(?<=\/)site-packages\/.*/s;
+
 const isNested = (a: string, b: string): boolean => isInside(a, b) || isInside(b, a);
 
 /** The link to each root that does not hold the build folder, relative to the working folder. */
@@ -44,19 +47,23 @@ export function withRelativePaths({ argv, env }: Command, layout: Layout, cwd: s
   const isNvcc = path.basename(compiler).includes('nvcc');
   const project = roots.folder('B');
   const moved = roots.list.filter(
-    ([name, root]) => name === 'B' || (name !== 'T' && !(project && isNested(project, root))),
+    ([name, root]) => name === 'B' || (name in NAMES && !(project && isNested(project, root))),
   );
   const folders = moved.map(([, root]) => root);
   // A map is split at `=`, and nvcc splits it further and gives it to a shell. No map reaches its line tables.
-  const unmappable = folders.some((root) => (isNvcc ? /[^\p{L}\p{N}_./+@~-]/u : /=/).test(root));
-  const isMapped = !unmappable && !(isNvcc && args.some((arg) => NVCC_LINE_TABLES.test(arg)));
+  const isAwkward = (root: string): boolean => (isNvcc ? /[^\p{L}\p{N}_./+@~-]/u : /=/).test(root);
+  const isMapped = !folders.some(isAwkward) && !(isNvcc && args.some((arg) => NVCC_LINE_TABLES.test(arg)));
   // With its slash a map fits no other folder whose name starts alike, but nor does it fit the root itself.
   const maps = Object.entries(isMapped ? NAMES : {}).flatMap(([name, mapped]) =>
     moved.flatMap(([one, root]) => (one === name ? `-ffile-prefix-map=${root}/=${mapped}/` : [])),
   );
+  const packages = roots.includes.flatMap(([, root]) => {
+    const name = IN_PACKAGE.exec(root)?.[0];
+    return name && !isAwkward(root) ? `-ffile-prefix-map=${root}/=${name}/` : [];
+  });
   const mappedEnv = isMapped && !folders.includes(folder) ? env : { ...env, ...ANY_FOLDER };
   // The user's own maps come later, and so take precedence.
-  const start = [compiler, ...(isNvcc ? maps.map((map) => `-Xcompiler=${map}`) : maps)];
+  const start = [compiler, ...[...maps, ...packages].map((map) => (isNvcc ? `-Xcompiler=${map}` : map))];
   // nvcc's own front ends apply no map to `__builtin_FILE`, and clang leaves it out of some names of lambdas.
   const languages = [
     ...likelySources(args).map((source) => path.extname(source)),

@@ -92,6 +92,7 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
       call: digestOfRecord(words),
     },
   });
+  context.resolver.givenFolders = layout.includeFolders;
   context.resolver.findWrapperCommands = () =>
     findWrapperCommands(
       context,

@@ -5,7 +5,7 @@
 import fs from 'node:fs';
 import { type Digest, digestOf, digestOfRecord } from '../base/digest.ts';
 import { escapeRegExp } from '../base/patterns.ts';
-import { type ByteString, bytesIn, type MaskedPath } from '../base/roots.ts';
+import { type ByteString, bytesIn, isInstalled, type MaskedPath, withoutIncludeOrder } from '../base/roots.ts';
 import { contentIn, type InputResolver, type ReadonlyFacts } from '../inputs/facts.ts';
 import { COMMENT, END, Lexer, UNCLOSED } from './lexer.ts';
 
@@ -110,9 +110,9 @@ export function digestOfSources(
     const code = (): string =>
       digestOf(Buffer.from(roots.bytes.mask(withoutComments(bytesIn(fs.readFileSync(file)), omissions)), 'latin1'));
     // Headers outside the project are seldom edited, and many.
-    if (system && /^(\/|\0T)/.test(name)) return [name, contentIn(facts, name)];
+    if (system && isInstalled(name)) return [withoutIncludeOrder(name), contentIn(facts, name)];
     return [
-      name,
+      withoutIncludeOrder(name),
       omissions.unusedLines ? code() : files.derive(file, `code ${JSON.stringify(omissions)} ${roots.id}`, code),
     ];
   });

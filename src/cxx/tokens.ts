@@ -3,7 +3,7 @@
 import { createHash } from 'node:crypto';
 import { type Digest, digestOf } from '../base/digest.ts';
 import { memoized } from '../base/memoize.ts';
-import type { ByteString, RootName, Roots } from '../base/roots.ts';
+import { type ByteString, type RootName, type Roots, withoutIncludeOrder } from '../base/roots.ts';
 import { describe, type PrefixMaps, rootsInName } from './file-names.ts';
 import { extensionsIn } from './harmless.ts';
 import { type Marker, markerAt } from './markers.ts';
@@ -252,7 +252,7 @@ function scanPiece(
     const code = raw ? part : remover.remove(part);
     add(!raw && dropSwitchedOff ? withoutSwitchedOff(code) : code);
   }
-  hash.update(roots.bytes.mask(`\0${[...remover.files.keys()].join('\n')}`), 'latin1');
+  hash.update(`\0${withoutIncludeOrder(roots.bytes.mask([...remover.files.keys()].join('\n')))}`, 'latin1');
   const asks = [...text.matchAll(SEES_POSITIONS)];
   const direct = asks.find(([, assertion]) => assertion === undefined);
   // It is as if __FILE__ and __LINE__ had been expanded in each assertion.

@@ -17,6 +17,7 @@ import type { Context } from '../engine/types.ts';
 import { displayOf, EPOCH, keyedVariables } from '../inputs/environment.ts';
 import { eachFact, type Facts, factName, type WrapperCommands } from '../inputs/facts.ts';
 import { mappedParts } from '../inputs/prefix-maps.ts';
+import { includeRootsHolding } from '../inputs/search-path.ts';
 import type { Finished, Started } from '../inputs/trace.ts';
 import { type Delegation, delegationOf } from '../inputs/wrappers.ts';
 
@@ -69,6 +70,8 @@ export async function dryRun(
     explainsWrappers: (run) => delegationOf(run).onlyStarts,
     inspectOutputs: (file, run, facts) => ({
       notes: { run, facts: new Map(facts), temporary: path.dirname(fs.realpathSync(file('').path)) },
+      // What a driver or a wrapper finds in an include folder, it may have found without the option.
+      roots: includeRootsHolding(session.resolver, run.accesses),
     }),
   });
   const { run, facts, temporary } = result.notes;

@@ -11,7 +11,7 @@ import type { Session } from '../engine/session.ts';
 import type { Scheduling, Step, StepKey, StepResult } from '../engine/step.ts';
 import type { DriverReply } from './ask-driver.ts';
 import type { Done, Graph, PlannedCommand } from './graph.ts';
-import type { FrontNotes, NvccDone, NvccFile, NvccPlanned } from './nvcc/files.ts';
+import type { FrontNotes, HostNotes, NvccDone, NvccFile, NvccPlanned } from './nvcc/files.ts';
 import type { NvccCommand } from './nvcc/plan.ts';
 import type { Preprocessed, PreprocessOptions } from './preprocess.ts';
 
@@ -134,9 +134,9 @@ export interface LinkerWrapper extends Node {
 interface Kinds {
   'nvcc preprocess': [NvccPreprocess, NvccDone];
   cicc: [NvccTool, StepResult<FrontNotes>];
-  'nvcc host': [NvccTool, StepResult];
+  'nvcc host': [NvccTool, StepResult<HostNotes>];
   'front-end step': [NvccStep<FrontNotes>, StepResult<FrontNotes>];
-  'nvcc host step': [NvccStep<undefined>, StepResult];
+  'nvcc host step': [NvccStep<HostNotes>, StepResult<HostNotes>];
   'host preprocess': [JobPreprocess, Preprocessed];
   'HIP preprocess': [JobPreprocess, Preprocessed];
   'HIP host pass': [HipPass, StepResult<unknown>];

@@ -4,7 +4,16 @@ import fs from 'node:fs';
 import { type Digest, digestOf } from '../base/digest.ts';
 import { type Environment, readIfPresent, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
-import { asText, type ByteString, bytesIn, type MaskedPath, type RootName } from '../base/roots.ts';
+import {
+  asBytes,
+  asText,
+  type ByteString,
+  bytesIn,
+  isIncludeRoot,
+  type MaskedPath,
+  type RootName,
+  type Roots,
+} from '../base/roots.ts';
 import { isGccFrontEnd } from '../command/jobs.ts';
 import { valuesOf, without } from '../command/options.ts';
 import { assemblyReadsNoFile } from '../cxx/assembly.ts';
@@ -115,6 +124,16 @@ export const ofDates = ({ clock, hasDate }: Tokens): Pick<Inspection<unknown>, '
   variables: hasDate ? [EPOCH] : [],
 });
 
+/**
+ * The libraries' roots among the names in clang's debug information. It cuts an unmapped name in two where that leaves
+ * the working folder, so no search finds the root.
+ */
+function inPartsOf(job: readonly string[], roots: Roots, names: readonly ByteString[]): RootName[] {
+  const mapped = job.flatMap((arg) => /^-fdebug-prefix-map=([^=]*)=/.exec(arg)?.[1] ?? []).map(asBytes);
+  const unmapped = names.filter((name) => !mapped.some((start) => name.startsWith(start)));
+  return roots.within(unmapped.join('\0')).filter((name) => name === 'E' || isIncludeRoot(name));
+}
+
 export function preprocessJob(
   session: Session,
   job: readonly string[],
@@ -144,6 +163,7 @@ export function preprocessJob(
     ignoredOutputs: [TEXT],
     quiet: true,
     extra: true,
+    followsSearchPath: true,
     searchesHeaders: isGccFrontEnd(job),
     downstreamSteps: options.downstreamSteps ?? [],
     shortcut: options.shortcut,
@@ -199,7 +219,7 @@ export function preprocessJob(
       return {
         notes,
         uses: options.stored ? ['roots'] : [],
-        roots: [...tokens.roots, ...inChecksums],
+        roots: [...tokens.roots, ...inChecksums, ...inPartsOf(job, roots, summed)],
         sourceReads: enteredSources(session.resolver, names),
         ...ofDates(tokens),
       };
@@ -209,5 +229,9 @@ export function preprocessJob(
 
 /** Options whose whole effect shows in the preprocessed text and in the digest of the sources. */
 export function withoutPreprocessing(argv: readonly string[]): string[] {
-  return without(argv, /^-[DUI]./, /^-([DUI]|include|imacros|i(system|quote|dirafter)|internal-(externc-)?isystem)$/);
+  return without(
+    argv,
+    /^-[DUI]./,
+    /^-([DUI]|include|imacros|i(system|quote|dirafter)|internal-(externc-)?isystem|source-date-epoch)$/,
+  );
 }

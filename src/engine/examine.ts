@@ -7,6 +7,7 @@ import type { MaskedPath } from '../base/roots.ts';
 import { type OpenCounts, openCounts, readAsData } from '../inputs/data-reads.ts';
 import { type Facts, factName, type InputResolver } from '../inputs/facts.ts';
 import { INPUT_CHANGED, observe } from '../inputs/observe.ts';
+import { noteSearchPath } from '../inputs/search-path.ts';
 import { streamUsedBy, USES_STREAM } from '../inputs/streams.ts';
 import { type Access, type Finished, KEEPS_CONTENT } from '../inputs/trace.ts';
 import { delegationOf } from '../inputs/wrappers.ts';
@@ -86,6 +87,7 @@ export function examine<Notes>(
       start: parentsInputs,
     },
   );
+  if (step.followsSearchPath) noteSearchPath(resolver, observed.facts, run, step.argv);
   const known = new Set([...Object.keys(step.inputs ?? {}), ...outputs, ...(step.ignoredOutputs ?? [])]);
   const areOutputs = step.allowsSideOutputs && strays.every((name) => isRewritten(run, name, resolver.cwd));
   const sideOutputs = areOutputs ? [...new Set(strays.map((name) => under(resolver.cwd, name)))] : [];

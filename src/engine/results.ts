@@ -83,7 +83,9 @@ function parseFacts(bytes: Buffer): Fact[] | undefined {
   try {
     const facts: Fact[] = JSON.parse(bytes.toString());
     const names = (subject: string): boolean => JSON.parse(subject).every((one: unknown) => typeof one === 'string');
-    return facts.every((fact) => isFact(fact) && (fact[0] !== 'copies' || names(fact[1]))) ? facts : undefined;
+    return facts.every((fact) => isFact(fact) && (!/^(copies|folders)$/.test(fact[0]) || names(fact[1])))
+      ? facts
+      : undefined;
   } catch {
     return undefined;
   }

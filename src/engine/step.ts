@@ -44,6 +44,8 @@ interface TracePolicy<Notes> {
   alsoRead?: Access[];
   /** The opens by which the tool reads source text. Any other file counts as data (inputs/data-reads.ts). */
   sourceReads?: OpenCounts | Promise<OpenCounts> | undefined;
+  /** The tool looks for headers on the command's search path (inputs/search-path.ts). */
+  followsSearchPath?: boolean;
   /** The step is a driver's dry run, so the plan shows the whole effect of the files that it reads. */
   readsOptions?: boolean;
   /** The sizes and times of files that the tool looks at without reading may reach its output. */

@@ -2,6 +2,7 @@ import { settledOrAborted } from '../base/aborts.ts';
 import { digestOfRecord } from '../base/digest.ts';
 import { under } from '../base/files.ts';
 import { findProgram } from '../base/programs.ts';
+import { isInstalled } from '../base/roots.ts';
 import { runLocally } from '../engine/local.ts';
 import type { Executed, StepContext, Task } from '../engine/types.ts';
 import { keyedVariables } from '../inputs/environment.ts';
@@ -76,7 +77,7 @@ export class ToolClosure {
       if (kind === 'x' && elfKindOf(session.engine.files, under(session.request.cwd, file)) === 'data')
         this.runsScript = true;
       const known = this.#paths.get(file);
-      const ofTheProject = given && !/^(\/|\0T)/.test(session.resolver.roots.text.mask(file));
+      const ofTheProject = given && !isInstalled(session.resolver.roots.text.mask(file));
       const unit = ofTheProject && (!known || known.unit === session.unit) ? session.unit : undefined;
       this.#paths.set(file, { needs: (known?.needs ?? new Set<Need>()).add(need), unit });
     }

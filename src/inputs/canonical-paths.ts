@@ -1,8 +1,8 @@
 // gcc opens a system header by its real path if that is shorter than the path that led to it. The trace then holds
 // only the real path. From another checkout the same search may lead to another file, or name the same file otherwise.
 import path from 'node:path';
-import { ancestors, isInside } from '../base/files.ts';
-import type { MaskedPath } from '../base/roots.ts';
+import { ancestors, isInside, withoutEndSlash } from '../base/files.ts';
+import { isIncludeRoot, isInIncludeRoot, isInstalled, type MaskedPath } from '../base/roots.ts';
 import { eachFact, type Facts, type InputResolver } from './facts.ts';
 import type { Started } from './trace.ts';
 
@@ -14,7 +14,7 @@ function systemFolders({ argv, env }: Started): string[] {
     SYSTEM_OPTION.test(arg) ? arg.replace(SYSTEM_OPTION, '') || (argv[at + 1] ?? []) : [],
   );
   const lists = [env.C_INCLUDE_PATH, env.CPLUS_INCLUDE_PATH].flatMap((list) => (list ? list.split(':') : []));
-  return [...given, ...lists].map((folder) => folder.replace(/(?<=.)\/+$/, '') || '.');
+  return [...given, ...lists].map((folder) => withoutEndSlash(folder) || '.');
 }
 
 /** Whether a relative name stays as it is depends on the length of the checkout's path. */
@@ -34,18 +34,21 @@ function noteRelativeHeaders(resolver: InputResolver, facts: Facts, folder: Mask
  * folder, and no link or file in the root spells the way there.
  */
 function noteParents(resolver: InputResolver, facts: Facts, programs: readonly Started[], read: MaskedPath[]): void {
-  const outside = read.filter((name) => name[0] === '/' && !OF_THE_SYSTEM.test(name) && !/\.so[.\d]*$/.test(name));
+  const outside = read
+    .map((name) => (isInIncludeRoot(name) ? resolver.locate(name) : name))
+    .filter((name) => name[0] === '/' && !OF_THE_SYSTEM.test(name) && !/\.so[.\d]*$/.test(name));
   const words = programs.flatMap(({ executable, argv, env }) => [
     ...[executable, ...argv],
     ...[env.CPATH, env.C_INCLUDE_PATH, env.CPLUS_INCLUDE_PATH].flatMap((list) => list ?? []),
   ]);
-  const named = `${words.map((word) => resolver.mask(word)).join('/\n')}/`;
-  const own = read.filter((name) => name[0] !== '/' && !name.startsWith('\0T'));
+  const folders = resolver.roots.includes.map(([, folder]) => folder);
+  const named = `${[...words.map((word) => resolver.mask(word)), ...folders].join('/\n')}/`;
   const links = [...eachFact(facts)].flatMap(([kind, , target]) => (kind === 'link' && target ? `${target}/` : []));
-  const isSpelled = (way: string): boolean =>
-    links.some((target) => target.includes(way)) ||
-    own.some((name) => resolver.files.holds(resolver.locate(name), way));
   for (const [name, root] of resolver.roots.list.filter(([one]) => one !== 'T')) {
+    const own = read.filter((file) => (isIncludeRoot(name) ? file.startsWith(`\0${name}`) : !isInstalled(file)));
+    const isSpelled = (way: string): boolean =>
+      links.some((target) => target.includes(way)) ||
+      own.some((file) => resolver.files.holds(resolver.locate(file), way));
     const chain = [...ancestors(root)].slice(0, -1);
     const isReached = (parent: string, depth: number): boolean => {
       const beside = outside.filter((file) => isInside(parent, file) && !isInside(chain[depth - 1] ?? root, file));
@@ -67,5 +70,8 @@ export function noteCanonicalPaths(resolver: InputResolver, facts: Facts, progra
     resolver.note(facts, 'canonical', folder);
     if (folder[0] !== '\0') noteRelativeHeaders(resolver, facts, folder, read);
   }
+  // Whether a link's target is the shorter name depends on the length of its root.
+  for (const [kind, subject, target] of [...eachFact(facts)])
+    if (kind === 'link' && target && isInIncludeRoot(subject)) resolver.note(facts, 'canonical', subject);
   noteParents(resolver, facts, programs, read);
 }

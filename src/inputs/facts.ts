@@ -5,6 +5,7 @@
 //   stat:PATH    the content of a file that was only passed to stat, as Python does with a compiled module
 //   stamp:PATH   a file's size and modification time, which line tables and precompiled headers hold
 //   copies:PATHS which of some identical files are one file or have one time, as `#pragma once` asks
+//   folders:PATHS  which folders of a search path exist, and which are one folder (search-path.ts)
 //   device:PATH  NVIDIA's sections of an object file
 //   kind:PATH    whether a path is absent, a folder or a file
 //   link:PATH    where a symbolic link points
@@ -27,18 +28,19 @@ import { digestOfRecord } from '../base/digest.ts';
 import { type Environment, statOf, under } from '../base/files.ts';
 import { processorId } from '../base/machine.ts';
 import { isKiln, isProgram, searchPath } from '../base/programs.ts';
-import { type MaskedPath, Roots } from '../base/roots.ts';
+import { isInIncludeRoot, type MaskedPath, Roots } from '../base/roots.ts';
 import { digestOfSections } from '../binary/object-file.ts';
 import { digestOfEntries, digestOfModules, shapeOf, VariableFinder } from './command-facts.ts';
 import { rootsMaskedIn } from './content-id.ts';
 import { wholeEnvironment } from './environment.ts';
-import { ABSENT, type FileCache } from './file-cache.ts';
-import { versionOf } from './file-version.ts';
+import { ABSENT, type FileCache, FOLDER, PRESENT } from './file-cache.ts';
+import { isFolder, versionOf } from './file-version.ts';
 import { typedEntries } from './watch-report.ts';
 
 type PathKind = 'file' | 'stat' | 'stamp' | 'device' | 'kind' | 'link' | 'canonical' | 'list' | 'shape' | 'names';
 type NameKind =
   | 'copies'
+  | 'folders'
   | 'entries'
   | 'modules'
   | 'which'
@@ -123,6 +125,8 @@ export interface WrapperCommands {
 export class InputResolver {
   /** Set by a request that can find out what its wrappers run without compiling. */
   findWrapperCommands: (() => Promise<WrapperCommands | undefined>) | undefined;
+  /** The include folders that the request's options name. */
+  givenFolders: readonly string[] = [];
   /** Known once a stored result has asked for them, or the request has been planned. */
   wrapperCommands: WrapperCommands | undefined;
   #finding: Promise<WrapperCommands | undefined> | undefined;
@@ -166,6 +170,11 @@ export class InputResolver {
         const files = stats.map((one) => `${one?.dev} ${one?.ino}`);
         const times = stats.map((one) => Math.floor((one?.mtimeMs ?? 0) / 1000));
         return `${firstEquals(files)} ${firstEquals(times)}`;
+      }
+      case 'folders': {
+        const stats = (JSON.parse(subject) as MaskedPath[]).map((one) => versionOf(this.locate(one)));
+        const kinds = stats.map((one) => (one ? (isFolder(one) ? FOLDER : PRESENT) : ABSENT));
+        return `${kinds.join('')} ${firstEquals(stats.map((one) => `${one?.dev} ${one?.ino}`))}`;
       }
       case 'device': {
         const file = this.locate(subject);
@@ -277,7 +286,7 @@ export class InputResolver {
 
   /** The roots to mask in a file's content. A toolchain's files do not name the project, so one digest serves every checkout. */
   #rootsWithin(subject: string): Roots | undefined {
-    if (subject[0] === '/') return undefined;
+    if (subject[0] === '/' || isInIncludeRoot(subject)) return undefined;
     if (!subject.startsWith('\0T')) return this.roots;
     this.#toolchain ??= new Roots({ T: this.roots.folder('T') });
     return this.#toolchain;

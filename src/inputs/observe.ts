@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { isInside, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
-import type { MaskedPath } from '../base/roots.ts';
+import { isInstalled, type MaskedPath } from '../base/roots.ts';
 import { noteCanonicalPaths } from './canonical-paths.ts';
 import { isExempt, withoutProcSelf } from './exempt.ts';
 import {
@@ -183,16 +183,18 @@ class Observer {
     if (!wasRun && asksForProcessor(resolver.files, file)) resolver.note(facts, 'processor', '');
     for (const name of variablesMentioned(resolver.files, file, wasRun)) resolver.note(facts, 'env', name);
     if (Number(state.split(' ')[1]) > 1 << 20) return;
-    if (subject[0] !== '/' && !subject.startsWith('\0T')) {
+    if (!isInstalled(subject)) {
       const comparesTimes = (): string => (COMPARES_TIMES.test(fs.readFileSync(file, 'latin1')) ? 'yes' : '');
       this.#comparesTimes ||= resolver.files.derive(file, 'compares times', comparesTimes) !== '';
       return;
     }
     // Paths written in a file outside the roots stay the same in every checkout.
-    const toolchainHeader = subject[0] !== '/' && subject.includes('/include/');
-    if (toolchainHeader || /^\/usr\/(include|lib|share)|^\/lib/.test(file) || LIBRARY.test(file)) return;
-    const unmasked = resolver.roots.list.filter(([name]) => !subject.startsWith(`\0${name}`));
-    for (const [name, folder] of unmasked) if (resolver.files.holds(file, folder)) resolver.note(facts, 'root', name);
+    const ofToolchain = subject.startsWith('\0T');
+    if (ofToolchain && subject.includes('/include/')) return;
+    if (/^\/usr\/(include|lib|share)|^\/lib/.test(file) || LIBRARY.test(file)) return;
+    const { roots, files } = resolver;
+    const held = files.derive(file, `holds ${roots.id}`, () => roots.within(fs.readFileSync(file, 'latin1')).join(''));
+    for (const name of held) if (!(ofToolchain && name === 'T')) resolver.note(facts, 'root', name);
   }
 
   /** Whether a path is the working folder, a root, or above one. Those differ between checkouts, and are no facts. */
@@ -200,11 +202,12 @@ class Observer {
     return isInside(file, this.resolver.cwd) || this.resolver.roots.list.some(([, folder]) => isInside(file, folder));
   }
 
-  /** The outermost absent folder on the path. One fact about it covers every file that was looked for below it. */
+  /** The outermost absent folder on the path, up to its root. One fact about it covers every file that was looked for below it. */
   #highestAbsent(spelled: string): string {
+    const { resolver } = this;
     const parent = path.dirname(spelled);
-    const absent = parent !== spelled && this.resolver.files.kind(under(this.resolver.cwd, parent)) === ABSENT;
-    return absent ? this.#highestAbsent(parent) : spelled;
+    const absent = parent !== spelled && resolver.files.kind(under(resolver.cwd, parent)) === ABSENT;
+    return absent && resolver.mask(parent)[0] === resolver.mask(spelled)[0] ? this.#highestAbsent(parent) : spelled;
   }
 }
 

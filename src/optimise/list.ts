@@ -11,6 +11,7 @@ import { sharedModuleId } from './shared-module-id.ts';
 import { sideBySide } from './side-by-side/index.ts';
 import { tokenKeys } from './token-keys.ts';
 import { unusedDeclarations } from './unused-declarations/index.ts';
+import { unusedFolders } from './unused-folders.ts';
 
 export const OPTIMISATIONS: readonly Optimisation[] = [
   detachedHost,
@@ -20,6 +21,7 @@ export const OPTIMISATIONS: readonly Optimisation[] = [
   sharedModuleId,
   unusedDeclarations,
   perArchitecture,
+  unusedFolders,
   parkedFrontEnds,
   parkedClang,
   deviceLink,

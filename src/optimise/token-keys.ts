@@ -78,7 +78,9 @@ function hostKey(node: WholeCompile, preprocessed: Preprocessed): SourceKey {
   const common = without(withoutDisplay(withoutDependencies(jobs.flat())), SHOWS_IN_MESSAGES, NAMES_OUTPUTS);
   // The preprocessed text shows what these do.
   const keepsFolders = isGccFrontEnd(job) && mayReadGccPch(session);
-  const options = keepsFolders ? without(common, /^-[DU]./, /^-[DU]$/) : without(common, /^-[DUI]./, /^-[DUI]$/);
+  const options = keepsFolders
+    ? without(common, /^-[DU]./, /^-[DU]$/)
+    : without(common, /^-[DUI]./, /^-([DUI]|i(system|quote|dirafter)|source-date-epoch)$/);
   const byLine = debug || tokens.positional || computesWithNames;
   return {
     args: (debug ? options : without(options, /-compilation-dir=/)).map((arg) =>

@@ -1,7 +1,7 @@
 // Converts the observed inputs that no longer match into miss causes that a person can act on.
 import path from 'node:path';
 import { isInside } from '../base/files.ts';
-import { type MaskedPath, type RootFolders, Roots } from '../base/roots.ts';
+import { INCLUDE_ROOTS, type MaskedPath, type RootFolders, Roots } from '../base/roots.ts';
 import { type ConditionalInputs, eachFact, type Fact, type Facts, type InputResolver } from '../inputs/facts.ts';
 import { ABSENT } from '../inputs/file-cache.ts';
 import type { Cause } from './format.ts';
@@ -22,10 +22,12 @@ export const ROOT_TITLES: Record<string, string> = {
   W: 'build folder',
   T: 'toolchain',
   E: 'build environment',
+  ...Object.fromEntries(INCLUDE_ROOTS.map((name) => [name, 'include folder'])),
 };
 const OF_CONDITIONAL_INPUTS: Record<string, Cause> = {
   display: { kind: 'display' },
   architectures: { kind: 'architectures' },
+  search: { kind: 'options' },
   roots: { kind: 'path', subject: 'project' },
   folder: { kind: 'path', subject: 'working folder' },
 };
@@ -107,6 +109,9 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
         return { kind: 'time', subject };
       case 'copies':
         return { kind: 'time', subject: path.resolve(resolver.locate(JSON.parse(name)[0] ?? '')), detail: 'copies' };
+      case 'folders':
+        // A folder that has come or gone also shows in the files that were looked for there.
+        return changes.length > 1 ? [] : { kind: 'key', subject: 'search path', change };
       case 'wrappers':
       case 'environment':
         // Report this only if nothing more specific changed, such as a script or a variable that it mentions.

@@ -1,5 +1,6 @@
 // Why a call found no whole result. Files are compared before anything runs, and the causes are chosen afterwards.
 import type { Digest } from '../base/digest.ts';
+import { isInstalled } from '../base/roots.ts';
 import type { Lookup, Results } from '../engine/results.ts';
 import type { CallKey, Context, KeyBreakdown } from '../engine/types.ts';
 import type { Facts } from '../inputs/facts.ts';
@@ -44,7 +45,9 @@ function nearest(relatives: EarlierCall[], outline: KeyBreakdown): EarlierCall |
 }
 
 const differsInProject = ({ changes }: Comparison): boolean =>
-  changes.some(([[kind, subject]]) => /^(file|kind)$/.test(kind) && !/^(\/|\0[TE])/.test(subject));
+  changes.some(
+    ([[kind, subject]]) => /^(file|kind)$/.test(kind) && !isInstalled(subject) && !subject.startsWith('\0E'),
+  );
 
 export async function gather(
   { records, results }: { records: Records; results: Results },

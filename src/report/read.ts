@@ -14,7 +14,7 @@ const CLOCK_SLACK_MS = 3_600_000;
 /** A record keeps the placeholder of a root whose folder was not known. */
 const withRootsNamed = (_: string, value: unknown): unknown =>
   typeof value === 'string'
-    ? value.replace(/\0([BWTE])/gi, (_, name) => `(the ${ROOT_TITLES[name.toUpperCase()]})`)
+    ? value.replace(/\0([A-Z])/gi, (_, name) => `(the ${ROOT_TITLES[name.toUpperCase()]})`)
     : value;
 
 /** In the order in which they started. Files that were last written well before `since` are not read. */

@@ -1,6 +1,7 @@
 // What an action depended on, kept as blobs so that a build can refer to it by digest.
 import type { Digest } from '../../base/digest.ts';
 import { statOf } from '../../base/files.ts';
+import { isInstalled } from '../../base/roots.ts';
 import type { CallResult } from '../../engine/call.ts';
 import { tryStoring } from '../../engine/results.ts';
 import type { Context } from '../../engine/types.ts';
@@ -17,7 +18,7 @@ export function commonAndOwn(facts: Iterable<Fact>): [Fact[], Fact[]] {
     const [kind, subject] = fact;
     // These say where else a result may be used, and an up-to-date record is used only where it was made.
     if (kind === 'given' || kind === 'root' || kind === 'env') continue;
-    lists[subject[0] === '/' || subject.startsWith('\0T') ? 0 : 1].push(fact);
+    lists[isInstalled(subject) ? 0 : 1].push(fact);
   }
   return lists;
 }

@@ -68,3 +68,6 @@ export interface NvccPlanned {
 /** The facts of the preprocessors that some files come from. */
 export const sourcesOf = (files: Record<string, NvccFile> | NvccFile[]): Facts =>
   new Map([...new Set(Object.values(files).flatMap(({ sources = [] }) => sources))].flatMap((facts) => [...facts]));
+
+/** If they were noted: the names that the host compiler looked for on its search path. */
+export type HostNotes = string[] | undefined;

@@ -11,7 +11,7 @@ import type { Facts } from '../../inputs/facts.ts';
 import { HERE } from '../../inputs/trace.ts';
 import { made, type NvccCall, type NvccTool, runNode, runStep } from '../nodes.ts';
 import { preprocessedFiles } from '../source-reads.ts';
-import { type NvccDone, type NvccFile, sourcesOf } from './files.ts';
+import { type HostNotes, type NvccDone, type NvccFile, sourcesOf } from './files.ts';
 import { mustRunInPlace, runInPlace } from './host-in-place.ts';
 import type { NvccCommand } from './plan.ts';
 import { preprocess, textKey } from './text.ts';
@@ -56,6 +56,7 @@ function hostStep({ env, hostRuns }: NvccCall, command: NvccCommand, sources: Fa
   const assemble = [argv[0] ?? '', '-c', '-x', 'assembler', '/dev/null', '-o', `${HERE}/empty.o`];
   return {
     ...{ name, argv, env, outputs: [...command.makes.values()], generatesCode: true },
+    followsSearchPath: true,
     sourceReads: preprocessedFiles(sources),
     explainsWrappers: hostRuns.get(command)?.predicts,
     // The stub includes headers that no earlier step has read, and messages quote the sources.
@@ -63,7 +64,7 @@ function hostStep({ env, hostRuns }: NvccCall, command: NvccCommand, sources: Fa
   };
 }
 
-async function compileGenerated(tool: NvccTool): Promise<StepResult> {
+async function compileGenerated(tool: NvccTool): Promise<StepResult<HostNotes>> {
   const { call, command, scheduling } = tool;
   const inputs = await made(tool.inputs);
   const inspectOutputs: Step['inspectOutputs'] = (file) => {

@@ -37,6 +37,7 @@ export async function preprocess(
   const result = await session.run({
     explainsWrappers: hostRuns.get(command)?.predicts,
     ...{ ...more, name: command.name, argv: command.argv, env, outputs: [name], outputsWithLineMarkers: [name] },
+    followsSearchPath: true,
     searchesHeaders: true,
     yieldsTo: cudafeBefore(call, command),
     downstreamSteps: ['cudafe', 'cicc', 'ptxas'].slice(command.name === 'preprocess' ? 0 : 1),

@@ -6,12 +6,12 @@ import { valuesOf } from '../../command/options.ts';
 import type { Preprocessed } from '../../drivers/preprocess.ts';
 import type { Session } from '../../engine/session.ts';
 import { contentIn } from '../../inputs/facts.ts';
+import { searchPathOfClang } from '../../inputs/search-path.ts';
 import type { Source } from './source.ts';
 
 const CLANG = { oldest: 15, newest: 23, firstToMergeFolders: 19 };
 /** Microsoft's mangling, for one, hashes the main file's name. */
 const LISTED_TRIPLE = /-linux(-|$)|^amd(gcn|gpu)/;
-const SEARCH_PATH = /^-(I|i(system|quote|dirafter)|internal-(externc-)?isystem|c(xx)?-isystem)$/;
 
 const releaseOf = (job: readonly string[]): number =>
   Number(/\/clang\/(\d+)[\d.]*\/?$/.exec(valuesOf(job, '-resource-dir')[0] ?? '')?.[1]);
@@ -35,11 +35,8 @@ function reachesFolderByAnotherName(cwd: string, job: readonly string[], source:
   };
   const own = path.dirname(source.path);
   const virtual = new Set([own, ...ancestors(own), ...ancestors(path.resolve(cwd, own))].map(idOf));
-  const searched = job.flatMap((arg, at) =>
-    SEARCH_PATH.test(job[at - 1] ?? '') ? arg : (/^-I(.+)/.exec(arg)?.[1] ?? []),
-  );
   const ofHeaders = headers.map((header) => path.dirname(header)).filter((folder) => folder !== own);
-  return [...new Set([...searched, ...ofHeaders])].some((folder) => virtual.has(idOf(folder)));
+  return [...new Set([...searchPathOfClang(job), ...ofHeaders])].some((folder) => virtual.has(idOf(folder)));
 }
 
 /** Whether the pass was of this very version of the source, and its headers allow a stand-in. */

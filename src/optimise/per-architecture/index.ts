@@ -5,7 +5,6 @@ import path from 'node:path';
 import { fileHolds } from '../../base/files.ts';
 import { seesMoreThanTokens } from '../../command/harmless-options.ts';
 import type { Optimisation } from '../../drivers/nodes.ts';
-import type { Step } from '../../engine/step.ts';
 import { isExempt } from '../../inputs/exempt.ts';
 import { generateCode } from './linker-wrapper.ts';
 
@@ -34,7 +33,7 @@ export const perArchitecture: Optimisation = {
         const { files, cwd } = node.call.session.resolver;
         const architectures = step.argv.filter((arg) => ARCHITECTURE_MACRO.test(arg)).join(' ');
         const args = (step.key.args ?? step.argv).map((arg) => arg.replace(PLAIN_ARCHITECTURE, '$1'));
-        const inspectOutputs: Step['inspectOutputs'] = (file, run, facts) => {
+        const inspectOutputs: typeof step.inspectOutputs = (file, run, facts) => {
           const headers = run.accesses.filter(
             (access) => access.kind === 'r' && !isExempt(access) && !/\.so[.\d]*$/.test(access.path),
           );
