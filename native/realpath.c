@@ -8,7 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "lookups.h"
 
 struct folder { char *spelled, *real; int error; };
 
@@ -43,7 +44,7 @@ static char *resolve(const char *path) {
     return NULL;
   }
   char target, *joined;
-  if (folder && readlink(path, &target, 1) < 0) {
+  if (folder && listed_readlink(path, &target, 1) < 0) {
     if (errno != EINVAL) return NULL;
     return asprintf(&joined, "%s%s", folder->real[1] ? folder->real : "", name) < 0 ? NULL : joined;
   }

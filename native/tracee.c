@@ -5,8 +5,9 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "file-state.h"
 
 char root[PATH_MAX];
 
@@ -55,14 +56,11 @@ int descriptor_path(pid_t pid, int descriptor, char *into) {
 void stat_settled(const char *path, char *state) {
   struct stat s;
   for (int tries = 0;; tries++) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME_COARSE, &now);
+    struct timespec now = coarse_time();
     if (stat(path, &s)) { strcpy(state, "-"); return; }
-    long long age = (now.tv_sec - s.st_ctim.tv_sec) * 1000000000LL + now.tv_nsec - s.st_ctim.tv_nsec;
-    if (!S_ISREG(s.st_mode) || age > 0 || age < -20000000 || tries == 30) break;
+    if (!S_ISREG(s.st_mode) || is_settled(&s, now) || tries == 30) break;
     usleep(1000);
   }
-  if (!S_ISREG(s.st_mode)) strcpy(state, S_ISDIR(s.st_mode) ? "d" : "?");
-  else sprintf(state, "%llu %lld %lld %ld", (unsigned long long)s.st_ino, (long long)s.st_size,
-               (long long)s.st_ctim.tv_sec, s.st_ctim.tv_nsec);
+  if (S_ISREG(s.st_mode)) print_state(&s, state);
+  else strcpy(state, S_ISDIR(s.st_mode) ? "d" : "?");
 }

@@ -22,6 +22,8 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "lookups.h"
+
 static const struct call CALLS[] = {
   {SYS_openat, 'o', 0, 1}, {SYS_readlinkat, 'l', 0, 1}, {SYS_newfstatat, 's', 0, 1},
   {STATX, 's', 0, 1}, {SYS_faccessat, 's', 0, 1}, {FACCESSAT2, 's', 0, 1}, {OPENAT2, 'O', 0, 1},
@@ -72,11 +74,13 @@ static void install_filter(int watch_writes) {
   for (unsigned i = 0; i < CALL_COUNT; i++) {
     int is_write = CALLS[i].kind == 'W';
     if ((is_write && !watch_writes) || (!CALLS[i].kind && !before_call)) continue;
-    code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, CALLS[i].number, 0, is_write ? 4 : 1);
+    int number = CALLS[i].number, may_be_listed = number == SYS_openat || number == SYS_readlinkat || number == SYS_newfstatat;
     // Standard error is no file, and clang writes its plan there a byte at a time.
-    if (is_write) {
+    int passed = is_write ? STDERR_FILENO : may_be_listed && !before_call ? LISTED_FD : 0;
+    code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, passed ? 4 : 1);
+    if (passed) {
       code[length++] = (struct sock_filter)BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args));
-      code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, STDERR_FILENO, 0, 1);
+      code[length++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, passed, 0, 1);
       code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
     }
     code[length++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE | i);
@@ -113,9 +117,24 @@ static int compare_records(const void *first, const void *second) {
   return 0;
 }
 
+static int is_private(const char *path) { return starts(path, "/proc/self/fd/200/") || starts(path, folder); }
+
+static void name_reader(pid_t pid) {
+  static pid_t reader;
+  if (pid != reader) { field("R"); number(reader = pid); }
+}
+
+// `record` is from malloc, and is not the caller's any more.
+static void add_record(char *record, size_t size, int is_counted) {
+  char **known = tsearch(record, &seen, compare_records);
+  int is_repeat = known && *known != record;
+  if (!is_repeat || is_counted) fwrite(record, 1, size, report);
+  if (is_repeat) free(record);
+}
+
 // Kind 'a' is a write that keeps the content. Returns whether the path may be a special file.
 static int note(char kind, const char *path) {
-  if (starts(path, "/proc/self/fd/200/") || starts(path, folder)) {
+  if (is_private(path)) {
     if (on_private_path) on_private_path(path);
     return 0;
   }
@@ -132,16 +151,61 @@ static int note(char kind, const char *path) {
     fputs(state, out);
   }
   if (fclose(out)) give_up("memory");
-  char **known = tsearch(record, &seen, compare_records);
-  int is_repeat = known && *known != record, is_counted = kind == 'r' ? isdigit(*state) : kind == 's' && *state == 'd';
-  if (!is_repeat || is_counted) fwrite(record, 1, size + 1, report);
-  if (is_repeat) free(record);
+  add_record(record, size + 1, kind == 'r' ? isdigit(*state) : kind == 's' && *state == 'd');
   return kind == 'w' || *state == '?';
 }
 
 void forget_reported_paths(void) {
   tdestroy(seen, free);
   seen = NULL;
+}
+
+// A process that lists its own look-ups (lookups.h), and how much of its list is in the report.
+static struct lister { pid_t pid; unsigned long address; size_t taken; struct lister *next; } *listers;
+
+static struct lister *lister_of(pid_t pid) {
+  struct lister *lister = listers;
+  while (lister && lister->pid != pid) lister = lister->next;
+  return lister;
+}
+
+static void set_list(pid_t pid, unsigned long address) {
+  struct lister *lister = lister_of(pid);
+  if (!lister) {
+    if (!(lister = malloc(sizeof *lister))) give_up("memory");
+    lister->next = listers;
+    listers = lister;
+  }
+  *lister = (struct lister){pid, address, 0, lister->next};
+}
+
+// Call when the process has ended or has become another program.
+static void lose_list(pid_t pid) {
+  struct lister *lister = lister_of(pid);
+  if (lister && lister->address) unknown("uses a path that cannot be read");
+  if (lister) lister->address = 0;
+}
+
+static void take_lookups(pid_t pid) {
+  static struct { struct lookups list; char stops[3]; } copy;
+  struct lister *lister = lister_of(pid);
+  if (!lister || !lister->address) return;
+  size_t size = -1;
+  peek(pid, lister->address, &size, sizeof size);
+  if (size == lister->taken) return;
+  ssize_t length = size - lister->taken;
+  char *records = copy.list.records;
+  unsigned long from = lister->address + offsetof(struct lookups, records) + lister->taken;
+  if (size > sizeof copy.list.records || length < 0 || peek(pid, from, records, length) != length) { lose_list(pid); return; }
+  lister->taken = size;
+  for (char *kind = records, *end; kind < records + length; kind = end) {
+    char *path = kind + 2, *state = path + strlen(path) + 1, *record;
+    end = state + strlen(state) + 1;
+    if (is_private(path)) continue;
+    if (*kind == 'r') name_reader(pid);
+    if (!(record = malloc(end - kind))) give_up("memory");
+    add_record(memcpy(record, kind, end - kind), end - kind, *kind == 'r' && isdigit(*state));
+  }
 }
 
 static void on_connect(pid_t pid, unsigned long address) {
@@ -153,10 +217,9 @@ static void on_connect(pid_t pid, unsigned long address) {
 
 // A jobserver's pipe is opened for both reading and writing, which takes nothing from it and never blocks.
 static void note_use(pid_t pid, char kind, int opens_one_end, const char *path) {
-  static pid_t reader;
   char moved[3 * PATH_MAX];
   struct stat s;
-  if (kind == 'r' && pid != reader) { field("R"); number(reader = pid); }
+  if (kind == 'r') name_reader(pid);
   if (!note(kind, path) || !opens_one_end) return;
   if (starts(path, "/dev/std") || starts(path, "/dev/fd/") || starts(path, "/proc/self/fd/")) return;
   if (stat(on_disk(path, moved), &s) || !S_ISFIFO(s.st_mode)) return;
@@ -174,6 +237,7 @@ static void report_call(pid_t pid, const struct call *call, const unsigned long 
     return;
   }
   if (!*name && kind != 'd') return; // fstat of a file that is already open
+  if (starts(name, LIST_MESSAGE)) { set_list(pid, strtoul(name + strlen(LIST_MESSAGE), NULL, 16)); return; }
   int opens_one_end = 0;
   if (kind == 'o' || kind == 'O') {
     unsigned long flags = args[call->path + 1];
@@ -199,6 +263,7 @@ static int on_call(pid_t pid) {
   if (index >= CALL_COUNT) { note('u', "is a 32-bit program"); return 0; }
   if (CALLS[index].kind == 'W') return 1;
   unsigned long args[] = ARGUMENTS(registers);
+  take_lookups(pid);
   if (CALLS[index].kind) report_call(pid, &CALLS[index], args);
   return before_call && before_call(pid, &CALLS[index], &registers);
 }
@@ -228,6 +293,7 @@ static void list(pid_t pid, const char *name) {
 
 static void on_exec(pid_t pid) {
   char link[64], executable[PATH_MAX] = "", cwd[PATH_MAX];
+  lose_list(pid);
   sprintf(link, "/proc/%d/exe", pid);
   // The kernel opens a script's interpreter itself.
   if (readlink(link, executable, sizeof executable - 1) > 0) { as_seen(executable); note('x', executable); }
@@ -301,6 +367,7 @@ int follow(char **argv, int columns, struct rusage *usage) {
     if (pid < 0 && errno == EINTR) continue;
     if (pid < 0) give_up("wait");
     if (!WIFSTOPPED(status)) {
+      lose_list(pid);
       field("Q"); number(pid); number(status);
       if (pid == program_pid) return status;
       continue;

@@ -1,7 +1,7 @@
 // Runs one program and reports every path that it, or anything it starts, looks at. Used by trace.c and relocate.c.
 //
 // A seccomp filter stops the program only at calls that take a path, so static programs and raw
-// system calls are seen too. The report is made of NUL-terminated fields:
+// system calls are seen too; lookups.h has the one exception. The report is made of NUL-terminated fields:
 //
 //   r|x|s|w  PATH  STATE        read, run, stat, write; STATE is stat(2) at that time, or for a write "+" if it keeps the content
 //   l  PATH  STATE              readlink; STATE is ">" and the target, or "-" if PATH is no link
