@@ -3,6 +3,7 @@ import { requireSupportedNode } from '../base/install.ts';
 import { loadZstd } from '../base/zstd.ts';
 import { SERVER_TITLE } from './sandbox.ts';
 import { Server } from './server.ts';
+import { tuneForShortWork } from './tune.ts';
 
 requireSupportedNode();
 const server = new Server(process.argv[2] ?? '', { ...process.env }, process.cwd());
@@ -12,4 +13,5 @@ process.chdir('/');
 process.on('SIGTERM', () => void server.end());
 // A server that cannot load this must end before any client can reach it.
 await loadZstd();
+tuneForShortWork();
 await server.listen();

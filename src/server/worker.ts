@@ -15,6 +15,7 @@ import type { Records } from '../record/records.ts';
 import { Store } from '../store/store.ts';
 import type { Question, Work } from './protocol.ts';
 import { WORKER_TITLE } from './sandbox.ts';
+import { tuneForShortWork } from './tune.ts';
 import { createEngine } from './wiring.ts';
 import { connectTo, type Outcome, type ToMain, type ToWorker } from './worker-rpc.ts';
 
@@ -31,6 +32,7 @@ const MADE_ROOM = new Error('stopped to make room');
 
 const [dir = ''] = process.argv.slice(2);
 process.title = WORKER_TITLE;
+tuneForShortWork();
 const store = new Store(dir);
 const requests = new Map<number, AbortController>();
 const steps = new Map<number, { run(): Promise<void>; stop(): void }>();
