@@ -19,6 +19,7 @@ import type { Session } from '../engine/session.ts';
 import type { Call, CallNames, Context, Engine, Reply, Request } from '../engine/types.ts';
 import { type Built, deliverWhole, restoreWhole } from '../engine/whole-result.ts';
 import { displayOf } from '../inputs/environment.ts';
+import { tiesOfUnsearched } from '../inputs/search-path.ts';
 import { OPTIMISATIONS } from '../optimise/list.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
 import { callKey, optimisationsIn } from './call-key.ts';
@@ -110,7 +111,8 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
     const planned = await driver({ session, layout, argv, distributor, optimisations: OPTIMISATIONS });
     const ofWrappers = await wrapperFacts(session, argv, planned.wrappers);
     const built = await planned.build();
-    return { ...built, facts: new Map([...ofWrappers, ...(built.facts ?? [])]) };
+    const ofFolders = tiesOfUnsearched(session.resolver, session.facts);
+    return { ...built, facts: new Map([...ofWrappers, ...ofFolders, ...(built.facts ?? [])]) };
   };
   return {
     ...keyed,

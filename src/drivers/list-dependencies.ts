@@ -25,6 +25,7 @@ export async function listDependencies(
   const { status, stdout, stderr, cpuMs, reused } = await withoutHalfOutputs(writes, () =>
     session.run({
       ...{ name: 'dependencies', argv, env, writes, outputsWithLineMarkers: writes, mayFail: true },
+      followsSearchPath: true,
       explainsWrappers: reply.predicts,
     }),
   );

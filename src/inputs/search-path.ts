@@ -4,7 +4,7 @@
 import path from 'node:path';
 import { isInside, withoutEndSlash } from '../base/files.ts';
 import type { RootName } from '../base/roots.ts';
-import type { Facts, InputResolver } from './facts.ts';
+import { eachFact, type Facts, type InputResolver, type ReadonlyFacts } from './facts.ts';
 import { ABSENT, FOLDER } from './file-cache.ts';
 import type { Access, Trace } from './trace.ts';
 
@@ -49,4 +49,13 @@ export function noteSearchPath(resolver: InputResolver, facts: Facts, run: Trace
     if (ofTools.includes(name) || listed(searched) !== listed(given)) resolver.note(facts, 'root', name);
   }
   resolver.note(facts, 'folders', JSON.stringify([...new Set(searched.map((folder) => resolver.mask(folder)))].sort()));
+}
+
+/** Ties a call to its include roots unless one of its steps, whose facts are given, has noted its search path. */
+export function tiesOfUnsearched(resolver: InputResolver, ofSteps: ReadonlyFacts): Facts {
+  const facts: Facts = new Map();
+  const { includes } = resolver.roots;
+  if (includes.length > 0 && ![...eachFact(ofSteps)].some(([kind]) => kind === 'folders'))
+    for (const [name] of includes) resolver.note(facts, 'root', name);
+  return facts;
 }

@@ -92,6 +92,8 @@ test("a folder in the sysroot is not the one that the option's text names", asyn
   const [p, ...folders] = libraries({}, {}, { 'a.c': '#include <dep.h>\n' });
   for (const [at, folder] of folders.entries()) p.write({ [`../sysroot${folder}/dep.h`]: `int n = ${at};\n` });
   expect(await second(p, `gcc --sysroot=${p.base}/sysroot -I=DIR -c a.c`, folders)).toBe('miss');
+  for (const compiler of ['gcc', 'clang-19'])
+    expect(await second(p, `${compiler} --sysroot=${p.base}/sysroot -I=DIR -M a.c`, folders)).toBe('miss');
 });
 
 test("with relative paths, a Python package's headers may use __FILE__", async () => {
