@@ -40,7 +40,8 @@ export interface Scanned {
   tokens: Tokens;
   main: ByteString;
   headers: Header[];
-  computesWithNames: boolean;
+  /** Names what computes with clang's names for unnamed types. */
+  computesWithNames: string | undefined;
   /** The roots in its files' names. */
   nameRoots: RootName[];
   leading: Leading | undefined;
@@ -78,7 +79,9 @@ export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions = {})
   if (options.readsThisText && tokens.positional && !tokens.unlisted) tokens = withHeaderPositions(tokens, compiled);
   for (const piece of options.sourceOf && !options.clang ? pieces : [])
     tokens.unlisted ??= describe(piece.derive('macros', pragmaThatChangesMacros), piece.text, roots);
-  const computes = Boolean(options.clang) && pieces.some((piece) => piece.derive('names', computesWithNames));
+  let computes: string | undefined;
+  for (const piece of options.clang ? pieces : [])
+    computes ??= describe(piece.derive('names', computesWithNames), piece.text, roots);
   // clang applies no map to an unnamed type within some other names, such as that of a pointer to a member.
   const nameRoots = [...filesByRoot(files.keys(), roots).keys()];
   if (computes) tokens.roots = [...new Set([...tokens.roots, ...nameRoots])];

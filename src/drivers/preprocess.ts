@@ -51,8 +51,8 @@ export interface PreprocessSummary {
   pathsInChecksums: string[];
   /** With `code`: the macros on the command line that they do not use. */
   unusedMacros: string[];
-  /** The code computes with names that hold positions. */
-  computesWithNames: boolean;
+  /** Names what computes with names that hold positions. */
+  computesWithNames: string | undefined;
   /** The roots that such names may hold. */
   nameRoots: RootName[];
   /** If asked for: its `asm` statements are known to make the assembler read no file. */

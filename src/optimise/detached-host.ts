@@ -2,16 +2,17 @@
 // the object gives the same sections and symbols, so the host compile neither waits for the device's nor runs again
 // when only device code changes.
 import fs from 'node:fs';
-import { fileHolds, piecesOf } from '../base/files.ts';
+import { fileHolds } from '../base/files.ts';
 import { asBytes } from '../base/roots.ts';
 import { FATBIN_SECTIONS } from '../binary/fatbin.ts';
+import { withObject } from '../binary/object-file.ts';
 import { spliceSection } from '../binary/splice.ts';
 import { seesMoreThanTokens } from '../command/harmless-options.ts';
-import { type Optimisation, Refused } from '../drivers/nodes.ts';
-import { binaryBeside, fatbinary, includedBy } from '../drivers/nvcc/host.ts';
+import { type NvccTool, type Optimisation, Refused } from '../drivers/nodes.ts';
+import { binaryBeside, includedBy } from '../drivers/nvcc/host.ts';
 import { artifactOf } from '../engine/artifact.ts';
 import { outputOf } from '../engine/step.ts';
-import { HERE } from '../inputs/trace.ts';
+import { emptyPlaceholder, frameOf, sizedPlaceholder } from './fatbin-placeholder.ts';
 
 const PLACEHOLDER = asBytes('The device code is inserted here.');
 const NOT_SPLICED = 'the object does not hold the placeholder as expected';
@@ -21,17 +22,34 @@ function codeModelIn(argv: readonly string[]): string | undefined {
   return option && `${option} places data by its size`;
 }
 
-/** nvcc's fat binary enters as C text: one `asm` block and an array's length. This is that text less the data and its length. */
-function frameOf(file: string): string {
-  let [head, tail] = ['', ''];
-  for (const piece of piecesOf(file, 1 << 20)) {
-    head ||= piece.toString('latin1', 0, 4096);
-    tail = (tail + piece.toString('latin1', Math.max(0, piece.length - 4096))).slice(-4096);
-  }
-  return (
-    head.slice(0, head.indexOf('".quad')) +
-    tail.slice(tail.indexOf('\n', tail.lastIndexOf('".quad'))).replace(/\[\d+\]/, '[]')
+/** These place the array, or warn of it, by its size. */
+const SEES_SIZE = /^-(mcmodel|W(error=)?larger-than)/;
+const KEEPS_ASSEMBLY = /^-f(lto|plugin)/;
+const GCC = /(^|[-/])(gcc|g\+\+|cc|c\+\+)(-[\d.]+)?$/;
+const SHF_ALLOC = 2;
+/** The sections that are not loaded, and in which gcc is known to keep no copy of an `asm` block, as it does for LTO. */
+const PLAIN_SECTION =
+  /^(\.(rela?|z?debug_|note\.|gnu\.build\.attributes|annobin\.).*|\.(comment|group|symtab(_shndx)?|(sh)?strtab|GCC\.command\.line)|)$/;
+
+const unlistedSectionIn = (object: string): string | undefined =>
+  withObject(
+    object,
+    ({ sections }) => sections.find(({ name, flags }) => !(flags & SHF_ALLOC) && !PLAIN_SECTION.test(name))?.name,
   );
+
+/**
+ * Debug information holds the array's length and the lines after it, and an unlisted option may see those too. gcc then gets a
+ * placeholder of the real size. clang cannot, since its debug information holds the checksum of the text.
+ */
+function refuseNvccHost({ call, command, exposure }: NvccTool): string | undefined {
+  const reason = seesMoreThanTokens(exposure);
+  if (!reason) return undefined;
+  const { hostRuns, commands } = call;
+  const [compiler = '', ...args] =
+    (hostRuns.has(command) ? hostRuns.get(command)?.compilers.at(-1) : command)?.argv ?? [];
+  if (!GCC.test(compiler) || commands.some(({ argv }) => argv.includes('--clang'))) return reason;
+  const option = args.find((arg) => KEEPS_ASSEMBLY.test(arg));
+  return option && `${option} may copy the device code into another section`;
 }
 
 export const detachedHost: Optimisation = {
@@ -39,33 +57,38 @@ export const detachedHost: Optimisation = {
   setting: 'detach_host',
   rules: {
     'nvcc host': {
-      refuse: ({ exposure, command }) => seesMoreThanTokens(exposure) ?? codeModelIn(command.argv),
+      refuse: refuseNvccHost,
       async run(node, next) {
-        const { call, command } = node;
+        const { call, command, exposure } = node;
         const { session, graph } = call;
         const included = [...includedBy(call, command)].filter(([planned]) => !command.reads.has(planned));
         const packer = included.map(([planned]) => graph.makerOf(planned)).find((maker) => maker?.role === 'fatbinary');
         if (!packer) return next(node);
         const [[planned, name] = ['', '']] = packer.makes;
         const [object = ''] = command.makes.values();
-        const bare = { ...packer, argv: packer.argv.filter((arg) => !arg.includes(`file=${HERE}/`)) };
-        const empty = outputOf(await fatbinary(call, bare, {}, true), name);
+        const realText = async (): Promise<string> => session.fileOf(await graph.file(planned));
+        const keepsSize = seesMoreThanTokens(exposure) || command.argv.some((arg) => SEES_SIZE.test(arg));
+        const placeholder = keepsSize
+          ? sizedPlaceholder(session, await realText())
+          : await emptyPlaceholder(call, packer);
+        if (!placeholder) return new Refused('the fat binary is not written as expected');
         const others = included.filter(([file]) => !packer.makes.has(file));
         const host = await next({
           ...node,
-          inputs: { ...graph.inputs([...command.reads, ...others]), [name]: Promise.resolve(empty) },
+          inputs: { ...graph.inputs([...command.reads, ...others]), [name]: Promise.resolve(placeholder.text) },
         });
-        const [real, placeholder] = [await session.fileOf(await graph.file(planned)), await session.fileOf(empty)];
+        const real = await realText();
         const splice = {
           object: await session.fileOf(outputOf(host, object)),
           sections: FATBIN_SECTIONS,
-          placeholder: fs.readFileSync(binaryBeside(placeholder)),
+          placeholder: placeholder.bytes,
           payload: binaryBeside(real),
           padTo: 8,
           target: session.scratch.fresh(),
         };
-        const isSpliced =
-          fs.existsSync(splice.payload) && frameOf(real) === frameOf(placeholder) && spliceSection(splice);
+        const section = exposure.unknown && unlistedSectionIn(splice.object);
+        if (section) return new Refused(`the section ${section} may hold a copy of the device code`);
+        const isSpliced = fs.existsSync(splice.payload) && frameOf(real) === placeholder.frame && spliceSection(splice);
         return isSpliced ? { ...host, outputs: { [object]: artifactOf(splice.target) } } : new Refused(NOT_SPLICED);
       },
     },

@@ -26,6 +26,7 @@ import {
   type SourceKey,
   type WholeCompile,
 } from '../drivers/nodes.ts';
+import { makesHostStub } from '../drivers/nvcc/stub.ts';
 import { type Preprocessed, withoutDependencies, withoutDisplay, withoutPreprocessing } from '../drivers/preprocess.ts';
 import { contentsOfSources, preprocessForKey, runOnSources } from '../drivers/source-key.ts';
 import { opensOf } from '../drivers/source-reads.ts';
@@ -33,6 +34,7 @@ import type { Session } from '../engine/session.ts';
 import type { Step, StepResult } from '../engine/step.ts';
 import { keyedVariables } from '../inputs/environment.ts';
 import { eachFact } from '../inputs/facts.ts';
+import { withExactStub } from './stub-lines.ts';
 
 /** These record macros or the command line in the output, or choose C90, in which `//` is an extension. */
 const NEEDS_EXACT_KEY =
@@ -53,13 +55,18 @@ const mayReadGccPch = ({ facts, resolver }: Session): boolean =>
     ([kind, subject]) => (kind === 'file' || kind === 'kind') && statOf(`${resolver.locate(subject)}.gch`),
   );
 
+const onTokens = <Notes>(node: NvccStep<Notes>): NvccStep<Notes> => ({
+  ...node,
+  step: { ...node.step, key: { ...node.step.key, positional: false } },
+});
+
 const ofText = <Notes>(): Rule<NvccStep<Notes>, StepResult<Notes>> => ({
   refuse: ({ exposure, step }) =>
     seesMoreThanTokens(exposure) ??
     Object.values(step.inputs)
       .map(({ tokens }) => seesItsLines(tokens))
       .find(Boolean),
-  run: (node, next) => next({ ...node, step: { ...node.step, key: { ...node.step.key, positional: false } } }),
+  run: (node, next) => next(onTokens(node)),
 });
 
 const exposureOfWhole = ({ exposure, plan }: WholeCompile): Exposure =>
@@ -131,7 +138,13 @@ export const tokenKeys: Optimisation = {
   name: 'token keys',
   setting: 'token_keys',
   rules: {
-    'front-end step': ofText(),
+    'front-end step': {
+      ...ofText(),
+      run(node, next) {
+        const needsLines = seesMoreThanTokens(node.call.hostExposure) && makesHostStub(node.call, node.command);
+        return needsLines ? withExactStub(onTokens(node), next) : next(onTokens(node));
+      },
+    },
     'nvcc host step': ofText(),
     'HIP step': {
       refuse: ({ exposure, job, preprocessed: { notes } }) =>
@@ -139,7 +152,7 @@ export const tokenKeys: Optimisation = {
         unlistedWarningIn(job) ??
         seesItsLines(notes.tokens) ??
         expandsInPragma(notes.tokens) ??
-        (notes.computesWithNames ? '__PRETTY_FUNCTION__ can name a lambda by its line' : undefined),
+        (notes.computesWithNames && `${notes.computesWithNames} can name a lambda by its line`),
       run(node, next) {
         const { tokens, code } = node.preprocessed.notes;
         return next({

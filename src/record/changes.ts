@@ -28,6 +28,7 @@ const OF_CONDITIONAL_INPUTS: Record<string, Cause> = {
   display: { kind: 'display' },
   architectures: { kind: 'architectures' },
   search: { kind: 'options' },
+  lines: { kind: 'positions' },
   roots: { kind: 'path', subject: 'project' },
   folder: { kind: 'path', subject: 'working folder' },
 };

@@ -52,7 +52,6 @@ test('a precondition needs no compiler', () => {
   const node = (toolkit, ...args) => ({
     call: { toolkit, session: { settings: { cut_off_toolkits: ['13.0'] } } },
     command: { argv: ['cicc', '-m64', ...args] },
-    exposure: {},
   });
   expect([node('13.0'), node('14.0'), node('13.0', '--new')].map(refuse)).toEqual([
     undefined,

@@ -78,7 +78,7 @@ export async function compilePass(pass: HipPass): Promise<StepResult<boolean>> {
   const key = {
     args: debug ? shown : without(shown, /-compilation-dir=/),
     others: Object.values(inputs).map(({ digest }) => digest),
-    positional: debug || computesWithNames || tokens.positional !== undefined,
+    positional: debug || (computesWithNames ?? tokens.positional) !== undefined,
   };
   return runNode('HIP step', { ...pass, name: step.name, isFront: Boolean(isFront), step, key }, runOnSources);
 }

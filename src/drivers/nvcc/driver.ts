@@ -1,7 +1,6 @@
 import { digestOfRecord } from '../../base/digest.ts';
 import { fileHolds, under } from '../../base/files.ts';
 import { asBytes } from '../../base/roots.ts';
-import { type Exposure, exposureOf, exposureOfJob, widest } from '../../command/harmless-options.ts';
 import { DISCARDED, listsDependencies, unsplittableOption, without } from '../../command/options.ts';
 import { Bypass, Unsplittable } from '../../engine/bypass.ts';
 import { LINKS } from '../../engine/call.ts';
@@ -18,6 +17,7 @@ import { type CompilerCall, made, type NvccCall, runNode, runStep } from '../nod
 import { reportFailure } from '../replay.ts';
 import { runDependencyCall } from './dependency-call.ts';
 import { depfileSource, formatDepfile, optionValue, ownOptions } from './depfile.ts';
+import { exposureOfCommand, exposureOfPlan } from './exposure.ts';
 import { isUsersError, removesOutputs } from './failure.ts';
 import { type ModuleId, type NvccDone, sourcesOf } from './files.ts';
 import { frontDone, runFront } from './front.ts';
@@ -30,17 +30,9 @@ import { FAILED_IN_THREAD, roundsOf } from './threads.ts';
 import { wholeCall } from './whole.ts';
 
 async function runCommand(call: NvccCall, command: NvccCommand): Promise<NvccDone> {
-  const { session, graph, env, commands } = call;
+  const { session, graph, env } = call;
   const { name, role, argv, reads } = command;
-  const isForCicc = commands.some(
-    (one) => one.role === 'cicc' && [...command.makes.keys()].some((file) => one.reads.has(file)),
-  );
-  const node = {
-    call,
-    name,
-    command,
-    exposure: role === 'cudafe' || (role === 'preprocess' && !isForCicc) ? call.hostExposure : call.exposure,
-  };
+  const node = { call, name, command, exposure: exposureOfCommand(call, command) };
   if (role === 'preprocess') return runNode('nvcc preprocess', node, preprocess);
   if (role === 'host') return host(call, command);
   const inputs = graph.inputs(reads);
@@ -90,31 +82,6 @@ function toolkitOf({ commands }: NvccPlan): string {
   return ['MAJOR', 'MINOR']
     .map((part) => args.find((arg) => arg.startsWith(`-D__CUDACC_VER_${part}__=`))?.split('=')[1])
     .join('.');
-}
-
-/** With a variable, a user can give the front ends options that nvcc's own do not show. */
-const FRONT_END_FLAGS = ['CUDAFE_FLAGS', 'NVVM_FLAGS'];
-
-function exposureOfPlan(
-  reply: DriverReply,
-  options: string[],
-  plan: NvccPlan,
-  hostRuns: NvccCall['hostRuns'],
-): Pick<NvccCall, 'exposure' | 'hostExposure'> {
-  const ofCommand = (command: NvccCommand): Exposure => {
-    const { role, argv } = command;
-    if (role === 'link') return {};
-    if (role !== 'host' && role !== 'preprocess') return exposureOfJob(argv);
-    const planned = hostRuns.get(command);
-    const received = planned ? planned.compilers.at(-1)?.argv : argv;
-    if (!received) return { unknown: `${argv[0]} starts no compiler that Kiln knows` };
-    return exposureOf(received.slice(1).filter((arg) => arg !== '-###'));
-  };
-  const variable = FRONT_END_FLAGS.find((name) => (reply.env[name] ?? plan.env[name] ?? '').trim() !== '');
-  const ofVariable = variable ? { unknown: `${variable} adds options` } : {};
-  const exposure = widest([ofVariable, exposureOf(options, 'nvcc'), ...plan.commands.map(ofCommand)]);
-  const forHost = plan.commands.filter(({ role }) => role === 'preprocess' || role === 'cudafe' || role === 'host');
-  return { exposure, hostExposure: exposure.unknown ? exposure : widest(forHost.map(ofCommand)) };
 }
 
 /** nvcc's dry run starts the host compiler once. If that met a wrapper, each of its commands gets a dry run of its own. */

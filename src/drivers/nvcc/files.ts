@@ -61,6 +61,8 @@ export interface NvccPlanned {
   readonly exposure: Exposure;
   /** The same for cudafe++ and the host compiler, whose commands `-lineinfo` leaves as they are. */
   readonly hostExposure: Exposure;
+  /** The same for the device's steps, whose commands `-g` leaves as they are. */
+  readonly deviceExposure: Exposure;
   /** The dry run of each command of the host compiler, if that may be a wrapper. */
   readonly hostRuns: ReadonlyMap<NvccCommand, DryRun>;
 }

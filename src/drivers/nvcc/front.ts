@@ -1,6 +1,6 @@
 // The front ends that read preprocessed text: cudafe++ and cicc.
 import path from 'node:path';
-import type { RootName } from '../../base/roots.ts';
+import { bytesIn, type RootName } from '../../base/roots.ts';
 import { COMPARED_TOOLKITS } from '../../base/settings.ts';
 import { seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { valuesOf } from '../../command/options.ts';
@@ -11,6 +11,7 @@ import { made, type NvccCall, type NvccStep, type NvccTool, runNode, runStep } f
 import { type FrontNotes, type NvccDone, type NvccFile, sourcesOf } from './files.ts';
 import { type Seed, withSeed } from './module-id.ts';
 import type { NvccCommand } from './plan.ts';
+import { isStub, withoutCountedName } from './stub.ts';
 import { scanForNvcc, textKey } from './text.ts';
 
 const MARKED = /\.cudafe1\.(cpp|stub\.c)$/;
@@ -37,8 +38,13 @@ export const stepsAfter = ({ role, name }: NvccCommand): string[] =>
   role === 'cudafe' ? ['cicc', 'ptxas'] : [name.replace('cicc compute', 'ptxas sm'), 'host'];
 
 /** For the C++ that cudafe++ and cicc write. */
-export const tokensOfGenerated = (call: NvccCall, text: Buffer): Tokens =>
-  scanForNvcc(call, text, { dropSwitchedOff: true }).tokens;
+export function tokensOfGenerated(call: NvccCall, name: string, text: Buffer): Tokens {
+  const scan = (bytes: Buffer): Tokens => scanForNvcc(call, bytes, { dropSwitchedOff: true }).tokens;
+  const tokens = scan(text);
+  if (!isStub(name)) return tokens;
+  // The counted name is like a line number: only debug information and messages show it, and `lines` keeps it.
+  return { ...tokens, digest: scan(Buffer.from(withoutCountedName(bytesIn(text)), 'latin1')).digest };
+}
 
 /** Whether the sources' times are known to reach the output only through the line tables that ptxas writes. */
 export const hasKnownFileTimes = ({ toolkit }: NvccCall): boolean => COMPARED_TOOLKITS.includes(toolkit);
@@ -93,7 +99,7 @@ function frontStep(
       const moduleId = seed && { text: id, seeded: Boolean(seeded), pin, source: sourceOf(command) };
       const generated = outputs.filter((local) => MARKED.test(local));
       const tokens = Object.fromEntries(
-        generated.map((local) => [local, tokensOfGenerated(call, file(local).bytes())]),
+        generated.map((local) => [local, tokensOfGenerated(call, local, file(local).bytes())]),
       );
       const rootsInText = (): RootName[] =>
         roots.list.flatMap(([root, folder]) => (file(text ?? '').holds([folder]) ? root : []));

@@ -12,7 +12,7 @@ import { hasKnownFileTimes } from './front.ts';
 
 export async function ptxas(call: NvccCall, planned: Step): Promise<NvccDone> {
   const { session } = call;
-  const hasLineTables = seesMoreThanTokens(call.exposure) !== undefined;
+  const hasLineTables = seesMoreThanTokens(call.deviceExposure) !== undefined;
   const remoteInputs = { sources: hasLineTables ? sourcesOf(planned.inputs ?? {}) : undefined };
   const step = { ...planned, key: {}, generatesCode: true, remoteInputs };
   const [name, another] = step.outputs ?? [];

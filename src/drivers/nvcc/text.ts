@@ -48,7 +48,7 @@ export async function preprocess(
         clang,
         omitsUnused,
       });
-      if (computesWithNames) tokens.positional ||= '__PRETTY_FUNCTION__';
+      tokens.positional ??= computesWithNames;
       const headers = [{ file: main, system: false }, ...scanned.headers];
       const sourceReads = enteredSources(
         session.resolver,

@@ -3,7 +3,6 @@
 // for which their PTX was compared with plain cicc's.
 import path from 'node:path';
 import { anyOf } from '../../base/patterns.ts';
-import { isUnlisted } from '../../cxx/reasons.ts';
 import { joinCosts } from '../../drivers/join.ts';
 import { type NvccTool, Refused, type Rule } from '../../drivers/nodes.ts';
 import { type FrontNotes, sourcesOf } from '../../drivers/nvcc/files.ts';
@@ -51,10 +50,10 @@ export function splitOptions(args: readonly string[]): Halves {
 }
 
 export const ciccInHalves: Rule<NvccTool, StepResult<FrontNotes>> = {
-  refuse({ call: { toolkit, session }, command, exposure, text }) {
+  refuse({ call: { toolkit, session }, command }) {
     if (!session.settings.cut_off_toolkits.includes(toolkit)) return `CUDA ${toolkit} is not in KILN_CUT_OFF_TOOLKITS`;
     const { unknown } = splitOptions(command.argv.slice(1));
-    return exposure.unknown ?? (unknown && `cicc's option ${unknown} was not compared`) ?? isUnlisted(text?.tokens);
+    return unknown && `cicc's option ${unknown} was not compared`;
   },
   async run(node, next) {
     const { call, command, text } = node;

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { namedModuleOf } from '../../binary/bitcode.ts';
 import { seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { without } from '../../command/options.ts';
-import { isUnlisted } from '../../cxx/reasons.ts';
+import { enablesUnlistedWarning } from '../../cxx/reasons.ts';
 import { endsInCode } from '../../drivers/hip/pass.ts';
 import { joinCosts } from '../../drivers/join.ts';
 import { type HipPass, Refused, type Rule } from '../../drivers/nodes.ts';
@@ -49,7 +49,9 @@ export const clangInHalves: Rule<HipPass, StepResult<unknown>> = {
   refuse: ({ exposure, job, isTemporary, preprocessed }) =>
     seesMoreThanTokens(exposure) ??
     fusesAcrossFlags(job) ??
-    (endsInCode(job, isTemporary) ? isUnlisted(preprocessed.notes.tokens) : 'the call makes no machine code from it'),
+    (endsInCode(job, isTemporary)
+      ? enablesUnlistedWarning(preprocessed.notes.tokens)
+      : 'the call makes no machine code from it'),
   async run(pass, next) {
     const job = pass.job.flatMap((arg) => (arg === '-emit-obj' || arg === '-emit-llvm-bc' ? FRONT_HALF : arg));
     const isFront = { passEndsInBitcode: pass.job.includes('-emit-llvm-bc') };

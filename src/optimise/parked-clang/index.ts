@@ -2,6 +2,7 @@
 // any source that starts alike. It maps a whole source before it parses any, so it is given a stand-in (source.ts).
 import { usesFarm } from '../../base/settings.ts';
 import { seesMoreThanTokens, unlistedWarningIn } from '../../command/harmless-options.ts';
+import { isUnlisted } from '../../cxx/reasons.ts';
 import { type JobPreprocess, type Optimisation, Refused } from '../../drivers/nodes.ts';
 import { isListedJob } from './conditions.ts';
 import { frontOnStandIn } from './front.ts';
@@ -51,6 +52,9 @@ export const parkedClang: Optimisation = {
         // Only a preprocessor that ran under this optimisation has noted the leading includes.
         const source = node.isFront && preprocessed.notes.leading && readSource(job.at(-1) ?? '', session.request.cwd);
         if (!source) return next(node);
+        // An unlisted construct may see what a stand-in changes: offsets, physical lines and the file's identity.
+        const unlisted = isUnlisted(preprocessed.notes.tokens);
+        if (unlisted) return new Refused(unlisted);
         const shortcut = frontOnStandIn<boolean>(session, source, preprocessed, job);
         if (shortcut instanceof Refused) return shortcut;
         const result = await next({

@@ -11,6 +11,7 @@ import { made, type NvccCall, type NvccTool, type Optimisation } from '../../dri
 import type { FrontNotes, NvccFile } from '../../drivers/nvcc/files.ts';
 import { tokensOfGenerated } from '../../drivers/nvcc/front.ts';
 import { includedBy } from '../../drivers/nvcc/host.ts';
+import { isStub } from '../../drivers/nvcc/stub.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import type { Scheduling, StepResult } from '../../engine/step.ts';
 import { runOnGuess } from './guess.ts';
@@ -75,11 +76,11 @@ export const sideBySide: Optimisation = {
           guessed: Artifact,
           real: Artifact,
         ): Promise<void> => {
-          const [plannedStub = '', stubName = ''] = [...command.makes].find(([file]) => file.endsWith('.stub.c')) ?? [];
+          const [plannedStub = '', stubName = ''] = [...command.makes].find(([file]) => isStub(file)) ?? [];
           const stub = outputs[stubName];
           if (!stub) return;
           const changed = withOtherId(await read(stub), await read(guessed), await read(real));
-          const tokens = tokensOfGenerated(call, Buffer.from(changed, 'latin1'));
+          const tokens = tokensOfGenerated(call, stubName, Buffer.from(changed, 'latin1'));
           guessAt(call, plannedStub).resolve({
             ...session.artifactFrom(changed),
             tokens,
@@ -96,7 +97,7 @@ export const sideBySide: Optimisation = {
       refuse,
       async run(node, next) {
         const { call, command } = node;
-        const [planned, name = ''] = [...includedBy(call, command)].find(([file]) => file.endsWith('.stub.c')) ?? [];
+        const [planned, name = ''] = [...includedBy(call, command)].find(([file]) => isStub(file)) ?? [];
         const { [name]: actual, ...others } = node.inputs;
         if (!planned || !actual) return next(node);
         await made(others);
