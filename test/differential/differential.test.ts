@@ -59,6 +59,13 @@ test.each([
   expect(expectPlainResultsAndReuse(scriptedEdits(driver, faults)).saves).toBe(faults.length);
 });
 
+test.each([
+  ['nvcc+g+dc+openmp', { headerComment: ['cudafe', 'host'], comment: ['cicc compute_80', 'cudafe', 'host'] }],
+  ['gcc+new-gcc+openmp', { headerComment: [], comment: [] }],
+])('%s runs only the steps whose output a moved line changes', (driver, steps) => {
+  expect(expectPlainResultsAndReuse(scriptedEdits(driver, ['lines'])).ran).toMatchObject(steps);
+});
+
 test('gcc gives the plain result after each of some random edits', () => {
   expect(expectPlainResultsAndReuse(randomEdits('gcc', SEED, 10)).compared).toBe(11);
 });

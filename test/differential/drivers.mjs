@@ -1,7 +1,9 @@
 // The compilers under test. `family` chooses the knobs and faults, `pipeline` the names of the steps.
-import { clangHip } from '../support/compilers.mjs';
+import { clangHip, GXX_16 } from '../support/compilers.mjs';
 
 export const NVCC = process.env.KILN_TEST_NVCC ?? 'nvcc';
+/** nvcc 13.0 takes gcc up to 15, so name another one for it. */
+export const NEW_GXX = process.env.KILN_TEST_GXX ?? GXX_16;
 
 /** How the program gets its runtime. A driver lists its choices, the usual one first. */
 const HIP_HEADERS = {
@@ -23,7 +25,7 @@ const hip = (command, overrides) => ({
   ...overrides,
 });
 
-export const DRIVERS = {
+const DRIVERS = {
   nvcc: {
     family: 'nvcc',
     pipeline: 'nvcc',
@@ -60,3 +62,49 @@ export const DRIVERS = {
   // For faults that HIP's own header has no part in, at a fraction of the time.
   'clang19-stand-in': hip(clangHip(19), { runtimes: [HIP_HEADERS.standIn] }),
 };
+
+const withOptions = (driver, ...options) => ({ ...driver, command: [...driver.command, ...options] });
+const seeing = (driver, lines) => ({ ...driver, linesSeenBy: [...(driver.linesSeenBy ?? []), lines] });
+
+/** What may follow a driver's name, each after a `+`. */
+const VARIANTS = {
+  g: { families: ['nvcc', 'gcc'], apply: (driver) => seeing(withOptions(driver, '-g'), 'host') },
+  lineinfo: { families: ['nvcc'], apply: (driver) => seeing(withOptions(driver, '-lineinfo'), 'device') },
+  dc: { families: ['nvcc'], apply: (driver) => ({ ...driver, action: '-dc' }) },
+  openmp: {
+    families: ['nvcc', 'gcc'],
+    apply: (driver) => ({
+      ...withOptions(driver, driver.family === 'nvcc' ? '-Xcompiler=-fopenmp' : '-fopenmp'),
+      knobs: {
+        openMp: {
+          calm: [
+            'parallel for reduction(+ : a)',
+            'simd reduction(+ : a)',
+            'parallel for num_threads(LEVEL) firstprivate(a)',
+          ],
+          exact: ['parallel for lastprivate(conditional : a)', 'parallel for num_threads(__LINE__)'],
+        },
+      },
+    }),
+  },
+  // C++20, and now and then the common standard headers.
+  'new-gcc': {
+    families: ['nvcc', 'gcc'],
+    apply: (driver) => ({
+      ...driver,
+      ...(driver.family === 'nvcc' ? { host: NEW_GXX } : { command: driver.command.with(0, NEW_GXX) }),
+      standard: 'c++20',
+      runtimes: [...driver.runtimes, { ...driver.runtimes[0], options: '-include standard.h' }],
+    }),
+  },
+};
+
+/** `name` is a key of `DRIVERS` and any variants, as in `nvcc+g+dc`. */
+export function driverOf(name) {
+  const [base, ...variants] = name.split('+');
+  if (!DRIVERS[base]) throw new Error(`no driver ${base}; there are ${Object.keys(DRIVERS).join(', ')}`);
+  return variants.reduce((driver, variant) => {
+    if (!VARIANTS[variant]?.families.includes(driver.family)) throw new Error(`${base} has no variant ${variant}`);
+    return VARIANTS[variant].apply(driver);
+  }, DRIVERS[base]);
+}

@@ -1,6 +1,6 @@
 // Sequences of edits to the program, scripted and random. harness.mjs describes what they yield.
 import { randomFrom } from '../faults/random.mjs';
-import { DRIVERS } from './drivers.mjs';
+import { driverOf } from './drivers.mjs';
 import { FAULTS, faultsOf } from './faults.mjs';
 import { KNOBS } from './knobs.mjs';
 import { render } from './program.mjs';
@@ -10,9 +10,8 @@ class Editor {
   #number = 0;
 
   constructor(driverName) {
-    this.driver = DRIVERS[driverName];
-    if (!this.driver) throw new Error(`no driver ${driverName}; there are ${Object.keys(DRIVERS).join(', ')}`);
-    this.knobs = KNOBS[this.driver.family];
+    this.driver = driverOf(driverName);
+    this.knobs = { ...KNOBS[this.driver.family], ...this.driver.knobs };
     const values = Object.entries(this.knobs).map(([name, { calm }]) => [name, this.#resolve(calm[0])]);
     const { architectures, runtimes } = this.driver;
     this.initial = { ...Object.fromEntries(values), architectures: architectures.slice(0, 1), runtime: runtimes[0] };
@@ -44,6 +43,7 @@ class Editor {
       label: `${title}: ${changes.map(([name, value]) => `${name} = ${JSON.stringify(value)}`).join(', ')}`,
       ...render(this.state, this.driver),
       pipeline: this.driver.pipeline,
+      linesSeenBy: this.driver.linesSeenBy,
       architectures: this.state.architectures,
       calm: this.exactKnobs.length === 0,
       reuse,
@@ -106,13 +106,24 @@ function* eachReuse(editor) {
   yield editor.turn('unusedDeclaration', editor.knobs.unusedDeclaration.calm[0]);
 }
 
-/** Each part is `reuse`, for every row of expectations.mjs, or the name of a fault. The default is all that apply. */
+function* movedLines(editor) {
+  yield editor.apply('start', editor.initial);
+  for (const name of ['headerComment', 'topComment', 'kernelConstant'])
+    yield editor.turn(name, editor.knobs[name].calm[0]);
+}
+
+const SCRIPTS = { reuse: eachReuse, lines: movedLines };
+
+/**
+ * Each part is `reuse`, for every row of expectations.mjs; `lines`, for the few rows that debug information changes most; or
+ * the name of a fault. The default is all that apply.
+ */
 export function* scriptedEdits(driver, parts) {
   const editor = new Editor(driver);
-  const known = ['reuse', ...faultsOf(editor.driver.family)];
+  const known = [...Object.keys(SCRIPTS), ...faultsOf(editor.driver.family)];
   for (const part of parts ?? known) {
     if (!known.includes(part)) throw new Error(`${driver} has no part ${part}; it has ${known.join(', ')}`);
-    yield* part === 'reuse' ? eachReuse(editor) : editor.fault(part, editor.initial);
+    yield* SCRIPTS[part]?.(editor) ?? editor.fault(part, editor.initial);
   }
 }
 
@@ -138,7 +149,8 @@ function* randomWalk(editor, random) {
     return absent.length > 0 ? [editor.addArchitecture(random.pick(absent))] : [];
   };
   const weighted = [
-    [3, turnFor('comment')],
+    [2, turnFor('comment')],
+    [1, turnFor('headerComment')],
     [1, turnFor('unusedDefine')],
     [4, turnFor('unusedDeclaration')],
     [3, () => [turnOneOf(['lookAlike'])]],

@@ -6,6 +6,7 @@
 //   during  files to save and links to retarget while Kiln compiles (change-on-read.py)
 //   sibling the source's name, if another source with the same headers is to be compiled first
 //   namesInPragmas  some pragma has an operand that may be a macro
+//   linesSeenBy  `host` and `device`, if an option writes lines into that code's output
 //   resumes whether nvcc's front ends must, or must not, go on from where they were parked
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
@@ -28,7 +29,7 @@ function reuseToAssert(edit, state, recent) {
     return isDeepStrictEqual(previous.edit.unrelatedEnv, edit.unrelatedEnv) ? 'unchanged' : 'unrelatedVariable';
   if (recent.some((earlier) => earlier.stored === 'now' && earlier.state === state)) return 'earlierState';
   if (!previous.stored) return undefined;
-  const keepsTokens = ['comment', 'unusedDefine', 'unusedDeclaration'].includes(edit.reuse);
+  const keepsTokens = ['comment', 'headerComment', 'unusedDefine', 'unusedDeclaration'].includes(edit.reuse);
   if (!keepsTokens || !edit.namesInPragmas || edit.pipeline === 'nvcc') return edit.reuse;
   return edit.pipeline === 'gcc' ? undefined : 'sameBitcode';
 }
@@ -96,7 +97,7 @@ class Comparison {
     if (reuse) {
       const oldTargets = this.#recent.at(-1)?.edit.architectures ?? [];
       const newTargets = (edit.architectures ?? []).filter((target) => !oldTargets.includes(target));
-      problems.push(...violations({ pipeline: edit.pipeline, reuse, newTargets }, { outcome, steps }));
+      problems.push(...violations({ ...edit, reuse, newTargets }, { outcome, steps }));
       this.report.asserted[reuse] = (this.report.asserted[reuse] ?? 0) + 1;
       this.report.ran[reuse] = [...(this.report.ran[reuse] ?? []), ...compilerStepsRun(steps)];
     }

@@ -14,8 +14,8 @@ const COMMON = {
   // Edits with an expected reuse
   topComment: { reuse: 'comment', calm: comments },
   middleComment: { reuse: 'comment', calm: comments },
-  headerComment: { reuse: 'comment', calm: comments },
-  leadingComment: { reuse: 'comment', calm: comments },
+  headerComment: { reuse: 'headerComment', calm: comments },
+  leadingComment: { reuse: 'headerComment', calm: comments },
   unusedDefine: { reuse: 'unusedDefine', calm: [serial] },
   unusedDeclaration: { reuse: 'unusedDeclaration', calm: UNUSED },
   unrelatedVariable: { reuse: 'unrelatedVariable', calm: [serial] },

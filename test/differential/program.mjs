@@ -16,6 +16,11 @@ const NO_GPU = `#pragma once
 #define __launch_bounds__(n)
 `;
 
+const STANDARD_HEADERS = 'algorithm chrono cmath functional iostream memory string vector'.replace(
+  /(\w+) ?/g,
+  '#include <$1>\n',
+);
+
 /** What the last leading header leaves in force, and code in the source file whose output depends on it. */
 const LEADING = {
   none: {},
@@ -139,7 +144,7 @@ int launch(int *out, int a) {
   ${k.hostStatement} ${k.assertion}
   kernel${launch}(out, (const Pair *)out + 9, a);
   scale${launch}((${k.launched} *)out, 2);
-#if !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
+${when(k.openMp, `#pragma omp ${k.openMp}\n  for (int i = 0; i < 64; i++) a += out[i];\n`)}#if !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
   a += ${k.hostPassOnly};
 #endif
   return ${k.hostLambda} * ${k.hostConstant} + STEP(a);
@@ -147,23 +152,23 @@ int launch(int *out, int a) {
 `;
 }
 
-function commandLine(k, { family, command, file, target }) {
+function commandLine(k, { family, command, file, target, host, standard = 'c++14', action = '-c' }) {
   const words = (text) => text.split(' ').filter(Boolean);
   const [compiler, ...fixed] = command;
   const [wrapper, ccbin] = k.wrapper.split(' as ');
   return [
     wrapper === 'none' || ccbin ? compiler : wrapperPath(wrapper, compiler),
-    ...(ccbin ? [ccbin, wrapperPath(wrapper, 'g++')] : []),
+    ...(ccbin ? [ccbin, wrapperPath(wrapper, host ?? 'g++')] : host ? ['-ccbin', host] : []),
     ...fixed,
     ...words(k.runtime.options),
     // gcc opens a system header by its resolved path if that is the shorter, and so never names the link.
     ...['-isystem', `${PROJECT}/current-sdk`],
-    ...words(`-std=c++14 -Iinclude -Ioverride ${k.flags} ${k.depfile} ${k.forced}`),
+    ...words(`-std=${standard} -Iinclude -Ioverride ${k.flags} ${k.depfile} ${k.forced}`),
     ...words(`-DLEVEL=${k.level} -DUNUSED_${k.unusedDefine}`),
     ...words(when(k.pragmaMacroFrom === '-D', `-DIN_PRAGMA=${k.pragmaMacroValue}`)),
     ...words(k.warnings).map((option) => (family === 'nvcc' ? `-Xcompiler=${option}` : option)),
     ...k.architectures.map((architecture) => target(architecture)),
-    ...['-c', file, '-o', 'k.o'],
+    ...[action, file, '-o', 'k.o'],
   ];
 }
 
@@ -184,6 +189,7 @@ export function render(k, driver) {
       'override/optional.h': k.override === 'optional.h' ? '' : null,
       'forced.h': `#define FORCED_VALUE ${k.forcedValue}\n`,
       'include/leading.h': `#pragma once\n${k.leadingComment}${LEADING[k.leading].header ?? ''}\n`,
+      'include/standard.h': STANDARD_HEADERS,
       'include/no_gpu.h': NO_GPU,
       'include/tiny_hip.h': TINY_HIP,
       [`tables/${k.folder}/value.def`]: `${k.folderValue}\n`,

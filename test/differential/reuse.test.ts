@@ -9,6 +9,7 @@ const NO_STEPS = {
   unchanged: [],
   unrelatedVariable: [],
   comment: [],
+  headerComment: [],
   unusedDefine: [],
   unusedDeclaration: [],
   earlierState: [],

@@ -1,11 +1,11 @@
 // The long differential runs, by hand:
-//   node test/differential/run.mjs DRIVER SEED COUNT        random edits; DRIVER is a key of DRIVERS
-//   node test/differential/run.mjs DRIVER script [PART…]    scripted edits; a PART is `reuse` or a key of FAULTS
+//   node test/differential/run.mjs DRIVER SEED COUNT        random edits; drivers.mjs lists each DRIVER and its variants
+//   node test/differential/run.mjs DRIVER script [PART…]    scripted edits; a PART is `reuse`, `lines` or a key of FAULTS
 //   node test/differential/run.mjs mutations [PART PARTS]   every device attribute
 //   node test/differential/run.mjs libraries [CUTLASS]      CUB, CUTLASS (its include folder), targets and options
 //   node test/differential/run.mjs resumed                  edits around the place where front ends are parked
 //   node test/differential/run.mjs replay FILE              the edits that led to a finding
-// KILN_TEST_DIST chooses the build of Kiln, and KILN_TEST_NVCC the nvcc, by its absolute path.
+// KILN_TEST_DIST chooses the build of Kiln. KILN_TEST_NVCC chooses the nvcc and KILN_TEST_GXX the g++ of `+new-gcc`, by absolute paths.
 // Findings and progress go to standard error as they come, and a summary to standard output.
 import fs from 'node:fs';
 import os from 'node:os';

@@ -2,7 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { NVCC } from './drivers.mjs';
+import { NEW_GXX, NVCC } from './drivers.mjs';
 
 export const FLAGS_VARIABLE = 'SITE_OPTIONS';
 
@@ -34,7 +34,7 @@ export function installWrappers(argv, cwd) {
     const file = path.resolve(cwd, arg);
     if (fs.existsSync(file)) continue;
     const [kind, name] = arg.split('/').slice(2);
-    const wanted = name === path.basename(NVCC) ? NVCC : name;
+    const wanted = [NVCC, NEW_GXX].find((one) => path.basename(one) === name) ?? name;
     const compiler = execFileSync('sh', ['-c', 'command -v "$0"', wanted], { encoding: 'utf8' }).trim();
     fs.mkdirSync(path.dirname(file), { recursive: true });
     if (kind === 'script') fs.writeFileSync(file, script(compiler), { mode: 0o755 });

@@ -18,4 +18,6 @@ const REGISTRATION = /^static void __nv_cudaEntityRegisterCallback\( ?void \*\*(
  * kernel moves. This gives the parameter a fixed name, in a form that no source has, for the digest of the stub's tokens.
  */
 export const withoutCountedName = (stub: string): string =>
-  stub.replace(REGISTRATION, (definition, name) => definition.replace(new RegExp(`(?<=[(*])${name}(?=[,)])`, 'g'), '\0'));
+  stub.replace(REGISTRATION, (definition, name) =>
+    definition.replace(new RegExp(`(?<=[(*])${name}(?=[,)])`, 'g'), '\0'),
+  );
