@@ -50,6 +50,9 @@ export const BINARY_READERS = {
   },
 };
 
+/** The oracles of rewritten debug information. */
+export const DEBUG_READERS = { apt: ['gdb'], conda: { cuobjdump: BINARY_READERS.conda.cuobjdump } };
+
 /** Debian's packages of these servers would start a service. */
 export const REDIS = { conda: { redis: ['redis-server'] } };
 export const CACHE_SERVERS = {

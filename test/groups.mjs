@@ -43,6 +43,14 @@ export const GROUPS = {
   packages: { files: ['install', 'packages'], needs: [tools.PACKAGING, tools.PIP, tools.CUDA_13_2] },
   compilers: {
     files: ['**/*'],
-    needs: [tools.HIPCC, tools.CLANG_22, tools.CUDA_12_9, tools.CUDA_13_2, tools.BUILD_TOOLS, tools.HEADERS],
+    needs: [
+      tools.HIPCC,
+      tools.CLANG_22,
+      tools.CUDA_12_9,
+      tools.CUDA_13_2,
+      tools.BUILD_TOOLS,
+      tools.HEADERS,
+      tools.DEBUG_READERS,
+    ],
   },
 };

@@ -10,6 +10,7 @@ const OWN_CUOBJDUMP = path.resolve(import.meta.dirname, '../../.tools/cuobjdump/
 const CUOBJDUMP = fs.existsSync(OWN_CUOBJDUMP) ? OWN_CUOBJDUMP : 'cuobjdump';
 const SECTION = /^\s*\[\s*\d+\] (\S+)\s+(\S+)\s+[0-9a-f]+ ([0-9a-f]+) ([0-9a-f]+) /gm;
 const CODE_AND_DATA = /^\.(text|data|rodata|tdata|nv\.constant|nv\.global\.init|hip_fatbin)/;
+const BUNDLE = '__CLANG_OFFLOAD_BUNDLE__';
 const UNIT_ID = /_[0-9a-f]{8}_\d+_/;
 
 const digest = (data) => createHash('sha256').update(data).digest('hex');
@@ -26,10 +27,27 @@ function ofElf(file, bytes) {
   const sections = [...table.matchAll(SECTION)]
     .filter(([, name, type]) => CODE_AND_DATA.test(name) && type !== 'NOBITS')
     .map(([, , , offset, size]) => bytes.subarray(Number(`0x${offset}`)).subarray(0, Number(`0x${size}`)))
-    .map((content) => digest(withoutUnitIds(content.toString('latin1'))));
+    .flatMap((content) => ofBundle(content) ?? digest(withoutUnitIds(content.toString('latin1'))));
   const symbols = [...readelf('-sW', file).matchAll(/ (?:GLOBAL|WEAK|UNIQUE) .* (\S+)$/gm)].map(([, name]) => name);
   const device = /nv_(rel)?fatbin /.test(table) ? ofFatBinary(file) : [];
   return [...sections, ...symbols.map(withoutUnitIds).sort(), ...device];
+}
+
+/** The code objects of an offload bundle that is not compressed. Undefined for any other bytes. */
+function ofBundle(bytes) {
+  if (bytes.toString('latin1', 0, BUNDLE.length) !== BUNDLE) return undefined;
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), 'kiln-code-objects-'));
+  const number = (at) => Number(bytes.readBigUInt64LE(at));
+  let at = BUNDLE.length + 8;
+  try {
+    return Array.from({ length: number(BUNDLE.length) }, () => {
+      fs.writeFileSync(`${folder}/code`, bytes.subarray(number(at), number(at) + number(at + 8)));
+      at += 24 + number(at + 16);
+      return codeOf(`${folder}/code`);
+    });
+  } finally {
+    fs.rmSync(folder, { recursive: true });
+  }
 }
 
 /** cicc may number registers differently in two plain runs, so PTX counts only where there is no cubin. */

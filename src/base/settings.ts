@@ -174,6 +174,7 @@ export const SETTINGS = {
     `\`${COMPARED_TOOLKITS}\``,
     'The CUDA versions for which `cicc` is split: those that were [compared](../CONTRIBUTING.md#the-differential-test).',
   ),
+  relocate: on('Write the paths and times of debug information and line tables anew, so that they are no miss.'),
   park: on("Keep front ends in memory after a file's headers, and resume them for its next edit."),
   park_timeout: preset(DURATION, '10m', 'A parked front end is ended after this long without use.'),
   snapshots: on("Keep clang in memory after a HIP file's leading includes, for every file and edit that has the same."),

@@ -13,6 +13,7 @@ export const SHT_STRTAB = 3;
 export const SHT_NOBITS = 8;
 export const SHT_DYNAMIC = 6;
 export const SHT_DYNSYM = 11;
+export const SHF_COMPRESSED = 0x800;
 export const STT_OBJECT = 1;
 export const STT_FUNC = 2;
 const SHT_NOTE = 7;

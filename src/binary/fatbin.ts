@@ -11,7 +11,6 @@ import { type Source, startsWith, u64 } from './source.ts';
 
 export const FATBIN_MAGIC = '\x50\xed\x55\xba';
 export const FATBIN_SECTIONS = ['.nv_fatbin', '__nv_relfatbin'];
-export const SIZE_FIELDS = { padded: 8, compressed: 16, end: 20 };
 const ENTRY_BYTES = 64;
 const FLAG = { lz4: 0x2000, zstd: 0x8000, suffixA: 0x100000, suffixF: 0x200000 };
 const KINDS: Record<number, [ImageKind, string]> = { 1: ['ptx', 'compute'], 2: ['cubin', 'sm'], 8: ['lto-ir', 'lto'] };

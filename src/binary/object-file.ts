@@ -2,12 +2,21 @@
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import { InputError } from '../base/errors.ts';
-import { withDescriptor } from '../base/files.ts';
-import { Elf, EM_CUDA, ET_REL, isElf64, readElfHeader, SHT_NOBITS, SHT_STRTAB, SHT_SYMTAB } from './elf.ts';
+import { fileHolds, withDescriptor } from '../base/files.ts';
+import {
+  Elf,
+  EM_CUDA,
+  ET_REL,
+  isElf64,
+  readElfHeader,
+  SHF_COMPRESSED,
+  SHT_NOBITS,
+  SHT_STRTAB,
+  SHT_SYMTAB,
+} from './elf.ts';
 import { Budget } from './limits.ts';
 import { Source } from './source.ts';
 
-const SHF_COMPRESSED = 0x800;
 const STB_GLOBAL = 1;
 const STT_FILE = 4;
 const SHN_COMMON = 0xfff2;
@@ -48,6 +57,16 @@ export function hasCompressedSections(file: string): boolean {
   const compressed = (elf: Elf): boolean =>
     elf.sections.some(({ name, flags }) => (flags & SHF_COMPRESSED) !== 0 || name.startsWith('.zdebug'));
   return withObject(file, compressed) ?? false;
+}
+
+/** Whether a file holds any of the patterns, if it is an object then outside its debug sections. */
+export function holdsOutsideDebugInfo(file: string, patterns: readonly (string | Buffer)[]): boolean {
+  const holds = (elf: Elf): boolean =>
+    elf.sections.slice(1).some((section) => {
+      const bytes = section.name.startsWith('.debug_') ? undefined : elf.content(section).all();
+      return patterns.some((pattern) => bytes?.includes(pattern));
+    });
+  return withObject(file, holds) ?? fileHolds(file, patterns);
 }
 
 /** Undefined for a cubin too: all of it is device code, whatever its sections are called. */

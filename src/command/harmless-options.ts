@@ -4,7 +4,7 @@ import { hidesPaths, seesPositions } from './options.ts';
 
 /** What a list of options lets the output see besides tokens. Each field names an option that does so, as a reason. */
 export interface Exposure {
-  /** The output holds line numbers and paths, as text that a search finds. */
+  /** The output holds line numbers and paths, as text that a search finds unless its section is compressed. */
   debug?: string;
   /** The output may hold anything, in any encoding. */
   unknown?: string;

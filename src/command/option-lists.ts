@@ -91,7 +91,7 @@ const OF_NVCC = String.raw`
   -Xcudafe=([\s,]*--(diag_\w+[=\s]\w+(,\w+)*|display_error_number|promote_warnings))+`;
 
 export const DEBUG = anyOf(String.raw`
-  -g(gdb)?[1-3]? -gdwarf(-\d|32|64)? -gline-(tables|directives)-only -g(column-info|strict-dwarf|split-dwarf|(gnu-)?pubnames|lldb|full|simple-template-names)
+  -g(gdb)?[1-3]? -gdwarf(-\d|32|64)? -gz(=(none|zlib|zstd))? -gline-(tables|directives)-only -g(column-info|strict-dwarf|split-dwarf|(gnu-)?pubnames|lldb|full|simple-template-names)
   -g(statement-frontiers|variable-location-views|inline-points|as-loc(view)?-support) -f(no-)?debug-types-section
   -f(no-)?(standalone-debug|limit-debug-info|eliminate-unused-debug-\w+) -R(no-)?pass.*
   --?(lineinfo|generate-line-info|G|device-debug|debug|src-in-ptx|source-in-ptx) --optimization-info(=.*)?`);

@@ -72,13 +72,14 @@ function firstIn(args: readonly string[], rows: readonly [RegExp, string][]): Re
 
 /**
  * What is safe is decided by the lists of harmless-options.ts. These two check the plan as well, where
- * a driver's own defaults show. With the first, line numbers and file names reach the output as text.
+ * a driver's own defaults show. With the first, line numbers and file names reach the output as text, perhaps in a
+ * compressed section.
  */
 const DEBUG =
-  /^(-g(?!0$|no-|cc|en|pu)|-Rpass|-debug-info-kind|--?(generate-line-info|lineinfo|debug_mode|show-src)|-Wa,.*-g)/;
-/** With these they reach it too, perhaps compressed, hashed or packed into bits. */
+  /^(-g(?!0$|no-|cc|en|pu)|-Rpass|-debug-info-kind|--?(generate-line-info|lineinfo|debug_mode|show-src)|-Wa,.*-g|--compress-debug)/;
+/** With these they reach it too, perhaps hashed or packed into bits. */
 const OPAQUE =
-  /^(-gz|--compress-debug|-Wa,.*--compress-debug|-flto|-fembed|-ffat-lto|-f(profile|coverage|sanitize|xray|openmp(?!$|=|-simd$|-version=)|pass-plugin|plugin|unique-internal|record|memory-profile|pseudo-probe|instrument|stack-usage|cs-profile)(?!-(compilation-dir|prefix-map))|-record-command-line|-load$|-opt-record)/;
+  /^(-Wa,.*--compress-debug|-flto|-fembed|-ffat-lto|-f(profile|coverage|sanitize|xray|openmp(?!$|=|-simd$|-version=)|pass-plugin|plugin|unique-internal|record|memory-profile|pseudo-probe|instrument|stack-usage|cs-profile)(?!-(compilation-dir|prefix-map))|-record-command-line|-load$|-opt-record)/;
 
 export function seesPositions(args: readonly string[]): boolean {
   return args.some((arg) => DEBUG.test(arg) || OPAQUE.test(arg));

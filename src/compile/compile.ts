@@ -12,6 +12,7 @@ import { probeIn } from '../command/probes.ts';
 import { expandResponseFiles } from '../command/words.ts';
 import { findWrapperCommands, wrapperFacts } from '../drivers/dry-run.ts';
 import { splitDistributor } from '../drivers/host/distributed.ts';
+import { runNode } from '../drivers/nodes.ts';
 import { placeOf } from '../drivers/unit-id.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { type Cacheable, LINKS, openContext, runCached, type Served, serveCall } from '../engine/call.ts';
@@ -19,6 +20,7 @@ import type { Session } from '../engine/session.ts';
 import type { Call, CallNames, Context, Engine, Reply, Request } from '../engine/types.ts';
 import { type Built, deliverWhole, restoreWhole } from '../engine/whole-result.ts';
 import { displayOf } from '../inputs/environment.ts';
+import { factName } from '../inputs/facts.ts';
 import { tiesOfUnsearched } from '../inputs/search-path.ts';
 import { OPTIMISATIONS } from '../optimise/list.ts';
 import { findCompiler } from '../toolchain/compiler.ts';
@@ -112,7 +114,12 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
     const ofWrappers = await wrapperFacts(session, argv, planned.wrappers);
     const built = await planned.build();
     const ofFolders = tiesOfUnsearched(session.resolver, session.facts);
-    return { ...built, facts: new Map([...ofWrappers, ...ofFolders, ...(built.facts ?? [])]) };
+    const whole = { ...built, facts: new Map([...ofWrappers, ...ofFolders, ...(built.facts ?? [])]) };
+    const isMentioned = (name: string): boolean =>
+      [session.facts, whole.facts].some((facts) => facts.has(factName('mention', name)));
+    if (whole.status !== 0 || !roots.names.some(isMentioned)) return whole;
+    const node = { call: { session, layout, argv, optimisations: OPTIMISATIONS }, name: 'relocate', built: whole };
+    return runNode('whole result', node, async (last) => last.built);
   };
   return {
     ...keyed,

@@ -11,7 +11,7 @@ import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { Session } from '../engine/session.ts';
 import type { Call } from '../engine/types.ts';
-import { eachFact, type Fact, type FactKind, type InputResolver } from '../inputs/facts.ts';
+import { eachFact, type Fact, type FactKind, type InputResolver, isOfRoot } from '../inputs/facts.ts';
 import { ABSENT } from '../inputs/file-cache.ts';
 import { prepareCompile } from './compile.ts';
 
@@ -81,7 +81,7 @@ export async function fingerprintOf(
       for (const name of listIfPresent(library)) resolver.note(facts, 'file', resolver.mask(`${library}/${name}`));
     }
     const lasting = resolver.inThisEnvironment(eachFact(facts)).filter(([kind, subject]) => {
-      if (kind === 'root' || kind === 'given' || kind === 'copies' || kind === 'canonical') return false;
+      if (isOfRoot(kind) || kind === 'given' || kind === 'copies' || kind === 'canonical') return false;
       return (
         kind === 'env' || kind === 'environment' || kind === 'which' || !isInside(folder, resolver.locate(subject))
       );

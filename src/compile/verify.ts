@@ -3,7 +3,6 @@
 import fs from 'node:fs';
 import { digestOf } from '../base/digest.ts';
 import { under } from '../base/files.ts';
-import { withoutFileTimes } from '../binary/file-times.ts';
 import { meaningOf, renameSymbol } from '../binary/object-file.ts';
 import { LINKS } from '../engine/call.ts';
 import { restoreGivenNames } from '../engine/given-names.ts';
@@ -13,7 +12,9 @@ import type { Built, WholeResult } from '../engine/whole-result.ts';
 import { INPUT_CHANGED, USES_CLOCK } from '../inputs/observe.ts';
 
 /** A result whose outputs are in place. */
-interface Delivered extends Pick<WholeResult, 'pin' | 'fileTimes' | 'stdout' | 'stderr'> {
+interface Delivered extends Pick<WholeResult, 'pin' | 'stdout' | 'stderr'> {
+  /** Kiln may have written its paths or times. */
+  mayBeRewritten: boolean;
   /** Paths are absolute. */
   outputs: { path: string; isText: boolean }[];
 }
@@ -22,13 +23,14 @@ interface Delivered extends Pick<WholeResult, 'pin' | 'fileTimes' | 'stdout' | '
 const unbroken = (rules: string): string => rules.replace(/(\s|\\\n)+/g, ' ');
 
 /** A digest for each part of each output. Of the messages only their presence counts, since they may name temporary files. */
-async function digestsOf({ outputs, fileTimes, stdout, stderr }: Delivered): Promise<Map<string, string>> {
+async function digestsOf({ outputs, mayBeRewritten, stdout, stderr }: Delivered): Promise<Map<string, string>> {
+  const { comparable } = await import('../binary/rewrite/output.ts');
   const parts = new Map([['their messages', String(stderr !== '')]]);
   if (outputs.length === 0) parts.set('what they print', unbroken(stdout));
   for (const { path: file, isText } of outputs) {
     const text = (): string => unbroken(fs.readFileSync(file, 'latin1'));
     for (const [name, content] of isText ? [['content', Buffer.from(text())] as const] : meaningOf(file)) {
-      const compared = fileTimes?.length ? await withoutFileTimes(content) : content;
+      const compared = mayBeRewritten ? await comparable(content) : content;
       parts.set(`${file} (${name})`, digestOf(`${parts.get(`${file} (${name})`)}${digestOf(compared)}`));
     }
   }
@@ -94,12 +96,8 @@ export function verifyHit(
   sources: string[],
 ): Promise<string | undefined> {
   const outputs = stored.outputs.map(({ path, isText }) => ({ path: context.resolver.locate(path), isText }));
-  return compare(
-    context,
-    argv,
-    { ...stored, outputs, stdout: context.resolver.roots.bytes.expand(stored.stdout) },
-    sources,
-  );
+  const stdout = context.resolver.roots.bytes.expand(stored.stdout);
+  return compare(context, argv, { ...stored, outputs, stdout, mayBeRewritten: Boolean(stored.placement) }, sources);
 }
 
 export async function verifyBuilt(
@@ -114,5 +112,10 @@ export async function verifyBuilt(
     return undefined;
   }
   const outputs = built.outputs.map(({ path, content }) => ({ path, isText: Buffer.isBuffer(content) }));
-  return compare(context, argv, { ...built, pin: built.pin, outputs }, sources);
+  return compare(
+    context,
+    argv,
+    { ...built, pin: built.pin, outputs, mayBeRewritten: Boolean(built.stamps?.length) },
+    sources,
+  );
 }

@@ -9,6 +9,7 @@ import type { Layout } from '../command/layout.ts';
 import type { Artifact } from '../engine/artifact.ts';
 import type { Session } from '../engine/session.ts';
 import type { Scheduling, Step, StepKey, StepResult } from '../engine/step.ts';
+import type { Built } from '../engine/whole-result.ts';
 import type { DriverReply } from './ask-driver.ts';
 import type { Done, Graph, PlannedCommand } from './graph.ts';
 import type { FrontNotes, HostNotes, NvccDone, NvccFile, NvccPlanned } from './nvcc/files.ts';
@@ -48,6 +49,8 @@ export interface NvccTool extends Node<NvccCall> {
   /** The preprocessed text among them, which is made. */
   text?: NvccFile | undefined;
   scheduling?: Scheduling;
+  /** Replaces the call's. */
+  env?: Environment;
 }
 
 /** The same with its inputs, keyed on their exact lines. */
@@ -56,6 +59,11 @@ export interface NvccStep<Notes> extends Node<NvccCall> {
   /** The seed of the module id, and so the command, changes with every edit. */
   isSeededByText?: boolean | undefined;
   step: Step<Notes> & { key: StepKey; inputs: Record<string, NvccFile> };
+}
+
+/** ptxas, if its cubin may have line tables. */
+export interface Ptxas extends Node<NvccCall> {
+  step: Step;
 }
 
 /** A front-end job of gcc or clang. */
@@ -89,7 +97,7 @@ export interface HipPass extends Job {
 }
 
 /** What a step that reads sources is keyed on (source-key.ts). */
-export interface SourceKey extends Pick<StepKey, 'positional' | 'omitted'> {
+export interface SourceKey extends Pick<StepKey, 'positional' | 'omitted' | 'conditionalInputs'> {
   args: string[];
   /** Stands for the sources. By default their contents do. */
   code?: unknown;
@@ -130,6 +138,11 @@ export interface LinkerWrapper extends Node {
   wrapper: PlannedCommand;
 }
 
+/** A call's outputs before they are stored, if they mention a root. */
+export interface WholeResultNode extends Omit<Node, 'exposure'> {
+  built: Built;
+}
+
 /** Each kind of node, and what running one gives. */
 interface Kinds {
   'nvcc preprocess': [NvccPreprocess, NvccDone];
@@ -137,6 +150,7 @@ interface Kinds {
   'nvcc host': [NvccTool, StepResult<HostNotes>];
   'front-end step': [NvccStep<FrontNotes>, StepResult<FrontNotes>];
   'nvcc host step': [NvccStep<HostNotes>, StepResult<HostNotes>];
+  ptxas: [Ptxas, NvccDone];
   'host preprocess': [JobPreprocess, Preprocessed];
   'HIP preprocess': [JobPreprocess, Preprocessed];
   'HIP host pass': [HipPass, StepResult<unknown>];
@@ -147,6 +161,7 @@ interface Kinds {
   'host step': [SourceStep<undefined>, StepResult];
   'device link': [DeviceLink, Done<Artifact>];
   'linker wrapper': [LinkerWrapper, Done<Artifact>];
+  'whole result': [WholeResultNode, Built];
 }
 
 export type Run<Kind extends keyof Kinds> = (node: Kinds[Kind][0]) => Promise<Kinds[Kind][1]>;

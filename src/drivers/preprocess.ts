@@ -9,7 +9,6 @@ import {
   asText,
   type ByteString,
   bytesIn,
-  isIncludeRoot,
   type MaskedPath,
   type RootName,
   type Roots,
@@ -125,13 +124,13 @@ export const ofDates = ({ clock, hasDate }: Tokens): Pick<Inspection<unknown>, '
 });
 
 /**
- * The libraries' roots among the names in clang's debug information. It cuts an unmapped name in two where that leaves
+ * The roots among the names in clang's debug information. It cuts an unmapped name in two where that leaves
  * the working folder, so no search finds the root.
  */
 function inPartsOf(job: readonly string[], roots: Roots, names: readonly ByteString[]): RootName[] {
   const mapped = job.flatMap((arg) => /^-fdebug-prefix-map=([^=]*)=/.exec(arg)?.[1] ?? []).map(asBytes);
   const unmapped = names.filter((name) => !mapped.some((start) => name.startsWith(start)));
-  return roots.within(unmapped.join('\0')).filter((name) => name === 'E' || isIncludeRoot(name));
+  return roots.within(unmapped.join('\0'));
 }
 
 export function preprocessJob(
@@ -219,7 +218,8 @@ export function preprocessJob(
       return {
         notes,
         uses: options.stored ? ['roots'] : [],
-        roots: [...tokens.roots, ...inChecksums, ...inPartsOf(job, roots, summed)],
+        roots: tokens.roots,
+        mentions: [...inChecksums, ...inPartsOf(job, roots, summed)],
         sourceReads: enteredSources(session.resolver, names),
         ...ofDates(tokens),
       };

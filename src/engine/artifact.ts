@@ -49,18 +49,20 @@ export interface Output {
   /** Absolute. */
   path: string;
   content: Artifact | Buffer;
+  /** For bytes. An artifact says so itself. */
+  isExecutable?: boolean | undefined;
 }
 
 /** Makes all the outputs appear, each whole and dated now, or on an error leaves the old ones as they were. */
 export function publish(store: Store, outputs: readonly Output[], umask: number): Promise<void> {
   return replaceTogether(async ({ stage }) => {
-    for (const { path, content } of outputs) {
+    for (const { path, content, isExecutable } of outputs) {
       // Renaming over a link or a device would replace it, where compilers differ in what they do.
       if (statOf(path, false)?.isFile() === false) throw new Bypass('the output is not a regular file', path);
       const staged = stage(path);
       if (Buffer.isBuffer(content)) fs.writeFileSync(staged, content, { flag: 'wx' });
       else await copyOut(store, content, staged);
-      fs.chmodSync(staged, (!Buffer.isBuffer(content) && content.executable ? 0o777 : 0o666) & ~umask);
+      fs.chmodSync(staged, ((Buffer.isBuffer(content) ? isExecutable : content.executable) ? 0o777 : 0o666) & ~umask);
     }
   });
 }

@@ -6,8 +6,8 @@ import type { Roots } from '../base/roots.ts';
 import type { Settings } from '../base/settings.ts';
 import { type ConditionalInputs, eachFact, type Fact, type Facts, InputResolver } from '../inputs/facts.ts';
 import { Bypass, Restart } from './bypass.ts';
-import type { FileTimes } from './file-times.ts';
 import { reportNestedCall } from './nested-call.ts';
+import type { FileStamp } from './placement.ts';
 import { tryStoring } from './results.ts';
 import { Session } from './session.ts';
 import { extraFileContents } from './step-key.ts';
@@ -29,7 +29,8 @@ import { failedVerification, isSampled, type Verify } from './verification.ts';
 interface Outcome extends Reply {
   /** The files that are now in place. Paths are absolute. */
   outputs: { path: string; digest?: Digest | undefined }[];
-  fileTimes?: FileTimes | undefined;
+  /** The sources whose times and sizes they hold. */
+  stamps?: FileStamp[] | undefined;
 }
 
 export interface Restored extends Outcome {

@@ -109,8 +109,9 @@ export function examine<Notes>(
   const inPlace = copies ? [] : writes.slice(0, 1).filter(fs.existsSync);
   const visible = [...made, ...inPlace].filter((name) => !step.outputsWithLineMarkers?.includes(name));
   for (const [name, folder] of resolver.roots.list) {
-    const reached = inspection.roots?.includes(name) || visible.some((output) => file(output).holds([folder]));
-    if (reached) resolver.note(facts, 'root', name);
+    if (inspection.roots?.includes(name)) resolver.note(facts, 'root', name);
+    else if (inspection.mentions?.includes(name) || visible.some((output) => file(output).holds([folder])))
+      resolver.note(facts, 'mention', name);
   }
   for (const name of [...(inspection.uses ?? []), ...(hasDiagnostics ? ['display'] : [])]) {
     resolver.note(facts, 'given', name, conditionalInputsOf(context, step));

@@ -53,6 +53,10 @@ export interface LookupScope {
 
 export interface FindOptions<T> {
   accept?: Accept<T>;
+  /** The store's results for which this holds are tried first. */
+  prefer?: Accept<T>;
+  /** Gives what is recorded of one of the store's results whose facts do not hold. By default, those facts. */
+  explain?(result: T, facts: readonly Fact[]): readonly Fact[];
   reach?: Reach;
   lookup?: Lookup;
 }
@@ -125,18 +129,21 @@ export class Results {
   async find<T>(
     { settings, resolver, conditionalInputs }: LookupScope,
     key: Digest,
-    { accept = (): boolean => true, reach = 'eager', lookup = newLookup() }: FindOptions<T> = {},
+    { accept = (): boolean => true, prefer, explain, reach = 'eager', lookup = newLookup() }: FindOptions<T> = {},
   ): Promise<Found<T> | undefined> {
-    const holding = async (digest: Digest): Promise<readonly Fact[] | undefined> => {
+    const holding = async (digest: Digest, own?: T): Promise<readonly Fact[] | undefined> => {
       const facts = await this.factsOf(digest);
-      if (facts && !(await resolver.holds(facts, conditionalInputs))) return void lookup.rejected.push(facts);
+      if (facts && !(await resolver.holds(facts, conditionalInputs)))
+        return void lookup.rejected.push((own && explain?.(own, facts)) || facts);
       // This matters only if the search fails, which then means that the result's blobs are gone.
       lookup.lost = true;
       lookup.facts = digest;
       return facts;
     };
-    for (const { facts: digest, result, foreign, blobs } of this.#store.readEntry<Candidate<T>[]>(key) ?? []) {
-      const facts = await holding(digest);
+    const listed = this.#store.readEntry<Candidate<T>[]>(key) ?? [];
+    const rank = ({ result, foreign }: Candidate<T>): number => Number(!prefer || !accepts(prefer, result, foreign));
+    for (const { facts: digest, result, foreign, blobs } of listed.toSorted((a, b) => rank(a) - rank(b))) {
+      const facts = await holding(digest, foreign ? undefined : result);
       // One whose blobs were evicted or never fetched may still be whole in a shared cache.
       const whole = (): boolean => (blobs ?? []).every((blob) => this.#store.touch(blob));
       if (facts && accepts(accept, result, foreign) && whole()) return { result, facts };

@@ -104,9 +104,9 @@ export class Session implements StepContext {
     return unpacked;
   }
 
-  artifactFrom(bytes: ByteString): Artifact {
+  artifactFrom(bytes: ByteString | Buffer): Artifact {
     const file = this.scratch.fresh();
-    const content = Buffer.from(bytes, 'latin1');
+    const content = Buffer.isBuffer(bytes) ? bytes : Buffer.from(bytes, 'latin1');
     fs.writeFileSync(file, content);
     return { digest: digestOf(content), file };
   }

@@ -197,6 +197,8 @@ export interface Inspection<Notes> {
   positional?: boolean;
   /** Roots that may have reached the output in a form that no search finds. */
   roots?: RootName[];
+  /** Roots that its debug information or line tables may hold in such a form. */
+  mentions?: RootName[];
   /** The names of the conditional inputs that it used. */
   uses?: string[];
   /** Variables outside the key that it used. */

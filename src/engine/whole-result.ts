@@ -1,13 +1,14 @@
 // A call's output files and messages as one stored result, so that an unchanged call starts no process.
-import { type Digest, digestOf } from '../base/digest.ts';
+import { type Digest, digestOf, digestOfRecord } from '../base/digest.ts';
+import { errorMessage, NeedsWorker } from '../base/errors.ts';
 import { escapeRegExp } from '../base/patterns.ts';
 import { asBytes, type ByteString, bytesIn, type MaskedPath } from '../base/roots.ts';
-import type { Facts } from '../inputs/facts.ts';
+import { type Fact, type Facts, factName, factsWhere, type InputResolver } from '../inputs/facts.ts';
 import { type Artifact, isOnDisk, isStored, type Output, publish, stored } from './artifact.ts';
 import { Restart } from './bypass.ts';
 import type { Made, Restored } from './call.ts';
-import { type FileTimes, hasFileTimes, withPresentTimes } from './file-times.ts';
 import { withGivenNames } from './given-names.ts';
+import { factsOfPlacement, hasMoved, isRestamped, moveFrom, type Placement } from './placement.ts';
 import type { Session } from './session.ts';
 import type { Context, Messages, Request } from './types.ts';
 
@@ -24,7 +25,7 @@ export interface WholeResult extends Messages {
   outputs: { path: MaskedPath; artifact: Artifact; isText: boolean }[];
   cpuMs: number;
   pin: Pin | undefined;
-  fileTimes?: FileTimes | undefined;
+  placement?: Placement | undefined;
 }
 
 export interface Built extends Omit<Made, 'outputs' | 'store'> {
@@ -42,6 +43,14 @@ export interface Built extends Omit<Made, 'outputs' | 'store'> {
    */
   boundTo?: 'place' | 'call' | undefined;
   pin?: Pin | undefined;
+  /** Set if the roots that the outputs only mention may be written anew on restore. */
+  movable?: Pick<Placement, 'sources'>;
+}
+
+function placementOf({ roots }: InputResolver, { movable, stamps = [] }: Built, facts: Facts): Placement | undefined {
+  const mentioned = movable ? roots.names.filter((name) => facts.has(factName('mention', name))) : [];
+  if (mentioned.length + stamps.length === 0) return undefined;
+  return { roots: Object.fromEntries(roots.list), mentioned, sources: movable?.sources ?? [], stamps };
 }
 
 async function save(session: Session, key: Digest, built: Built, facts: Facts): Promise<Digest> {
@@ -78,19 +87,24 @@ async function save(session: Session, key: Digest, built: Built, facts: Facts): 
     const spelledAbsolute = request.argv.some((arg) => arg.endsWith(path));
     outputs.push({ path: roots.text.mask(spelledAbsolute ? path : relative), artifact: stored(artifact), isText });
   }
-  const { stdout, stderr, cpuMs, pin, boundTo, fileTimes } = built;
+  const { stdout, stderr, cpuMs, pin, boundTo, movable } = built;
+  const placement = placementOf(resolver, built, facts);
   const result: WholeResult = {
     outputs,
     stdout: built.printsDependencies ? maskDepfile(stdout) : mask(stdout),
     stderr: mask(stderr),
     cpuMs,
     pin,
+    placement,
   };
-  if (fileTimes?.length) result.fileTimes = fileTimes;
   if (stderr !== '' || (stdout !== '' && !built.printsDependencies))
     resolver.note(facts, 'given', 'display', conditionalInputs);
   if (boundTo) resolver.note(facts, 'given', boundTo, conditionalInputs);
-  return engine.results.save(session, key, facts, result);
+  if (!movable || !placement) return engine.results.save(session, key, facts, result);
+  // A checkout that cannot use another's result keeps its own beside it.
+  const variant = digestOfRecord(placement.mentioned.toSorted().map((name) => roots.folder(name)));
+  const elsewhere = factsWhere(facts, (kind) => kind !== 'mention');
+  return engine.results.save(session, key, elsewhere, result, { variant });
 }
 
 const forCaller = (depfile: Buffer, { renamings }: Request): Buffer =>
@@ -99,7 +113,7 @@ const forCaller = (depfile: Buffer, { renamings }: Request): Buffer =>
 /** Puts fresh outputs in place, and says how to store them. */
 export async function deliverWhole(session: Session, key: Digest, built: Built): Promise<Made> {
   const { engine, request } = session;
-  const { inPlace, boundTo: _boundTo, pin: _pin, verbatimTargets: _targets, ...made } = built;
+  const { inPlace, boundTo: _boundTo, pin: _pin, verbatimTargets: _targets, movable: _movable, ...made } = built;
   request.signal.throwIfAborted();
   const delivered = built.outputs.map(({ path, content }) => ({
     path,
@@ -122,14 +136,49 @@ export interface RestoreOptions {
   keepCurrent?: boolean | undefined;
 }
 
+/** The outputs that are no text, for this checkout and its sources' times. Undefined if they cannot be rewritten. */
+async function relocated(
+  { engine, resolver, observer }: Context,
+  { outputs }: WholeResult,
+  placement: Placement,
+  facts: readonly Fact[],
+): Promise<Map<Artifact, Buffer> | undefined> {
+  if (!engine.executor) throw new NeedsWorker();
+  const { rewriteOutput } = await import('../binary/rewrite/output.ts');
+  const contents = new Map<Artifact, Buffer>();
+  for (const { artifact } of outputs.filter(({ isText }) => !isText)) {
+    const content = await engine.store.readBytes(artifact.digest);
+    if (!content) return undefined;
+    contents.set(artifact, content);
+  }
+  const at = Date.now();
+  try {
+    // A result from elsewhere may list any file.
+    const sources = placement.sources.filter((file) => facts.some(([kind, read]) => kind === 'file' && read === file));
+    const was = hasMoved(resolver, placement) ? placement.roots : Object.fromEntries(resolver.roots.list);
+    const move = moveFrom(resolver, was, sources);
+    for (const [artifact, content] of contents) contents.set(artifact, await rewriteOutput(content, move));
+  } catch (error) {
+    observer.optimisationOff('relocation', 'relocate', errorMessage(error));
+    observer.lookup.rejected.unshift([...facts, ...factsOfPlacement(placement)]);
+    observer.lookup.lost = false;
+    return undefined;
+  }
+  observer.steps.other('relocate', at, Date.now() - at);
+  return contents;
+}
+
 export async function restoreWhole(
   context: Context,
   key: Digest,
   { allowedOutputs, keepCurrent, mayOnlyPrint = false }: RestoreOptions,
 ): Promise<(Restored & { stored: WholeResult }) | undefined> {
   const { engine, resolver, request, observer } = context;
-  const accept = ({ outputs, stdout, stderr }: WholeResult, foreign: boolean): boolean => {
+  const isFromHere = ({ placement }: WholeResult): boolean => !placement || !hasMoved(resolver, placement);
+  const accept = ({ outputs, stdout, stderr, placement }: WholeResult, foreign: boolean): boolean => {
     if (!foreign) return true;
+    if (placement && !factsOfPlacement(placement).every((fact) => fact.every((part) => typeof part === 'string')))
+      return false;
     const isAllowed = allowedOutputs();
     if (outputs.every(({ path, artifact }) => isStored(artifact) && isAllowed(resolver.locate(path))))
       return (outputs.length > 0 || mayOnlyPrint) && typeof stdout === 'string' && typeof stderr === 'string';
@@ -138,27 +187,41 @@ export async function restoreWhole(
     observer.refused('it came from elsewhere, and has an output that the command does not name');
     return false;
   };
-  const found = await engine.results.find(context, key, { accept, lookup: observer.lookup });
+  // A cure for a path that ties the result must cover the roots in its debug information too.
+  const explain = ({ placement }: WholeResult, facts: readonly Fact[]): readonly Fact[] => {
+    const isTied = facts.some(([kind, name, folder]) => kind === 'root' && resolver.roots.folder(name) !== folder);
+    return placement && isTied ? [...facts, ...factsOfPlacement({ ...placement, stamps: [] })] : facts;
+  };
+  const found = await engine.results.find(context, key, {
+    accept,
+    prefer: isFromHere,
+    explain,
+    lookup: observer.lookup,
+  });
   if (!found) return undefined;
   const { result, facts } = found;
   const { bytes } = resolver.roots;
   const outputs = result.outputs.map(({ path, artifact }) => ({ path: resolver.locate(path), ...artifact }));
-  const restored = { status: 0, outputs, facts, cpuMs: result.cpuMs, fileTimes: result.fileTimes, stored: result };
-  const isRedated = !hasFileTimes(request.cwd, result.fileTimes);
-  if (keepCurrent && !isRedated && outputs.every((output) => isOnDisk(engine.files, output.path, output)))
+  const { placement } = result;
+  const restored = { status: 0, outputs, facts, cpuMs: result.cpuMs, stamps: placement?.stamps, stored: result };
+  const isOutdated = placement && (hasMoved(resolver, placement) || isRestamped(resolver, placement));
+  const rewritten = isOutdated ? await relocated(context, result, placement, facts) : new Map<Artifact, Buffer>();
+  if (!rewritten) return undefined;
+  for (const [at, { path, artifact }] of result.outputs.entries()) {
+    const content = rewritten.get(artifact);
+    if (content) outputs[at] = { ...artifact, path: resolver.locate(path), digest: digestOf(content) };
+  }
+  if (keepCurrent && outputs.every((output) => isOnDisk(engine.files, output.path, output)))
     return { ...restored, stdout: '', stderr: '' };
   const contents: Output[] = [];
-  for (const [at, { path, artifact, isText }] of result.outputs.entries()) {
-    let content: Output['content'] | undefined = artifact;
+  for (const { path, artifact, isText } of result.outputs) {
+    let content: Output['content'] | undefined = rewritten.get(artifact) ?? artifact;
     if (isText) {
       const text = await engine.store.readBytes(artifact.digest);
       content = text && forCaller(Buffer.from(bytes.expand(bytesIn(text)), 'latin1'), request);
-    } else if (isRedated) {
-      content = await withPresentTimes(context, artifact);
-      if (content) outputs[at] = { path: resolver.locate(path), digest: digestOf(content) };
     }
     if (!content) return undefined;
-    contents.push({ path: resolver.locate(path), content });
+    contents.push({ path: resolver.locate(path), content, isExecutable: artifact.executable });
   }
   try {
     await publish(engine.store, contents, request.umask);

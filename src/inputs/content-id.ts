@@ -44,7 +44,7 @@ function relocatedBinaryId(file: string, roots: Roots): Digest {
 }
 
 /** Undefined for a binary or large file, whose digest has no masks. */
-function maskableText(file: string, size: number): string | undefined {
+export function maskableText(file: string, size: number): string | undefined {
   const bytes = size <= LARGEST_TEXT ? fs.readFileSync(file) : undefined;
   return bytes && !bytes.includes(0) ? bytes.toString('latin1') : undefined;
 }

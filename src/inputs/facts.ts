@@ -22,6 +22,7 @@
 //   variable:NAME  a variable that is not in the key, and reached the output
 //   processor:   the machine's processor, when a file of options asks for `native`
 //   root:NAME    a root's own path, which reached the output
+//   mention:NAME the same, if it reached the output only as text, which may be debug information (engine/placement.ts)
 //   given:NAME   a value that the request or the step supplies, which reached the output
 import fs from 'node:fs';
 import { digestOfRecord } from '../base/digest.ts';
@@ -50,6 +51,7 @@ type NameKind =
   | 'variable'
   | 'processor'
   | 'root'
+  | 'mention'
   | 'given';
 export type FactKind = PathKind | NameKind;
 type SubjectOf<Kind> = [Kind] extends [NameKind] ? string : MaskedPath;
@@ -62,6 +64,8 @@ export type ConditionalInputs = Readonly<Record<string, string>>;
 
 export const factName = <Kind extends FactKind>(kind: Kind, subject: SubjectOf<Kind>): FactName =>
   `${kind}:${subject}` as FactName;
+
+export const isOfRoot = (kind: FactKind): boolean => kind === 'root' || kind === 'mention';
 
 /** The digest of a file that was read or run. */
 export const contentIn = (facts: ReadonlyFacts, file: MaskedPath): string | undefined =>
@@ -219,6 +223,7 @@ export class InputResolver {
       case 'processor':
         return processorId();
       case 'root':
+      case 'mention':
         return this.roots.folder(subject) ?? ABSENT;
       case 'given':
         return conditionalInputs[subject] ?? ABSENT;

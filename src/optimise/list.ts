@@ -7,6 +7,7 @@ import { deviceLink } from './device-link/index.ts';
 import { parkedClang } from './parked-clang/index.ts';
 import { parkedFrontEnds } from './parked-front-ends.ts';
 import { perArchitecture } from './per-architecture/index.ts';
+import { relocate } from './relocate/index.ts';
 import { sharedModuleId } from './shared-module-id.ts';
 import { sideBySide } from './side-by-side/index.ts';
 import { tokenKeys } from './token-keys.ts';
@@ -14,6 +15,7 @@ import { unusedDeclarations } from './unused-declarations/index.ts';
 import { unusedFolders } from './unused-folders.ts';
 
 export const OPTIMISATIONS: readonly Optimisation[] = [
+  relocate,
   detachedHost,
   cutOff,
   sideBySide,

@@ -13,6 +13,7 @@ import { tryStoring } from '../engine/results.ts';
 import type { Session } from '../engine/session.ts';
 import type { Shortcut } from '../engine/step.ts';
 import { recordOf } from '../engine/step-key.ts';
+import { eachFact, isOfRoot } from '../inputs/facts.ts';
 
 const PATH_OPTION = '--orig_src_path_name';
 
@@ -50,7 +51,7 @@ export const sharedModuleId: Optimisation = {
         const result = await next({ ...node, step: { ...step, shortcut } });
         const source = result.notes.moduleId?.source;
         // The path is passed on only if the result holds no line numbers and is tied to no checkout.
-        const isPortable = !result.positional && ![...result.facts.keys()].some((name) => name.startsWith('root:'));
+        const isPortable = !result.positional && ![...eachFact(result.facts)].some(([kind]) => isOfRoot(kind));
         if (
           isFirst &&
           source &&

@@ -3,7 +3,7 @@
 // theirs leave out its comments and the options whose effect the preprocessor shows.
 import path from 'node:path';
 import { statOf } from '../base/files.ts';
-import { hasCompressedSections } from '../binary/object-file.ts';
+import { hasCompressedSections, holdsOutsideDebugInfo } from '../binary/object-file.ts';
 import {
   type Exposure,
   exposureOfJob,
@@ -124,11 +124,11 @@ function hostStep({ call: { session, distributor }, step }: WholeCompile, prepro
     shortcut: distributes ? (keyed) => runDistributed(session, distributor, keyed) : undefined,
     inspectOutputs(file) {
       const named = file(OBJECT).holds(NAMED_BY_POSITION);
-      const ofNames = named ? nameRoots : [];
       return {
         notes: undefined,
         positional: named || file(OBJECT).holds(NAMED_BY_COUNT),
-        roots: hasCompressedSections(file(OBJECT).path) ? session.resolver.roots.names : ofNames,
+        roots: named && holdsOutsideDebugInfo(file(OBJECT).path, NAMED_BY_POSITION) ? nameRoots : [],
+        mentions: hasCompressedSections(file(OBJECT).path) ? session.resolver.roots.names : [],
       };
     },
   };

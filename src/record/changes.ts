@@ -26,6 +26,7 @@ export const ROOT_TITLES: Record<string, string> = {
 };
 const OF_CONDITIONAL_INPUTS: Record<string, Cause> = {
   display: { kind: 'display' },
+  maps: { kind: 'options' },
   architectures: { kind: 'architectures' },
   search: { kind: 'options' },
   lines: { kind: 'positions' },
@@ -125,6 +126,7 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
       case 'processor':
         return { kind: 'processor' };
       case 'root':
+      case 'mention':
         return { kind: 'path', subject: ROOT_TITLES[name], from: shown(was), to: shown(now) };
       default:
         return OF_CONDITIONAL_INPUTS[name] ?? { kind: 'unit' };

@@ -7,6 +7,7 @@ import { memoized } from '../base/memoize.ts';
 import { bitcodePatterns } from '../binary/bitcode.ts';
 import type { Artifact } from '../engine/artifact.ts';
 import type { Step } from '../engine/step.ts';
+import { isOfRoot } from '../inputs/facts.ts';
 import type { Comparison } from './changes.ts';
 import type { Cause } from './format.ts';
 
@@ -20,7 +21,7 @@ export class PathsInOutputs {
   readonly #found = new Map<string, boolean>();
 
   expect(comparison: Comparison | undefined): void {
-    this.#suspects = (comparison?.changes ?? []).flatMap(([[kind], folder]) => (kind === 'root' ? folder : []));
+    this.#suspects = (comparison?.changes ?? []).flatMap(([[kind], folder]) => (isOfRoot(kind) ? folder : []));
   }
 
   /** A step's code is searched as it is made, because a fat binary may hold it compressed. */

@@ -19,9 +19,8 @@ interface MovedRoot {
   there: string;
 }
 
-/** Options under which cicc writes the unmapped path into line tables or packed IR. */
-const NVCC_KEEPS_PATH =
-  /^(-G|--device-debug|-lineinfo|--generate-line-info|--?(d?lto|ltoir|gen-opt-lto|dlink-time-opt|optix-ir))$|(^|[=[])lto_\d/;
+/** Options under which cicc writes the unmapped path into packed IR. */
+const NVCC_KEEPS_PATH = /^(--?(d?lto|ltoir|gen-opt-lto|dlink-time-opt|optix-ir))$|(^|[=[])lto_\d/;
 /** Bitcode and precompiled headers name their source; a recorded command line holds the prefix map itself. */
 const HOST_KEEPS_PATH =
   /^(-emit-llvm|-fopenmp|-f(gpu|cuda)-rdc|-foffload-lto=thin|-grecord-command-line|(-x)?c(\+\+)?-header)$/;
@@ -31,9 +30,9 @@ const ASSEMBLER_DEBUG = /(^| )-Wa,\S*-g/;
 const RESPONSE_FILE = /(^| )(@|(--options-file|-optf)[ =](?!\S*includes_CUDA\.rsp))/;
 /**
  * The paths that `-ffile-prefix-map` can carry: nvcc splits `-Xcompiler` at commas and spaces, and
- * the map splits at `=`.
+ * the map splits at `=`. It does not reach nvcc's line tables, which are rewritten only for ASCII paths.
  */
-const MAPPABLE = { nvcc: /^[\p{L}\p{N}_./+@~-]+$/u, other: /^[\p{L}\p{N}_./+@~ ,()-]+$/u };
+const MAPPABLE = { lines: /^[\w./+@~-]+$/, nvcc: /^[\p{L}\p{N}_./+@~-]+$/u, other: /^[\p{L}\p{N}_./+@~ ,()-]+$/u };
 
 const OFFER = 'set `KILN_RELATIVE_PATHS=1` in each checkout, which writes relative paths into the output';
 
@@ -88,16 +87,13 @@ function forPath(call: RecordedCall): Prescription | undefined {
   const nvcc = isNvcc(call, command.split(' ')[0] ?? '');
   const obstacle = obstacleIn(call, nvcc);
   if (obstacle) {
-    const detail = obstacle.replaceAll('`', '');
-    const hasLines = nvcc && NVCC_LINE_TABLES.test(detail);
-    const advice = hasLines
-      ? OFFER
-      : `with ${obstacle} results are not shared between paths; build at the same path each time`;
-    return { detail, advice };
+    const advice = `with ${obstacle} results are not shared between paths; build at the same path each time`;
+    return { detail: obstacle.replaceAll('`', ''), advice };
   }
   const causes = call.causes.filter(({ kind }) => kind === 'path');
   const roots = rootsToMap(causes);
-  const mappable = (folder: string): boolean => MAPPABLE[nvcc ? 'nvcc' : 'other'].test(folder);
+  const hasLines = wordsOf(command).some((word) => NVCC_LINE_TABLES.test(word));
+  const mappable = (folder: string): boolean => MAPPABLE[nvcc ? (hasLines ? 'lines' : 'nvcc') : 'other'].test(folder);
   const ofCheckout = causes.every(({ subject }) => subject === 'project' || subject === 'build folder');
   if (!ofCheckout) return undefined;
   if (!roots.every(({ here, there }) => mappable(here) && mappable(there))) return { advice: OFFER };
@@ -116,7 +112,7 @@ function forPath(call: RecordedCall): Prescription | undefined {
   const add = `add ${options('here')} here and ${options('there')} there; once either has compiled, the other hits`;
   if (!command.endsWith('…') && !RESPONSE_FILE.test(command))
     return { detail: nvcc ? 'nvcc' : undefined, cure: add, advice: `or ${OFFER}` };
-  const advice = `unless it uses line tables for nvcc, LTO, OpenMP or a sanitizer, ${add}`;
+  const advice = `unless it uses LTO, OpenMP or a sanitizer, ${add}`;
   return { detail: `${nvcc ? 'nvcc; ' : ''}not every option is recorded`, advice };
 }
 

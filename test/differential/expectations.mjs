@@ -19,7 +19,7 @@ const STEPS = {
     perTarget: /^(front|back|compile|lld|ld\.lld|lto) /,
   },
 };
-const PLAN = /^plan\b/;
+const PLAN = /^(plan|relocate)\b/;
 
 /**
  * `outcome`: of the whole call. `only`: no other step runs. `runs` and `skips`: some step, and no step, of each role
@@ -29,7 +29,7 @@ const PLAN = /^plan\b/;
 const EXPECTED = {
   // Proves that each role still names a step, without which `skips` would assert nothing.
   first: { outcome: 'miss', runs: ['deviceFront', 'optimiser', 'deviceBack', 'hostBack', 'perTarget'] },
-  unchanged: { outcome: 'hit', only: /^$/ },
+  unchanged: { outcome: 'hit', only: /^relocate$/ },
   // In another environment, Kiln may ask a wrapper again what it runs.
   earlierState: { outcome: 'hit', only: PLAN },
   unrelatedVariable: { outcome: 'hit', only: PLAN },

@@ -47,7 +47,7 @@ test.each(COMPILERS)('%s: an embedded file counts by how it was found', async (_
 
 test.each([
   ['a source that only mentions it', 'gcc', '#include "path.h"\nint n;\n', 'hit'],
-  ["clang's checksums", 'clang-19 -g -fdebug-compilation-dir=.', '#include "path.h"\nstruct S s;\n', 'miss'],
+  ["clang's checksums", 'clang-19 -g -fdebug-compilation-dir=.', '#include "path.h"\nstruct S s;\n', 'hit'],
   ['#embed', 'clang-19', 'const char text[] = {\n#embed "path.h"\n};\nint n = sizeof text;\n', 'miss'],
   [
     '#embed of a header',

@@ -52,6 +52,7 @@ test.each([
   ['gcc, with build folders elsewhere', `${GCC} -g`, undefined, (name) => `out-${name}`],
   ['gcc, with build folders of different names', `${GCC} -g`, undefined, (name) => `${name}/build-${name}`],
   ['nvcc', 'nvcc -g -c "$ROOT/k.cu"'],
+  ['nvcc with line tables', `${NVCC} -lineinfo`],
   ['hipcc', `hipcc ${NO_RUNTIME}`],
   ['clang for HIP', `${hip(19)} -g`],
   ['the new offload driver', `${hip(22)} --offload-new-driver -foffload-lto`],
@@ -69,8 +70,6 @@ test.each([
   ['-fverbose-asm', `${GCC} -fverbose-asm`],
   ['-fverbose-asm', 'nvcc -c "$ROOT/k.cu" -Xptxas -v -Xcompiler=-O1,-fverbose-asm'],
   ['a macro', `${GCC} -D__TOP__="\\"$ROOT\\"" -g3`],
-  ['-lineinfo', `${NVCC} -lineinfo`],
-  ['-G', `${NVCC} -G`],
   ['lto_80', 'nvcc -fatbin -rdc=true -gencode=arch=compute_80,code=lto_80 "$ROOT/k.cu"'],
   ['-fgpu-rdc', `${hip(19)} -fgpu-rdc`],
 ])('no prefix map is printed, and none would give a hit: %s', async (obstacle, command) => {

@@ -1,7 +1,7 @@
 // Names the steps of a compile, for tests of what an edit costs.
 
 /** The steps that compile nothing, and cost little. */
-export const LIGHT = /^(plan|preprocess|fatbinary|clang-offload-bundler|llvm-offload-binary)\b/;
+export const LIGHT = /^(plan|preprocess|relocate|fatbinary|clang-offload-bundler|llvm-offload-binary)\b/;
 
 /** The sorted names of the steps that ran here and compile something. `steps` comes from `kiln why --json`. */
 export const compilerStepsRun = (steps) =>

@@ -6,7 +6,7 @@ import type { CallResult } from '../../engine/call.ts';
 import { tryStoring } from '../../engine/results.ts';
 import type { Context } from '../../engine/types.ts';
 import { withoutProcSelf } from '../../inputs/exempt.ts';
-import type { Fact } from '../../inputs/facts.ts';
+import { type Fact, isOfRoot } from '../../inputs/facts.ts';
 import type { Candidate } from '../../store/candidates.ts';
 import { type Store, TOUCH_AFTER_MS } from '../../store/store.ts';
 import type { ActionRecord } from '../rpc.ts';
@@ -17,7 +17,7 @@ export function commonAndOwn(facts: Iterable<Fact>): [Fact[], Fact[]] {
   for (const fact of facts) {
     const [kind, subject] = fact;
     // These say where else a result may be used, and an up-to-date record is used only where it was made.
-    if (kind === 'given' || kind === 'root' || kind === 'env') continue;
+    if (kind === 'given' || isOfRoot(kind) || kind === 'env') continue;
     lists[isInstalled(subject) ? 0 : 1].push(fact);
   }
   return lists;
@@ -27,13 +27,13 @@ export function commonAndOwn(facts: Iterable<Fact>): [Fact[], Fact[]] {
 export async function recordAction(
   { engine, resolver, settings }: Context,
   key: Digest,
-  { facts, outputs: [made, another], fileTimes = [] }: CallResult,
+  { facts, outputs: [made, another], stamps: held = [] }: CallResult,
 ): Promise<ActionRecord | undefined> {
   const digest = made?.digest;
   if (!facts || !digest || another || settings.readonly) return undefined;
   // A restored result gets its sources' present times, but an output that is up to date is left as it is.
-  const stamps = fileTimes.map(([file]): Fact => {
-    const subject = resolver.mask(withoutProcSelf(file));
+  const stamps = held.map(([file]): Fact => {
+    const subject = resolver.mask(withoutProcSelf(resolver.roots.text.expand(file)));
     return ['stamp', subject, resolver.valueOf('stamp', subject)];
   });
   // Sorted, so that actions with the same facts share a blob.

@@ -1,5 +1,6 @@
 // One pass of a HIP compile, for the host or for one architecture, as the step that reads its source.
 import { bitcodePatterns, metadataKindPatterns } from '../../binary/bitcode.ts';
+import { hasCompressedSections, holdsOutsideDebugInfo } from '../../binary/object-file.ts';
 import { type Exposure, exposureOfJob, seesMoreThanTokens, widest } from '../../command/harmless-options.ts';
 import { valuesOf, without } from '../../command/options.ts';
 import { NAMED_BY_POSITION } from '../../cxx/unnamed-types.ts';
@@ -45,8 +46,8 @@ export async function compilePass(pass: HipPass): Promise<StepResult<boolean>> {
   const debug = seesMoreThanTokens(exposure) !== undefined;
   const bitcode = job.includes('-emit-llvm-bc');
   // Bitcode that is an output names its source file, and holds offsets into it.
-  const opaque = exposure.unknown || (bitcode && debug);
   const published = bitcode && !isFront && !pass.isTemporary;
+  const opaque = exposure.unknown || (published && debug);
   const step: Step<boolean> = {
     name: `${isFront ? 'front' : 'compile'} ${architecture}`,
     argv: [...job, '-o', `${HERE}/${output}`],
@@ -58,6 +59,8 @@ export async function compilePass(pass: HipPass): Promise<StepResult<boolean>> {
     sourceReads: opensOf([preprocessed]),
     inspectOutputs(file) {
       const named = file(output).holds(bitcode ? NAMED_IN_BITCODE : NAMED_BY_POSITION);
+      const ofNames =
+        named && (bitcode || holdsOutsideDebugInfo(file(output).path, NAMED_BY_POSITION)) ? nameRoots : [];
       const sourceRoots = published ? roots.within(job.at(-1) ?? '') : [];
       const offsets =
         published || isFront?.passEndsInBitcode
@@ -67,7 +70,8 @@ export async function compilePass(pass: HipPass): Promise<StepResult<boolean>> {
       return {
         notes: offsets,
         positional,
-        roots: opaque ? roots.names : [...sourceRoots, ...rootsInUnitId(roots, job), ...(named ? nameRoots : [])],
+        roots: opaque ? roots.names : [...sourceRoots, ...rootsInUnitId(roots, job), ...ofNames],
+        mentions: debug && (bitcode || hasCompressedSections(file(output).path)) ? roots.names : [],
       };
     },
   };

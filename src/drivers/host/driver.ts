@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import { fileHolds, statOf, under } from '../../base/files.ts';
 import { asText } from '../../base/roots.ts';
 import { usesFarm } from '../../base/settings.ts';
-import { hasCompressedSections } from '../../binary/object-file.ts';
+import { hasCompressedSections, holdsOutsideDebugInfo } from '../../binary/object-file.ts';
 import type { Exposure } from '../../command/harmless-options.ts';
 import { isClangFrontEnd, isGccFrontEnd, type Jobs } from '../../command/jobs.ts';
 import { parseJobOptions, valuesIn } from '../../command/option-table.ts';
@@ -137,20 +137,20 @@ export async function compileWhole(
   const files = await Promise.all(made.map((artifact) => session.fileOf(artifact)));
   const [object = ''] = files;
 
-  // A path can be searched for in a plain object, but not in bitcode, compressed data or a fat binary.
+  // A path can be searched for in a plain object, but not in bitcode or a fat binary.
   const args = jobs.flat();
   const packed =
-    hidesPaths(args) ||
-    (object !== '' && hasCompressedSections(object)) ||
-    args.some((arg) => /^(-emit-llvm(-bc)?|-emit-pch|--output-pch.*|-fcuda-is-device)$/.test(arg));
+    hidesPaths(args) || args.some((arg) => /^(-emit-llvm(-bc)?|-emit-pch|--output-pch.*|-fcuda-is-device)$/.test(arg));
   const positional = args.some((arg) => /^-(emit-llvm|emit-pch|-output-pch)/.test(arg)) || seesPositions(args);
-  const named = !copy && object !== '' && fileHolds(object, NAMED_BY_POSITION);
+  const named = !copy && object !== '' && holdsOutsideDebugInfo(object, NAMED_BY_POSITION);
+  const isCompressed = positional && files.some(hasCompressedSections);
   const inNames = passes.flatMap((one) => (one.status === 'fulfilled' ? one.value.notes.nameRoots : []));
   for (const [name, folder] of resolver.roots.list) {
     const found = !copy && files.some((file) => fileHolds(file, [folder]));
     const isInName = named && (passes.length === 0 || inNames.includes(name));
     const isInId = rootsInUnitId(resolver.roots, reply.args).includes(name);
-    if (found || isInName || isInId || exposure.unknown || (packed && positional)) resolver.note(facts, 'root', name);
+    if (isInName || isInId || exposure.unknown || (packed && positional)) resolver.note(facts, 'root', name);
+    else if (found || isCompressed) resolver.note(facts, 'mention', name);
   }
   if (exposure.unknown) resolver.note(facts, 'variable', EPOCH);
   // gcc removes old counts if it has a seed, which a hit would not.

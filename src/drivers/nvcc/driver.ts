@@ -229,7 +229,7 @@ async function runPlan(
     ...joinCosts([reply, built, ...listed]),
     facts: new Map([...facts, ...beside.flatMap((one) => [...one.facts])]),
     verbatimTargets: [optionValue(options, ['-MT', '--dependency-target-name']) ?? output],
-    fileTimes: [...new Map(results.flatMap(({ fileTimes = [] }) => fileTimes))],
+    stamps: [...new Map(results.flatMap(({ stamps = [] }) => stamps.map((stamp) => [stamp.join(), stamp]))).values()],
     uncacheableReason: commands.some(({ role }) => role === 'link') ? LINKS : undefined,
     boundTo: await boundTo(planned, built, ids),
     pin: { args: ids[0]?.pin ?? [], source: ids[0]?.source },

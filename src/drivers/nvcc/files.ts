@@ -5,6 +5,7 @@ import type { Declarations } from '../../cxx/declarations/unused.ts';
 import type { Header } from '../../cxx/pieces.ts';
 import type { Tokens } from '../../cxx/tokens.ts';
 import type { Artifact, Output } from '../../engine/artifact.ts';
+import type { FileStamp } from '../../engine/placement.ts';
 import type { StepKey } from '../../engine/step.ts';
 import type { Facts } from '../../inputs/facts.ts';
 import type { DryRun } from '../dry-run.ts';
@@ -44,8 +45,8 @@ export interface NvccDone extends Done<NvccFile> {
   moduleId?: ModuleId | undefined;
   /** The files that the host compiler wrote beside the object, and the facts under which a hit may write them. */
   beside?: { outputs: Output[]; facts: Facts };
-  /** The times that a cubin's line tables hold. */
-  fileTimes?: [file: string, seconds: number][];
+  /** The times and sizes that a cubin's line tables hold, if they are no facts. */
+  stamps?: FileStamp[];
 }
 
 /** What the plan and the options say of a call. */

@@ -1,6 +1,6 @@
 // The front ends that read preprocessed text: cudafe++ and cicc.
 import path from 'node:path';
-import { bytesIn, type RootName } from '../../base/roots.ts';
+import { asBytes, bytesIn, type RootName } from '../../base/roots.ts';
 import { COMPARED_TOOLKITS } from '../../base/settings.ts';
 import { seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { valuesOf } from '../../command/options.ts';
@@ -18,14 +18,18 @@ const MARKED = /\.cudafe1\.(cpp|stub\.c)$/;
 /** cicc writes these, and nothing reads them. */
 const UNUSED = /\.cudafe1\.(c|gpu)$/;
 
-/**
- * Whether an output is packed IR, which varies with the source's path and cannot be searched for it.
- * In the bitcode of Kiln's own split, a path reaches the PTX only through line tables.
- */
-function isPacked({ argv }: NvccCommand): boolean {
-  const packs = argv.some((arg) => /^(-olto|-lto|--emit-optix-ir|--emit-llvm-bc)$/.test(arg));
-  return packs && !argv.includes('--no-line-numbers');
-}
+/** As `PWD`, it names the working folder without its path. Bazel sets it. */
+export const ANY_FOLDER = '/proc/self/cwd';
+
+/** Whether an output is packed IR, which varies with the source's path and cannot be searched for it. */
+const isPacked = ({ argv }: NvccCommand): boolean => argv.some((arg) => /^(-olto|-lto|--emit-optix-ir)$/.test(arg));
+
+/** In the bitcode of Kiln's own split, a path reaches the PTX only through line tables. */
+const hasLinesInBitcode = ({ argv }: NvccCommand): boolean =>
+  argv.includes('--emit-llvm-bc') && !argv.includes('--no-line-numbers');
+
+/** Under `-G` the PTX holds the source's and the working folder's paths as lists of numbers. */
+export const describesDeviceCode = ({ role, argv }: NvccCommand): boolean => role === 'cicc' && argv.includes('-g');
 
 /**
  * The stub holds only signatures, as the object's symbols do. But the front end's bitcode follows the source statement
@@ -56,11 +60,11 @@ export function sourceOf({ role, argv }: NvccCommand): string {
 }
 
 function frontStep(
-  { call, command, exposure, scheduling }: NvccTool,
+  { call, command, exposure, scheduling, env = call.env }: NvccTool,
   inputs: Record<string, NvccFile>,
   seed: Seed | undefined,
 ): NvccStep<FrontNotes>['step'] {
-  const { session, env } = call;
+  const { session, layout } = call;
   const { roots } = session.resolver;
   const { name, argv, makes } = command;
   const wanted = (planned: string): boolean =>
@@ -70,9 +74,7 @@ function frontStep(
     .map(([, local]) => local);
   const idName = seed && path.basename(valuesOf(argv, '--module_id_file_name')[0] ?? '');
   const text = Object.keys(inputs).find((local) => local.endsWith('.ii'));
-  // Line tables take their paths from the text's line markers and from PWD. Bazel's PWD names no folder.
-  const hasPathsOfText = argv.includes('--emit-llvm-bc') && env.PWD === '/proc/self/cwd' && text !== undefined;
-  const hidesPaths = isPacked(command) && !hasPathsOfText;
+  const hidesPaths = isPacked(command);
   const hasLineTables = seesMoreThanTokens(exposure) !== undefined;
   return {
     ...{ name, argv: argv.toSpliced(1, 0, ...(seed?.args ?? [])), env, inputs, outputs },
@@ -94,19 +96,26 @@ function frontStep(
       // Where the id is not written out, as with -ptx, the seed shows in the output if it was used.
       const [, number] = seed?.args ?? [];
       const shows = (local: string): boolean => file(local).holds([Number(number).toString(16)]);
-      const seeded = id ? seed?.suffix.test(id) : !number || isPacked(command) || outputs.some(shows);
+      const seeded = id
+        ? seed?.suffix.test(id)
+        : !number || hidesPaths || hasLinesInBitcode(command) || outputs.some(shows);
       const pin = number && seeded ? [`-frandom-seed=${number}`] : [];
       const moduleId = seed && { text: id, seeded: Boolean(seeded), pin, source: sourceOf(command) };
       const generated = outputs.filter((local) => MARKED.test(local));
       const tokens = Object.fromEntries(
         generated.map((local) => [local, tokensOfGenerated(call, local, file(local).bytes())]),
       );
-      const rootsInText = (): RootName[] =>
-        roots.list.flatMap(([root, folder]) => (file(text ?? '').holds([folder]) ? root : []));
+      // Line tables take their paths from the text's line markers and from PWD.
+      const folders = env.PWD === ANY_FOLDER ? [] : roots.within(asBytes(`${session.request.cwd} ${layout.folder}`));
+      const rootsInLines = (): RootName[] =>
+        roots.list.flatMap(([root, folder]) =>
+          !text || folders.includes(root) || file(text).holds([folder]) ? root : [],
+        );
       return {
         notes: { tokens, moduleId },
         uses: moduleId?.seeded ? ['unit'] : [],
-        roots: hidesPaths || call.exposure.unknown ? roots.names : isPacked(command) ? rootsInText() : [],
+        roots: hidesPaths || call.exposure.unknown ? roots.names : [],
+        mentions: hasLinesInBitcode(command) || describesDeviceCode(command) ? rootsInLines() : [],
         // The front end names some local variables after their line.
         positional: outputs.some((local) => file(local).holds(['__cuda_local_var_'])),
       };

@@ -1,6 +1,7 @@
 // The host compile, and the fat binary that it embeds.
 import path from 'node:path';
 import { digestOfRecord } from '../../base/digest.ts';
+import type { RootName } from '../../base/roots.ts';
 import { hasCompressedSections } from '../../binary/object-file.ts';
 import { seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { valuesOf } from '../../command/options.ts';
@@ -36,13 +37,26 @@ export function fatbinary(
     outputs: [...names, ...binaries],
     extra,
     downstreamSteps: ['host'],
-    inspectOutputs: () => ({ notes: undefined, roots: session.resolver.roots.within(command.argv.slice(1).join(' ')) }),
+    inspectOutputs: () => ({
+      notes: undefined,
+      mentions: session.resolver.roots.within(command.argv.slice(1).join(' ')),
+    }),
   });
 }
 
-/** Whether a path could be in the objects where a search does not find it. */
-function hides({ exposure }: NvccCall, objects: StepFile[]): boolean {
-  return Boolean(exposure.unknown || (exposure.debug && objects.some((object) => hasCompressedSections(object.path))));
+/** The roots that could be in the objects where a search does not find them. */
+function hiddenRoots(
+  call: NvccCall,
+  { argv }: NvccCommand,
+  objects: StepFile[],
+): Record<'roots' | 'mentions', RootName[]> {
+  const { session, exposure, hostExposure, commands } = call;
+  const { names } = session.resolver.roots;
+  // clang cuts an unmapped name in two where that leaves the working folder.
+  const isMapped = argv.some((arg) => /^-f(debug|file)-prefix-map=/.test(arg));
+  const isDivided = hostExposure.debug && commands.some((one) => one.argv.includes('--clang')) && !isMapped;
+  const isCompressed = exposure.debug && objects.some((object) => hasCompressedSections(object.path));
+  return { roots: exposure.unknown ? names : [], mentions: isDivided || isCompressed ? names : [] };
 }
 
 /** If the host compiler is a wrapper, this is the command that it runs, which is part of the key. */
@@ -70,7 +84,7 @@ async function compileGenerated(tool: NvccTool): Promise<StepResult<HostNotes>> 
   const inspectOutputs: Step['inspectOutputs'] = (file) => {
     const objects = [...command.makes.values()].map(file);
     const positional = objects.some((object) => object.holds([...NAMED_BY_POSITION, ...NAMED_BY_COUNT]));
-    return { notes: undefined, roots: hides(call, objects) ? call.session.resolver.roots.names : [], positional };
+    return { notes: undefined, ...hiddenRoots(call, command, objects), positional };
   };
   const key = { ...textKey(inputs), args: [...command.argv, ...wrappedCommand(call, command)] };
   const step = { ...hostStep(call, command, sourcesOf(inputs)), ...scheduling, inputs, key, inspectOutputs };
@@ -98,12 +112,14 @@ async function compileSource(call: NvccCall, command: NvccCommand): Promise<Nvcc
     ...hostStep(call, command, sourcesOf(check.outputs)),
     searchesHeaders: true,
     key: check.uncacheableReason ? undefined : key,
-    inspectOutputs: (file) => ({
-      notes: undefined,
-      roots: hides(call, [...command.makes.values()].map(file))
-        ? roots.names
-        : (check.outputs['check.ii']?.tokens?.roots ?? []),
-    }),
+    inspectOutputs(file) {
+      const hidden = hiddenRoots(call, command, [...command.makes.values()].map(file));
+      return {
+        notes: undefined,
+        ...hidden,
+        roots: [...hidden.roots, ...(check.outputs['check.ii']?.tokens?.roots ?? [])],
+      };
+    },
   });
 }
 

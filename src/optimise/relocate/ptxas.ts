@@ -1,0 +1,72 @@
+// ptxas copies the paths of its PTX into the cubin, and asks for each source's time and size. It reads no source.
+// So it is keyed on the PTX less its roots, and a cubin that is reused gets the present paths, times and sizes.
+import fs from 'node:fs';
+import { type Digest, digestOf } from '../../base/digest.ts';
+import { errorMessage } from '../../base/errors.ts';
+import { asBytes, asText, type ByteString, type RootFolders, type Roots } from '../../base/roots.ts';
+import { stampedFiles } from '../../binary/rewrite/cubin.ts';
+import { CannotRewrite, type Move } from '../../binary/rewrite/move.ts';
+import { rewriteOutput } from '../../binary/rewrite/output.ts';
+import { type Ptxas, Refused, type Rule } from '../../drivers/nodes.ts';
+import type { NvccDone } from '../../drivers/nvcc/files.ts';
+import { hasKnownFileTimes } from '../../drivers/nvcc/front.ts';
+import type { Artifact } from '../../engine/artifact.ts';
+import { type FileStamp, moveFrom, stampOf } from '../../engine/placement.ts';
+import type { Session } from '../../engine/session.ts';
+import { outputOf } from '../../engine/step.ts';
+
+/** Moves each root to a name that no path has. */
+const toNowhere = (roots: Roots): Move => ({
+  folders: roots.list.map(([, folder]) => [asBytes(folder), 'nowhere']),
+  path: (file) => roots.bytes.mask(file).replaceAll('\0', '\x01'),
+  stamp: () => [0, 0],
+  checksums: new Map(),
+});
+
+/** Undefined if the PTX holds a root outside its listed fields. */
+async function digestLessRoots(session: Session, ptx: Artifact): Promise<Digest | undefined> {
+  const text = fs.readFileSync(await session.fileOf(ptx));
+  return rewriteOutput(text, toNowhere(session.resolver.roots)).then(digestOf, () => undefined);
+}
+
+export const ptxasOnItsText: Rule<Ptxas, NvccDone> = {
+  refuse: ({ call }) => (hasKnownFileTimes(call) ? undefined : `CUDA ${call.toolkit}'s line tables were not compared`),
+  async run(node, next) {
+    const { session } = node.call;
+    const { resolver, observer } = session;
+    const { step, exposure } = node;
+    const [name, another] = step.outputs ?? [];
+    if (!name || another) return next(node);
+    const inputs = Object.entries(step.inputs ?? {});
+    const [[, ptx] = [], second] = inputs;
+    // Under -G, reading the PTX's debug sections would cost nearly as much as ptxas does.
+    const isMasked = ptx && !second && !exposure.unknown && !step.argv.includes('-g');
+    const digest = isMasked ? await digestLessRoots(session, ptx) : undefined;
+    const here: RootFolders = Object.fromEntries(resolver.roots.list);
+    const result = await session.run<RootFolders>({
+      ...{ ...step, stamps: false, statsForExistence: true, shortcut: undefined },
+      // After a refusal the step must not find this result, which has fewer facts.
+      key: {
+        content: inputs.map(([local, input]) => [local, digest ?? input.digest]),
+        args: [...step.argv, 'to be rewritten'],
+      },
+      // The step that made the PTX has noted the roots in it.
+      outputsWithLineMarkers: digest ? [name] : [],
+      inspectOutputs: () => ({ notes: here }),
+    });
+    const stored = fs.readFileSync(await session.fileOf(outputOf(result, name)));
+    const at = Date.now();
+    try {
+      const cubin = await rewriteOutput(stored, moveFrom(resolver, digest ? result.notes : here));
+      const files = new Set(stampedFiles(cubin).map((file) => asText(file as ByteString)));
+      const stamps = [...files].map((file): FileStamp => [resolver.mask(file), ...stampOf(resolver.cwd, file)]);
+      if (cubin === stored) return { ...result, stamps };
+      observer.steps.other(step.name.replace('ptxas', 'relocate'), at, Date.now() - at);
+      return { ...result, stamps, outputs: { [name]: session.artifactFrom(cubin) } };
+    } catch (error) {
+      return new Refused(
+        error instanceof CannotRewrite ? error.message : `a cubin is unreadable: ${errorMessage(error)}`,
+      );
+    }
+  },
+};
