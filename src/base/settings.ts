@@ -42,10 +42,6 @@ const PATHS: Kind<readonly string[]> = {
   expects: 'paths separated by colons',
 };
 
-const VERSIONS: Kind<readonly string[]> = {
-  parse: (text) => (/^\d+\.\d+([,: ]+\d+\.\d+)*$/.test(text) ? text.split(/[,: ]+/) : undefined),
-  expects: 'versions such as "12.9,13.0"',
-};
 /** Accepts any text, because a validation error would print the value, credentials included. */
 const SECRET: Kind<string> = { parse: (text) => text, expects: 'text', separator: ' ' };
 const TIMEOUT: Kind<number> = {
@@ -80,9 +76,6 @@ function unset<T>(kind: Kind<T>, shownDefault: string, meaning: string): Setting
 const off = (meaning: string): Setting<boolean> => project(SWITCH, false, 'off', meaning);
 const secret = (meaning: string): Setting<string | undefined> => unset(SECRET, 'none', meaning);
 const on = (meaning: string): Setting<boolean> => project(SWITCH, true, 'on', meaning);
-
-/** The CUDA versions whose front ends, split and parked, were compared with plain nvcc (CONTRIBUTING.md). */
-export const COMPARED_TOOLKITS = ['12.0', '12.1', '12.2', '12.4', '12.6', '12.8', '12.9', '13.0', '13.1', '13.2'];
 
 export const SETTINGS = {
   dir: unset(PATH, '`$XDG_CACHE_HOME/kiln`', 'The store. Each has its own server.'),
@@ -168,12 +161,6 @@ export const SETTINGS = {
   arch_reuse: on('Reuse the steps of one architecture when the list of architectures changes.'),
   detach_host: on('Compile host code apart from device code and insert the device code afterwards.'),
   cut_off: on('Split compiles at their bitcode, and stop there when it is unchanged.'),
-  cut_off_toolkits: project(
-    VERSIONS,
-    COMPARED_TOOLKITS,
-    `\`${COMPARED_TOOLKITS}\``,
-    'The CUDA versions for which `cicc` is split: those that were [compared](../CONTRIBUTING.md#the-differential-test).',
-  ),
   relocate: on('Write the paths and times of debug information and line tables anew, so that they are no miss.'),
   park: on("Keep front ends in memory after a file's headers, and resume them for its next edit."),
   park_timeout: preset(DURATION, '10m', 'A parked front end is ended after this long without use.'),

@@ -13,6 +13,7 @@ import { expandResponseFiles } from '../command/words.ts';
 import { findWrapperCommands, wrapperFacts } from '../drivers/dry-run.ts';
 import { splitDistributor } from '../drivers/host/distributed.ts';
 import { runNode } from '../drivers/nodes.ts';
+import { revocationsIn } from '../drivers/nvcc/toolkit.ts';
 import { placeOf } from '../drivers/unit-id.ts';
 import { Bypass } from '../engine/bypass.ts';
 import { type Cacheable, LINKS, openContext, runCached, type Served, serveCall } from '../engine/call.ts';
@@ -93,6 +94,7 @@ export function prepareCompile(call: Call, keepCurrent = false): PreparedCompile
       display: displayOf(env, request.columns),
       place: placeOf(layout, words),
       call: digestOfRecord(words),
+      revocations: revocationsIn(engine.store),
     },
   });
   context.resolver.givenFolders = layout.includeFolders;

@@ -4,8 +4,10 @@ import fs from 'node:fs';
 import { digestOf } from '../base/digest.ts';
 import { under } from '../base/files.ts';
 import { meaningOf, renameSymbol } from '../binary/object-file.ts';
+import { revoke } from '../drivers/nvcc/toolkit.ts';
 import { LINKS } from '../engine/call.ts';
 import { restoreGivenNames } from '../engine/given-names.ts';
+import { tryStoring } from '../engine/results.ts';
 import { Session } from '../engine/session.ts';
 import type { Context } from '../engine/types.ts';
 import type { Built, WholeResult } from '../engine/whole-result.ts';
@@ -89,6 +91,19 @@ async function compare(
   }
 }
 
+/** A difference may be the toolkit's, so its front ends are split and parked no more. */
+async function compareOrRevoke(
+  context: Context,
+  argv: string[],
+  result: Delivered,
+  sources: string[],
+): Promise<string | undefined> {
+  const difference = await compare(context, argv, result, sources);
+  const toolkit = result.pin?.toolkit;
+  if (difference && toolkit) await tryStoring(context.engine, () => revoke(context.engine.store, toolkit));
+  return difference;
+}
+
 export function verifyHit(
   context: Context,
   argv: string[],
@@ -97,7 +112,12 @@ export function verifyHit(
 ): Promise<string | undefined> {
   const outputs = stored.outputs.map(({ path, isText }) => ({ path: context.resolver.locate(path), isText }));
   const stdout = context.resolver.roots.bytes.expand(stored.stdout);
-  return compare(context, argv, { ...stored, outputs, stdout, mayBeRewritten: Boolean(stored.placement) }, sources);
+  return compareOrRevoke(
+    context,
+    argv,
+    { ...stored, outputs, stdout, mayBeRewritten: Boolean(stored.placement) },
+    sources,
+  );
 }
 
 export async function verifyBuilt(
@@ -112,7 +132,7 @@ export async function verifyBuilt(
     return undefined;
   }
   const outputs = built.outputs.map(({ path, content }) => ({ path, isText: Buffer.isBuffer(content) }));
-  return compare(
+  return compareOrRevoke(
     context,
     argv,
     { ...built, pin: built.pin, outputs, mayBeRewritten: Boolean(built.stamps?.length) },

@@ -5,7 +5,8 @@ import { settledOrAborted, stopperAfter } from '../base/aborts.ts';
 import { type NativeProgram, nativeProgram } from '../base/install.ts';
 import { HERE } from '../inputs/trace.ts';
 import { Bypass, Withdrawn } from './bypass.ts';
-import { type Prepared, runParked } from './parking/run.ts';
+import type { Prepared } from './parking/admitted.ts';
+import { runParked } from './parking/run.ts';
 import { runTraced } from './run-traced.ts';
 import type { Executed, StepJob, Task } from './types.ts';
 

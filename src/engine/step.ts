@@ -124,6 +124,8 @@ export interface Parking {
   readsAtOffsets?: boolean;
   /** If nothing is parked for it, the step rejects with `Withdrawn`. */
   isRequired?: boolean;
+  /** A process is parked for this step alone, whether or not that pays (parking/trial.ts). */
+  isTrial?: boolean;
   /** The absolute path of the text's source. */
   source: string;
   /** A process that is parked for the same slot and step replaces the earlier one. */

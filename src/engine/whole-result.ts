@@ -16,6 +16,8 @@ import type { Context, Messages, Request } from './types.ts';
 export interface Pin {
   args: string[];
   source?: string | undefined;
+  /** The fingerprint of a CUDA toolkit that is new to Kiln, whose verdicts a difference from the plain compiler revokes. */
+  toolkit?: Digest | undefined;
   /** The symbols that Kiln has renamed in the object. */
   renamed?: [from: string, to: string][];
 }

@@ -27,6 +27,7 @@ export const ROOT_TITLES: Record<string, string> = {
 const OF_CONDITIONAL_INPUTS: Record<string, Cause> = {
   display: { kind: 'display' },
   maps: { kind: 'options' },
+  revocations: { kind: 'key', subject: 'list of revoked toolkits' },
   architectures: { kind: 'architectures' },
   search: { kind: 'options' },
   lines: { kind: 'positions' },

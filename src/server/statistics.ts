@@ -6,6 +6,7 @@ import { askAll, type Caller } from './client.ts';
 const EVENTS = [
   'device compiles cut off',
   'front ends resumed',
+  'front ends compared',
   'header snapshots used',
   'store errors',
   'results refused for their outputs',

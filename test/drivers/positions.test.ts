@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { positionsAreSeen } from '../../src/cxx/positions.ts';
 import { compiledLines } from '../../src/cxx/tokens.ts';
 import { prefixesOf, sharedPrefix, startsWith } from '../../src/engine/parking/prefix.ts';
-import { endsOfHeaders } from '../../src/optimise/parked-front-ends.ts';
+import { endsOfHeaders } from '../../src/optimise/ends-of-headers.ts';
 import { withOtherId } from '../../src/optimise/side-by-side/index.ts';
 import { Launcher } from '../support/launcher.ts';
 

@@ -49,13 +49,6 @@ test("the doctor names what a toolchain's own headers turn off", async () => {
 
 test('a precondition needs no compiler', () => {
   const { refuse } = OPTIMISATIONS.find(({ name }) => name === 'cut-off').rules.cicc;
-  const node = (toolkit, ...args) => ({
-    call: { toolkit, session: { settings: { cut_off_toolkits: ['13.0'] } } },
-    command: { argv: ['cicc', '-m64', ...args] },
-  });
-  expect([node('13.0'), node('14.0'), node('13.0', '--new')].map(refuse)).toEqual([
-    undefined,
-    'CUDA 14.0 is not in KILN_CUT_OFF_TOOLKITS',
-    "cicc's option --new was not compared",
-  ]);
+  const node = (...args) => ({ call: {}, command: { argv: ['cicc', '-m64', ...args] } });
+  expect([node(), node('--new')].map(refuse)).toEqual([undefined, "cicc's option --new was not compared"]);
 });

@@ -14,7 +14,7 @@ import { parseNvccPlan } from '../../src/drivers/nvcc/plan.ts';
 import { Bypass } from '../../src/engine/bypass.ts';
 import { parseReport } from '../../src/inputs/trace.ts';
 import { delegationOf } from '../../src/inputs/wrappers.ts';
-import { splitOptions } from '../../src/optimise/cut-off/cicc.ts';
+import { splitOptions } from '../../src/optimise/cut-off/cicc-options.ts';
 import { parseDepfile } from '../../src/optimise/parked-clang/depfile.ts';
 import { leadingIncludes } from '../../src/optimise/parked-clang/source.ts';
 
@@ -190,7 +190,12 @@ test('cicc is split only under options that were compared', () => {
     '-ftz=1',
     '-prec-div=0',
   ]);
-  expect(splitOptions(['-arch', 'compute_80', '-kernel-params-are-restrict']).unknown).toBe(
+  expect(splitOptions(['-arch', 'compute_80', '-kernel-params-are-restrict']).unlisted).toEqual([
     '-kernel-params-are-restrict',
-  );
+  ]);
+  const { front, back, unlisted } = splitOptions(['--new', '-both'], {
+    '--new': ['front'],
+    '-both': ['front', 'back'],
+  });
+  expect([front.slice(3), back.slice(1), unlisted]).toEqual([['--new', '-both'], ['-both'], []]);
 });

@@ -48,7 +48,7 @@ test('steps that were stored with an optimisation are not used without it', asyn
   const p = new Launcher({ 'k.hip': `${TINY_HIP.replace('#pragma once', '')}__global__ void k(int *p) { *p = 1; }\n` });
   const command = [...clangHip(19), '-nogpuinc', '--offload-arch=gfx906', '-c', 'k.hip'];
   await p.served(command);
-  for (const env of [{ KILN_PARK: '0' }, { KILN_OMIT_UNUSED: '0' }, { KILN_CUT_OFF_TOOLKITS: '1.0' }])
+  for (const env of [{ KILN_PARK: '0' }, { KILN_OMIT_UNUSED: '0' }, { KILN_CUT_OFF: '0' }])
     expect(await p.served(command, { env })).toMatchObject({ status: 0, stats: { steps: { reused: 0 } } });
 });
 

@@ -27,6 +27,7 @@ import { depfilesIn, type NvccCommand, type NvccPlan, parseNvccPlan, variablesIn
 import { ptxas } from './ptxas.ts';
 import { preprocess } from './text.ts';
 import { FAILED_IN_THREAD, roundsOf } from './threads.ts';
+import { newToolkitOf, versionOf } from './toolkit.ts';
 import { wholeCall } from './whole.ts';
 
 async function runCommand(call: NvccCall, command: NvccCommand): Promise<NvccDone> {
@@ -75,13 +76,6 @@ async function boundTo(
   // Inside a fat binary the id is private to its module; only the host object's symbols can clash.
   const isLinkable = commands.some(({ role }) => role === 'host');
   return isLinkable && !another && !fileHolds(await session.fileOf(object), [id.text]) ? undefined : 'place';
-}
-
-function toolkitOf({ commands }: NvccPlan): string {
-  const args = commands.flatMap(({ argv }) => argv);
-  return ['MAJOR', 'MINOR']
-    .map((part) => args.find((arg) => arg.startsWith(`-D__CUDACC_VER_${part}__=`))?.split('=')[1])
-    .join('.');
 }
 
 /** nvcc's dry run starts the host compiler once. If that met a wrapper, each of its commands gets a dry run of its own. */
@@ -185,11 +179,13 @@ async function runPlan(
   const libdevice = `${plan.env.NVVMIR_LIBRARY_DIR}/libdevice.10.bc`;
   const facts: Facts = new Map();
   session.resolver.note(facts, 'file', session.resolver.mask(libdevice));
+  const newToolkit = newToolkitOf(session, plan);
+  if (newToolkit) session.resolver.note(facts, 'given', 'revocations', session.conditionalInputs);
 
   const graph: NvccCall['graph'] = new Graph(session);
   const output = optionValue(options, ['-o', '--output-file']) ?? commands.at(-1)?.finals[0] ?? '';
   const planned: NvccCall = {
-    ...{ ...call, graph, commands, env: plan.env, toolkit: toolkitOf(plan), output, hostRuns },
+    ...{ ...call, graph, commands, env: plan.env, toolkit: versionOf(plan), newToolkit, output, hostRuns },
     ...exposureOfPlan(reply, options, plan, hostRuns),
   };
   for (const command of commands) graph.add(command, () => runCommand(planned, command));
@@ -232,6 +228,6 @@ async function runPlan(
     stamps: [...new Map(results.flatMap(({ stamps = [] }) => stamps.map((stamp) => [stamp.join(), stamp]))).values()],
     uncacheableReason: commands.some(({ role }) => role === 'link') ? LINKS : undefined,
     boundTo: await boundTo(planned, built, ids),
-    pin: { args: ids[0]?.pin ?? [], source: ids[0]?.source },
+    pin: { args: ids[0]?.pin ?? [], source: ids[0]?.source, toolkit: newToolkit?.fingerprint },
   };
 }

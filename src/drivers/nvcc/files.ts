@@ -11,6 +11,7 @@ import type { Facts } from '../../inputs/facts.ts';
 import type { DryRun } from '../dry-run.ts';
 import type { Done, Graph } from '../graph.ts';
 import type { NvccCommand } from './plan.ts';
+import type { NewToolkit } from './toolkit.ts';
 
 /** A file between two of nvcc's steps. Text with line markers has `tokens`. */
 export interface NvccFile extends Artifact {
@@ -56,6 +57,7 @@ export interface NvccPlanned {
   readonly env: Environment;
   /** The CUDA version, as in `13.0`. */
   readonly toolkit: string;
+  readonly newToolkit: NewToolkit | undefined;
   /** The user's output, or the empty string. */
   readonly output: string;
   /** What any option lets the output see. */

@@ -1,7 +1,6 @@
 // The front ends that read preprocessed text: cudafe++ and cicc.
 import path from 'node:path';
 import { asBytes, bytesIn, type RootName } from '../../base/roots.ts';
-import { COMPARED_TOOLKITS } from '../../base/settings.ts';
 import { seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { valuesOf } from '../../command/options.ts';
 import type { Tokens } from '../../cxx/tokens.ts';
@@ -13,10 +12,13 @@ import { type Seed, withSeed } from './module-id.ts';
 import type { NvccCommand } from './plan.ts';
 import { isStub, withoutCountedName } from './stub.ts';
 import { scanForNvcc, textKey } from './text.ts';
+import { COMPARED_TOOLKITS } from './toolkit.ts';
 
+/** Keeps a revoked toolkit from its earlier results, which a parked process may have made. */
+const NEVER_PARKED = '(never parked)';
 const MARKED = /\.cudafe1\.(cpp|stub\.c)$/;
 /** cicc writes these, and nothing reads them. */
-const UNUSED = /\.cudafe1\.(c|gpu)$/;
+export const UNUSED = /\.cudafe1\.(c|gpu)$/;
 
 /** As `PWD`, it names the working folder without its path. Bazel sets it. */
 export const ANY_FOLDER = '/proc/self/cwd';
@@ -90,7 +92,11 @@ function frontStep(
     ...scheduling,
     // Run alone, cicc's front end ends with 0 after errors in the source.
     failsWith: /^\d+ errors? detected in the compilation of /m,
-    key: { ...textKey(inputs), args: argv, conditionalInputs: { unit: seed?.unit ?? '' } },
+    key: {
+      ...textKey(inputs),
+      args: call.newToolkit?.isRevoked ? [...argv, NEVER_PARKED] : argv,
+      conditionalInputs: { unit: seed?.unit ?? '' },
+    },
     inspectOutputs(file) {
       const id = idName && outputs.includes(idName) ? file(idName).bytes().toString('latin1') : '';
       // Where the id is not written out, as with -ptx, the seed shows in the output if it was used.

@@ -42,7 +42,7 @@ function setOutOfMemoryScore(pid: number, score: string): void {
 }
 
 /** A new process that is to stop at an offset, or a parent's child that may stop again. */
-export type Origin = { offset: number } | { parent: Parent; mayStop: boolean };
+export type Origin = { offset: number } | { parent: Pick<Parent, 'pid' | 'token'>; mayStop: boolean };
 
 export class ParkableProcess {
   readonly token = randomBytes(32).toString('hex');

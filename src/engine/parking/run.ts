@@ -6,32 +6,18 @@ import v8 from 'node:v8';
 import { stopperAfter } from '../../base/aborts.ts';
 import { type Digest, digestOfRecord } from '../../base/digest.ts';
 import { statOf } from '../../base/files.ts';
-import type { NativeProgram } from '../../base/install.ts';
 import { runningProcess } from '../../base/processes.ts';
 import { wholeEnvironment } from '../../inputs/environment.ts';
 import { type Observed, observe } from '../../inputs/observe.ts';
 import { type Finished, HERE } from '../../inputs/trace.ts';
 import { Withdrawn } from '../bypass.ts';
-import type { Launch } from '../run-traced.ts';
 import type { Parking } from '../step.ts';
 import type { Executed, Task } from '../types.ts';
+import type { Admitted } from './admitted.ts';
 import type { Lender, Loan, Parent } from './lender.ts';
 import { prefixesOf, startsWith } from './prefix.ts';
 import { awaitsInput, joined, ParkableProcess } from './process.ts';
-
-export interface Prepared {
-  here: string;
-  launch: Launch;
-}
-
-/** What the local executor gives to a step that the scheduler has admitted. */
-export interface Admitted {
-  caller: Loan['caller'];
-  /** Makes a private folder with these inputs, and the launch that uses it and preloads `library`. */
-  prepare(inputs: Task['inputs'], library?: string): Prepared;
-  /** Undefined if it cannot be used. */
-  library(name: NativeProgram): string | undefined;
-}
+import { runTrial } from './trial.ts';
 
 interface ParkingTask extends Task, Admitted {
   parking: Parking;
@@ -195,6 +181,7 @@ export async function runParked(plain: Task, admitted: Admitted): Promise<Execut
   const { parking } = step;
   const [, file] = plain.inputs.find(([name]) => name === parking?.text) ?? [];
   if (!parking || !file) return undefined;
+  if (parking.isTrial) return runTrial(plain, admitted, parking, fs.readFileSync(file));
   const { source, slot } = parking;
   const lender = session.engine.coordinator.parked;
   const key = keyOf(plain, parking);

@@ -7,6 +7,5 @@ import { clangInHalves } from './clang.ts';
 export const cutOff: Optimisation = {
   name: 'cut-off',
   setting: 'cut_off',
-  alsoReads: ['cut_off_toolkits'],
   rules: { cicc: ciccInHalves, 'HIP pass': clangInHalves },
 };
