@@ -64,7 +64,9 @@ function followsRequires(before: readonly string[]): boolean {
 
 /** `before` is in reverse. Gives the function whose default argument the call is in, or '' if it is in no initialiser. */
 function receiverOf(before: readonly string[], after: readonly string[]): string | undefined {
-  if (before[0] === '(' && before[1] === 'decltype' && after.slice(0, 3).join('') === '())') return '';
+  // cudafe++ writes `decltype(f())` as `__decltype((f()))`.
+  const around = `${before.slice(0, 3).join(' ')} @ ${after.slice(0, 4).join('')}`;
+  if (/^\( decltype .*@ \(\)\)|^\( \( (__)?decltype @ \(\)\)\)$/.test(around)) return '';
   // No call in an initialiser has a brace after it. A constructor's last member initialiser has.
   const [[first] = [], [second] = []] = outermost(after, isOpening);
   if (first === '(' && second === '{') return '';
@@ -102,7 +104,8 @@ export function positionsAreSeen(chosen: string, rest: string): boolean {
       if (++mentioned > MAX_MENTIONS) return true;
       const end = at + name.length;
       // Default arguments apply only to a call by name: `f(`, `f<T>(` or `(f)(`.
-      if (/^\s*([^\s(<)#]|\)[\s)]*[^\s()#])/.test(rest.slice(end, end + 80))) continue;
+      const following = rest.slice(end, end + 400).replace(/(?<=\n)#(line)? \d.*\n/g, '');
+      if (/^\s*([^\s(<)#@]|\)[\s)]*[^\s()#@])/.test(following)) continue;
       const lineStart = rest.indexOf('\n', Math.max(0, at - REACH));
       if (++calls > MAX_CALLS || lineStart < 0 || lineStart > at) return true;
       const before = codeIn(rest.slice(lineStart, end));

@@ -76,7 +76,9 @@ export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions = {})
   let tokens = tokensOf(reduced?.pieces ?? pieces, roots, options);
   const compiled = options.dropSwitchedOff ? compiledLines(text) : text;
   if (options.dropSwitchedOff) tokens.lines = digestOfBytes(compiled);
-  if (options.readsThisText && tokens.positional && !tokens.unlisted) tokens = withHeaderPositions(tokens, compiled);
+  // clang's `source_location` also names the function, and so the main file's lambdas by their lines.
+  const seesOnlyLines = options.readsThisText || (options.sourceOf && !options.clang);
+  if (seesOnlyLines && tokens.positional && !tokens.unlisted) tokens = withHeaderPositions(tokens, compiled);
   for (const piece of options.sourceOf && !options.clang ? pieces : [])
     tokens.unlisted ??= describe(piece.derive('macros', pragmaThatChangesMacros), piece.text, roots);
   let computes: string | undefined;

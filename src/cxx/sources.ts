@@ -20,6 +20,8 @@ const RENUMBERS = /^[ \t]*#[ \t]*(line\b|\d)/m;
 export interface Omissions {
   /** Line numbers reach the output. */
   keepsLines?: boolean | undefined;
+  /** They do if the file has a `#line`. */
+  keepsRenumbered?: boolean;
   forGcc?: boolean | undefined;
   /** The numbers of the lines that hold only unused declarations. */
   unusedLines?: ReadonlySet<number> | undefined;
@@ -57,12 +59,15 @@ function markOutdentedComments(lines: string[], original: readonly string[]): vo
   }
 }
 
-export function withoutComments(source: ByteString, { keepsLines, forGcc, unusedLines }: Omissions = {}): string {
+export function withoutComments(
+  source: ByteString,
+  { keepsLines, keepsRenumbered, forGcc, unusedLines }: Omissions = {},
+): string {
   const text = source.replaceAll('\r\n', '\n');
   const lines = UNUSUAL.test(text) ? undefined : codeLines(text, forGcc);
   if (!lines) return source;
   if (forGcc) markOutdentedComments(lines, text.split('\n'));
-  if (keepsLines) return lines.join('\n');
+  if (keepsLines || (keepsRenumbered && RENUMBERS.test(text))) return lines.join('\n');
   const unused = unusedLines && !RENUMBERS.test(text) ? unusedLines : undefined;
   // A blank line after a splice ends a macro. Those in raw strings show in the preprocessed text.
   const stays = (line: string, at: number): boolean =>

@@ -22,7 +22,7 @@ import type { Leading } from '../cxx/leading.ts';
 import type { ScanOptions } from '../cxx/scan.ts';
 import { scanText } from '../cxx/scan.ts';
 import { signatureOf } from '../cxx/signature.ts';
-import { digestOfSources, macroName, macroOptions, unusedMacros } from '../cxx/sources.ts';
+import { digestOfSources, macroName, macroOptions, type Omissions, unusedMacros } from '../cxx/sources.ts';
 import type { Tokens } from '../cxx/tokens.ts';
 import type { Session } from '../engine/session.ts';
 import type { Inspection, RemoteInputs, Shortcut, StepResult } from '../engine/step.ts';
@@ -188,9 +188,15 @@ export function preprocessJob(
       });
       const { tokens, main, headers, reduced, computesWithNames, nameRoots, leading } = scanned;
       const keepsLines = Boolean(options.keepsLines || tokens.positional || computesWithNames);
+      // Where a builtin sees only the headers' lines, `#line` could pass some of the main file off as a header.
+      const linesOf = (file: ByteString): Omissions =>
+        keepsLines || !tokens.asksForPositions ? { keepsLines } : { keepsLines: file !== main, keepsRenumbered: true };
       const named = [{ file: main, system: false }, ...headers].map(
         ({ file, system }) =>
-          [pathOf(file), { system, keepsLines, forGcc: !clang, unusedLines: reduced?.unusedLines.get(file) }] as const,
+          [
+            pathOf(file),
+            { system, ...linesOf(file), forGcc: !clang, unusedLines: reduced?.unusedLines.get(file) },
+          ] as const,
       );
       const sources = new Map(named.filter(([name]) => contentIn(facts, name) !== undefined));
       const unused = options.code ? unusedMacros(session.resolver, job, sources.keys()) : [];

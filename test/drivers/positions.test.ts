@@ -18,10 +18,12 @@ test.each([
   `${HERE} inline int outer(int line = 1 + here()) { return line; }`,
   `${HERE} struct It { It(int x) : here(x) {} int here; };`,
   `${HERE} struct It { template <class T = int> It(T x) noexcept(f(g(x.here))) : here(x) {} int here; };`,
+  `${HERE} struct It { It(const It &x) requires(1) : here((x.here))\n# 7\n{} int here; };`,
   `${HERE} inline bool g() { return 1 == here() || 2 <= here(); }`,
   `${HERE} const char *text = "here()";`,
   'struct L { static constexpr L current(const char *f = __builtin_FILE(), int l = __builtin_LINE()) { return {}; } };',
   'using P = decltype(__builtin_source_location());',
+  'using P = __decltype((__builtin_source_location()));',
 ])('the main file is not seen through %s', (headers) => {
   expect(seen(headers)).toBe(false);
 });
@@ -32,6 +34,7 @@ test.each([
   `${HERE} inline int g(int line = (here)()) { return line; }`,
   `${HERE} inline int g(int line = ((here))()) { return line; }`,
   `${HERE} inline int g(int line = here()) {}`,
+  `${HERE} inline int g(int line = (here)\n# 7\n());`,
   `${HERE} inline int g(A a = A{}, int line = max(A{}, here())) { return line; }`,
   `${HERE} inline int g(L l = {here()}) { return l.line; }`,
   `${HERE} inline int g(int l = max([] { return 1; }(), here())) { return l; }`,
@@ -69,6 +72,23 @@ test('a kernel edit leaves the host compile alone unless a line that the host se
   expect(await hostAfter('*x = 3;', 'here()')).toBe('local');
   expect(await hostAfter('*x = 4 + x[1];', 'here()')).toBe('store');
   expect(await hostAfter('\n*x = 4 + x[1];', 'here()')).toBe('local');
+});
+
+test("gcc follows the lines that a header's builtin sees, and no others", async () => {
+  const own = 'inline int own() { return here(); }\n';
+  const p = new Launcher({
+    'l.h': `#include <source_location>\n${HERE}${own}`,
+    'k.cc': '#include "l.h"\nint f() { return own(); }\n',
+  });
+  const compilesAfter = async (...edit) => {
+    p.edit(...edit);
+    return (await p.same('g++ -std=c++20 -c k.cc')).ran;
+  };
+  expect(await compilesAfter('k.cc', 'int f', 'int g')).toBe(1);
+  expect(await compilesAfter('k.cc', 'int g', '// A comment.\nint g')).toBe(0);
+  expect(await compilesAfter('l.h', own, `// A comment.\n${own}`)).toBe(1);
+  expect(await compilesAfter('k.cc', 'own()', 'std::source_location::current().line()')).toBe(1);
+  expect(await compilesAfter('k.cc', 'int g', '\nint g')).toBe(1);
 });
 
 test('a switched-off block counts only by the lines that it moves', () => {
