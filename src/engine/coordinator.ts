@@ -100,7 +100,6 @@ export class MainCoordinator implements Coordinator {
     const path = [name, ...before].reduce((sum, one) => sum + this.history.estimate(unit, one).ms, 0);
     try {
       const { slots, quotas } = shared;
-      if (only === 'with several cores' && quotas.cores.size === 1) return undefined;
       const job = { path, alone, client: caller.pid, atOnce: only === 'at once', slots, quotas, signal };
       return await this.scheduler.run({ ...this.memoryOf(unit, name), ...job }, work);
     } catch (error) {

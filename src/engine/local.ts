@@ -78,7 +78,7 @@ async function run(task: Task, admission: Admission): Promise<Executed | undefin
 
 export async function runLocally(task: Task): Promise<Executed> {
   const { guess, yieldsTo } = task.step;
-  const executed = await run(task, { alone: false, only: guess ? 'at once' : yieldsTo && 'with several cores' });
+  const executed = await run(task, { alone: false, only: guess || yieldsTo ? 'at once' : undefined });
   if (executed) return executed;
   if (!yieldsTo) throw new Withdrawn();
   await settledOrAborted(yieldsTo, task.signal);

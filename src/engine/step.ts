@@ -65,7 +65,7 @@ interface TracePolicy<Notes> {
 export interface Scheduling {
   /** The names of the longest chain of steps that wait for this one. */
   downstreamSteps?: string[];
-  /** If the caller has one core, the step waits for this to settle before it asks for that core. */
+  /** Unless a core is idle, the step waits for this to settle before it asks for one. */
   yieldsTo?: Promise<unknown> | undefined;
   /** Set when a build farm may run the step. */
   remoteInputs?: RemoteInputs;

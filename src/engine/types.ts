@@ -110,8 +110,8 @@ export interface StepJob {
   before: string[];
   /** Nothing else may run beside it. */
   alone: boolean;
-  /** Run it only if a core is spare now; if nothing waits and it can start at once; or if its caller has several cores. */
-  only?: 'on a spare core' | 'at once' | 'with several cores' | undefined;
+  /** Run it only if a core is spare now, or only if nothing waits and it can start at once. */
+  only?: 'on a spare core' | 'at once' | undefined;
   /** `id` is the same for the steps of one request, which share its jobserver tokens. */
   caller: { id: string; pid: number; makeflags: string } & Pick<Settings, 'jobs' | 'memory'>;
 }

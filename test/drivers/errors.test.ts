@@ -40,12 +40,16 @@ test('each step that can meet a mistake gives the plain messages, status and fil
   }
 });
 
-test("on one core, cudafe++'s error comes before any work for the device, as in nvcc", async () => {
+test.each([
+  ['-c', ['preprocess', 'cudafe']],
+  ['-dc', ['preprocess', 'cudafe']],
+  ['-fatbin', ['preprocess', 'cicc']],
+])("on one core, the first front end's error under %s comes before any other pass, as in nvcc", async (mode, ran) => {
   const p = new Launcher({ 'k.cu': 'int f() { return x; }\n' });
-  await p.same('nvcc -c k.cu', { fails: true, env: { KILN_JOBS: '1' } });
+  const two = '-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90';
+  await p.same(`nvcc ${mode} ${two} k.cu`, { fails: true, env: { KILN_JOBS: '1' } });
   const { steps } = await p.json('why --last');
-  const names = steps.map(({ name }) => name);
-  expect(names.filter((name) => /^(preprocess|cudafe|cicc)/.test(name))).toEqual(['preprocess', 'cudafe']);
+  expect(steps.flatMap(({ name }) => name.match(/^(preprocess|cudafe|cicc)/g) ?? [])).toEqual(ran);
 });
 
 test('of two sources, the first is compiled when the second fails', async () => {

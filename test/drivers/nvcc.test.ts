@@ -195,8 +195,23 @@ test('a hit on a unit without external symbols passes verification', async () =>
   expect([how, stats.events]).toEqual(['hit', {}]);
 });
 
-test('steps that ran side by side have the keys that they have when run one at a time', async () => {
+test('with idle cores, a first compile of a small text runs no front end twice', async () => {
   const p = new Launcher({ 'k.cu': '__global__ void k(int *o) { *o = 1; }\n' });
+  const two = '-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90';
+  await p.same(`nvcc ${two} -c k.cu`, { env: { KILN_JOBS: '8' } });
+  const { steps } = await p.json('why --last');
+  const names = steps.map(({ name }) => name).filter((name) => /^(cicc|host)/.test(name));
+  expect(names.sort()).toEqual(['cicc compute_80', 'cicc compute_90', 'host']);
+});
+
+test.each([
+  ['small', 1],
+  ['large', 9000],
+])('steps that ran side by side on a %s text have the keys that they have when run one at a time', async (_, lines) => {
+  const p = new Launcher({
+    'k.h': `static_assert(true, "${'x'.repeat(1000)}");\n`.repeat(lines),
+    'k.cu': '#include "k.h"\n__global__ void k(int *o) { *o = 1; }\n',
+  });
   await p.same('nvcc -MD -c k.cu', { env: { KILN_JOBS: '8' } });
   p.edit('k.cu', '\n', ' // one\n');
   expect(await p.served('nvcc -MD -c k.cu', { env: { KILN_JOBS: '1' } })).toMatchObject({ how: 'partial', ran: 0 });

@@ -39,9 +39,9 @@ async function runCommand(call: NvccCall, command: NvccCommand): Promise<NvccDon
   const inputs = graph.inputs(reads);
   const text = await Object.entries(inputs).find(([local]) => local.endsWith('.ii'))?.[1];
   const run = async (): Promise<NvccDone> => {
-    if (role === 'cicc') return frontDone(await runNode('cicc', { ...node, inputs, text }, runFront));
-    if (role === 'cudafe')
-      return frontDone(await runFront({ ...node, inputs, scheduling: { onStart: graph.startOf(command).resolve } }));
+    const front = { ...node, inputs, scheduling: { onStart: graph.startOf(command).resolve } };
+    if (role === 'cicc') return frontDone(await runNode('cicc', { ...front, text }, runFront));
+    if (role === 'cudafe') return frontDone(await runFront(front));
     const step = {
       name,
       argv,

@@ -1,5 +1,7 @@
 // Without an external symbol nvcc seeds the module id with a process id. A seed of the unit's own makes it repeatable.
+import { type Deferred, deferred } from '../../base/aborts.ts';
 import type { Digest } from '../../base/digest.ts';
+import { memoized } from '../../base/memoize.ts';
 import { findProgram } from '../../base/programs.ts';
 import { valuesOf } from '../../command/options.ts';
 import type { StepResult } from '../../engine/step.ts';
@@ -22,6 +24,11 @@ const LINKS_DEVICE_CODE = /^(--device-c|-D__CUDACC_(RDC|EWP)__(=.*)?)$/;
 
 export const linksDeviceCode = ({ commands }: NvccCall): boolean =>
   commands.some(({ argv }) => argv.some((arg) => LINKS_DEVICE_CODE.test(arg)));
+
+const needs = new WeakMap<NvccCall, Deferred<void>>();
+
+/** Resolves if the call's module id has to wait for the text of every pass. */
+export const seedNeedsTexts = (call: NvccCall): Deferred<void> => memoized(needs, call, deferred<void>);
 
 function seedFrom({ session, env }: NvccCall, { argv }: NvccCommand, unit: Digest): Seed {
   const tool = findProgram(argv[0] ?? '', env, session.request.cwd);
@@ -49,6 +56,7 @@ export function withSeed(
     const planned = commands.flatMap(({ role, reads, makes }) =>
       role === 'preprocess' && reads.size === 0 ? [...makes.keys()] : [],
     );
+    seedNeedsTexts(call).resolve();
     const texts = await Promise.all(planned.map((file) => graph.file(file)));
     const ofBuild = buildIdentity(
       session,

@@ -8,7 +8,7 @@ import type { NvccCall, NvccPreprocess } from '../nodes.ts';
 import { ofDates } from '../preprocess.ts';
 import { enteredSources } from '../source-reads.ts';
 import type { NvccDone, NvccFile } from './files.ts';
-import { linksDeviceCode } from './module-id.ts';
+import { seedNeedsTexts } from './module-id.ts';
 import type { NvccCommand } from './plan.ts';
 
 /** nvcc spells the paths of its own headers from `TOP`. */
@@ -16,16 +16,20 @@ export const scanForNvcc = ({ session, env }: NvccCall, text: Buffer, options: S
   scanText(session.resolver.roots, text, { ...options, readsThisText: true, toolkit: asBytes(`${env.TOP}/`) });
 
 /**
- * Settles when the cudafe++ that nvcc runs before `command` has started or has a result. It finds most errors, so
- * on one core a lone compile reports them before it preprocesses for the device, as nvcc does.
+ * Settles when the front end that makes the module id has started or has a result, if nvcc runs that before `command`.
+ * It finds most errors, so a compile without an idle core reports them before it preprocesses the other passes, as nvcc does.
  */
-function cudafeBefore(call: NvccCall, command: NvccCommand): Promise<unknown> | undefined {
+function frontEndBefore(call: NvccCall, command: NvccCommand): Promise<unknown> | undefined {
   const { session, commands, graph } = call;
-  const cudafe = commands.slice(0, Math.max(0, commands.indexOf(command))).find(({ role }) => role === 'cudafe');
-  const id = [...(cudafe?.makes.keys() ?? [])].find((planned) => planned.endsWith('.module_id'));
-  // cudafe++ may wait for the device's text, to seed the module id of relocatable code.
-  if (!cudafe || !id || !session.isAlone || usesFarm(session.settings) || linksDeviceCode(call)) return undefined;
-  return Promise.race([graph.startOf(cudafe).promise, Promise.allSettled([graph.file(id)])]);
+  const earlier = commands.slice(0, Math.max(0, commands.indexOf(command)));
+  const id = earlier.flatMap(({ makes }) => [...makes.keys()]).find((planned) => planned.endsWith('.module_id'));
+  const front = id && graph.makerOf(id);
+  if (!front || usesFarm(session.settings)) return undefined;
+  return Promise.race([
+    graph.startOf(front).promise,
+    seedNeedsTexts(call).promise,
+    Promise.allSettled([graph.file(id)]),
+  ]);
 }
 
 export async function preprocess(
@@ -39,7 +43,7 @@ export async function preprocess(
     ...{ ...more, name: command.name, argv: command.argv, env, outputs: [name], outputsWithLineMarkers: [name] },
     followsSearchPath: true,
     searchesHeaders: true,
-    yieldsTo: cudafeBefore(call, command),
+    yieldsTo: frontEndBefore(call, command),
     downstreamSteps: ['cudafe', 'cicc', 'ptxas'].slice(command.name === 'preprocess' ? 0 : 1),
     inspectOutputs(file, { startedAt }) {
       const clang = commands.some(({ argv }) => argv.includes('--clang'));

@@ -29,7 +29,7 @@ export const ciccInHalves: Rule<NvccTool, StepResult<FrontNotes>> = {
     const front = await next({
       ...node,
       command: { ...command, argv, makes },
-      scheduling: { downstreamSteps: [name, ...downstreamSteps] },
+      scheduling: { ...node.scheduling, downstreamSteps: [name, ...downstreamSteps] },
     });
     const hasLines = halves.back.includes(LINE_INFO);
     const back = await call.session.run({

@@ -9,10 +9,10 @@ import type { Scheduling, StepResult } from '../../engine/step.ts';
 export interface LateInput<File extends Artifact, Notes> {
   name: string;
   actual: Promise<File>;
-  /** It may never settle. A placeholder is sure to be wrong, and serves only `onWrong`. */
+  /** It may never settle. A placeholder is sure to be wrong. Without `onWrong`, a front end only parses its headers on one. */
   guess: Promise<{ file: File; isPlaceholder?: boolean }>;
   /** Is given the result for a wrong guess, if that run ended in time. */
-  onWrong?(result: StepResult<Notes>, guessed: File, actual: File): Promise<void>;
+  onWrong?: ((result: StepResult<Notes>, guessed: File, actual: File) => Promise<void>) | undefined;
 }
 
 /** A run on a wrong guess may go on for this share of the time that it has had. */
@@ -49,6 +49,7 @@ export async function runOnGuess<File extends Artifact, Notes>(
   if (!guess) return run(await input.actual);
   const startedAt = Date.now();
   const wrong = new AbortController();
+  if (guess.isPlaceholder && !input.onWrong) wrong.abort();
   const guessed = { input: input.name, isWrong: wrong.signal, isPlaceholder: guess.isPlaceholder };
   const running = onIdleCore(session, (onStart) => run(guess.file, { guess: guessed, onStart }), input.actual);
   const early = running.catch(() => undefined);

@@ -1,9 +1,12 @@
 // cicc waits for cudafe++ only to get the module id, which cudafe++ writes last, and the host compile waits for
 // cicc only to get its stub. So cicc starts beside cudafe++, with the id of the source's last compile or with a
 // placeholder. If that was wrong, its stub with the real id put in is a guess at the real stub.
+//
+// A run on a placeholder is made twice. So it ends after the headers, where it is parked for the real id, unless it
+// makes the stub of a text so large that the host compile is worth starting early.
 import fs from 'node:fs';
 import { LRUCache } from 'lru-cache';
-import { type Deferred, deferred } from '../../base/aborts.ts';
+import { type Deferred, deferred, never } from '../../base/aborts.ts';
 import { memoized } from '../../base/memoize.ts';
 import { type ByteString, bytesIn } from '../../base/roots.ts';
 import { usesFarm } from '../../base/settings.ts';
@@ -19,6 +22,9 @@ import { runOnGuess } from './guess.ts';
 const PLACEHOLDER = '_0a1b2c3d_4_k_cu_4e5f6a7b' as ByteString;
 /** The names that are made from the id. A mangled name gives each with its length. */
 const NAME_PREFIXES = ['_INTERNAL', '_GLOBAL__N_'];
+
+/** PyTorch's headers make a text of this size, and CUB's or CUTLASS's do not. */
+const LARGE_TEXT_BYTES = 8 << 20;
 
 const lastIds = new LRUCache<string, ByteString>({ max: 4096 });
 
@@ -62,21 +68,28 @@ export const sideBySide: Optimisation = {
         const { session, graph } = call;
         const [planned = '', name] = [...command.reads].find(([file]) => file.endsWith('.module_id')) ?? [];
         const maker = graph.makerOf(planned);
-        if (!maker || !name) return next(node);
+        if (!maker || !name || !text) return next(node);
         const read = async (file: Artifact): Promise<ByteString> =>
           bytesIn(fs.readFileSync(await session.fileOf(file)));
         const unit = JSON.stringify([session.request.cwd, command.argv, call.output]);
         const last = lastIds.get(unit);
+        const isLarge = fs.statSync(await session.fileOf(text)).size >= LARGE_TEXT_BYTES;
+        // A build of many files seldom edits them, so their parked processes would not be repaid.
+        const isWorthIt = last !== undefined || isLarge || session.isAlone;
+        const [plannedStub = '', stubName = ''] = [...command.makes].find(([file]) => isStub(file)) ?? [];
+        const hostAwaitsStub = call.commands.some(
+          (one) => one.role === 'host' && includedBy(call, one).has(plannedStub),
+        );
         const actual = graph.file(planned);
-        const guess = graph
-          .startOf(maker)
-          .promise.then(() => ({ file: session.artifactFrom(last ?? PLACEHOLDER), isPlaceholder: !last }));
+        const guess = (isWorthIt ? graph.startOf(maker).promise : never()).then(() => ({
+          file: session.artifactFrom(last ?? PLACEHOLDER),
+          isPlaceholder: !last,
+        }));
         const onWrong = async (
           { outputs, hasStaleLineInfo }: StepResult<FrontNotes>,
           guessed: Artifact,
           real: Artifact,
         ): Promise<void> => {
-          const [plannedStub = '', stubName = ''] = [...command.makes].find(([file]) => isStub(file)) ?? [];
           const stub = outputs[stubName];
           if (!stub) return;
           const changed = withOtherId(await read(stub), await read(guessed), await read(real));
@@ -85,10 +98,11 @@ export const sideBySide: Optimisation = {
             ...session.artifactFrom(changed),
             tokens,
             hasStaleLineInfo,
-            sources: text?.sources ?? [],
+            sources: text.sources ?? [],
           });
         };
-        const result = await runOnGuess(session, { name, actual, guess, onWrong }, withInput(node, name, next));
+        const input = { name, actual, guess, onWrong: hostAwaitsStub && (last || isLarge) ? onWrong : undefined };
+        const result = await runOnGuess(session, input, withInput(node, name, next));
         lastIds.set(unit, await read(await actual));
         return result;
       },
