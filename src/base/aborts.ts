@@ -14,6 +14,9 @@ export function settledOrAborted(promise: Promise<unknown>, signal: AbortSignal)
   });
 }
 
+/** The reason for aborting a controller whose work has ended. Node's default reason is costly to make. */
+export const WORK_ENDED = new Error('the work has ended');
+
 /** A controller that aborts when any source does. Abort it when the work ends, to remove its listeners from them. */
 export function stopperAfter(...sources: AbortSignal[]): AbortController {
   const stopper = new AbortController();

@@ -86,6 +86,8 @@ class Observer {
   #comparesTimes = false;
   readonly #read: Set<string>;
   readonly #searched: Set<string>;
+  /** The folders, masked, whose absence is a fact already. */
+  readonly #absentFolders = new Set<string>();
 
   constructor(
     private readonly resolver: InputResolver,
@@ -110,7 +112,11 @@ class Observer {
 
   add({ kind, path: spelled, state }: Access, forExistence: boolean): void {
     const { resolver } = this;
+    // Most accesses of a preprocessor add nothing: gcc asks whether a header is a link, and looks below absent folders.
+    if (kind === 'l' && state === ABSENT && this.#read.has(spelled)) return;
     const subject = resolver.roots.text.mask(spelled);
+    const folder = kind !== 'l' && state === ABSENT ? subject.slice(0, subject.lastIndexOf('/') + 1) : '';
+    if (this.#absentFolders.has(folder)) return;
     const file = under(resolver.cwd, spelled);
     if (kind === 'l') {
       const target = state.slice(1);
@@ -122,6 +128,7 @@ class Observer {
       const onPath = this.#searched.has(path.basename(spelled)) && resolver.searchPath.includes(path.dirname(spelled));
       const absent = onPath ? spelled : this.#highestAbsent(spelled);
       this.checks.push(() => resolver.files.kind(under(resolver.cwd, absent)) === ABSENT);
+      if (folder && absent !== spelled) this.#absentFolders.add(folder);
       if (!onPath) this.#set('kind', resolver.roots.text.mask(absent), ABSENT);
     } else if (kind === 'd') {
       this.#set('list', subject, digestOfListing(state.split('/').slice(1)));
@@ -240,6 +247,7 @@ export function observe(resolver: InputResolver, run: Finished, options: Observe
   if (start) observer.continueFrom(start);
   const normal = (file: string): string => path.resolve(resolver.cwd, file);
   const expected = new Set(outputs.map(normal));
+  const outputNames = outputs.map((file) => path.basename(file));
   const written = new Set(accesses.filter(({ kind }) => kind === 'w').map((access) => access.path));
   const strays = [...(start?.strays ?? [])];
   let uncacheableReason = run.unknowns[0];
@@ -251,7 +259,7 @@ export function observe(resolver: InputResolver, run: Finished, options: Observe
     if (kind === 'u') uncacheableReason = file;
     else if (kind === 'r' && UNREPEATABLE.test(file)) uncacheableReason ??= 'reads a pipe or device';
     else if (isExempt(access) || (kind === 'l' && SCRATCH.test(file))) continue;
-    else if (expected.size > 0 && expected.has(normal(file))) continue;
+    else if (outputNames.some((name) => file.endsWith(name)) && expected.has(normal(file))) continue;
     else if (!written.has(file)) observer.add(access, at >= existenceFrom);
     else if (kind === 'w' && fs.existsSync(normal(file))) strays.push(file);
   }

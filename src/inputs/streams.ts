@@ -21,10 +21,12 @@ const MAX_LINKS = 40;
 function linkFollower({ files, cwd }: InputResolver): (name: string) => string {
   const folders = new Map<string, string>();
   const follow = (file: string, links: number): string => {
-    const parent = path.dirname(file);
-    if (parent === file || links > MAX_LINKS) return file;
-    const folder = memoized(folders, parent, () => follow(parent, links));
-    const joined = path.join(folder, path.basename(file));
+    if (file === '/' || links > MAX_LINKS) return file;
+    // This sees every failed look-up, for which Node's path functions are too slow.
+    const slash = file.lastIndexOf('/');
+    const [parent, name] = [file.slice(0, slash) || '/', file.slice(slash + 1)];
+    const folder = folders.get(parent) ?? memoized(folders, parent, () => follow(parent, links));
+    const joined = name === '..' ? path.dirname(folder) : name === '' || name === '.' ? folder : under(folder, name);
     const target = OF_THE_KERNEL.test(joined) ? '' : files.linkTarget(joined);
     return target ? follow(under(folder, target), links + 1) : joined;
   };
@@ -40,7 +42,7 @@ export function streamUsedBy(resolver: InputResolver, { accesses }: Trace): stri
   const followed = linkFollower(resolver);
   const isStream = ({ kind, path: name, state }: Access): boolean => {
     // None of the step's own descriptors is a regular file.
-    if (!(kind === 'w' || ('rs'.includes(kind) && [ABSENT, '?'].includes(state)))) return kind === 'p';
+    if (!(kind === 'w' || ((kind === 'r' || kind === 's') && (state === ABSENT || state === '?')))) return kind === 'p';
     const file = followed(name);
     return OF_THE_CALLER.test(file) && (kind === 'r' || !STANDARD.test(file));
   };

@@ -1,6 +1,7 @@
 // One worker, as the main process sees it. Whatever the worker holds is released when it exits.
 import { type ChildProcess, fork } from 'node:child_process';
 import type { BirpcReturn } from 'birpc';
+import { WORK_ENDED } from '../base/aborts.ts';
 import { DIST } from '../base/install.ts';
 import { childrenOf, cpuTimesOf, readProc, signalIfRunning, statFields } from '../base/processes.ts';
 import { Silence } from '../base/silence.ts';
@@ -150,7 +151,7 @@ export class WorkerProcess {
       },
       stepStarted: (id, group) => this.#watchers.get(id)?.(group),
       release: (id) => {
-        this.#held.get(id)?.abort();
+        this.#held.get(id)?.abort(WORK_ENDED);
         this.#held.delete(id);
       },
       hasCoreToSpare: (jobs) => coordinator.hasCoreToSpare(jobs),

@@ -1,6 +1,6 @@
 // A worker process. It serves every request that is more than a quick hit: it runs steps, asks shared caches, and stores.
 import { decode, encode } from '@msgpack/msgpack';
-import { stopperAfter } from '../base/aborts.ts';
+import { stopperAfter, WORK_ENDED } from '../base/aborts.ts';
 import { BUILD_ANSWERERS } from '../build/in-server/answer.ts';
 import { serveCompile } from '../compile/compile.ts';
 import { mapAnswer, type Served } from '../engine/call.ts';
@@ -109,7 +109,7 @@ function schedule<T>(job: StepJob, signal: AbortSignal, work: JobWork<T>): Promi
         });
         await attempt.then(resolve, (error) => error === MADE_ROOM || reject(error));
         clearTimeout(watch);
-        stopper.abort();
+        stopper.abort(WORK_ENDED);
       };
       steps.set(id, { run, stop: () => stopper?.abort(MADE_ROOM) });
       void main.schedule(id, job).then(() => resolve(undefined));
