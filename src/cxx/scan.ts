@@ -72,7 +72,9 @@ export function scanText(roots: Roots, bytes: Buffer, options: ScanOptions = {})
   const [main = ''] = files.keys();
   const hasOwnHeader =
     options.startedAt !== undefined && [...files.values()].some((one) => one.own && one.inclusions > 0);
-  const reduced = hasOwnHeader ? reduce(pieces, files, roots, options) : undefined;
+  const reduced = hasOwnHeader
+    ? reduce({ pieces, ownPieces: pieces === cut ? parts.ownPieces : pieces, files }, roots, options)
+    : undefined;
   let tokens = tokensOf(reduced?.pieces ?? pieces, roots, options);
   const compiled = options.dropSwitchedOff ? compiledLines(text) : text;
   if (options.dropSwitchedOff) tokens.lines = digestOfBytes(compiled);

@@ -214,6 +214,38 @@ test('exactly the declarations that the source cannot reach are left out', () =>
   );
 });
 
+test('wherever headers cut the text, only comments, paths and unused declarations are left out', () => {
+  const AROUND = [
+    ['', ''],
+    ['namespace n {', '}'],
+    ['struct Used@ { int first;', 'void method(); };'],
+    ['inline void used@() {', '}'],
+  ];
+  const header = fc.record({ name: fc.nat(40), around: fc.constantFrom(...AROUND), isSystem: fc.boolean() });
+  const digestOf = (headers, { folder = '/one', gap = '', unused = '', changed = -1 }) => {
+    const included = headers.map(({ name, around: [open, close], isSystem }, at) => {
+      const inner = `# 1 "${folder}/${name}.h" 1${isSystem ? ' 3' : ''}\n${gap}int v${at}[${at === changed ? 2 : 1}];`;
+      return `${unused}\n${open}\n${gap}${inner}\n# ${100 * at + 99} "a.h" 2\n${close}`.replaceAll('@', at);
+    });
+    const text = `# 1 "k.cc"\n# 1 "a.h" 1\n${included.join('\n')}\n# 2 "k.cc" 2\nint used;\n`;
+    return scanText(new Roots({ B: folder }), Buffer.from(text), { startedAt: 0, omitsUnused: true }).tokens.digest;
+  };
+  fc.assert(
+    fc.property(fc.array(header, { minLength: 1, maxLength: 12 }), fc.nat(), (headers, place) => {
+      const digest = digestOf(headers, {});
+      expect(digestOf(headers, { folder: '/an/other', gap: '\n\n', unused: 'void f@(int);' })).toBe(digest);
+      expect(digestOf(headers, { changed: place % headers.length })).not.toBe(digest);
+    }),
+  );
+});
+
+test('no cut hides an attribute', () => {
+  for (let name = 0; name < 40; name++)
+    expect(
+      scan(`int v __attribute__((\n# 1 "${name}.h" 1\nunheard_of\n# 2 "a.h" 2\n));`).tokens.unlisted,
+    ).toBeDefined();
+});
+
 test('every library function that gcc has built in is a known name', () => {
   const compiler = fs.readFileSync(
     execFileSync('gcc', ['-print-prog-name=cc1'], { encoding: 'utf8' }).trim(),

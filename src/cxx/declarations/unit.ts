@@ -14,6 +14,7 @@ class Prefix {
 }
 
 const EMPTY = new Prefix(0);
+const NONE: readonly Declaration[] = [];
 
 export class Unit {
   /** For each segment that declares something, those up to its first occurrence. */
@@ -21,9 +22,9 @@ export class Unit {
   readonly #declarers = new Map<string, Declaration[]>();
   readonly #mentions: WordCounts[];
 
-  /** There is a segment for each piece. A piece that recurs in the same state has the same one. */
+  /** `pieces` has those of each segment. A piece that recurs in the same state has the same segment. */
   private constructor(
-    readonly pieces: readonly Piece[],
+    readonly pieces: readonly (readonly Piece[])[],
     readonly segments: readonly Segment[],
   ) {
     let prefix = EMPTY;
@@ -38,19 +39,20 @@ export class Unit {
 
   /** Undefined if the text cannot be split into declarations. */
   static of(all: readonly Piece[]): Unit | undefined {
-    const pieces: Piece[] = [];
+    const pieces: Piece[][] = [];
     const segments: Segment[] = [];
-    // An `#include` inside a declaration cuts it in two. The rest of the text is then one piece.
+    // An `#include` inside a declaration cuts it in two. Ever more of the next pieces are then joined to it.
     for (let [at, count] = [0, 1]; at < all.length; ) {
       const before = segments.at(-1)?.after ?? START;
-      const piece = count === 1 ? (all[at] as Piece) : joined(all.slice(at, at + count));
+      const some = all.slice(at, at + count);
+      const piece = count === 1 ? (all[at] as Piece) : joined(some);
       const segment = piece.derive(JSON.stringify(before), (text) => split(text, before));
       if (segment) {
-        pieces.push(piece);
+        pieces.push(some);
         segments.push(segment);
         [at, count] = [at + count, 1];
       } else if (at + count >= all.length) return undefined;
-      else count = all.length;
+      else count *= 2;
     }
     return segments.at(-1)?.after.scopes.length === 1 ? new Unit(pieces, segments) : undefined;
   }
@@ -76,7 +78,10 @@ export class Unit {
       const opened = new Set<string>();
       const isNew = ({ isNamespace, scope }: Declaration): boolean =>
         !isNamespace || opened.size < opened.add(scope.path).size;
-      return [...this.#prefixes.keys()].flatMap(({ declarers }) => declarers.get(name) ?? []).filter(isNew);
+      const found: Declaration[] = [];
+      for (const { declarers } of this.#prefixes.keys())
+        for (const one of declarers.get(name) ?? NONE) if (isNew(one)) found.push(one);
+      return found;
     });
   }
 

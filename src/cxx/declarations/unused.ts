@@ -6,7 +6,7 @@ import type { Roots } from '../../base/roots.ts';
 import type { Outline } from '../../engine/types.ts';
 import { END, hashOf, Lexer, PUNCTUATOR, tokensIn, WordCounts } from '../lexer.ts';
 import { markerAt } from '../markers.ts';
-import { Piece, type SourceFile } from '../pieces.ts';
+import { type Partition, Piece, type SourceFile } from '../pieces.ts';
 import { KNOWN_TO_COMPILERS } from './known-names.ts';
 import { hasPlainForm, inStd, type Meaning, Meanings } from './meaning.ts';
 import { allOf } from './pragmas.ts';
@@ -102,16 +102,26 @@ function unusedAmong(candidates: readonly Candidate[], unit: Unit): Candidate[] 
 function without(unit: Unit, unused: readonly Candidate[], lastUnnamed: Declaration | undefined): Piece[] {
   const bySegment = new Map<Segment, Candidate[]>();
   for (const one of unused) memoized(bySegment, one.declaration.segment, (): Candidate[] => []).push(one);
-  return unit.pieces.map((piece, at) => {
-    const parts: string[] = [];
-    let from = 0;
-    for (const { declaration, meaning } of bySegment.get(unit.segments[at] as Segment) ?? []) {
-      const marks = lastUnnamed && unit.precedes(declaration, lastUnnamed) ? '@'.repeat(meaning.unnamedTypes) : '';
-      const lines = piece.text.slice(declaration.start, declaration.end).replace(/^[^#\n].*/gm, '');
-      parts.push(piece.text.slice(from, declaration.start), marks, lines);
-      from = declaration.end;
-    }
-    return from === 0 ? piece : Piece.of(parts.join('') + piece.text.slice(from));
+  return unit.segments.flatMap((segment, at) => {
+    const omitted = bySegment.get(segment) ?? [];
+    let [offset, next] = [0, 0];
+    // The cuts stay as they were, also where a segment has several pieces. Offsets are the segment's.
+    return (unit.pieces[at] ?? []).map((piece) => {
+      const [first, end] = [offset, offset + piece.text.length];
+      const parts: string[] = [];
+      let from = first;
+      for (let one = omitted[next]; one && one.declaration.start < end; one = omitted[++next]) {
+        const { declaration, meaning } = one;
+        const isMarked = declaration.start >= first && lastUnnamed && unit.precedes(declaration, lastUnnamed);
+        const [start, until] = [Math.max(first, declaration.start), Math.min(end, declaration.end)];
+        const lines = segment.text.slice(start, until).replace(/^[^#\n].*/gm, '');
+        parts.push(segment.text.slice(from, start), isMarked ? '@'.repeat(meaning.unnamedTypes) : '', lines);
+        from = until;
+        if (declaration.end > end) break;
+      }
+      offset = end;
+      return parts.length === 0 ? piece : Piece.of(parts.join('') + segment.text.slice(from, end));
+    });
   });
 }
 
@@ -154,24 +164,19 @@ function outlineOf(own: readonly Declaration[], unused: ReadonlySet<Declaration>
 const declarationsOf = ({ segments }: Unit): Declaration[] =>
   ([] as Declaration[]).concat(...segments.map(({ declarations }) => declarations));
 
-/** Every second piece is the project's. If those are a small share, they may show that the rest need not be split. */
-function fewOwnDeclarations(pieces: readonly Piece[]): Declaration[] | undefined {
-  const sizeOf = (some: readonly Piece[]): number => some.reduce((sum, { text }) => sum + text.length, 0);
-  const own = pieces.filter((_, at) => at % 2 === 0);
-  const unit = sizeOf(own) < SMALL_SHARE * sizeOf(pieces) ? Unit.of(own) : undefined;
-  return unit && declarationsOf(unit);
-}
+const sizeOf = (pieces: readonly Piece[]): number => pieces.reduce((sum, { text }) => sum + text.length, 0);
 
 /** Undefined for a text that cannot be split into declarations. The first of `files` is the main file. */
 export function reduce(
-  pieces: readonly Piece[],
-  files: ReadonlyMap<string, SourceFile>,
+  { pieces, ownPieces, files }: Pick<Partition, 'pieces' | 'ownPieces' | 'files'>,
   roots: Roots,
   { omitsUnused, sourceOf }: { omitsUnused?: boolean | undefined; sourceOf?: SourceOf },
 ): Reduced | undefined {
   const [main] = files.keys();
   const ownFiles = new Set<string | undefined>([...files.keys()].filter((name) => files.get(name)?.own));
-  const few = fewOwnDeclarations(pieces)?.filter(({ file }) => ownFiles.has(file));
+  // The project's own pieces give the outline, and may show that the rest need not be split.
+  const ownUnit = !omitsUnused || sizeOf(ownPieces) < SMALL_SHARE * sizeOf(pieces) ? Unit.of(ownPieces) : undefined;
+  const few = ownUnit && declarationsOf(ownUnit).filter(({ file }) => ownFiles.has(file));
   if (few?.every((one) => one.file === main || !omitsUnused || !hasPlainForm(one))) {
     const declarations = { plain: [], unused: [], outline: outlineOf(few, new Set(), roots) };
     return { pieces: [...pieces], declarations, unusedLines: new Map() };
