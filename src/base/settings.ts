@@ -164,7 +164,7 @@ export const SETTINGS = {
   relocate: on('Write the paths and times of debug information and line tables anew, so that they are no miss.'),
   park: on("Keep front ends in memory after a file's headers, and resume them for its next edit."),
   park_timeout: preset(DURATION, '10m', 'A parked front end is ended after this long without use.'),
-  snapshots: on("Keep clang in memory after a HIP file's leading includes, for every file and edit that has the same."),
+  snapshots: on("Keep clang in memory after a GPU file's leading includes, for every file and edit that has the same."),
   device_link: on('Cache device links.'),
   jobserver: on("Run a compile's steps in parallel only on slots from the build tool's jobserver, if it has one."),
 };

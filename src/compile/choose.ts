@@ -8,7 +8,7 @@ import { joinedValuesOf, listsDependencies, uncacheableWhole } from '../command/
 import { askDriver, type DriverReply } from '../drivers/ask-driver.ts';
 import type { Driver, PlannedCompile } from '../drivers/driver.ts';
 import { compileHip } from '../drivers/hip/driver.ts';
-import { isHip, obstacleIn } from '../drivers/hip/plan.ts';
+import { isForGpu, obstacleIn } from '../drivers/hip/plan.ts';
 import { compileWhole, outputsOf } from '../drivers/host/driver.ts';
 import { listDependencies } from '../drivers/list-dependencies.ts';
 import type { CompilerCall } from '../drivers/nodes.ts';
@@ -49,9 +49,9 @@ async function gccOrClang(call: CompilerCall): Promise<PlannedCompile> {
     return { wrappers, build: () => listDependencies(call, reply, [...objects, ...depfiles], verbatimTargets) };
   }
   const exposure = exposureOfCall(reply, parsed, call.session.request.cwd);
-  const forHip = family === 'clang' && isHip(parsed, reply);
-  const obstacle = forHip ? obstacleIn(parsed, reply) : undefined;
-  const isSplit = forHip && !obstacle;
+  const forGpu = family === 'clang' && isForGpu(parsed, reply);
+  const obstacle = forGpu ? obstacleIn(parsed, reply) : undefined;
+  const isSplit = forGpu && !obstacle;
   if (!isSplit && jobs.some((job, at) => isHostLink(job, jobs[at - 1]))) throw new Bypass('links', obstacle);
   const compile = isSplit ? compileHip : compileWhole;
   return {

@@ -80,6 +80,9 @@ export function macroOptions(job: readonly string[]): string[] {
   return job.flatMap((arg, at) => (/^-[DU]$/.test(arg) ? arg + job[at + 1] : /^-[DU]./.test(arg) ? arg : []));
 }
 
+/** clang's driver defines the list of CUDA architectures, and only headers read it. */
+const IS_OPTIONAL = /^(?!NULL$)[A-Za-z]|^__CUDA_ARCH_LIST__$/;
+
 export const macroName = (option: string): string => /^-[DU](\w*)/.exec(option)?.[1] ?? '';
 
 /**
@@ -88,7 +91,7 @@ export const macroName = (option: string): string => /^-[DU](\w*)/.exec(option)?
  */
 export function unusedMacros(resolver: InputResolver, job: readonly string[], sources: Iterable<MaskedPath>): string[] {
   const options = macroOptions(job);
-  const optional = [...new Set(options.map(macroName))].filter((name) => /^[A-Za-z]/.test(name) && name !== 'NULL');
+  const optional = [...new Set(options.map(macroName))].filter((name) => IS_OPTIONAL.test(name));
   if (optional.length === 0) return [];
   const pattern = new RegExp(`\\b(?:${optional.map(escapeRegExp).join('|')})\\b`, 'g');
   const mentionsIn = (text: string): string => [...new Set(text.match(pattern))].join(' ');

@@ -102,7 +102,7 @@ export const detachedHost: Optimisation = {
         const host = await next({ ...pass, inputs: { [name]: Promise.resolve(session.artifactFrom(PLACEHOLDER)) } });
         const splice = {
           object: await session.fileOf(outputOf(host, pass.output)),
-          sections: ['.hip_fatbin', '.llvm.offloading'],
+          sections: ['.hip_fatbin', '.llvm.offloading', ...FATBIN_SECTIONS],
           placeholder: Buffer.from(PLACEHOLDER),
           payload: await session.fileOf(await code),
           padTo: 1,

@@ -64,7 +64,7 @@ function obstacleIn({ command = '', source = '', steps }: RecordedCall, nvcc: bo
   if (ASSEMBLER_DEBUG.test(command)) return '`-Wa,-g`';
   if (steps.some(({ name }) => name.startsWith('clang-linker-wrapper'))) return "clang's new offload driver";
   const hasDeviceCode = /\.(cu|hip)$/.test(source) || / -x ?(cuda|hip)\b/.test(command);
-  const cachedWhole = steps.some(({ name }) => name === 'compile');
+  const cachedWhole = steps.some(({ name }) => /^compile( sm_|$)/.test(name));
   const debug = words.some((word) => /^-g(?!0$)/.test(word));
   return !nvcc && hasDeviceCode && cachedWhole && debug ? '`-g` for device code' : undefined;
 }

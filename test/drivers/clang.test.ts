@@ -73,6 +73,12 @@ test('-ffp-contract=fast fuses what a pragma or a library left apart, as the pla
   await p.same(`${CLANG} ${fma}-ffp-contract=fast --offload-host-only -c k.hip`);
 });
 
+test('a pass that is parked whole follows its own source as data', async () => {
+  const p = project({ 'k.hip': `${KERNEL}asm(".incbin \\"k.hip\\"");\n` });
+  const command = `${CLANG} -ffast-math --offload-host-only -c k.hip`;
+  await p.follows(command, () => p.edit('k.hip', 'int launch', '// A comment.\nint launch'));
+});
+
 test('the device link of relocatable code survives a host edit', async () => {
   const p = project();
   const link = `${clangHip(19).join(' ')} --offload-arch=gfx906 -fgpu-rdc --hip-link -shared k.o -o k.so`;

@@ -111,7 +111,7 @@ test("preprocessed HIP is cached whole, as is relocatable code under clang 19's 
   );
   expect(stats.notSplit).toEqual({ 'relocatable code has no unit id': 1 });
   expect((await p.served(`${OLD} --offload-host-only -c k.hipi`)).stats.notSplit).toEqual({
-    'the plan runs clang on a file that is not HIP source': 1,
+    'the plan runs clang on a file that is not HIP or CUDA source': 1,
   });
 });
 

@@ -1,12 +1,13 @@
 // HIP with clang: a pass and lld for each architecture, the bundler, then the host. Under the new offload
 // driver the passes end at bitcode, and a linker wrapper makes the code from a package of it.
 // A link of relocatable code has the same tools without the passes.
+// clang's plan for CUDA has the same shape, with ptxas for lld and fatbinary for the bundler, so its passes are HIP's nodes too.
 import fs from 'node:fs';
 import path from 'node:path';
 import { under } from '../../base/files.ts';
 import { escapeRegExp } from '../../base/patterns.ts';
 import { asBytes } from '../../base/roots.ts';
-import type { Exposure } from '../../command/harmless-options.ts';
+import { type Exposure, seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { isHostLink, type Jobs, parseJobs } from '../../command/jobs.ts';
 import { DISCARDED, valuesOf, without } from '../../command/options.ts';
 import type { Artifact } from '../../engine/artifact.ts';
@@ -27,6 +28,7 @@ import { preprocessForKey } from '../source-key.ts';
 import { cannotBeLinkedTwice, unitIdentity, withLinkableId } from '../unit-id.ts';
 import { architectureOf, compilePass, endsInCode, exposureOfPass } from './pass.ts';
 import {
+  isCudaPass,
   isEmbedder,
   isPackager,
   isPass,
@@ -73,10 +75,17 @@ const isPinned = ({ args }: DriverReply, { embedder }: Jobs): boolean =>
 const linkablePasses = (jobs: readonly string[][]): string[][] =>
   jobs.filter((job) => isPass(job) && (!job.includes('-fcuda-is-device') || job.includes('-fgpu-rdc')));
 
+/** CUDA has the unit id only in the names that relocatable code makes external. */
+function hidesUnitId(jobs: readonly string[][]): boolean {
+  const passes = jobs.filter(isPass);
+  return passes.length > 0 && passes.every((job) => isCudaPass(job) && !job.includes('-fgpu-rdc'));
+}
+
 export function compileHip(call: CompilerCall, reply: DriverReply, plan: Jobs, exposure: Exposure): Promise<Built> {
   const compile = (follows: Follows): Promise<Built> => runPlan(call, reply, plan, exposure, follows);
   const linkable = linkablePasses(plan.jobs);
   if (isPinned(reply, plan)) return compile('paths');
+  if (hidesUnitId(plan.jobs)) return compile(exposure.unknown ? 'paths' : 'name');
   if (linkable.every(embedsDeviceCode))
     return compile(linksItsBitcode(plan, reply) && !exposure.unknown ? 'name' : 'paths');
   // Only an object's symbols are read.
@@ -105,7 +114,8 @@ async function runPlan(
   const wiring: Wiring = {
     temporaries: new RegExp(`${escapeRegExp(temporary)}/(?:(?!,triple=)[^"\\n])*`, 'g'),
     localName: (planned, clash) => `file${clash}${path.extname(planned)}`,
-    outputOption: /^(-o$|-outputs?=)/,
+    outputOption: /^((-o|--output-file|--create)$|-outputs?=)/,
+    recordsName: (job) => toolOf(job) === 'ptxas',
   };
   const pinned = isPinned(reply, plan);
   const graph = new Graph<Artifact, PlannedCommand, HipDone>(session);
@@ -176,17 +186,23 @@ async function runPlan(
     }
     const own = isEmbedder(job) ? embedding(call, command, embedder, wiring) : {};
     const linksDevice = /(lld|linker-wrapper)$/.test(toolOf(job)) && !links;
-    const isCached = makesSpirv(job) || (linksDevice && !embedder);
-    const architecture = job.find((arg) => arg.startsWith('-plugin-opt=mcpu='))?.slice(17) ?? '';
+    const assembles = toolOf(job) === 'ptxas';
+    const isCached = assembles || makesSpirv(job) || (linksDevice && !embedder);
+    const [architecture = job.find((arg) => arg.startsWith('-plugin-opt=mcpu='))?.slice(17) ?? ''] = valuesOf(
+      job,
+      '--gpu-name',
+    );
+    // Line tables hold the size and time of each source.
+    const stamps = assembles && seesMoreThanTokens(exposure) !== undefined;
     const name = links ? 'link' : `${toolOf(job)} ${architecture}`.trim();
     const asPlanned = async (): Promise<Step> => ({
-      ...{ name, argv: command.argv, env },
+      ...{ name, argv: command.argv, env, stamps },
       inputs: { ...own, ...(await made(graph.inputs(command.reads))) },
       outputs: [...command.makes.values()],
       // The passes have tied their bitcode to a checkout if they had to.
       outputsWithLineMarkers: isPackager(job) ? [...command.makes.values()] : [],
       ...(isCached ? { key: {}, generatesCode: true } : {}),
-      ...(linksDevice ? { remoteInputs: {} } : {}),
+      ...(linksDevice || (assembles && !stamps) ? { remoteInputs: {} } : {}),
       ...(links ? { writes: command.finals.map((final) => under(cwd, final)) } : {}),
     });
     if (isPackager(job)) packager = command;
@@ -231,7 +247,10 @@ async function runPlan(
     results.flatMap(({ pass }) => (pass?.hostObject ? session.fileOf(pass.hostObject) : [])),
   );
   const shares =
-    pinned || linkablePasses(jobs).length === 0 || (objects.length > 0 && objects.every(cannotBeLinkedTwice));
+    pinned ||
+    hidesUnitId(jobs) ||
+    linkablePasses(jobs).length === 0 ||
+    (objects.length > 0 && objects.every(cannotBeLinkedTwice));
   return {
     ...built,
     ...joinMessages([preamble, built]),

@@ -1,4 +1,4 @@
-// One pass of a HIP compile, for the host or for one architecture, as the step that reads its source.
+// One pass of clang over HIP or CUDA, for the host or for one architecture, as the step that reads its source.
 import { bitcodePatterns, metadataKindPatterns } from '../../binary/bitcode.ts';
 import { hasCompressedSections, holdsOutsideDebugInfo } from '../../binary/object-file.ts';
 import { type Exposure, exposureOfJob, seesMoreThanTokens, widest } from '../../command/harmless-options.ts';
@@ -11,11 +11,13 @@ import { remoteInputsOf, withoutDisplay } from '../preprocess.ts';
 import { runOnSources } from '../source-key.ts';
 import { opensOf } from '../source-reads.ts';
 import { rootsInUnitId } from '../unit-id.ts';
-import { recordsOptions } from './plan.ts';
+import { isCudaPass, recordsOptions } from './plan.ts';
 
 const NAMED_IN_BITCODE = NAMED_BY_POSITION.flatMap(bitcodePatterns);
 /** Bitcode holds the source offset of each `asm` statement, and of each call to a function that is marked `warning` or `error`. */
 const HAS_OFFSETS = metadataKindPatterns('srcloc');
+/** PTX spells a string as a list of numbers. */
+const NAMED_IN_PTX = NAMED_BY_POSITION.map((text) => Buffer.from(text).join(', '));
 const GENERATES_CODE = /^-(emit-(obj|llvm|llvm-bc)|S)$/;
 
 /**
@@ -31,9 +33,20 @@ export const architectureOf = (job: readonly string[]): string =>
 export const exposureOfPass = (job: readonly string[], ofCall: Exposure): Exposure =>
   widest([ofCall, exposureOfJob(without(job, job.includes('-fcuda-is-device') ? OF_THE_DRIVER : EMBEDS_PACKAGE))]);
 
+const makesPtx = (job: readonly string[]): boolean =>
+  job.includes('-S') &&
+  !job.includes('-emit-llvm') &&
+  valuesOf(job, '-triple').some((triple) => triple.startsWith('nvptx'));
+
+/** Whether the code generator may fuse any multiplication and addition, whatever their flags say. */
+export function contractsFast(job: readonly string[]): boolean {
+  const given = job.findLast((arg) => arg.startsWith('-ffp-contract='));
+  return given ? given === '-ffp-contract=fast' : isCudaPass(job);
+}
+
 /** Whether machine code is made from the job's bitcode, as it is, within this call. */
 export const endsInCode = (job: readonly string[], isTemporary: boolean): boolean =>
-  (job.includes('-emit-obj') || (isTemporary && job.includes('-emit-llvm-bc'))) &&
+  (job.includes('-emit-obj') || makesPtx(job) || (isTemporary && job.includes('-emit-llvm-bc'))) &&
   // This option links the device libraries again after the optimiser.
   !job.includes('-mlink-builtin-bitcode-postopt');
 
@@ -47,7 +60,9 @@ export async function compilePass(pass: HipPass): Promise<StepResult<boolean>> {
   const bitcode = job.includes('-emit-llvm-bc');
   // Bitcode that is an output names its source file, and holds offsets into it.
   const published = bitcode && !isFront && !pass.isTemporary;
-  const opaque = exposure.unknown || (published && debug);
+  const opaque = exposure.unknown || ((published || makesPtx(job)) && debug);
+  // The host names the module of relocatable CUDA code after a hash of its source's path.
+  const hashesSourceName = isCudaPass(job) && architecture === 'host' && job.includes('-fgpu-rdc');
   const step: Step<boolean> = {
     name: `${isFront ? 'front' : 'compile'} ${architecture}`,
     argv: [...job, '-o', `${HERE}/${output}`],
@@ -58,10 +73,12 @@ export async function compilePass(pass: HipPass): Promise<StepResult<boolean>> {
     generatesCode: isFront ? job.includes('-discard-value-names') : job.some((arg) => GENERATES_CODE.test(arg)),
     sourceReads: opensOf([preprocessed]),
     inspectOutputs(file) {
-      const named = file(output).holds(bitcode ? NAMED_IN_BITCODE : NAMED_BY_POSITION);
+      const named = file(output).holds(bitcode ? NAMED_IN_BITCODE : makesPtx(job) ? NAMED_IN_PTX : NAMED_BY_POSITION);
       const ofNames =
-        named && (bitcode || holdsOutsideDebugInfo(file(output).path, NAMED_BY_POSITION)) ? nameRoots : [];
-      const sourceRoots = published ? roots.within(job.at(-1) ?? '') : [];
+        named && (bitcode || makesPtx(job) || holdsOutsideDebugInfo(file(output).path, NAMED_BY_POSITION))
+          ? nameRoots
+          : [];
+      const sourceRoots = published || hashesSourceName ? roots.within(job.at(-1) ?? '') : [];
       const offsets =
         published || isFront?.passEndsInBitcode
           ? file(output).holds(HAS_OFFSETS)

@@ -1,11 +1,13 @@
-// Which of clang's plans for HIP can be run job by job.
+// Which of clang's plans for HIP and CUDA can be run job by job.
 import path from 'node:path';
 import { isClangFrontEnd, isHostLink, type Jobs } from '../../command/jobs.ts';
 import { unsplittableOption } from '../../command/options.ts';
 import type { DriverReply } from '../ask-driver.ts';
 
 export const toolOf = (job: readonly string[]): string => path.basename(job[0] ?? '').replace(/-\d+$/, '');
-export const isPass = (job: readonly string[]): boolean => isClangFrontEnd(job) && job.at(-2) === 'hip';
+export const isPass = (job: readonly string[]): boolean =>
+  isClangFrontEnd(job) && /^(hip|cuda)$/.test(job.at(-2) ?? '');
+export const isCudaPass = (job: readonly string[]): boolean => isPass(job) && job.at(-2) === 'cuda';
 export const isPackager = (job: readonly string[]): boolean =>
   /^(llvm-offload-binary|clang-offload-packager)$/.test(toolOf(job));
 
@@ -35,8 +37,8 @@ export const linksRelocatable = (job: readonly string[], { args }: DriverReply):
 const readsHip = (job: readonly string[]): boolean =>
   isClangFrontEnd(job) && (/^hip\b/.test(job.at(-2) ?? '') || job.includes('-fhip-new-launch-api'));
 
-export const isHip = ({ jobs }: Jobs, reply: DriverReply): boolean =>
-  jobs.some((job) => readsHip(job) || isEmbedder(job) || linksRelocatable(job, reply));
+export const isForGpu = ({ jobs }: Jobs, reply: DriverReply): boolean =>
+  jobs.some((job) => readsHip(job) || isCudaPass(job) || isEmbedder(job) || linksRelocatable(job, reply));
 
 const SIDE_OUTPUT = /^-(split-dwarf|serialize-diag|opt-record-file|stack-usage-file)/;
 /** The command line in such an output would show `-###` and the step's own file names. */
@@ -55,7 +57,7 @@ export function obstacleIn({ jobs, familiar, embedder }: Jobs, reply: DriverRepl
     isPass(job) ||
     isPackager(job) ||
     makesSpirv(job) ||
-    /^(lld|ld\.lld|clang-offload-bundler|clang-linker-wrapper)$/.test(toolOf(job)) ||
+    /^(lld|ld\.lld|clang-offload-bundler|clang-linker-wrapper|ptxas|fatbinary)$/.test(toolOf(job)) ||
     (isEmbedder(job) && embedder !== '') ||
     isHostLink(job, jobs[at - 1]);
   const unknown = jobs.find((job, at) => !isKnown(job, at));
@@ -67,7 +69,7 @@ export function obstacleIn({ jobs, familiar, embedder }: Jobs, reply: DriverRepl
   if (!reply.stdout.split('\n').every((line) => OF_HIPCC.test(line)) || /#\\?#/.test(ownOutput(reply)))
     return 'a wrapper prints a line that Kiln does not know';
   if (unknown)
-    return `the plan runs ${toolOf(unknown)}${isClangFrontEnd(unknown) ? ' on a file that is not HIP source' : ''}`;
+    return `the plan runs ${toolOf(unknown)}${isClangFrontEnd(unknown) ? ' on a file that is not HIP or CUDA source' : ''}`;
   const [, option] = unsplittableOption(reply.args) ?? [];
   if (option) return `${option.replace(/=.*/s, '')} uses files that are named after the output`;
   if (sideOutput) return `${sideOutput} writes another file`;

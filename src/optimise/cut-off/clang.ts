@@ -5,7 +5,7 @@ import { namedModuleOf } from '../../binary/bitcode.ts';
 import { seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { without } from '../../command/options.ts';
 import { enablesUnlistedWarning } from '../../cxx/reasons.ts';
-import { endsInCode } from '../../drivers/hip/pass.ts';
+import { contractsFast, endsInCode } from '../../drivers/hip/pass.ts';
 import { joinCosts } from '../../drivers/join.ts';
 import { type HipPass, Refused, type Rule } from '../../drivers/nodes.ts';
 import { withoutDisplay, withoutPreprocessing } from '../../drivers/preprocess.ts';
@@ -40,20 +40,20 @@ async function backEnd({ call, job, env, architecture, output }: HipPass, bitcod
 }
 
 /** clang tells its code generator of this mode directly, not in the bitcode, and ignores the option when it reads bitcode. */
-const fusesAcrossFlags = (job: readonly string[]): string | undefined =>
-  job.findLast((arg) => arg.startsWith('-ffp-contract=')) === '-ffp-contract=fast'
-    ? 'bitcode does not hold the whole effect of -ffp-contract=fast'
+const ofContraction = (job: readonly string[]): string | undefined =>
+  contractsFast(job)
+    ? "bitcode does not hold all the effect of -ffp-contract=fast, which is CUDA's default and part of -ffast-math"
     : undefined;
 
 export const clangInHalves: Rule<HipPass, StepResult<unknown>> = {
   refuse: ({ exposure, job, isTemporary, preprocessed }) =>
     seesMoreThanTokens(exposure) ??
-    fusesAcrossFlags(job) ??
+    ofContraction(job) ??
     (endsInCode(job, isTemporary)
       ? enablesUnlistedWarning(preprocessed.notes.tokens)
       : 'the call makes no machine code from it'),
   async run(pass, next) {
-    const job = pass.job.flatMap((arg) => (arg === '-emit-obj' || arg === '-emit-llvm-bc' ? FRONT_HALF : arg));
+    const job = pass.job.flatMap((arg) => (/^-(emit-obj|emit-llvm-bc|S)$/.test(arg) ? FRONT_HALF : arg));
     const isFront = { passEndsInBitcode: pass.job.includes('-emit-llvm-bc') };
     const front = await next({ ...pass, job, output: BITCODE, isFront }).catch((error) =>
       // The bitcode writer parses file-scope assembly, without the search path of `.incbin`.

@@ -3,6 +3,7 @@
 import path from 'node:path';
 import { ancestors, statOf, under } from '../../base/files.ts';
 import { valuesOf } from '../../command/options.ts';
+import { isCudaPass } from '../../drivers/hip/plan.ts';
 import type { Preprocessed } from '../../drivers/preprocess.ts';
 import type { Session } from '../../engine/session.ts';
 import { contentIn } from '../../inputs/facts.ts';
@@ -11,7 +12,7 @@ import type { Source } from './source.ts';
 
 const CLANG = { oldest: 15, newest: 23, firstToMergeFolders: 19 };
 /** Microsoft's mangling, for one, hashes the main file's name. */
-const LISTED_TRIPLE = /-linux(-|$)|^amd(gcn|gpu)/;
+const LISTED_TRIPLE = /-linux(-|$)|^amd(gcn|gpu)|^nvptx64-/;
 
 const releaseOf = (job: readonly string[]): number =>
   Number(/\/clang\/(\d+)[\d.]*\/?$/.exec(valuesOf(job, '-resource-dir')[0] ?? '')?.[1]);
@@ -21,7 +22,8 @@ export function isListedJob(job: readonly string[]): boolean {
   const triples = ['-triple', '-aux-triple'].flatMap((option) => valuesOf(job, option));
   const isListed =
     release >= CLANG.oldest && release <= CLANG.newest && triples.every((one) => LISTED_TRIPLE.test(one));
-  return isListed && !job.includes('-include-pch');
+  // The host names the module of relocatable CUDA code after a hash of its source's path.
+  return isListed && !job.includes('-include-pch') && !(isCudaPass(job) && job.includes('-fgpu-rdc'));
 }
 
 /**

@@ -1,6 +1,7 @@
 // Runs a pass's front end on a stand-in for its source: as the child of a parked clang if there is one, and else
-// in the same form, so that the bitcode is the same either way.
+// in the same form, so that the output is the same either way.
 import { createHash } from 'node:crypto';
+import path from 'node:path';
 import { digestOfRecord } from '../../base/digest.ts';
 import { under } from '../../base/files.ts';
 import { escapeRegExp } from '../../base/patterns.ts';
@@ -14,6 +15,7 @@ import { StepFailed } from '../../engine/bypass.ts';
 import type { Session } from '../../engine/session.ts';
 import type { Parking, Shortcut, Step } from '../../engine/step.ts';
 import type { StepFile } from '../../engine/step-file.ts';
+import { withoutProcSelf } from '../../inputs/exempt.ts';
 import { HERE } from '../../inputs/trace.ts';
 import { allowsStandIn } from './conditions.ts';
 import { chooseIncludes } from './sharing.ts';
@@ -30,7 +32,9 @@ import {
 
 /** Fewer includes are taken if they hold this share of the text: they are less often edited, and more widely shared. */
 const LEAST_SHARE = 0.9;
-const PLACEHOLDER_IN_BITCODE = bitcodePatterns(NAME_PLACEHOLDER.slice(0, 16));
+const NAME_START = NAME_PLACEHOLDER.slice(0, 16);
+/** As plain text, in bitcode, and in a string of PTX. */
+const PLACEHOLDER_IN_OUTPUT = [...bitcodePatterns(NAME_START), Buffer.from(NAME_START).join(', ')];
 /** `#pragma GCC dependency` compares the time of the source, which a stand-in lacks. */
 const DEPENDENCY_WARNING = 'current file is older than';
 
@@ -46,10 +50,10 @@ export function withOwnIncluder(messages: ByteString, source: Source): ByteStrin
 }
 
 /** clang hashes the unit id once, when it first needs it. That must not have been before the real one was in place. */
-function hasOwnNames(bitcode: StepFile, unit: string | undefined): boolean {
-  if (bitcode.holds(PLACEHOLDER_IN_BITCODE)) return false;
-  if (!unit || !bitcode.holds(['__hip_cuid_'])) return true;
-  return bitcode.holds([`__hip_cuid_${createHash('md5').update(unit).digest().readBigUInt64LE().toString(16)}`]);
+function hasOwnNames(output: StepFile, unit: string | undefined): boolean {
+  if (output.holds(PLACEHOLDER_IN_OUTPUT)) return false;
+  if (!unit || !output.holds(['__hip_cuid_'])) return true;
+  return output.holds([`__hip_cuid_${createHash('md5').update(unit).digest().readBigUInt64LE().toString(16)}`]);
 }
 
 /** Refuses if the preprocessor saw another version of the source, or headers that a stand-in would change. */
@@ -95,6 +99,7 @@ export function frontOnStandIn<Notes>(
     if (unit) substitutions.push([UNIT_PLACEHOLDER, unit]);
     const [output = ''] = step.outputs ?? [];
     const file = under(session.request.cwd, source.path);
+    const resolve = (name: string): string => path.resolve(session.request.cwd, withoutProcSelf(name));
     let isUsable = true;
     const onStandIn: Step<Notes> = {
       ...{ ...step, argv: command(paddedName(source), id), ignores: [file] },
@@ -104,7 +109,9 @@ export function frontOnStandIn<Notes>(
         ...{ text, places: () => [head.length], wasSeenBefore, source: file, slot: digestOfRecord([argv, head]) },
       },
       inspectOutputs(file, run, facts) {
-        isUsable = hasOwnNames(file(output), unit);
+        // The assembler may read the source as data, which this run ignores.
+        const readsSource = run.accesses.some((one) => one.kind === 'r' && resolve(one.path) === resolve(source.path));
+        isUsable = hasOwnNames(file(output), unit) && !(readsSource && job.includes('-emit-obj'));
         return step.inspectOutputs?.(file, run, facts) ?? { notes: undefined as Notes };
       },
     };

@@ -1,8 +1,9 @@
-// clang is parked after the `#include` lines that start a HIP file, as a preprocessor and as a front end, and forked for
+// clang is parked after the `#include` lines that start a HIP or CUDA file, as a preprocessor and as a front end, and forked for
 // any source that starts alike. It maps a whole source before it parses any, so it is given a stand-in (source.ts).
 import { usesFarm } from '../../base/settings.ts';
 import { seesMoreThanTokens, unlistedWarningIn } from '../../command/harmless-options.ts';
 import { isUnlisted } from '../../cxx/reasons.ts';
+import { contractsFast } from '../../drivers/hip/pass.ts';
 import { type JobPreprocess, type Optimisation, Refused } from '../../drivers/nodes.ts';
 import { isListedJob } from './conditions.ts';
 import { frontOnStandIn } from './front.ts';
@@ -13,7 +14,7 @@ function refuse({ call: { session }, job, exposure, endsInCode }: JobPreprocess)
   if (!session.settings.park) return 'KILN_PARK is off';
   if (usesFarm(session.settings)) return 'steps may run on a build farm';
   if (!isListedJob(job))
-    return 'this release of clang or this target was not compared, or the pass has a precompiled header';
+    return 'this release of clang or this target was not compared, or the pass has a precompiled header or relocatable CUDA code';
   // A code generator's messages give offsets into the source, so a call that has had some needs the real ones.
   if (session.requiresSameLines && job.includes('-emit-llvm-bc')) return 'the code generator has messages';
   return (
@@ -49,8 +50,10 @@ export const parkedClang: Optimisation = {
           key,
           preprocessed,
         } = node;
+        // A pass that cannot be split is parked whole. Any other runs whole only to give its back end's messages.
+        const isParkable = node.isFront || contractsFast(job);
         // Only a preprocessor that ran under this optimisation has noted the leading includes.
-        const source = node.isFront && preprocessed.notes.leading && readSource(job.at(-1) ?? '', session.request.cwd);
+        const source = isParkable && preprocessed.notes.leading && readSource(job.at(-1) ?? '', session.request.cwd);
         if (!source) return next(node);
         // An unlisted construct may see what a stand-in changes: offsets, physical lines and the file's identity.
         const unlisted = isUnlisted(preprocessed.notes.tokens);
@@ -63,7 +66,8 @@ export const parkedClang: Optimisation = {
           key: { ...key, others: [...key.others, 'stand-in'] },
         });
         // Bitcode holds the offsets of the stand-in's `asm` statements, not those of the source's.
-        return { ...result, hasStaleLineInfo: result.hasStaleLineInfo || result.notes };
+        const hasOffsets = node.isFront ? result.notes : job.includes('-emit-llvm-bc');
+        return { ...result, hasStaleLineInfo: result.hasStaleLineInfo || hasOffsets };
       },
     },
   },
