@@ -30,7 +30,7 @@ export interface Placement {
 }
 
 /** ptxas writes zeros for a file that it does not find. */
-export function stampOf(cwd: string, file: string): Stamp {
+function stampOf(cwd: string, file: string): Stamp {
   const stats = statOf(under(cwd, withoutProcSelf(file)));
   return stats ? [Math.floor(stats.mtimeMs / 1000), stats.size] : [0, 0];
 }

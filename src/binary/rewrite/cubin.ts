@@ -3,7 +3,7 @@ import { Unit } from './dwarf.ts';
 import { type Edit, growthOf } from './edits.ts';
 import { ElfEditor } from './elf-editor.ts';
 import { editLineTable } from './line-edits.ts';
-import { type LineTable, pathOf, readLineTable } from './line-table.ts';
+import { type LineTable, readLineTable } from './line-table.ts';
 import { check, checkPlainFolders, type Move } from './move.ts';
 import { bytesPerLineIn } from './ptx.ts';
 import { movedNames } from './source-names.ts';
@@ -17,12 +17,6 @@ function lineTablesOf(editor: ElfEditor): LineTable[] {
   const sections = PREFIXES.flatMap((prefix) => editor.section(`${prefix}.debug_line`) ?? []);
   return sections.filter(({ size }) => size > 0).map((section) => readLineTable(editor, section));
 }
-
-/** The files whose times and sizes a cubin holds. */
-export const stampedFiles = (cubin: Buffer): string[] =>
-  lineTablesOf(new ElfEditor(cubin)).flatMap(({ folders, files }) =>
-    files.map(({ folder, name }) => pathOf(folders[folder]?.text, name.text)),
-  );
 
 /** The cubin has a copy of its PTX, with a NUL for each line of data. The unit's paths are such lines. */
 function editCopyOfPtx(editor: ElfEditor, paths: readonly Edit[]): void {

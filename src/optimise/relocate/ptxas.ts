@@ -3,15 +3,15 @@
 import fs from 'node:fs';
 import { type Digest, digestOf } from '../../base/digest.ts';
 import { errorMessage } from '../../base/errors.ts';
+import { memoized } from '../../base/memoize.ts';
 import { asBytes, asText, type ByteString, type RootFolders, type Roots } from '../../base/roots.ts';
-import { stampedFiles } from '../../binary/rewrite/cubin.ts';
-import { CannotRewrite, type Move } from '../../binary/rewrite/move.ts';
+import { CannotRewrite, type Move, type Stamp } from '../../binary/rewrite/move.ts';
 import { rewriteOutput } from '../../binary/rewrite/output.ts';
 import { type Ptxas, Refused, type Rule } from '../../drivers/nodes.ts';
 import type { NvccDone } from '../../drivers/nvcc/files.ts';
 import { hasKnownFileTimes } from '../../drivers/nvcc/front.ts';
 import type { Artifact } from '../../engine/artifact.ts';
-import { type FileStamp, moveFrom, stampOf } from '../../engine/placement.ts';
+import { type FileStamp, moveFrom } from '../../engine/placement.ts';
 import type { Session } from '../../engine/session.ts';
 import { outputOf } from '../../engine/step.ts';
 
@@ -36,7 +36,9 @@ export const ptxasOnItsText: Rule<Ptxas, NvccDone> = {
     const { resolver, observer } = session;
     const { step, exposure } = node;
     const [name, another] = step.outputs ?? [];
-    if (!name || another) return next(node);
+    if (another) return next(node);
+    // For a target that stays PTX, ptxas only checks the text.
+    if (!name) return next({ ...node, step: { ...step, stamps: false, statsForExistence: true } });
     const inputs = Object.entries(step.inputs ?? {});
     const [[, ptx] = [], second] = inputs;
     // Under -G, reading the PTX's debug sections would cost nearly as much as ptxas does.
@@ -57,9 +59,11 @@ export const ptxasOnItsText: Rule<Ptxas, NvccDone> = {
     const stored = fs.readFileSync(await session.fileOf(outputOf(result, name)));
     const at = Date.now();
     try {
-      const cubin = await rewriteOutput(stored, moveFrom(resolver, digest ? result.notes : here));
-      const files = new Set(stampedFiles(cubin).map((file) => asText(file as ByteString)));
-      const stamps = [...files].map((file): FileStamp => [resolver.mask(file), ...stampOf(resolver.cwd, file)]);
+      const move = moveFrom(resolver, digest ? result.notes : here);
+      const written = new Map<string, Stamp>();
+      const stamp = (file: string): Stamp => memoized(written, file, () => move.stamp(file));
+      const cubin = await rewriteOutput(stored, { ...move, stamp });
+      const stamps = [...written].map(([file, one]): FileStamp => [resolver.mask(asText(file as ByteString)), ...one]);
       if (cubin === stored) return { ...result, stamps };
       observer.steps.other(step.name.replace('ptxas', 'relocate'), at, Date.now() - at);
       return { ...result, stamps, outputs: { [name]: session.artifactFrom(cubin) } };
