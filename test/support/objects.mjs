@@ -2,9 +2,31 @@
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
+import lz4 from 'lz4-napi';
 
 const digest = (bytes) => createHash('sha256').update(bytes).digest('hex');
 const tool = (name, ...args) => execFileSync(name, args, { encoding: 'latin1', maxBuffer: 1 << 30 });
+
+const FATBIN = Buffer.from('50ed55ba01001000', 'hex');
+const LZ4_FLAG = 0x2000;
+
+/** The entries of a file's one fat binary. A cubin with new file times is compressed by another library than NVIDIA's. */
+function unpackedFatbin(bytes) {
+  const start = bytes.indexOf(FATBIN) + 16;
+  const parts = [];
+  for (let at = start; at < start + bytes.readUInt32LE(start - 8); ) {
+    const header = Buffer.from(bytes.subarray(at, at + bytes.readUInt32LE(at + 4)));
+    const [kind, size, packedSize, flags] = [header[0], ...[8, 16, 40].map((field) => header.readUInt32LE(field))];
+    const payload = bytes.subarray(at + header.length, at + header.length + size);
+    const input = payload.subarray(0, packedSize);
+    at += header.length + size;
+    if (kind !== 2 || packedSize === 0) parts.push(header, payload);
+    else if (flags & LZ4_FLAG)
+      parts.push(header.fill(0, 8, 20), lz4.uncompressSync(Buffer.concat([header.subarray(56, 60), input])));
+    else parts.push(header.fill(0, 8, 20), execFileSync('zstd', ['-dc'], { input, maxBuffer: 1 << 30 }));
+  }
+  return Buffer.concat(parts);
+}
 
 /**
  * What must be equal between two outputs. Most are compared byte for byte. nvcc's objects name a
@@ -22,6 +44,11 @@ export function meaning(file) {
     const [title] = section.split('\n');
     if (title.includes('.note.nv.tkinfo:'))
       parts[title] = wording(bytes.toString('latin1').match(/tmpxft_\S+ -[^\0]*/)?.[0] ?? '');
+    else if (
+      /^Contents of section (\.nv_|__nv_rel)fatbin:/.test(title) &&
+      bytes.indexOf(FATBIN) === bytes.lastIndexOf(FATBIN)
+    )
+      parts[title] = digest(unpackedFatbin(bytes));
     else if (!title.includes('.debug_')) parts[title] = digest(`${parts[title]}${section}`);
   }
   const symbols = tool('readelf', '-sW', file).split('\n');

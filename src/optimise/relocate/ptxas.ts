@@ -54,7 +54,10 @@ export const ptxasOnItsText: Rule<Ptxas, NvccDone> = {
       },
       // The step that made the PTX has noted the roots in it.
       outputsWithLineMarkers: digest ? [name] : [],
-      inspectOutputs: () => ({ notes: here }),
+      inspectOutputs: (_file, { stdout, stderr }) => ({
+        notes: here,
+        mentions: resolver.roots.within(stdout + stderr),
+      }),
     });
     const stored = fs.readFileSync(await session.fileOf(outputOf(result, name)));
     const at = Date.now();
