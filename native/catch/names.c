@@ -36,7 +36,7 @@ int is_other_cache(const char *name) {
 }
 
 int is_cached_by_kiln(const char *name) {
-  static const char *const WRAPPERS[] = {"nvcc_wrapper", "mpicc", "mpicxx", "mpic++", "distcc", "icecc", NULL};
+  static const char *const WRAPPERS[] = {"nvcc_wrapper", "mpicc", "mpicxx", "mpic++", "mpiCC", "CC", "distcc", "icecc", NULL};
   return is_compiler(name) || is_kiln(name) || is_among(name, WRAPPERS);
 }
 

@@ -67,7 +67,7 @@ async function gccOrClang(call: CompilerCall): Promise<PlannedCompile> {
 const DRIVERS: [name: RegExp, driver: Driver][] = [
   [/nvcc/, nvcc],
   [
-    /clang(?!d|-(cl|tidy|format|offload|linker|scan))|hipcc|(^|[-_.])(gcc|g\+\+|cc|c\+\+|cxx|mpi(cc|cxx|c\+\+))([-_.](?!ar|nm|ranlib)|$)/,
+    /clang(?!d|-(cl|tidy|format|offload|linker|scan))|hipcc|(^|[-_.])(gcc|g\+\+|cc|c\+\+|cxx|mpi(cc|cxx|c\+\+))([-_.](?!ar|nm|ranlib)|$)|^(mpi)?CC$/,
     gccOrClang,
   ],
 ];

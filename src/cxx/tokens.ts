@@ -4,6 +4,7 @@ import { createHash } from 'node:crypto';
 import { type Digest, digestOf } from '../base/digest.ts';
 import { memoized } from '../base/memoize.ts';
 import { type ByteString, type RootName, type Roots, withoutIncludeOrder } from '../base/roots.ts';
+import { spelledDate } from '../inputs/today.ts';
 import { describe, type PrefixMaps, rootsInName } from './file-names.ts';
 import { extensionsIn } from './harmless.ts';
 import { type Marker, markerAt } from './markers.ts';
@@ -28,8 +29,10 @@ export interface Tokens {
   unlistedWarning: string | undefined;
   /** Names a pragma with an operand that may be a macro. */
   namesInPragmas: string | undefined;
-  /** The text holds the present date or time. */
+  /** The text holds the present time, or a file's. */
   clock: boolean;
+  /** The dates in the text that are the present one in some time zone. */
+  presentDates: string[];
   /** The text holds something like a date or a time. */
   hasDate: boolean;
 }
@@ -132,12 +135,12 @@ function holdsClock(text: string, from: number, until: number): boolean {
     const sinceStart = (((Number(minute) * 60 + Number(second) - Math.floor(from / 1000)) % 900) + 900) % 900;
     if (year || sinceStart <= (until - from) / 1000 + 1) return true;
   }
+  return false;
+}
+
+function presentDatesIn(text: string, from: number, until: number): string[] {
   const DAY = 86_400_000;
-  const dates = [from - DAY, from, until, until + DAY].map((time) => {
-    const [, day, month, year] = new Date(time).toUTCString().split(' ');
-    return `${month} ${day?.replace(/^0/, ' ')} ${year}`;
-  });
-  return new RegExp(dates.join('|')).test(text);
+  return [...new Set([from - DAY, from, until, until + DAY].map(spelledDate))].filter((date) => text.includes(date));
 }
 
 /**
@@ -239,7 +242,7 @@ function scanPiece(
   text: ByteString,
   roots: Roots,
   dropSwitchedOff: boolean,
-): Omit<Tokens, 'clock' | 'hasDate'> & { times: string; asserting: string[] } {
+): Omit<Tokens, 'clock' | 'presentDates' | 'hasDate'> & { times: string; asserting: string[] } {
   const hash = createHash('sha256');
   const found = new Set<RootName>();
   const remover = new LineRemover();
@@ -287,6 +290,7 @@ export function tokensOf(
     ...scan.roots,
     ...scan.asserting.flatMap((file) => rootsInName(file, roots, prefixMaps)),
   ]);
+  const allTimes = scans.map(({ times }) => times).join('\n');
   return {
     digest: digestOf(scans.map(({ digest }) => digest).join()),
     roots: roots.names.filter((name) => reached.includes(name)),
@@ -296,6 +300,7 @@ export function tokensOf(
     unlistedWarning: any('unlistedWarning'),
     namesInPragmas: any('namesInPragmas'),
     hasDate: scans.some(({ times }) => times !== ''),
-    clock: startedAt !== undefined && holdsClock(scans.map(({ times }) => times).join('\n'), startedAt, Date.now()),
+    clock: startedAt !== undefined && holdsClock(allTimes, startedAt, Date.now()),
+    presentDates: startedAt === undefined ? [] : presentDatesIn(allTimes, startedAt, Date.now()),
   };
 }

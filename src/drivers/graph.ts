@@ -110,7 +110,7 @@ export class Graph<
 
   constructor(private readonly session: Session) {}
 
-  add(command: Command, work: () => Promise<Result>): void {
+  add(command: Command, work: () => Promise<Result>): Promise<Result> {
     // Started a moment later, so that a command may ask for any file in the plan.
     const result = Promise.resolve().then(work);
     result.catch(() => {});
@@ -123,6 +123,7 @@ export class Graph<
         return file;
       });
     }
+    return result;
   }
 
   /** The command that makes a planned file. */

@@ -118,7 +118,12 @@ function sourceReader(cwd: string): SourceOf {
 }
 
 /** What the dates and times in a preprocessed text mean for its result. */
-export const ofDates = ({ clock, hasDate }: Tokens): Pick<Inspection<unknown>, 'uncacheableReason' | 'variables'> => ({
+export const ofDates = ({
+  clock,
+  presentDates,
+  hasDate,
+}: Tokens): Pick<Inspection<unknown>, 'uncacheableReason' | 'presentDates' | 'variables'> => ({
+  presentDates,
   uncacheableReason: clock ? USES_CLOCK : undefined,
   variables: hasDate ? [EPOCH] : [],
 });

@@ -5,10 +5,11 @@ import { statOf, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
 import type { MaskedPath } from '../base/roots.ts';
 import { type OpenCounts, openCounts, readAsData } from '../inputs/data-reads.ts';
-import { type Facts, factName, type InputResolver } from '../inputs/facts.ts';
-import { INPUT_CHANGED, observe } from '../inputs/observe.ts';
+import { addFact, type Facts, factName, type InputResolver } from '../inputs/facts.ts';
+import { INPUT_CHANGED, observe, USES_CLOCK } from '../inputs/observe.ts';
 import { noteSearchPath } from '../inputs/search-path.ts';
 import { streamUsedBy, USES_STREAM } from '../inputs/streams.ts';
+import { todayIn } from '../inputs/today.ts';
 import { type Access, type Finished, KEEPS_CONTENT } from '../inputs/trace.ts';
 import { delegationOf } from '../inputs/wrappers.ts';
 import { Bypass, Restart, StepFailed } from './bypass.ts';
@@ -56,6 +57,14 @@ function noteData(
   const isFixedByKey = (file: MaskedPath): boolean =>
     !sources.has(file) && named.some((name) => resolver.mask(name) === file);
   return key?.covered !== undefined && !data.every(isFixedByKey);
+}
+
+/** False unless the dates are today's, in a time zone that the request shows. */
+function noteToday(resolver: InputResolver, { programs }: Finished, facts: Facts, dates: readonly string[]): boolean {
+  const today = todayIn(resolver.env);
+  const isInZone = programs.every(({ env }) => env.TZ === resolver.env.TZ);
+  if (!today || !isInZone || !dates.every((date) => today.startsWith(date))) return false;
+  return addFact(facts, ['today', '' as MaskedPath, today]);
 }
 
 /** `sourceReads` are the step's, once they are known. */
@@ -122,8 +131,11 @@ export function examine<Notes>(
   // The key may describe another version of a file than the one that this run read.
   const differsFromKey = [...(key?.covered ?? [])].some(([name, value]) => (facts.get(name) ?? value) !== value);
   const changed = differsFromKey || observed.changedSince() ? INPUT_CHANGED : undefined;
-  const uncacheableReason =
+  const besidesDate =
     observed.uncacheableReason ?? inspection.uncacheableReason ?? (stray ? 'writes extra files' : changed);
+  const { presentDates = [] } = inspection;
+  const uncacheableReason = besidesDate ?? (presentDates.length > 0 ? USES_CLOCK : undefined);
+  const lastsOneDay = !besidesDate && presentDates.length > 0 && noteToday(resolver, run, facts, presentDates);
   const artifacts = Object.fromEntries(made.map((name) => [name, file(name).artifact()]));
   const record = {
     outputs: artifacts,
@@ -141,6 +153,7 @@ export function examine<Notes>(
     facts,
     sideOutputs,
     exceedsKey,
+    lastsOneDay,
     hasStaleLineInfo: Boolean(key?.hasStaleLineInfo),
     uncacheableReason,
     reused,

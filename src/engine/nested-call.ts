@@ -6,6 +6,8 @@ import type { Fact } from '../inputs/facts.ts';
 import { EVENT, EventList, watcherOf } from '../inputs/watch-report.ts';
 import type { CallKey, Context, Request } from './types.ts';
 
+const NOT_STORED = 'a call of Kiln inside it was not stored';
+
 function addSearch(list: EventList, { resolver, request }: Context, name: string): void {
   for (const place of name.includes('/') ? [name] : resolver.searchPath.map((folder) => `${folder}/${name}`)) {
     list.add(EVENT.read, place);
@@ -24,6 +26,7 @@ function addFact(list: EventList, context: Context, [kind, subject]: Fact): void
   else if (kind === 'which') addSearch(list, context, subject);
   else if (kind === 'env' || kind === 'variable') list.remark(EVENT.variable, subject);
   else if (kind === 'processor') list.add(EVENT.read, '/proc/cpuinfo');
+  else if (kind === 'today') list.remark(EVENT.unknown, NOT_STORED);
 }
 
 /** Does nothing unless the client is traced. It throws if the report cannot be written, and the client then does the work itself. */
@@ -38,7 +41,7 @@ export function reportToWatcher({ pid, cwd }: Request, fill: (list: EventList) =
 /** What is in the call's key need not be among its facts. `facts` is undefined if they are not all known. */
 export function addInputs(list: EventList, context: Context, key: CallKey, facts: Iterable<Fact> | undefined): void {
   const { argv } = context.request;
-  if (!facts) list.remark(EVENT.unknown, 'a call of Kiln inside it was not stored');
+  if (!facts) list.remark(EVENT.unknown, NOT_STORED);
   if (argv[0]) addSearch(list, context, argv[0]);
   for (const word of argv) if (word.startsWith('@')) list.add(EVENT.read, word.slice(1));
   if (argv.some((word) => word.includes('=native'))) list.add(EVENT.read, '/proc/cpuinfo');

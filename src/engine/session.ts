@@ -87,7 +87,7 @@ export class Session implements StepContext {
   use<Notes>(result: StepResult<Notes>): StepResult<Notes> {
     const shared = factsWhere(result.facts, (kind) => kind !== 'given');
     if (!mergeFacts(this.#facts, shared)) this.#uncacheableReason ??= INPUT_CHANGED;
-    this.#uncacheableReason ??= result.uncacheableReason;
+    if (!result.lastsOneDay) this.#uncacheableReason ??= result.uncacheableReason;
     return result;
   }
 

@@ -205,6 +205,8 @@ export interface Inspection<Notes> {
   uses?: string[];
   /** Variables outside the key that it used. */
   variables?: string[];
+  /** The dates in its text that may have come from the clock. */
+  presentDates?: string[];
   /** Replaces the step's `sourceReads`. */
   sourceReads?: OpenCounts;
   /** Replaces the facts that the trace gave. */
@@ -235,6 +237,8 @@ export interface StepResult<Notes = undefined> extends StepRecord<Notes> {
   hasStaleLineInfo: boolean;
   /** Why neither this result nor one that is keyed on its notes may be stored. */
   uncacheableReason?: string | undefined;
+  /** That reason is only today's date, which is among its facts. The call's whole result may be stored. */
+  lastsOneDay?: boolean;
   /** It read as data a file that its key does not stand for. Only the call's whole result may be stored. */
   exceedsKey?: boolean;
   /** The absolute paths of the other files that it wrote. */

@@ -63,7 +63,8 @@ export class Dispatcher {
     if (expectedMs < session.settings.executor_min_time) return 'too short to gain';
     const words = [...step.argv, ...keyedVariables(step.env, session.resolver.roots, true)];
     const native = session.facts.has(factName('processor', '')) || words.some((word) => word.includes('=native'));
-    if (session.uncacheableReason || native) return 'it depends on this machine';
+    if (session.uncacheableReason || native || session.facts.has(factName('today', '')))
+      return 'it depends on this machine';
     if (closure.keepsFailing) return 'steps of its kind keep needing this machine';
     return farm.breaker.open ? 'the farm is set aside after faults' : undefined;
   }

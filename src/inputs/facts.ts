@@ -21,6 +21,7 @@
 //   env:NAME     a variable that a wrapper script mentions. It is not checked: it explains a change in the two above
 //   variable:NAME  a variable that is not in the key, and reached the output
 //   processor:   the machine's processor, when a file of options asks for `native`
+//   today:       the date, which is in the text (today.ts)
 //   root:NAME    a root's own path, which reached the output
 //   mention:NAME the same, if it reached the output only as text, which may be debug information (engine/placement.ts)
 //   given:NAME   a value that the request or the step supplies, which reached the output
@@ -36,6 +37,7 @@ import { rootsMaskedIn } from './content-id.ts';
 import { wholeEnvironment } from './environment.ts';
 import { ABSENT, type FileCache, FOLDER, PRESENT } from './file-cache.ts';
 import { isFolder, versionOf } from './file-version.ts';
+import { todayIn } from './today.ts';
 import { typedEntries } from './watch-report.ts';
 
 type PathKind = 'file' | 'stat' | 'stamp' | 'device' | 'kind' | 'link' | 'canonical' | 'list' | 'shape' | 'names';
@@ -50,6 +52,7 @@ type NameKind =
   | 'env'
   | 'variable'
   | 'processor'
+  | 'today'
   | 'root'
   | 'mention'
   | 'given';
@@ -220,6 +223,8 @@ export class InputResolver {
         const value = this.env[subject];
         return value === undefined ? ABSENT : digestOfRecord(this.roots.text.mask(value));
       }
+      case 'today':
+        return todayIn(this.env) ?? ABSENT;
       case 'processor':
         return processorId();
       case 'root':

@@ -124,6 +124,8 @@ export function causesOf(resolver: InputResolver, { facts, changes }: Comparison
       case 'env':
       case 'variable':
         return { kind: 'variable', subject: name, change };
+      case 'today':
+        return { kind: 'key', subject: 'date' };
       case 'processor':
         return { kind: 'processor' };
       case 'root':

@@ -120,7 +120,8 @@ export const BYPASSES = remedies({
 
 export const NOT_STORED = remedies({
   'uses the date or time': {
-    cause: '`__DATE__`, `__TIME__` or `__TIMESTAMP__` is expanded, or a wrapper runs `date`',
+    cause:
+      '`__TIME__` or `__TIMESTAMP__` is expanded, or `__DATE__` under a `TZ` other than UTC, or a wrapper runs `date`',
     cure: 'remove `__DATE__`, `__TIME__` and `__TIMESTAMP__` from the source, and `date` from any wrapper',
     advice: 'gcc, and clang from version 16, take the first two from `SOURCE_DATE_EPOCH` if it is set',
   },

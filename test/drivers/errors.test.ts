@@ -157,6 +157,20 @@ test.each([
   }
 });
 
+test("on one core, the error of HIP's first pass comes before any work for the others", async () => {
+  const p = new Launcher({ 'k.hip': 'int f() { return 1; }\n' });
+  const command = [
+    ...clangHip(19),
+    ...'-nogpuinc -nogpulib --offload-arch=gfx906 --offload-arch=gfx90a -c k.hip'.split(' '),
+  ];
+  const env = { KILN_JOBS: '1' };
+  expect((await p.served(command, { env })).status).toBe(0);
+  p.edit('k.hip', '1', 'x');
+  await p.same(command, { fails: true, env });
+  const { steps } = await p.json('why --last');
+  expect(steps.map(({ name }) => name)).toEqual(['plan', 'preprocess gfx906', 'front gfx906']);
+});
+
 test("only the failure of HIP's host pass removes an earlier object", async () => {
   const p = new Launcher();
   const command = [...clangHip(19), ...'-nogpuinc -nogpulib --offload-arch=gfx906 -c k.hip'.split(' ')];

@@ -1,6 +1,7 @@
 // The common ways in which an input changes, with gcc. inputs.test.ts and wrappers.test.ts have the others.
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
+import { todayIn } from '../../src/inputs/today.ts';
 import { Launcher, until } from '../support/launcher.ts';
 import { KILN } from '../support/paths.ts';
 
@@ -49,11 +50,33 @@ test('edits in quick succession', async () => {
   expect((await p.run(['sh', '-c', loop, KILN])).stdout).toBe('1\n'.repeat(9));
 });
 
-test.each(['__TIME__', '__DATE__', '__TIMESTAMP__', 'CAT(__TI, ME__)'])('%s is never stored', async (macro) => {
-  const p = new Launcher({ 'a.c': `#define CAT(a, b) a##b\nconst char *s = ${macro};\n` });
-  await p.kiln(CC);
-  const { how, stats } = await p.served(CC);
-  expect([how, stats.notStored]).toEqual(['miss', { 'uses the date or time': 1 }]);
+test.each(['__TIME__', '__DATE__ __TIME__', '__TIMESTAMP__', 'CAT(__TI, ME__)'])(
+  '%s is never stored',
+  async (macro) => {
+    const p = new Launcher({ 'a.c': `#define CAT(a, b) a##b\nconst char *s = ${macro};\n` });
+    await p.kiln(CC);
+    const { how, stats } = await p.served(CC);
+    expect([how, stats.notStored]).toEqual(['miss', { 'uses the date or time': 1 }]);
+  },
+);
+
+test('a result with the date holds for that day, in a time zone that Kiln can follow', async () => {
+  const p = new Launcher({ 'a.c': 'const char *s = __DATE__;\n', 'my-gcc': '#!/bin/sh\nTZ=XXX-1 exec gcc "$@"\n' });
+  const env = { TZ: 'UTC', SOURCE_DATE_EPOCH: undefined };
+  const today = todayIn(env);
+  const [first, second] = [await p.served(CC, { env }), await p.served(CC, { env })];
+  // A run that meets midnight has nothing to show here.
+  if (todayIn(env) === today) expect([first.how, second.how]).toEqual(['miss', 'hit']);
+  for (const [command, TZ] of [
+    [CC, 'XXX-14'],
+    [CC, 'XXX+12'],
+    ['./my-gcc -c a.c', 'UTC'],
+  ]) {
+    const { how, stats } = await p.served(command, { env: { ...env, TZ } });
+    expect([how, stats.notStored]).toEqual(['miss', { 'uses the date or time': 1 }]);
+  }
+  const days = [-1, 0].map((ms) => todayIn(env, Date.UTC(2031, 2, 1) + ms));
+  expect(days).toEqual(['Feb 28 2031, 0', 'Mar  1 2031, 0']);
 });
 
 test('SOURCE_DATE_EPOCH fixes the date, and counts only for a file that has one', async () => {

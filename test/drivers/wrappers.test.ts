@@ -73,6 +73,11 @@ test('a wrapper that acts otherwise in a dry run is not believed', async () => {
   await p.follows('./my-g++ -c a.cpp', () => site(2), site(1));
 });
 
+test("Cray's CC is a compiler's name", async () => {
+  const p = new Launcher({ 'a.cpp': 'int n;\n', CC: '#!/bin/sh\nexec g++ "$@"\n' });
+  await p.twice('./CC -c a.cpp');
+});
+
 test('mpicxx over a wrapper that calls nvcc again for the dependency file', async () => {
   const p = new Launcher({
     'k.cu': '#include "k.h"\n__global__ void k(int *x) { *x = VALUE; }\n',

@@ -48,7 +48,7 @@ test('a call that links nothing is not called a link', async () => {
 });
 
 test('the edited file is named though the last result was not stored', async () => {
-  const p = new Explained({ ...FILES, 'k.c': `${SOURCE}const char *date = __DATE__;\n` });
+  const p = new Explained({ ...FILES, 'k.c': `${SOURCE}const char *date = __TIME__;\n` });
   const options = { env: { SOURCE_DATE_EPOCH: undefined } };
   await p.kiln('gcc -c k.c', options);
   p.write({ 'k.h': '#define K 2\n' });

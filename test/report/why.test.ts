@@ -61,7 +61,7 @@ test('names the tool, a variable of its script, and an eviction', async () => {
 
 test("tells of another checkout's path, and of a result that was not stored", async () => {
   const source = 'const char *file = __FILE__;\n';
-  const p = new Explained({ 'a/k.c': source, 'b/k.c': source, 'date.c': 'const char *date = __DATE__;\n' });
+  const p = new Explained({ 'a/k.c': source, 'b/k.c': source, 'date.c': 'const char *date = __TIME__;\n' });
   await p.kiln(`gcc -c ${p.path('a/k.c')}`, { cwd: 'a' });
   const [, path] = await p.why(`gcc -c ${p.path('b/k.c')}`, { cwd: 'b' });
   expect(path).toBe(`the project's path reaches the output, and the stored result was made in ${p.path('a')}`);

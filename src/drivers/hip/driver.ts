@@ -5,8 +5,10 @@
 import fs from 'node:fs';
 import path from 'node:path';
 import { under } from '../../base/files.ts';
+import { affinityOf } from '../../base/machine.ts';
 import { escapeRegExp } from '../../base/patterns.ts';
 import { asBytes } from '../../base/roots.ts';
+import { usesFarm } from '../../base/settings.ts';
 import { type Exposure, seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { isHostLink, type Jobs, parseJobs } from '../../command/jobs.ts';
 import { DISCARDED, valuesOf, without } from '../../command/options.ts';
@@ -127,6 +129,11 @@ async function runPlan(
   const unitIds = new UnitIds(call, reply.args, idFollows, (source) =>
     Promise.all(passes.filter(([one]) => one === source).map(async ([, pass]) => (await pass).notes)),
   );
+  // On one core the first pass, which finds most errors, ends before any other starts, as under the plain driver.
+  // An id that follows the other passes' text rules that out.
+  const hasOneCore = (session.settings.jobs ?? affinityOf(session.request.pid).count) === 1;
+  const takesTurns = hasOneCore && !usesFarm(session.settings) && (pinned || idFollows === 'name');
+  let firstPass: Promise<unknown> | undefined;
   const addPass = (command: PlannedCommand, depfile: string | undefined): void => {
     const { argv } = command;
     const [source = '', architecture] = [argv.at(-1), architectureOf(argv)];
@@ -143,17 +150,13 @@ async function runPlan(
       stored: true,
       signature: idFollows === 'headers',
     };
-    const preprocessing = preprocessForKey('HIP', {
-      ...node,
-      name,
-      job: argv,
-      options,
-      endsInCode: endsInCode(argv, isTemporary),
-    });
+    const start = (): Promise<Preprocessed> =>
+      preprocessForKey('HIP', { ...node, name, job: argv, options, endsInCode: endsInCode(argv, isTemporary) });
+    const preprocessing = firstPass ? firstPass.then(start) : start();
     preprocessing.catch(() => {});
     passes.push([source, preprocessing]);
     if (depfile !== undefined) depfiles.push({ depfile, command, pass: preprocessing });
-    graph.add(command, async () => {
+    const result = graph.add(command, async () => {
       const preprocessed = await preprocessing;
       const planned = without(recordsOptions(argv) ? argv : withoutDependencies(argv), undefined, /^-o$/);
       const at = pinned ? -1 : planned.findIndex((arg) => arg.startsWith('-cuid='));
@@ -174,6 +177,7 @@ async function runPlan(
         pass: { hostObject, hasStaleOffsets: done.hasStaleLineInfo && job.includes('-emit-llvm-bc') },
       };
     });
+    if (takesTurns && passes.length === 1 && architecture !== 'host') firstPass = result;
   };
   for (const [at, job] of jobs.entries()) {
     const links = isHostLink(job, jobs[at - 1]);
