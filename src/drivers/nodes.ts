@@ -51,6 +51,8 @@ export interface NvccTool extends Node<NvccCall> {
   scheduling?: Scheduling;
   /** Replaces the call's. */
   env?: Environment;
+  /** Set if a new toolkit has been seen to write paths and times only where Kiln rewrites them. */
+  hasComparedLineTables?: boolean;
 }
 
 /** The same with its inputs, keyed on their exact lines. */
@@ -63,6 +65,7 @@ export interface NvccStep<Notes> extends Node<NvccCall> {
 
 /** ptxas, if its cubin may have line tables. */
 export interface Ptxas extends Node<NvccCall> {
+  command: NvccCommand;
   step: Step;
 }
 

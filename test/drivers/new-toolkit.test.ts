@@ -79,6 +79,31 @@ test('a toolkit that is left off the list is split and parked once it has passed
   expect((await compile(p, `${nvcc} -c other.cu`)).off).toMatchObject({ 'cut-off': PENDING });
 });
 
+/** How a compile is served after the comparison, once its source has another time. */
+async function afterTouch(p, command, comparisons) {
+  expect((await compile(p, command)).off.relocation).toEqual(PENDING);
+  await compared(p, comparisons);
+  p.edit('k.cu', '= 1', '= 2');
+  const { off } = await compile(p, command);
+  fs.utimesSync(p.path('k.cu'), 1e9, 1e9);
+  return [(await p.served(command)).how, off.relocation];
+}
+
+test("a new toolkit's line tables get new times once they have passed", async () => {
+  const p = new Launcher({ 'k.cu': KERNEL });
+  expect(await afterTouch(p, `${await renumbered(p)} -lineinfo -cubin k.cu`, 1)).toEqual(['hit', undefined]);
+  expect((await p.run('readelf --debug-dump=rawline k.cubin')).stdout).toContain('\t1000000000\t');
+});
+
+test('a toolkit that writes a time into its PTX keeps the times in its keys', async () => {
+  const p = new Launcher({ 'k.cu': KERNEL });
+  const stamps = `for ptx; do :; done\nsource=$(grep -am1 '\\.file.*\\.cu"' "$ptx" | cut -d'"' -f2)
+[ "$1" = -lgenfe ] || [ ! -f "$source" ] || stat -c '// %Y' "$source" >>"$ptx"`;
+  const [how, reason] = await afterTouch(p, `${await renumbered(p, stamps)} -lineinfo -ptx k.cu`, 1);
+  expect([how === 'hit', reason]).toEqual([false, expect.stringContaining('writes line tables of another form')]);
+  expect(p.read('k.ptx')).toContain('// 1000000000');
+});
+
 /** Changes what the back end writes, if the condition holds. */
 const spoils = (condition) =>
   `for ptx; do :; done\nif [ "$1" = -libnvvm ] && ${condition}; then echo '// spoilt' >>"$ptx"; fi`;

@@ -81,6 +81,7 @@ export function rewritePtx(ptx: Buffer, move: Move): Buffer {
   const files = [...text.matchAll(FILE)].map(({ 1: before = '', 2: path = '', index }) =>
     textEdit(from + index + before.length, path, move.path(path)),
   );
+  check(files.length === (text.match(/^[ \t]*\.file\b/gm) ?? []).length, 'a .file directive has an unknown form');
   checkOnlyIn(ptx, files, move, 'the PTX');
   const sections = new Map<string, Assembled>();
   for (const { 1: name = '', 2: body = '', indices } of text.matchAll(SECTION)) {

@@ -51,7 +51,7 @@ async function runCommand(call: NvccCall, command: NvccCommand): Promise<NvccDon
       stamps: role !== 'link',
     };
     if (role === 'fatbinary') return fatbinary(call, command, step.inputs);
-    if (role === 'ptxas') return ptxas(call, step);
+    if (role === 'ptxas') return ptxas(call, command, step);
     if (role === 'nvlink') return runNode('device link', { ...node, linker: role, step }, runStep);
     return session.run({ ...step, writes: command.finals.map((final) => under(session.request.cwd, final)) });
   };

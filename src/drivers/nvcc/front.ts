@@ -30,6 +30,10 @@ const isPacked = ({ argv }: NvccCommand): boolean => argv.some((arg) => /^(-olto
 const hasLinesInBitcode = ({ argv }: NvccCommand): boolean =>
   argv.includes('--emit-llvm-bc') && !argv.includes('--no-line-numbers');
 
+/** Whether cicc is given `-lineinfo` or `-G`, whole or in halves. */
+export const writesLineTables = (argv: readonly string[]): boolean =>
+  argv.some((arg) => /^(--?generate-line-info|-g)$/.test(arg));
+
 /** Under `-G` the PTX holds the source's and the working folder's paths as lists of numbers. */
 export const describesDeviceCode = ({ role, argv }: NvccCommand): boolean => role === 'cicc' && argv.includes('-g');
 
@@ -62,7 +66,7 @@ export function sourceOf({ role, argv }: NvccCommand): string {
 }
 
 function frontStep(
-  { call, command, exposure, scheduling, env = call.env }: NvccTool,
+  { call, command, exposure, scheduling, env = call.env, hasComparedLineTables }: NvccTool,
   inputs: Record<string, NvccFile>,
   seed: Seed | undefined,
 ): NvccStep<FrontNotes>['step'] {
@@ -78,6 +82,8 @@ function frontStep(
   const text = Object.keys(inputs).find((local) => local.endsWith('.ii'));
   const hidesPaths = isPacked(command);
   const hasLineTables = seesMoreThanTokens(exposure) !== undefined;
+  const isOfUnknownForm =
+    !hasKnownFileTimes(call) && !hasComparedLineTables && (writesLineTables(argv) || Boolean(exposure.unknown));
   return {
     ...{ name, argv: argv.toSpliced(1, 0, ...(seed?.args ?? [])), env, inputs, outputs },
     // The bitcode names its source, and the PTX that is made from it does not.
@@ -85,7 +91,7 @@ function frontStep(
     ignoredOutputs: [...makes.values()],
     // The source's time only seeds the module id.
     statsForExistence: true,
-    stamps: hasLineTables && !hasKnownFileTimes(call),
+    stamps: isOfUnknownForm,
     generatesCode: makesOnlyCode(command),
     remoteInputs: { sources: hasLineTables ? sourcesOf(inputs) : undefined },
     downstreamSteps: stepsAfter(command),
@@ -120,7 +126,7 @@ function frontStep(
       return {
         notes: { tokens, moduleId },
         uses: moduleId?.seeded ? ['unit'] : [],
-        roots: hidesPaths || call.exposure.unknown ? roots.names : [],
+        roots: hidesPaths || call.exposure.unknown ? roots.names : isOfUnknownForm ? rootsInLines() : [],
         mentions: hasLinesInBitcode(command) || describesDeviceCode(command) ? rootsInLines() : [],
         // The front end names some local variables after their line.
         positional: outputs.some((local) => file(local).holds(['__cuda_local_var_'])),

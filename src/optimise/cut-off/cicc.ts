@@ -36,7 +36,7 @@ export const ciccInHalves: Rule<NvccTool, StepResult<FrontNotes>> = {
       ...{ name, argv: [cicc, ...halves.back, `${HERE}/${BITCODE}`, '-o', `${HERE}/${ptx}`], env: call.env },
       ...{ inputs: { [BITCODE]: outputOf(front, BITCODE) }, outputs: [ptx], mayFail: true, quiet: true },
       ...{ key: { positional: hasLines }, generatesCode: true, downstreamSteps },
-      stamps: hasLines && !hasKnownFileTimes(call),
+      stamps: hasLines && !hasKnownFileTimes(call) && !node.hasComparedLineTables,
       remoteInputs: { sources: hasLines && text ? sourcesOf([text]) : undefined },
     });
     if (back.status !== 0 || back.stdout + back.stderr !== '')

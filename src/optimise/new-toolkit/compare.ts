@@ -4,7 +4,7 @@ import path from 'node:path';
 import { asBytes, asText, type ByteString } from '../../base/roots.ts';
 import { dryRun } from '../../drivers/dry-run.ts';
 import { isUsersError } from '../../drivers/nvcc/failure.ts';
-import { UNUSED } from '../../drivers/nvcc/front.ts';
+import { UNUSED, writesLineTables } from '../../drivers/nvcc/front.ts';
 import { parseNvccPlan } from '../../drivers/nvcc/plan.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import { StepFailed, Withdrawn } from '../../engine/bypass.ts';
@@ -13,6 +13,7 @@ import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
 import { HERE } from '../../inputs/trace.ts';
 import { type AddedOptions, BITCODE, splitOptions, unlistedOptions } from '../cut-off/cicc-options.ts';
 import { endsOfHeaders } from '../ends-of-headers.ts';
+import { compareLineTables } from './line-tables.ts';
 import { SAMPLE_FILES } from './sample.ts';
 import type { Trial } from './trial.ts';
 
@@ -20,6 +21,7 @@ import type { Trial } from './trial.ts';
 export interface Verdict {
   whyNotSplit?: string | undefined;
   whyNotParked?: string | undefined;
+  whyNotRewritten?: string | undefined;
   added?: AddedOptions;
 }
 
@@ -117,16 +119,18 @@ export async function compareOnSample(session: Session, trial: Trial): Promise<V
     searchesHeaders: true,
   });
   const ids = trial.otherInputs.map((name) => [name, session.artifactFrom(MODULE_ID)]);
-  const comparison = new Comparison(session, trial, {
-    ...Object.fromEntries(ids),
-    [text]: outputOf(preprocessed, text),
-  });
+  const inputs = { ...Object.fromEntries(ids), [text]: outputOf(preprocessed, text) };
+  const comparison = new Comparison(session, trial, inputs);
   const plain = await comparison.run(argv);
   if (plain.status !== 0) {
     if (!isUsersError(role, plain.status, plain.stderr)) throw new StepFailed({ name: role }, plain);
-    return { whyNotSplit: 'rejects the sample', whyNotParked: 'rejects the sample' };
+    const reason = 'rejects the sample';
+    return { whyNotSplit: reason, whyNotParked: reason, whyNotRewritten: reason };
   }
   const whyNotParked = await comparison.parked(argv, plain);
   const halves = role === 'cicc' ? await comparison.inHalves(plain) : {};
-  return { ...halves, whyNotParked: whyNotParked ?? halves.whyNotParked };
+  const whyNotRewritten = writesLineTables(argv)
+    ? await compareLineTables(session, trial, inputs)
+    : 'has no line tables to compare';
+  return { ...halves, whyNotRewritten, whyNotParked: whyNotParked ?? halves.whyNotParked };
 }

@@ -4,6 +4,7 @@ import { findProgram } from '../../base/programs.ts';
 import { valuesOf } from '../../command/options.ts';
 import { quotedWords } from '../../command/words.ts';
 import type { NvccCall } from '../../drivers/nodes.ts';
+import { writesLineTables } from '../../drivers/nvcc/front.ts';
 import type { NvccCommand } from '../../drivers/nvcc/plan.ts';
 import { HERE } from '../../inputs/trace.ts';
 import { SAMPLE_NAME } from './sample.ts';
@@ -16,6 +17,8 @@ export interface Trial {
   text: string;
   otherInputs: string[];
   outputs: string[];
+  /** If the command writes line tables: those of ptxas that make a cubin from its PTX. */
+  assemblers: string[][];
   /** Makes the text from the sample. */
   preprocess: string[];
   /** Prints nvcc's plan for the same host compiler and architecture, with no other option. */
@@ -39,7 +42,7 @@ const PROMOTES_WARNINGS = /^--(promote_warnings|diag_error)/;
 const forSample = (name: string): string => name.replace(AFTER_SOURCE, '$1sample$2');
 
 /** Undefined unless the command reads one text, which the plan's preprocessor makes. */
-export function trialOf({ graph, env, session }: NvccCall, command: NvccCommand): Trial | undefined {
+export function trialOf({ graph, env, session, commands }: NvccCall, command: NvccCommand): Trial | undefined {
   const { role, argv, reads, makes, mentions } = command;
   const { cwd } = session.request;
   const [planned = '', text] = [...reads].find(([, name]) => name.endsWith('.ii')) ?? [];
@@ -53,9 +56,23 @@ export function trialOf({ graph, env, session }: NvccCall, command: NvccCommand)
   };
   const { NVCC_PREPEND_FLAGS: _before, NVCC_APPEND_FLAGS: _after, ...bareEnv } = env;
   const [architecture] = valuesOf(argv, '-arch');
+  const located = (words: string[]): string[] =>
+    words.with(0, findProgram(words[0] ?? '', env, cwd) ?? under(cwd, words[0] ?? ''));
+  const assembles = (other: NvccCommand): boolean =>
+    other.role === 'ptxas' && other.makes.size === 1 && [...other.reads.keys()].some((file) => makes.has(file));
+  // A relocatable cubin names a section after a hash of its PTX, paths and all.
+  const assemblerOf = (other: NvccCommand): string[] =>
+    located(other.argv.filter((arg) => !/^(-c|--compile-only)$/.test(arg))).map((arg, at, all) =>
+      all[at - 1] === '-o'
+        ? `${HERE}/sample.cubin`
+        : arg.startsWith(`${HERE}/`)
+          ? rewrite(valuesOf(argv, '-o')[0] ?? '', 0)
+          : arg,
+    );
   return {
     role,
-    argv: argv.map(rewrite).with(0, findProgram(argv[0] ?? '', env, cwd) ?? under(cwd, argv[0] ?? '')),
+    argv: located(argv.map(rewrite)),
+    assemblers: writesLineTables(argv) ? commands.filter(assembles).map(assemblerOf) : [],
     text: forSample(text),
     otherInputs: [...reads.values()].filter((name) => name !== text).map(forSample),
     outputs: [...makes.values()].map(forSample),

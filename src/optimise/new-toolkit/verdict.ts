@@ -61,7 +61,9 @@ async function compareAndRemember(context: Context, key: Digest, trial: Trial): 
     // The verdict holds for these programs and libraries.
     const ofTools = factsWhere(
       session.facts,
-      (kind, file) => kind === 'file' && (file === trial.argv[0] || /\.(so[.\d]*|bc)$/.test(file)),
+      (kind, file) =>
+        kind === 'file' &&
+        ([trial.argv, ...trial.assemblers].some(([tool]) => tool === file) || /\.(so[.\d]*|bc)$/.test(file)),
     );
     await remember(context, key, ofTools, verdict);
     counters.add('front ends compared');
@@ -93,17 +95,30 @@ function compareLater({ session }: NvccCall, context: Context, key: Digest, tria
 export async function verdictOn(call: NvccCall, command: NvccCommand | undefined): Promise<Verdict> {
   const { newToolkit, toolkit, session } = call;
   if (!newToolkit) return {};
-  const neither = (reason: string): Verdict => ({ whyNotSplit: reason, whyNotParked: reason });
+  const neither = (reason: string): Verdict => ({ whyNotSplit: reason, whyNotParked: reason, whyNotRewritten: reason });
   if (newToolkit.isRevoked) return neither(`KILN_VERIFY has found a difference with this CUDA ${toolkit}`);
   const trial = command && trialOf(call, command);
   if (!trial) return neither(`CUDA ${toolkit} is new to Kiln, and the sample has no such step`);
   const context = backgroundOf(call);
   const variables = keyedVariables(trial.env, NO_ROOTS, false);
-  const key = digestOfRecord(['verdict', BUILD.id, processorId(), newToolkit.fingerprint, trial.argv, variables]);
+  const key = digestOfRecord([
+    'verdict',
+    BUILD.id,
+    processorId(),
+    newToolkit.fingerprint,
+    trial.argv,
+    trial.assemblers,
+    variables,
+  ]);
   const verdict = (await recall<Verdict>(context, key))?.result;
   if (!verdict && !session.settings.readonly) compareLater(call, context, key, trial);
   if (!verdict) return neither(`CUDA ${toolkit} is new to Kiln, and has yet to be compared with these options`);
   const inFull = (reason: string | undefined): string | undefined =>
     reason && `in Kiln's comparison, the ${trial.role} of CUDA ${toolkit} ${reason}`;
-  return { ...verdict, whyNotSplit: inFull(verdict.whyNotSplit), whyNotParked: inFull(verdict.whyNotParked) };
+  return {
+    ...verdict,
+    whyNotSplit: inFull(verdict.whyNotSplit),
+    whyNotParked: inFull(verdict.whyNotParked),
+    whyNotRewritten: inFull(verdict.whyNotRewritten),
+  };
 }

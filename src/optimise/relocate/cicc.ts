@@ -5,8 +5,9 @@ import { fileHolds } from '../../base/files.ts';
 import { namedMarkers } from '../../cxx/markers.ts';
 import { type NvccTool, Refused, type Rule } from '../../drivers/nodes.ts';
 import type { FrontNotes } from '../../drivers/nvcc/files.ts';
-import { ANY_FOLDER, describesDeviceCode } from '../../drivers/nvcc/front.ts';
+import { ANY_FOLDER, describesDeviceCode, writesLineTables } from '../../drivers/nvcc/front.ts';
 import type { StepResult } from '../../engine/step.ts';
+import { whyNotRewritten } from './toolkit.ts';
 
 function hasRelativeName(text: string): boolean {
   for (const { file } of namedMarkers(text)) if (!/^(\/|<(built-in|command[ -]line)>$)/.test(file)) return true;
@@ -14,16 +15,19 @@ function hasRelativeName(text: string): boolean {
 }
 
 export const ciccWithoutFolder: Rule<NvccTool, StepResult<FrontNotes>> = {
-  async run(node, next) {
-    const { call, command, exposure, text } = node;
+  async run(given, next) {
+    const { call, command, exposure, text } = given;
     const { session, env } = call;
-    const hasOnlyLines = command.argv.includes('-generate-line-info') && !describesDeviceCode(command);
-    if (!hasOnlyLines || exposure.unknown || !text || env.PWD === ANY_FOLDER) return next(node);
+    if (!writesLineTables(command.argv) || exposure.unknown) return next(given);
+    const reason = await whyNotRewritten(call, command);
+    if (reason) return new Refused(reason);
+    const node = { ...given, hasComparedLineTables: true };
+    if (describesDeviceCode(command) || !text || env.PWD === ANY_FOLDER) return next(node);
     if (hasRelativeName(fs.readFileSync(await session.fileOf(text), 'latin1'))) return next(node);
     const result = await next({ ...node, env: { ...env, PWD: ANY_FOLDER } });
     const [, ptx] = Object.entries(result.outputs).find(([name]) => name.endsWith('.ptx')) ?? [];
     return ptx && !fileHolds(await session.fileOf(ptx), [ANY_FOLDER])
       ? result
-      : new Refused('the line tables name the working folder');
+      : new Refused('the line tables name the working folder', node);
   },
 };

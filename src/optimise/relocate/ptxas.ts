@@ -9,11 +9,11 @@ import { CannotRewrite, type Move, type Stamp } from '../../binary/rewrite/move.
 import { rewriteOutput } from '../../binary/rewrite/output.ts';
 import { type Ptxas, Refused, type Rule } from '../../drivers/nodes.ts';
 import type { NvccDone } from '../../drivers/nvcc/files.ts';
-import { hasKnownFileTimes } from '../../drivers/nvcc/front.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import { type FileStamp, moveFrom } from '../../engine/placement.ts';
 import type { Session } from '../../engine/session.ts';
 import { outputOf } from '../../engine/step.ts';
+import { whyNotRewritten } from './toolkit.ts';
 
 /** Moves each root to a name that no path has. */
 const toNowhere = (roots: Roots): Move => ({
@@ -30,11 +30,12 @@ async function digestLessRoots(session: Session, ptx: Artifact): Promise<Digest 
 }
 
 export const ptxasOnItsText: Rule<Ptxas, NvccDone> = {
-  refuse: ({ call }) => (hasKnownFileTimes(call) ? undefined : `CUDA ${call.toolkit}'s line tables were not compared`),
   async run(node, next) {
-    const { session } = node.call;
+    const { session, graph } = node.call;
     const { resolver, observer } = session;
-    const { step, exposure } = node;
+    const { step, exposure, command } = node;
+    const reason = await whyNotRewritten(node.call, graph.makerOf([...command.reads.keys()][0] ?? ''));
+    if (reason) return new Refused(reason);
     const [name, another] = step.outputs ?? [];
     if (another) return next(node);
     // For a target that stays PTX, ptxas only checks the text.
