@@ -35,6 +35,11 @@ export function exposureOf(args: readonly string[], driver: 'nvcc' | 'host' = 'h
   return exposure;
 }
 
+/** For a call of clang that has passes for the host and for the device, each of which may get options of its own. */
+export interface SidedExposure extends Exposure {
+  sides?: Record<'host' | 'device', Exposure>;
+}
+
 /** A plan shows a standard that a specs file sets. `release` is the compiler's major version, if that is known. */
 export function exposureOfStandard(job: readonly string[], family: 'gcc' | 'clang', release = 0): Exposure {
   const named = job.filter((arg) => arg.startsWith('-std='));

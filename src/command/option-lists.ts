@@ -111,7 +111,7 @@ export const WARNING = anyOf(String.raw`
   (missing-(format-attribute|parameter-type)|attributes|invalid-pch|endif-labels|trigraphs|jump-misses-init|overlength-strings)
   abi(-tag|=\d+)? absolute-value abstract-\S+ aggregate-return aggressive-loop-optimizations aligned-new(=\w+)? alloc-(size|zero)\S*
   ambiguous-(delete|ellipsis|member-template|reversed-operator) array-(bounds|compare|parameter)\S* assign-enum attribute-alias\S*
-  bitfield-width bitwise-\S+ bool-(compare|operation) builtin-(declaration-mismatch|macro-redefined) c\+\+\w+-(compat(-pedantic)?|extensions|narrowing)
+  bitfield-width bitwise-\S+ bool-(compare|operation) builtin-(declaration-mismatch|macro-redefined) c\+\+\w+-(compat|extensions|narrowing)
   catch-value(=\d)? class-(memaccess|varargs) clobbered comma(-subscript)? compare-distinct-pointer-types conditionally-supported conversion-null
   covered-switch-default ctad-maybe-unsupported dangling(-\S+)? defaulted-function-deleted delete-\S+ disabled-optimization div(ision)?-by-zero
   discarded-array-qualifiers duplicate-(decl-specifier|enum) effc\+\+ empty-init-stmt enum-\S+ exceptions exit-time-destructors

@@ -2,9 +2,15 @@
 import path from 'node:path';
 import { under } from '../base/files.ts';
 import { configuredOptions } from '../command/clang-config.ts';
-import { type Exposure, exposureOf, exposureOfStandard, widest } from '../command/harmless-options.ts';
+import {
+  type Exposure,
+  exposureOf,
+  exposureOfStandard,
+  type SidedExposure,
+  widest,
+} from '../command/harmless-options.ts';
 import { isHostLink, type Jobs, parseJobs } from '../command/jobs.ts';
-import { joinedValuesOf, listsDependencies, uncacheableWhole } from '../command/options.ts';
+import { joinedValuesOf, listsDependencies, uncacheableWhole, without } from '../command/options.ts';
 import { askDriver, type DriverReply } from '../drivers/ask-driver.ts';
 import type { Driver, PlannedCompile } from '../drivers/driver.ts';
 import { compileHip } from '../drivers/hip/driver.ts';
@@ -19,11 +25,13 @@ export const isHipLink = (args: readonly string[]): boolean =>
   args.includes('--hip-link') || args.includes('-fgpu-rdc');
 
 /** The driver also takes options from its configuration files, and edits to them from a variable. */
-function exposureOfCall({ args, env }: DriverReply, plan: Jobs, cwd: string): Exposure {
+function exposureOfCall({ args, env }: DriverReply, plan: Jobs, cwd: string): SidedExposure {
   const configured = plan.configurations.flatMap((file) => configuredOptions(under(cwd, file)));
   const ofStandard = exposureOfStandard(plan.jobs.flat(), plan.family ?? 'gcc', plan.release);
   if (env.CCC_OVERRIDE_OPTIONS) return { unknown: 'CCC_OVERRIDE_OPTIONS edits the options' };
-  return widest([exposureOf([...configured, ...args]), ofStandard]);
+  const less = (option?: RegExp): Exposure =>
+    widest([exposureOf(without([...configured, ...args], undefined, option)), ofStandard]);
+  return { ...less(), sides: { host: less(/^-Xarch_device$/), device: less(/^-Xarch_host$/) } };
 }
 
 /** A wrapper such as mpicxx may lead to nvcc, which passes `-###` on to its preprocessor and then finds no text. */

@@ -42,7 +42,15 @@ test('with -g, a sanitizer and an unlisted attribute, cicc is split and the host
   expect(cached).toEqual(decoded());
 });
 
-test('HIP is split with an unlisted attribute, but not with a pragma that may turn on a warning of the back end', async () => {
+test('with -g, the stub follows the lines of a kernel in a header', async () => {
+  const p = new Launcher({ 'k.cu': '#include "k.h"\n', 'k.h': '__global__ void k(float *p) {\n  *p = 1;\n}\n' });
+  await p.served(`${NVCC} -g`);
+  p.edit('k.h', '__global__', '// A comment.\n__global__');
+  await p.same(`${NVCC} -g`);
+  expect(await stepsRun(p)).toEqual(['cicc compute_80', 'cudafe', 'host']);
+});
+
+test('HIP is split with an unlisted attribute or host option, but not with a pragma that may turn on a warning of the back end', async () => {
   const p = new Launcher({
     'tiny.h': TINY_HIP,
     'odd.h': '[[clang::annotate("a")]] int n;\n',
@@ -53,6 +61,9 @@ test('HIP is split with an unlisted attribute, but not with a pragma that may tu
   p.write({ 'k.hip': `// A comment.\n${p.read('k.hip')}` });
   await p.same(command);
   expect((await stepsRun(p)).filter((name) => !name.startsWith('front'))).toEqual([]);
+  const sanitized = [...command, '-Xarch_host', '-fsanitize=undefined'];
+  await p.same(sanitized);
+  expect((await stepsRun(p)).filter((name) => !name.startsWith('front'))).toEqual(['compile host']);
   p.write({ 'odd.h': '#pragma clang diagnostic error "-Wpass-failed"\n' });
   await p.served(command);
   expect(await reasons(p)).toContainEqual(expect.objectContaining({ optimisation: 'cut-off' }));

@@ -80,7 +80,7 @@ test('options and warnings that see positions, comments or the command line, or 
     -fdiagnostics-format=sarif-file -funique-internal-linkage-names -fembed-bitcode -fparse-all-comments -fdirectives-only -C -P`;
   expect(options.split(/\s+/).filter((option) => !exposureOf([option]).unknown)).toEqual([]);
   const warnings = `documentation everything newline-eof trailing-whitespace leading-whitespace=tabs bidi-chars invalid-utf8
-    unused-macros c90-c99-compat traditional nullability-completeness larger-than=9 pass-failed frame-larger-than=9`;
+    unused-macros c++98-compat-pedantic c90-c99-compat traditional nullability-completeness larger-than=9 pass-failed frame-larger-than=9`;
   expect(warnings.split(/\s+/).filter((name) => isHarmlessWarning(`-W${name}`))).toEqual([]);
 });
 
@@ -146,6 +146,12 @@ test.each([
   await p.same(command);
   p.write({ 'k.cc': `// A comment.\n${OPENMP}` });
   expect(await p.same(command)).toMatchObject({ how: 'partial', ran: 0 });
+});
+
+test('cicc is split for an arm64 host, whose characters are unsigned', async () => {
+  const p = new Launcher({ 'k.cu': '__global__ void k(float *p, char c, wchar_t w) { *p = c / 3 + float(w); }\n' });
+  await p.same([...NVCC_ARM64, '-ptx', 'k.cu']);
+  expect((await p.json('why --last')).steps.map(({ name }) => name).join()).toContain('nvvm');
 });
 
 test("the words of a configuration file are clang's", () => {

@@ -9,7 +9,7 @@ import { affinityOf } from '../../base/machine.ts';
 import { escapeRegExp } from '../../base/patterns.ts';
 import { asBytes } from '../../base/roots.ts';
 import { usesFarm } from '../../base/settings.ts';
-import { type Exposure, seesMoreThanTokens } from '../../command/harmless-options.ts';
+import { type SidedExposure, seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { isHostLink, type Jobs, parseJobs } from '../../command/jobs.ts';
 import { DISCARDED, valuesOf, without } from '../../command/options.ts';
 import type { Artifact } from '../../engine/artifact.ts';
@@ -83,7 +83,12 @@ function hidesUnitId(jobs: readonly string[][]): boolean {
   return passes.length > 0 && passes.every((job) => isCudaPass(job) && !job.includes('-fgpu-rdc'));
 }
 
-export function compileHip(call: CompilerCall, reply: DriverReply, plan: Jobs, exposure: Exposure): Promise<Built> {
+export function compileHip(
+  call: CompilerCall,
+  reply: DriverReply,
+  plan: Jobs,
+  exposure: SidedExposure,
+): Promise<Built> {
   const compile = (follows: Follows): Promise<Built> => runPlan(call, reply, plan, exposure, follows);
   const linkable = linkablePasses(plan.jobs);
   if (isPinned(reply, plan)) return compile('paths');
@@ -105,7 +110,7 @@ async function runPlan(
   call: CompilerCall,
   reply: DriverReply,
   plan: Jobs,
-  exposure: Exposure,
+  exposure: SidedExposure,
   idFollows: Follows,
 ): Promise<Built> {
   const { notices, embedder } = plan;

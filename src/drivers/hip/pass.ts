@@ -1,7 +1,13 @@
 // One pass of clang over HIP or CUDA, for the host or for one architecture, as the step that reads its source.
 import { bitcodePatterns, metadataKindPatterns } from '../../binary/bitcode.ts';
 import { hasCompressedSections, holdsOutsideDebugInfo } from '../../binary/object-file.ts';
-import { type Exposure, exposureOfJob, seesMoreThanTokens, widest } from '../../command/harmless-options.ts';
+import {
+  type Exposure,
+  exposureOfJob,
+  type SidedExposure,
+  seesMoreThanTokens,
+  widest,
+} from '../../command/harmless-options.ts';
 import { valuesOf, without } from '../../command/options.ts';
 import { NAMED_BY_POSITION } from '../../cxx/unnamed-types.ts';
 import type { Step, StepResult } from '../../engine/step.ts';
@@ -30,8 +36,11 @@ const EMBEDS_PACKAGE = /^-fembed-offload-object=/;
 export const architectureOf = (job: readonly string[]): string =>
   job.includes('-fcuda-is-device') ? (valuesOf(job, '-target-cpu')[0] ?? 'device') : 'host';
 
-export const exposureOfPass = (job: readonly string[], ofCall: Exposure): Exposure =>
-  widest([ofCall, exposureOfJob(without(job, job.includes('-fcuda-is-device') ? OF_THE_DRIVER : EMBEDS_PACKAGE))]);
+export function exposureOfPass(job: readonly string[], ofCall: SidedExposure): Exposure {
+  const isDevice = job.includes('-fcuda-is-device');
+  const ofSide = ofCall.sides?.[isDevice ? 'device' : 'host'] ?? ofCall;
+  return widest([ofSide, exposureOfJob(without(job, isDevice ? OF_THE_DRIVER : EMBEDS_PACKAGE))]);
+}
 
 const makesPtx = (job: readonly string[]): boolean =>
   job.includes('-S') &&
