@@ -48,8 +48,13 @@ __attribute__((destructor)) static void end(void) {
   stop_listing();
 }
 
-static int may_list(const char *path) {
-  return is_listing && *path == '/' && strncmp(path, "/proc/", 6) && strlen(path) < PATH_MAX / 2;
+// Gives the path for a call that does not stop, which must be absolute, or NULL if the look-up is left to the tracer.
+static const char *unstopped(const char *path) {
+  static char absolute[PATH_MAX];
+  if (!is_listing || !*path || !strncmp(path, "/proc/", 6) || strlen(path) >= PATH_MAX / 2) return NULL;
+  if (*path == '/') return path;
+  strcpy(stpcpy(absolute, "/proc/self/cwd/"), path);
+  return absolute;
 }
 
 static void add(const char *kind, const char *path, const char *state) {
@@ -63,9 +68,10 @@ enum found { LEFT_TO_TRACER, ABSENT, REGULAR };
 // Links, folders, special files and files that have only just changed are left to the tracer.
 static enum found look_up(const char *kind, const char *path, struct stat *s) {
   char state[STATE_SIZE] = "-";
-  if (!may_list(path)) return LEFT_TO_TRACER;
+  const char *absolute = unstopped(path);
+  if (!absolute) return LEFT_TO_TRACER;
   struct timespec now = coarse_time();
-  int is_absent = syscall(SYS_newfstatat, LISTED_FD, path, s, AT_SYMLINK_NOFOLLOW) < 0;
+  int is_absent = syscall(SYS_newfstatat, LISTED_FD, absolute, s, AT_SYMLINK_NOFOLLOW) < 0;
   if (is_absent ? errno != ENOENT : !S_ISREG(s->st_mode) || !is_settled(s, now)) return LEFT_TO_TRACER;
   if (!is_absent) print_state(s, state);
   add(kind, path, state);
@@ -73,7 +79,8 @@ static enum found look_up(const char *kind, const char *path, struct stat *s) {
 }
 
 ssize_t listed_readlink(const char *path, char *into, size_t size) {
-  int is_no_link = may_list(path) && syscall(SYS_readlinkat, LISTED_FD, path, into, size) < 0;
+  const char *absolute = unstopped(path);
+  int is_no_link = absolute && syscall(SYS_readlinkat, LISTED_FD, absolute, into, size) < 0;
   if (!is_no_link) return readlink(path, into, size);
   add("l", path, "-");
   return -1;
@@ -86,7 +93,7 @@ int open(const char *path, int flags, ...) {
   int mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(more, int) : 0;
   va_end(more);
   enum found found = (flags & ~O_NOCTTY) == O_RDONLY ? look_up("r", path, &s) : LEFT_TO_TRACER;
-  return found == ABSENT ? -1 : found == REGULAR ? syscall(SYS_openat, LISTED_FD, path, flags) : NEXT(open)(path, flags, mode);
+  return found == ABSENT ? -1 : found == REGULAR ? syscall(SYS_openat, LISTED_FD, unstopped(path), flags) : NEXT(open)(path, flags, mode);
 }
 
 int stat(const char *path, struct stat *s) {

@@ -160,6 +160,14 @@ void forget_reported_paths(void) {
   seen = NULL;
 }
 
+// A name stays as it is if it is absolute, or relative to the first working folder. Gives NULL if `base` is not open.
+static const char *reported_path(pid_t pid, int base, const char *name, char into[2 * PATH_MAX]) {
+  if (*name == '/' || (base == AT_FDCWD && !cwd_may_differ)) return name;
+  if (!descriptor_path(pid, base, into)) return NULL;
+  if (*name && !strcmp(into, start_cwd)) return name;
+  return *name ? strcat(strcat(into, "/"), name) : into;
+}
+
 // A process that lists its own look-ups (lookups.h), and how much of its list is in the report.
 static struct lister { pid_t pid; unsigned long address; size_t taken; struct lister *next; } *listers;
 
@@ -199,12 +207,16 @@ static void take_lookups(pid_t pid) {
   if (size > sizeof copy.list.records || length < 0 || peek(pid, from, records, length) != length) { lose_list(pid); return; }
   lister->taken = size;
   for (char *kind = records, *end; kind < records + length; kind = end) {
-    char *path = kind + 2, *state = path + strlen(path) + 1, *record;
+    char *name = kind + 2, *state = name + strlen(name) + 1, *record, resolved[2 * PATH_MAX];
     end = state + strlen(state) + 1;
+    // A change of folder stops, so the process is still in the one that it was in.
+    const char *path = reported_path(pid, AT_FDCWD, name, resolved);
+    if (!path) { lose_list(pid); return; }
     if (is_private(path)) continue;
     if (*kind == 'r') name_reader(pid);
-    if (!(record = malloc(end - kind))) give_up("memory");
-    add_record(memcpy(record, kind, end - kind), end - kind, *kind == 'r' && isdigit(*state));
+    int record_size = asprintf(&record, "%c%c%s%c%s", *kind, 0, path, 0, state) + 1;
+    if (!record_size) give_up("memory");
+    add_record(record, record_size, *kind == 'r' && isdigit(*state));
   }
 }
 
@@ -228,7 +240,7 @@ static void note_use(pid_t pid, char kind, int opens_one_end, const char *path) 
 }
 
 static void report_call(pid_t pid, const struct call *call, const unsigned long *args) {
-  char kind = call->kind, name[PATH_MAX] = "", path[2 * PATH_MAX];
+  char kind = call->kind, name[PATH_MAX] = "", resolved[2 * PATH_MAX];
   if (kind == 'u') { unknown("uses io_uring"); return; }
   if (kind == 'n') { on_connect(pid, args[1]); return; }
   if (kind == 'c') { cwd_may_differ = 1; kind = 's'; }
@@ -247,11 +259,8 @@ static void report_call(pid_t pid, const struct call *call, const unsigned long 
     else kind = flags & O_PATH ? 's' : 'r';
   }
   int base = call->folder == NONE ? AT_FDCWD : (int)args[call->folder];
-  if (*name == '/' || (base == AT_FDCWD && !cwd_may_differ)) { note_use(pid, kind, opens_one_end, name); return; }
-  if (!descriptor_path(pid, base, path)) return;
-  if (*name && !strcmp(path, start_cwd)) { note_use(pid, kind, opens_one_end, name); return; }
-  if (*name) strcat(strcat(path, "/"), name);
-  note_use(pid, kind, opens_one_end, path);
+  const char *path = reported_path(pid, base, name, resolved);
+  if (path) note_use(pid, kind, opens_one_end, path);
 }
 
 // Returns whether to stop again when the call returns.

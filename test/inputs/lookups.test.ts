@@ -12,7 +12,10 @@ function trace(p, argv, env = {}) {
   return runTraced({ ...launch, umask: 0o22, signal: new AbortController().signal, onStart: () => {} });
 }
 
-test("gcc's own list of look-ups gives the report that the tracer alone would", async () => {
+test.each([
+  ['in its first folder', []],
+  ['in another', ['env', '-C', 'far']],
+])("%s, gcc's own list of look-ups gives the report that the tracer alone would", async (_, prefix) => {
   const p = new Project({
     'a.cc': '#include <regex>\n#include <linked.h>\n#include "near.h"\n#if __has_include(<none.h>)\n#endif\n',
     'near.h': '#include <plain.h>\n#include <plain.h>\n',
@@ -21,7 +24,18 @@ test("gcc's own list of look-ups gives the report that the tracer alone would", 
   });
   fs.symlinkSync('plain.h', p.path('far/linked.h'));
   fs.symlinkSync('nowhere', p.path('far/string'));
-  const argv = ['g++', '-fsyntax-only', '-isystem', p.path('far'), '-I', p.root, 'a.cc'];
+  const argv = [
+    ...prefix,
+    'g++',
+    '-fsyntax-only',
+    '-isystem',
+    p.path('far'),
+    '-I.',
+    '-I../project',
+    '-I',
+    p.base,
+    p.path('a.cc'),
+  ];
   const [alone, listed] = [await trace(p, argv), await trace(p, argv, { LD_PRELOAD: `${NATIVE}/realpath` })];
   // The library's realpath asks other questions about the folders on the way.
   const ofKinds = ({ accesses }, kinds) =>
@@ -33,7 +47,7 @@ test("gcc's own list of look-ups gives the report that the tracer alone would", 
   const links = (run) => lines(run, 'l').filter((line) => / >|\/(far|c\+\+\/\d+\/bits)\/\w+\.h /.test(line));
   expect(links(listed)).toContain(`l ${p.path('far/linked.h')} >plain.h`);
   expect(links(listed)).toEqual(links(alone));
-  const reader = ofKinds(listed, 'r').find((one) => one.path === p.path('far/plain.h')).pid;
+  const reader = ofKinds(listed, 'r').find((one) => one.path.endsWith('/stl_vector.h')).pid;
   expect(listed.programs.find(({ pid }) => pid === reader).executable).toMatch(/cc1plus$/);
 });
 
