@@ -1,6 +1,8 @@
 // Calls that run unchanged and are cached whole: those that only list dependencies, and nvcc's with a plan that cannot be split.
 import fs from 'node:fs';
 import { expect, test } from 'vitest';
+import { parseNvccPlan } from '../../src/drivers/nvcc/plan.ts';
+import { Unsplittable } from '../../src/engine/bypass.ts';
 import { clangHip } from '../support/compilers.mjs';
 import { Launcher } from '../support/launcher.ts';
 
@@ -83,4 +85,9 @@ test('a whole call of nvcc is not stored if its text has the time, and reports a
   p.write({ 'k.cu': 'int f() { return x; }\n' });
   expect((await p.same(command, { fails: true })).how).toBe('failed');
   expect(fs.existsSync(`${p.store}/bypass.log`)).toBe(false);
+});
+
+test("a tile kernel's plan is not split", () => {
+  const plan = '#$ TOP=/cuda\n#$ tileiras -arch=sm_100 "/t/tmpxft_0-7_k.tilebc" -o "/t/tmpxft_0-9_k.tile.cubin"\n';
+  expect(() => parseNvccPlan(plan, {}, '/t')).toThrow(new Unsplittable('the plan runs tileiras'));
 });
