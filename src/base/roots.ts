@@ -22,9 +22,10 @@ export type ByteString = (string & { readonly isByteString: true }) | '';
 /** A path or argument whose roots are replaced by placeholders. */
 export type MaskedPath = string & { readonly isMasked: true };
 
+const INCLUDE_NAMES = new Set<string | undefined>(INCLUDE_ROOTS);
 const INCLUDE_MARK = new RegExp(`\\0[${INCLUDE_ROOTS.join('')}]`, 'g');
 
-export const isIncludeRoot = (name: string | undefined): boolean => INCLUDE_ROOTS.some((one) => one === name);
+export const isIncludeRoot = (name: string | undefined): boolean => INCLUDE_NAMES.has(name);
 export const isInIncludeRoot = (masked: string): boolean => masked[0] === '\0' && isIncludeRoot(masked[1]);
 /** Whether a masked path is the system's, the toolchain's or a library's, and so not the checkout's. */
 export const isInstalled = (masked: string): boolean => /^(\/|\0T)/.test(masked) || isInIncludeRoot(masked);

@@ -4,6 +4,7 @@ import { joinedValuesOf } from '../command/options.ts';
 import { macroOptions } from '../cxx/sources.ts';
 import type { StepResult } from '../engine/step.ts';
 import { contentIn, type Facts, factsWhere } from '../inputs/facts.ts';
+import { mappedHeaders } from '../inputs/prefix-maps.ts';
 import type { JobPreprocess, SourceStep } from './nodes.ts';
 import { runNode } from './nodes.ts';
 import { type Preprocessed, preprocessJob } from './preprocess.ts';
@@ -34,11 +35,12 @@ export function runOnSources<Notes>({
   const { code, others, ofMessages, assembler = job, ...rest } = key;
   const { tokens, positions, pathsInChecksums } = preprocessed.notes;
   const sources = contentsOfSources(preprocessed);
+  const mapped = mappedHeaders(job, call.session.resolver.roots, preprocessed.notes.sources);
   return call.session.run({
     ...step,
     key: {
       ...rest,
-      content: [code ?? [tokens.digest, sources], preprocessed.stderr, pathsInChecksums, others],
+      content: [code ?? [tokens.digest, sources], preprocessed.stderr, pathsInChecksums, others, ...mapped],
       // Messages quote the source, comments and all, and debug information holds its checksum.
       positions: digestOfRecord([positions, sources, macroOptions(job), ofMessages]),
       covered: coveredBy(preprocessed),

@@ -1,7 +1,7 @@
 // `-ffile-prefix-map=OLD=NEW` replaces the start of a path and writes the rest into the output. A search of the
 // output then finds no root, although a part of the root's path may be there, which its placeholder would hide.
 import { isInside } from '../base/files.ts';
-import type { Roots } from '../base/roots.ts';
+import { isInIncludeRoot, type MaskedPath, type Roots } from '../base/roots.ts';
 
 /** gcc ends OLD at the last `=`, and clang at the first. Up to the first is a prefix of both. */
 const PREFIX_MAP = /-f(file|debug|macro|coverage|profile)-prefix-map=([^=]*)=/g;
@@ -25,6 +25,12 @@ export function mappedParts(args: readonly string[], roots: Roots): string[] | u
       return args.some(beside) ? `${name} ${old}` : [];
     });
   });
+}
+
+/** Token keys do not say which include root a header is in. That counts once a map tells those roots apart. */
+export function mappedHeaders(args: readonly string[], roots: Roots, files: readonly MaskedPath[]): MaskedPath[] {
+  const maps = args.flatMap((arg) => (arg.includes('-prefix-map=') ? [...arg.matchAll(PREFIX_MAP)] : []));
+  return maps.some(([, , old = '']) => isInIncludeRoot(roots.text.mask(old))) ? files.filter(isInIncludeRoot) : [];
 }
 
 const pathFrom = (arg: string, start: string): string =>

@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { asBytes, Roots } from '../../src/base/roots.ts';
 import { formatSize, parseDuration, parseSize } from '../../src/base/units.ts';
+import { includeFoldersIn, includeRootsOf } from '../../src/command/include-roots.ts';
 import { parseJobs } from '../../src/command/jobs.ts';
 import { quotedWords, shellWords } from '../../src/command/words.ts';
 import { scanText } from '../../src/cxx/scan.ts';
@@ -73,6 +74,21 @@ test('masking roots loses nothing, and makes two checkouts alike', () => {
     expect(roots(root).bytes.expand(roots(root).bytes.mask(asBytes(spelled)))).toBe(asBytes(spelled));
     expect(roots(root).text.mask(`-I${root}/inc ${root}/build/x`)).toBe('-I\0B/inc \0W/x');
     expect(roots(root).text.mask(`/usr${root} ${root}2`)).not.toContain('\0');
+  });
+});
+
+test('include roots nest in no other root, and masking a command by them loses nothing', () => {
+  const folder = fc.array(fc.constantFrom('/a', '/ab', '/p', '/usr', '/include', '/..'), {
+    minLength: 1,
+    maxLength: 3,
+  });
+  const option = fc.tuple(fc.constantFrom('-I', '-isystem', '-iquote'), folder, fc.constantFrom('', '/'));
+  check(fc.array(option, { maxLength: 40, size: 'max' }), (options) => {
+    const args = options.map(([name, parts, end]) => name + parts.join('') + end);
+    const roots = new Roots({ B: '/a/p', ...includeRootsOf(includeFoldersIn(args), ['/a/p']) });
+    const folders = [...roots.list.map(([, root]) => `${root}/`), '/usr/include/'];
+    for (const one of folders) expect(folders.filter((other) => other.startsWith(one))).toEqual([one]);
+    expect(args.map((arg) => roots.text.expand(roots.text.mask(arg)))).toEqual(args);
   });
 });
 

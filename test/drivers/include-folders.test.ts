@@ -106,6 +106,15 @@ test("with relative paths, a Python package's headers may use __FILE__", async (
   expect([object.includes('site-packages/dep/dep.h'), object.includes(p.base)]).toEqual([true, false]);
 });
 
+test('two mapped folders that change places keep their own names', async () => {
+  const [p, one, two] = libraries({ 'dep.h': HEADER }, {});
+  for (const [a, b] of [
+    [one, two],
+    [two, one],
+  ])
+    await p.same(`gcc -g -I${a} -I${b} -fdebug-prefix-map=${a}=first -fdebug-prefix-map=${b}=second -c a.c`);
+});
+
 const KERNEL = `${SOURCE}__global__ void k(int *o) { *o = 1; }\n`;
 
 test.each([

@@ -8,7 +8,8 @@ import { valuesOf } from '../../command/options.ts';
 import { NAMED_BY_COUNT, NAMED_BY_POSITION } from '../../cxx/unnamed-types.ts';
 import type { Step, StepResult } from '../../engine/step.ts';
 import type { StepFile } from '../../engine/step-file.ts';
-import type { Facts } from '../../inputs/facts.ts';
+import { type Facts, filesIn } from '../../inputs/facts.ts';
+import { mappedHeaders } from '../../inputs/prefix-maps.ts';
 import { HERE } from '../../inputs/trace.ts';
 import { made, type NvccCall, type NvccTool, runNode, runStep } from '../nodes.ts';
 import { preprocessedFiles } from '../source-reads.ts';
@@ -86,8 +87,13 @@ async function compileGenerated(tool: NvccTool): Promise<StepResult<HostNotes>> 
     const positional = objects.some((object) => object.holds([...NAMED_BY_POSITION, ...NAMED_BY_COUNT]));
     return { notes: undefined, ...hiddenRoots(call, command, objects), positional };
   };
-  const key = { ...textKey(inputs), args: [...command.argv, ...wrappedCommand(call, command)] };
-  const step = { ...hostStep(call, command, sourcesOf(inputs)), ...scheduling, inputs, key, inspectOutputs };
+  const sources = sourcesOf(inputs);
+  const args = [...command.argv, ...wrappedCommand(call, command)];
+  const key = {
+    ...textKey(inputs),
+    args: [...args, ...mappedHeaders(args, call.session.resolver.roots, filesIn(sources)).sort()],
+  };
+  const step = { ...hostStep(call, command, sources), ...scheduling, inputs, key, inspectOutputs };
   return runNode('nvcc host step', { ...tool, step }, runStep);
 }
 
