@@ -1,5 +1,5 @@
 // The compilers under test. `family` chooses the knobs and faults, `pipeline` the names of the steps.
-import { clangHip, GXX_16 } from '../support/compilers.mjs';
+import { clangCuda, clangHip, GXX_16 } from '../support/compilers.mjs';
 
 export const NVCC = process.env.KILN_TEST_NVCC ?? 'nvcc';
 /** nvcc 13.0 takes gcc up to 15, so name another one for it. */
@@ -58,6 +58,12 @@ const DRIVERS = {
   'clang22-new-driver': hip([...clangHip(22), '--offload-new-driver']),
   // As clang 23 compiles by default.
   'clang22-new-driver-lto': hip([...clangHip(22), '--offload-new-driver', '-foffload-lto']),
+  'clang22-cuda': hip(clangCuda(22), {
+    pipeline: 'clangCuda',
+    file: 'k.cu',
+    runtimes: [{ include: 'tiny_cuda.h', options: '' }],
+    architectures: ['sm_80', 'sm_90', 'sm_75', 'sm_86'],
+  }),
   'clang19-full': hip(clangHip(19), { runtimes: [HIP_HEADERS.full] }),
   // For faults that HIP's own header has no part in, at a fraction of the time.
   'clang19-stand-in': hip(clangHip(19), { runtimes: [HIP_HEADERS.standIn] }),

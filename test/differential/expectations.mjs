@@ -18,6 +18,14 @@ const STEPS = {
     hostBack: /^(back|compile) host$/,
     perTarget: /^(front|back|compile|lld|ld\.lld|lto) /,
   },
+  // A device pass is one step, since CUDA's contraction is fast.
+  clangCuda: {
+    deviceFront: /^compile sm_/,
+    optimiser: /^compile sm_/,
+    deviceBack: /^ptxas /,
+    hostBack: /^(back|compile) host$/,
+    perTarget: /^(compile|ptxas) sm_/,
+  },
 };
 const PLAN = /^(plan|relocate)\b/;
 

@@ -1,5 +1,5 @@
 // Turns a state (knobs.mjs) into one compile of a small GPU program: its files, command line and environment.
-import { TINY_HIP } from '../support/compilers.mjs';
+import { TINY_CUDA, TINY_HIP } from '../support/compilers.mjs';
 import { DIAGNOSED, IN_HEADER, IN_SOURCE, LOOK_ALIKES, MORE } from './declarations.mjs';
 import { PROJECT } from './workspace.mjs';
 import { FLAGS_VARIABLE, wrapperPath } from './wrappers.mjs';
@@ -192,6 +192,7 @@ export function render(k, driver) {
       'include/standard.h': STANDARD_HEADERS,
       'include/no_gpu.h': NO_GPU,
       'include/tiny_hip.h': TINY_HIP,
+      'include/tiny_cuda.h': TINY_CUDA,
       [`tables/${k.folder}/value.def`]: `${k.folderValue}\n`,
       'first/once.h': ONCE,
       'second/once.h': ONCE,

@@ -1,20 +1,9 @@
 // clang as a CUDA compiler, step by step.
-import path from 'node:path';
 import { expect, test } from 'vitest';
-import { nvccOf } from '../support/compilers.mjs';
+import { clangCuda, TINY_CUDA } from '../support/compilers.mjs';
 import { Launcher } from '../support/launcher.ts';
 import { compilerStepsRun } from '../support/steps.mjs';
 
-/** Enough of the runtime's header for a kernel and its launch, whether or not clang finds a toolkit. */
-const RUNTIME = `#define __global__ __attribute__((global))
-#define __device__ __attribute__((device))
-struct dim3 { unsigned x, y, z; dim3(unsigned x = 1) : x(x), y(1), z(1) {} };
-extern "C" int cudaConfigureCall(dim3, dim3, unsigned long = 0, void * = 0);
-extern "C" int cudaSetupArgument(const void *, unsigned long, unsigned long);
-extern "C" int cudaLaunch(const void *);
-extern "C" int __cudaPushCallConfiguration(dim3, dim3, unsigned long = 0, void * = 0);
-extern "C" int cudaLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
-`;
 const SOURCE = `#include "runtime.h"
 __global__ void k(float *x) {
 #pragma clang fp contract(off)
@@ -22,9 +11,8 @@ __global__ void k(float *x) {
 }
 int launch(float *x) { k<<<1, 1>>>(x); return 1; }
 `;
-const clang = (version) =>
-  `clang++-${version} -B${path.dirname(nvccOf('12.9'))} -nocudainc -nocudalib --cuda-feature=+ptx80 -Wno-unknown-cuda-version -O2 --cuda-gpu-arch=sm_80`;
-const project = (source = SOURCE) => new Launcher({ 'k.cu': source, 'runtime.h': RUNTIME, 'out/.keep': '' });
+const clang = (version) => `${clangCuda(version).join(' ')} -O2 --cuda-gpu-arch=sm_80`;
+const project = (source = SOURCE) => new Launcher({ 'k.cu': source, 'runtime.h': TINY_CUDA, 'out/.keep': '' });
 
 /** The steps that ran, for a result that is the plain compiler's. */
 async function stepsOf(p, command) {
@@ -62,7 +50,7 @@ test.each([
 ])('clang %i with %s, in two checkouts', async (version, options) => {
   const p = new Launcher();
   for (const name of ['one', 'second']) {
-    p.write({ [`${name}/.git/HEAD`]: '', [`${name}/k.cu`]: SOURCE, [`${name}/runtime.h`]: RUNTIME });
+    p.write({ [`${name}/.git/HEAD`]: '', [`${name}/k.cu`]: SOURCE, [`${name}/runtime.h`]: TINY_CUDA });
     const { stats } = await p.same(`${clang(version)} ${options} -c ${p.path(name)}/k.cu -o k.o`, { cwd: name });
     expect(stats.notSplit).toEqual({});
   }

@@ -48,3 +48,17 @@ struct dim3 { unsigned x, y, z; dim3(unsigned x = 1) : x(x), y(1), z(1) {} };
 extern "C" int hipLaunchKernel(const void *, dim3, dim3, void **, unsigned long, void *);
 extern "C" int __hipPushCallConfiguration(dim3, dim3, unsigned long = 0, void * = 0);
 `;
+
+/** clang for CUDA, with a toolkit's tools and none of its headers. */
+export const clangCuda = (version) => [
+  `clang++-${version}`,
+  `-B${path.dirname(nvccOf('12.9'))}`,
+  ...['-nocudainc', '-nocudalib', '--cuda-feature=+ptx80', '-Wno-unknown-cuda-version'],
+];
+
+/** TINY_HIP for CUDA. Which functions a launch calls depends on whether clang finds a toolkit. */
+export const TINY_CUDA = `${TINY_HIP.replace('amdgpu_flat_work_group_size(1, n)', 'launch_bounds(n)').replaceAll('hip', 'cuda')}\
+extern "C" int cudaConfigureCall(dim3, dim3, unsigned long = 0, void * = 0);
+extern "C" int cudaSetupArgument(const void *, unsigned long, unsigned long);
+extern "C" int cudaLaunch(const void *);
+`;
