@@ -25,7 +25,7 @@ const ANY_FOLDER = { PWD: '/proc/self/cwd' };
 const NAMES: Partial<Record<RootName, string>> = { B: '.', W: 'build', E: 'build-env' };
 
 /** The end of an include folder that belongs to a Python package, which is the same in each virtual environment. */
-const IN_PACKAGE = /(?<=\/)site-packages\/.*/s;
+export const IN_PACKAGE = /(?<=\/)site-packages\/.*/s;
 
 const isNested = (a: string, b: string): boolean => isInside(a, b) || isInside(b, a);
 

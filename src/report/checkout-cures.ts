@@ -6,7 +6,7 @@ import { escapeRegExp } from '../base/patterns.ts';
 import { shellWord } from '../base/text.ts';
 import { exposureOf } from '../command/harmless-options.ts';
 import { hidesPaths, likelySources } from '../command/options.ts';
-import { NVCC_LINE_TABLES } from '../command/relative-paths.ts';
+import { IN_PACKAGE, NVCC_LINE_TABLES } from '../command/relative-paths.ts';
 import type { Cause, RecordedCall } from '../record/format.ts';
 import type { Treatment } from './cures.ts';
 
@@ -95,7 +95,9 @@ function forPath(call: RecordedCall): Prescription | undefined {
   const hasLines = wordsOf(command).some((word) => NVCC_LINE_TABLES.test(word));
   const mappable = (folder: string): boolean => MAPPABLE[nvcc ? (hasLines ? 'lines' : 'nvcc') : 'other'].test(folder);
   const ofCheckout = causes.every(({ subject }) => subject === 'project' || subject === 'build folder');
-  if (!ofCheckout) return undefined;
+  const isMappable = ({ subject, to = '' }: Cause): boolean =>
+    subject === 'include folder' ? IN_PACKAGE.test(to) : subject === 'project' || subject === 'build folder';
+  if (!ofCheckout) return causes.every(isMappable) ? { advice: OFFER } : undefined;
   if (!roots.every(({ here, there }) => mappable(here) && mappable(there))) return { advice: OFFER };
   if (roots.some(({ here }) => new RegExp(` (-D)?\\w+=\\S*${escapeRegExp(here)}`).test(command)))
     return {

@@ -29,6 +29,8 @@ function reuseToAssert(edit, state, recent) {
     return isDeepStrictEqual(previous.edit.unrelatedEnv, edit.unrelatedEnv) ? 'unchanged' : 'unrelatedVariable';
   if (recent.some((earlier) => earlier.stored === 'now' && earlier.state === state)) return 'earlierState';
   if (!previous.stored) return undefined;
+  // With a macro in a pragma every `-D` counts, and clang passes one with the list of CUDA architectures.
+  if (edit.namesInPragmas && edit.pipeline === 'clangCuda' && edit.reuse?.startsWith('architecture')) return undefined;
   const keepsTokens = ['comment', 'headerComment', 'unusedDefine', 'unusedDeclaration'].includes(edit.reuse);
   if (!keepsTokens || !edit.namesInPragmas || edit.pipeline === 'nvcc') return edit.reuse;
   return edit.pipeline === 'gcc' ? undefined : 'sameBitcode';

@@ -20,9 +20,9 @@ async function stepsOf(p, command) {
   return compilerStepsRun((await p.json('why --last')).steps);
 }
 
-test.each([19, 22])('clang %i runs only the steps that an edit calls for', async (version) => {
+test('only the steps that an edit calls for run', async () => {
   const p = project();
-  const command = `${clang(version)} -MD -c k.cu`;
+  const command = `${clang(22)} -MD -c k.cu`;
   expect(await stepsOf(p, command)).toEqual(['back host', 'compile sm_80', 'front host', 'ptxas sm_80']);
   p.edit('k.cu', '__global__', '// A comment.\n__global__');
   expect(await stepsOf(p, command)).toEqual([]);

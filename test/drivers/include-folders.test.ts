@@ -99,6 +99,8 @@ test("a folder in the sysroot is not the one that the option's text names", asyn
 test("with relative paths, a Python package's headers may use __FILE__", async () => {
   const headers = { 'site-packages/dep/dep.h': WITH_NAME };
   const [p, one, two] = libraries(headers);
+  for (const folder of [one, two]) await p.kiln(`gcc -I${folder}/site-packages/dep -c a.c`);
+  expect((await p.kiln('why --last')).stdout).toMatch(/include folder's path reaches.*\n.*KILN_RELATIVE_PATHS=1/);
   const compile = (folder) =>
     p.served(`gcc -I${folder}/site-packages/dep -c a.c`, { env: { KILN_RELATIVE_PATHS: '1' } });
   expect([(await compile(one)).how, (await compile(two)).how]).toEqual(['miss', 'hit']);
