@@ -17,7 +17,7 @@ const UNSEEN: Cost = { ms: 1000, bytes: 256 << 20 };
 const DECAY = 0.8;
 
 /** A step's name is its role, then perhaps a space and an architecture. */
-function roleOf(step: string): string {
+export function roleOf(step: string): string {
   return step.split(' ')[0] ?? step;
 }
 

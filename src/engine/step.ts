@@ -118,6 +118,8 @@ export interface Parking {
   places(text: Buffer): number[];
   /** Whether an earlier text had the same bytes up to the last place. By default, the last text of this template shows that. */
   wasSeenBefore?: boolean;
+  /** Until an earlier call has had this template, a call parks for one architecture only. */
+  onePerRoleAtFirst?: boolean;
   /** The file in `HERE` that the tool opens before it stops. Each child gets a copy. */
   output?: string;
   /** The tool reads only at offsets that it gives, so its children can share the files that it has left open. */

@@ -2,6 +2,7 @@
 // forked for every later text that starts with the same bytes (engine/parking/).
 import { type Optimisation, Refused } from '../drivers/nodes.ts';
 import { sourceOf } from '../drivers/nvcc/front.ts';
+import { isLargeText } from '../drivers/nvcc/text.ts';
 import { endsOfHeaders } from './ends-of-headers.ts';
 import { verdictOn } from './new-toolkit/verdict.ts';
 
@@ -18,17 +19,18 @@ export const parkedFrontEnds: Optimisation = {
       },
       async run(node, next) {
         const { call, command, step } = node;
-        const text = Object.keys(step.inputs).find((name) => name.endsWith('.ii'));
-        if (!text) return next(node);
+        const [text, file] = Object.entries(step.inputs).find(([name]) => name.endsWith('.ii')) ?? [];
+        if (!text || !file) return next(node);
         // The command may be only the front half of the one in the plan, whose verdict covers that too.
         const planned = call.commands.find(({ reads }) => reads === command.reads);
         const { whyNotParked } = await verdictOn(call, planned);
         if (whyNotParked) return new Refused(whyNotParked);
         const source = sourceOf(command);
         const slot = `${source}\0${call.output}`;
+        const onePerRoleAtFirst = !(await isLargeText(call, file));
         return next({
           ...node,
-          step: { ...step, parking: { library: 'park', text, places: endsOfHeaders, source, slot } },
+          step: { ...step, parking: { library: 'park', text, places: endsOfHeaders, source, slot, onePerRoleAtFirst } },
         });
       },
     },

@@ -227,6 +227,12 @@ test('a build of many files parks few', async () => {
   expect(await p.parked()).toHaveLength(6);
 });
 
+test('a first compile parks one cicc, and the first edit parks the others', async () => {
+  const p = new Editor({ KILN_JOBS: '4' });
+  p.env.NVCC_APPEND_FLAGS = '-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90';
+  expect([await p.resumed(), await p.resumed(), await p.resumed()]).toEqual([0, 2, 3]);
+});
+
 test("on a terminal, the headers' warnings are given again in colour", async () => {
   const p = new Launcher({ 'k.cu': `#include "w.h"\n${SOURCE}`, 'w.h': 'inline int loud() { int idle; return 0; }\n' });
   const onTerminal = (command) =>

@@ -1,4 +1,5 @@
 // Preprocessed text: the step that makes it, and the key of a step that reads it.
+import fs from 'node:fs';
 import { digestOfRecord } from '../../base/digest.ts';
 import { asBytes } from '../../base/roots.ts';
 import { usesFarm } from '../../base/settings.ts';
@@ -10,6 +11,13 @@ import { enteredSources } from '../source-reads.ts';
 import type { NvccDone, NvccFile } from './files.ts';
 import { seedNeedsTexts } from './module-id.ts';
 import type { NvccCommand } from './plan.ts';
+
+/** PyTorch's headers make a text of this size, and CUB's or CUTLASS's do not. */
+const LARGE_TEXT_BYTES = 8 << 20;
+
+/** Whether a text takes so long to parse that even its first compile should spend CPU time on guesses and parking. */
+export const isLargeText = async ({ session }: NvccCall, text: NvccFile): Promise<boolean> =>
+  fs.statSync(await session.fileOf(text)).size >= LARGE_TEXT_BYTES;
 
 /** nvcc spells the paths of its own headers from `TOP`. */
 export const scanForNvcc = ({ session, env }: NvccCall, text: Buffer, options: ScanOptions): Scanned =>

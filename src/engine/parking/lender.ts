@@ -41,6 +41,7 @@ export interface Prospects {
   /** Where it could park, shortest first. */
   prefixes: Prefix[];
   wasSeenBefore: boolean | undefined;
+  onePerRoleAtFirst: boolean | undefined;
   /** Its worker serves no other call. */
   isAlone: boolean;
   isGuess: boolean;

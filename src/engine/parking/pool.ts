@@ -1,7 +1,9 @@
 // The main process's parked processes: which steps have borrowed them, and when another is worth parking.
 import { LRUCache } from 'lru-cache';
 import type { Digest } from '../../base/digest.ts';
+import { memoized } from '../../base/memoize.ts';
 import { runningProcess } from '../../base/processes.ts';
+import { roleOf } from '../history.ts';
 import { Budget, type Entry } from './budget.ts';
 import type { Fault, Lender, Loan, Parent, Prospects, Stopped } from './lender.ts';
 import { type Prefix, sharedPrefix } from './prefix.ts';
@@ -19,6 +21,8 @@ export class Pool implements Lender {
   /** The keys of those that had to make room before any later call used them. */
   readonly #displaced = new LRUCache<Digest, true>(RECENT);
   readonly #lastPrefixes = new LRUCache<Digest, Prefix[]>({ max: RECENT.max });
+  /** The first call that had each key. */
+  readonly #firstCalls = new LRUCache<Digest, string>({ max: RECENT.max });
   /** The latest call, its source, and the source of the call before it. */
   #latest: { call?: string; source?: string; before?: string | undefined } = {};
 
@@ -44,16 +48,18 @@ export class Pool implements Lender {
   }
 
   /**
-   * Chooses the place before the part that changed since the last text, or else the last place. A fork slows the run a
-   * little, so a build of many files parks few.
+   * Chooses the place before the part that changed since the last text, or else the last place. A parked process keeps
+   * its pages and its child copies many, and fresh pages are slow to get, above all in a virtual machine. So a build of many files parks few.
    */
   async choosePrefix(loan: Loan, prospects: Prospects): Promise<Prefix | undefined> {
     const { key, call, source } = loan;
-    const { prefixes, wasSeenBefore, isAlone, isGuess, isCostly } = prospects;
+    const { prefixes, wasSeenBefore, isAlone, isGuess, isCostly, onePerRoleAtFirst } = prospects;
     const refusal = this.#refused.get(key);
     if (refusal === 'unforkable' || (refusal && (isGuess || isCostly))) return undefined;
     const shared = sharedPrefix(prefixes, this.#lastPrefixes.get(key) ?? []);
     this.#lastPrefixes.set(key, prefixes);
+    const isFirst = memoized(this.#firstCalls, key, () => call) === call;
+    if (onePerRoleAtFirst && isFirst && this.#parksAnotherArchitecture(loan)) return undefined;
     // Sources that take turns would displace one another for ever.
     if (!isGuess && this.#displaced.has(key) && this.#latest.before !== source) return undefined;
     const reasons = Number(isAlone) + Number(wasSeenBefore ?? shared !== undefined);
@@ -98,6 +104,12 @@ export class Pool implements Lender {
     if (!parent) return;
     parent.wasResumed ||= parent.startedBy !== loan.call;
     this.budget.countBorrower(parent, 1);
+  }
+
+  #parksAnotherArchitecture({ call, step }: Loan): boolean {
+    const parked = this.budget.available.filter(({ startedBy }) => startedBy === call);
+    const starting = [...this.#loans.values()].flatMap(({ loan }) => (loan.call === call ? loan : []));
+    return [...parked, ...starting].some((other) => other.step !== step && roleOf(other.step) === roleOf(step));
   }
 
   #makeWayFor({ key, step, slot }: Loan): void {

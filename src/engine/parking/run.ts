@@ -156,12 +156,12 @@ async function runOnParent(task: ParkingTask): Promise<Executed | undefined> {
 
 async function runNew(task: ParkingTask): Promise<Executed | undefined> {
   const { session, step, parking, signal, lender, loan } = task;
-  const { wasSeenBefore, substitutions } = parking;
+  const { wasSeenBefore, onePerRoleAtFirst, substitutions } = parking;
   const library = task.library(parking.library);
   if (!library) return undefined;
   const prefix = await lender.choosePrefix(loan, {
     ...{ prefixes: prefixesOf(task.text, task.places), wasSeenBefore, isAlone: session.isAlone },
-    ...{ isGuess: Boolean(step.guess), isCostly: Boolean(substitutions) },
+    ...{ isGuess: Boolean(step.guess), isCostly: Boolean(substitutions), onePerRoleAtFirst },
   });
   if (!prefix) return undefined;
   const known = task.inputs.filter(([name]) => name !== step.guess?.input);

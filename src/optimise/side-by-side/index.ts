@@ -15,6 +15,7 @@ import type { FrontNotes, NvccFile } from '../../drivers/nvcc/files.ts';
 import { tokensOfGenerated } from '../../drivers/nvcc/front.ts';
 import { includedBy } from '../../drivers/nvcc/host.ts';
 import { isStub } from '../../drivers/nvcc/stub.ts';
+import { isLargeText } from '../../drivers/nvcc/text.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import type { Scheduling, StepResult } from '../../engine/step.ts';
 import { runOnGuess } from './guess.ts';
@@ -22,9 +23,6 @@ import { runOnGuess } from './guess.ts';
 const PLACEHOLDER = '_0a1b2c3d_4_k_cu_4e5f6a7b' as ByteString;
 /** The names that are made from the id. A mangled name gives each with its length. */
 const NAME_PREFIXES = ['_INTERNAL', '_GLOBAL__N_'];
-
-/** PyTorch's headers make a text of this size, and CUB's or CUTLASS's do not. */
-const LARGE_TEXT_BYTES = 8 << 20;
 
 const lastIds = new LRUCache<string, ByteString>({ max: 4096 });
 
@@ -73,7 +71,7 @@ export const sideBySide: Optimisation = {
           bytesIn(fs.readFileSync(await session.fileOf(file)));
         const unit = JSON.stringify([session.request.cwd, command.argv, call.output]);
         const last = lastIds.get(unit);
-        const isLarge = fs.statSync(await session.fileOf(text)).size >= LARGE_TEXT_BYTES;
+        const isLarge = await isLargeText(call, text);
         // A build of many files seldom edits them, so their parked processes would not be repaid.
         const isWorthIt = last !== undefined || isLarge || session.isAlone;
         const [plannedStub = '', stubName = ''] = [...command.makes].find(([file]) => isStub(file)) ?? [];
