@@ -26,11 +26,13 @@ const unbroken = (rules: string): string => rules.replace(/(\s|\\\n)+/g, ' ');
 
 /** A digest for each part of each output. Of the messages only their presence counts, since they may name temporary files. */
 async function digestsOf({ outputs, mayBeRewritten, stdout, stderr }: Delivered): Promise<Map<string, string>> {
-  const { comparable } = await import('../binary/rewrite/output.ts');
+  const { comparable, pathsInDebugInfo } = await import('../binary/rewrite/output.ts');
   const parts = new Map([['their messages', String(stderr !== '')]]);
   if (outputs.length === 0) parts.set('what they print', unbroken(stdout));
   for (const { path: file, isText } of outputs) {
     const text = (): string => unbroken(fs.readFileSync(file, 'latin1'));
+    if (mayBeRewritten && !isText)
+      parts.set(`${file} (its sources' paths)`, digestOf(await pathsInDebugInfo(fs.readFileSync(file))));
     for (const [name, content] of isText ? [['content', Buffer.from(text())] as const] : meaningOf(file)) {
       const compared = mayBeRewritten ? await comparable(content) : content;
       parts.set(`${file} (${name})`, digestOf(`${parts.get(`${file} (${name})`)}${digestOf(compared)}`));

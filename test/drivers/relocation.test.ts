@@ -156,7 +156,9 @@ test('a path that a binary input gives stays as it is', async () => {
 
 test('KILN_VERIFY accepts a rewritten object, and KILN_RELOCATE=0 makes it a miss', async () => {
   const p = new Checkouts();
-  expect(await p.second(`${hip(19)} -g -o k.o`, 'build', { KILN_VERIFY: '1' })).toBe('hit');
+  for (const command of [`${hip(19)} -g -o k.o`, `g++ -gdwarf-4 ${HOST}`]) {
+    expect(await p.second(command, 'build', { KILN_VERIFY: '1' })).toBe('hit');
+  }
   expect(await p.second(`g++ -g ${HOST}`, 'build', { KILN_RELOCATE: '0' })).toBe('miss');
 });
 

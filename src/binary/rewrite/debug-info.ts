@@ -4,7 +4,7 @@ import { ATTRIBUTE, type Attribute, FORM, STRING_SECTIONS, Unit } from './dwarf.
 import { numberEdit, textEdit } from './edits.ts';
 import type { ElfEditor } from './elf-editor.ts';
 import { editLineTable } from './line-edits.ts';
-import { type LineTable, readLineTable } from './line-table.ts';
+import { type LineTable, MD5_BYTES, pathOf, readLineTable } from './line-table.ts';
 import { check, type Move } from './move.ts';
 import { movedNames, movedNamesOfClang } from './source-names.ts';
 import { type Located, stringAt } from './strings.ts';
@@ -56,6 +56,22 @@ function followStrings(editor: ElfEditor, info: DebugInfo | undefined, table: Li
   const { length } = editor.bytes(offsets);
   check(editor.bytes(offsets).readUInt32LE(0) + 4 === length, 'the offsets of strings are not one table');
   for (let at = OFFSETS_HEADER_BYTES; at < length; at += 4) follow(offsets, { at, form: FORM.strp });
+}
+
+/** The unit's paths, and each source's with its checksum. nvcc's generated files have temporary names, and are left out. */
+export function listedPaths(editor: ElfEditor): string[] {
+  const info = debugInfoOf(editor);
+  const lines = editor.section('.debug_line');
+  if (!info || !lines?.size) return [];
+  const { folders, files } = readLineTable(editor, lines);
+  const checksumOf = (at: number | undefined): string =>
+    at ? editor.bytes(lines).toString('hex', at, at + MD5_BYTES) : '';
+  return [
+    ...info.unit.own.filter(isPathOfUnit).map((attribute) => stringOf(editor, info, attribute).text),
+    ...files.map(
+      ({ folder, name, checksumAt }) => `${pathOf(folders[folder]?.text, name.text)} ${checksumOf(checksumAt)}`,
+    ),
+  ].filter((path) => !path.includes('tmpxft_'));
 }
 
 export function editDebugInfo(editor: ElfEditor, move: Move): void {

@@ -2,12 +2,10 @@
 import { ulebOf } from './dwarf.ts';
 import { type Edit, growthOf, numberEdit, textEdit } from './edits.ts';
 import type { ElfEditor } from './elf-editor.ts';
-import { type LineTable, pathOf } from './line-table.ts';
+import { type LineTable, MD5_BYTES, pathOf } from './line-table.ts';
 import { check, type Move } from './move.ts';
 import type { Names } from './source-names.ts';
 import type { Located } from './strings.ts';
-
-const MD5_BYTES = 16;
 
 /** A table lists a folder once, so two that become one would change its numbering. */
 function checkDistinct(before: readonly unknown[], after: readonly unknown[]): void {

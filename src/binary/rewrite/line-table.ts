@@ -11,6 +11,7 @@ import type { ElfEditor } from './elf-editor.ts';
 import { check } from './move.ts';
 import { type Located, stringAt } from './strings.ts';
 
+export const MD5_BYTES = 16;
 const COLUMN = { path: 1, folder: 2, md5: 5 };
 const NUMBER_SIZES: Record<number, number> = { [FORM.data1]: 1, [FORM.data2]: 2 };
 

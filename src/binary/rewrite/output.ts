@@ -6,7 +6,7 @@ import { startsWith } from '../source.ts';
 import { isBundle, mapBundle } from './bundle.ts';
 import { loadCodecs, sourceOf } from './compress.ts';
 import { rewriteCubin } from './cubin.ts';
-import { debugInfoOf, editDebugInfo } from './debug-info.ts';
+import { debugInfoOf, editDebugInfo, listedPaths } from './debug-info.ts';
 import { ElfEditor } from './elf-editor.ts';
 import { rewriteFatbin, unpackedFatbin } from './fatbin.ts';
 import { editFatbinLength } from './fatbin-length.ts';
@@ -61,12 +61,27 @@ export async function rewriteOutput(output: Buffer, move: Move): Promise<Buffer>
 
 const WITHOUT_STAMPS: Move = { folders: [], path: (old) => old, stamp: () => [0, 0], checksums: new Map() };
 
+/** What a rewrite changes in an object's own debug sections. Empty for one that no rewrite would take. */
+export async function pathsInDebugInfo(object: Buffer): Promise<Buffer> {
+  await loadCodecs();
+  return pathsIn(object);
+}
+
+function pathsIn(object: Buffer): Buffer {
+  try {
+    return Buffer.from(machineOf(object) === EM_CUDA ? '' : listedPaths(new ElfEditor(object)).join('\n'), 'latin1');
+  } catch {
+    return Buffer.alloc(0);
+  }
+}
+
 function comparableParts(code: Buffer): Buffer[] {
   if (machineOf(code) === EM_CUDA) return [rewriteCubin(code, WITHOUT_STAMPS)];
   if (startsWith(code, FATBIN_MAGIC)) return unpackedFatbin(rewriteFatbin(code, WITHOUT_STAMPS));
   if (machineOf(code) === EM_AMDGPU) {
     const editor = new ElfEditor(code);
-    return editor.elf.sections.filter(({ name }) => /^(?!\.debug_)./.test(name)).map((one) => editor.bytes(one));
+    const sections = editor.elf.sections.filter(({ name }) => /^(?!\.debug_)./.test(name));
+    return [...sections.map((one) => editor.bytes(one)), pathsIn(code)];
   }
   if (!isBundle(code)) return [code];
   const parts: Buffer[] = [];
@@ -77,7 +92,7 @@ function comparableParts(code: Buffer): Buffer[] {
   return parts;
 }
 
-/** Device code less what a rewrite may leave otherwise than the compiler: compression, times, and AMD's debug sections. */
+/** Device code less what a rewrite may leave otherwise than the compiler: compression, times, and all but the paths of AMD's debug sections. */
 export async function comparable(code: Buffer): Promise<Buffer> {
   await loadCodecs();
   return Buffer.concat(comparableParts(code));
