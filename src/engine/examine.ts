@@ -59,11 +59,15 @@ function noteData(
   return key?.covered !== undefined && !data.every(isFixedByKey);
 }
 
-/** False unless the dates are today's, in a time zone that the request shows. */
+/**
+ * False unless the dates are today's, in a time zone that the request shows. The call must have begun today as well, since
+ * a compile may have read the clock before the preprocessor that found these dates.
+ */
 function noteToday(resolver: InputResolver, { programs }: Finished, facts: Facts, dates: readonly string[]): boolean {
   const today = todayIn(resolver.env);
   const isInZone = programs.every(({ env }) => env.TZ === resolver.env.TZ);
-  if (!today || !isInZone || !dates.every((date) => today.startsWith(date))) return false;
+  if (!today || today !== todayIn(resolver.env, resolver.createdAt)) return false;
+  if (!isInZone || !dates.every((date) => today.startsWith(date))) return false;
   return addFact(facts, ['today', '' as MaskedPath, today]);
 }
 

@@ -136,6 +136,8 @@ export class InputResolver {
   givenFolders: readonly string[] = [];
   /** Known once a stored result has asked for them, or the request has been planned. */
   wrapperCommands: WrapperCommands | undefined;
+  /** No step of the request started before this time. */
+  readonly createdAt = Date.now();
   #finding: Promise<WrapperCommands | undefined> | undefined;
   #environment: string | undefined;
   #variableFinder: VariableFinder | undefined;

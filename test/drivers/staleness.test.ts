@@ -76,7 +76,14 @@ test('a result with the date holds for that day, in a time zone that Kiln can fo
     expect([how, stats.notStored]).toEqual(['miss', { 'uses the date or time': 1 }]);
   }
   const days = [-1, 0].map((ms) => todayIn(env, Date.UTC(2031, 2, 1) + ms));
-  expect(days).toEqual(['Feb 28 2031, 0', 'Mar  1 2031, 0']);
+  expect(days).toEqual(['Feb 28 2031, +0000', 'Mar  1 2031, +0000']);
+});
+
+test("the system's date is the compiler's, whatever zone Node has", async () => {
+  const p = new Launcher({ 'a.c': '__DATE__\n' });
+  const before = todayIn({});
+  const { stdout } = await p.run('gcc -E -P a.c', { env: { TZ: undefined, SOURCE_DATE_EPOCH: undefined } });
+  expect([before, todayIn({})].map((day) => `"${day?.split(',')[0]}"\n`)).toContain(stdout);
 });
 
 test('SOURCE_DATE_EPOCH fixes the date, and counts only for a file that has one', async () => {
