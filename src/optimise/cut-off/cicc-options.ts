@@ -7,6 +7,7 @@ export const LINE_INFO = '-generate-line-info';
 
 const FRONT = anyOf(String.raw`
   --c\+\+\d+ --(gnu|clang)_version=\d+ --clang --unsigned_(chars|wchar_t) --arm_cross_compiler -tused
+  --unicode_source_kind=UTF-8
   --(static-host-stub|host-stub-linkage-explicit|device-hidden-visibility|allow_managed|extended-lambda|relaxed_constexpr)
   --no_host_device_(initializer_list|move_forward) --(gen_div_approx_ftz|gen_module_id_file|no-version-ident)
   -w --(display_error_number|promote_warnings|brief_diagnostics) --diag_\w+=[\w,]+ --(context_limit|pending_instantiations)=\d+`);
