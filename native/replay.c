@@ -1,6 +1,7 @@
 // Preloaded into a compiler's wrappers once Kiln has met an error in the source. The driver that they start prints
 // the messages that Kiln already has, and ends with their status, so the wrappers act on a failure without a second
-// compile. Any other command runs as usual. src/drivers/replay.ts writes the files of the folder KILN_REPLAY:
+// compile. Any other command runs as usual, and so does a second try of this one, before which a wrapper may have
+// changed a file or a variable. src/drivers/replay.ts writes the files of the folder KILN_REPLAY:
 //
 //   command          the driver's real path and its arguments, each ended by NUL
 //   stdout, stderr   its messages
@@ -11,11 +12,14 @@
 #include <string.h>
 #include <unistd.h>
 
-static FILE *open_part(const char *name) {
-  char file[PATH_MAX];
+// Empty, which names no file, if there is no such folder.
+static const char *path_of(const char *name) {
+  static char file[PATH_MAX];
   const char *folder = getenv("KILN_REPLAY");
-  return folder && snprintf(file, sizeof file, "%s/%s", folder, name) < PATH_MAX ? fopen(file, "re") : NULL;
+  return folder && snprintf(file, sizeof file, "%s/%s", folder, name) < PATH_MAX ? file : "";
 }
+
+static FILE *open_part(const char *name) { return fopen(path_of(name), "re"); }
 
 static int goes_on_with(FILE *command, const char *word) {
   do {
@@ -50,7 +54,7 @@ __attribute__((unused))
 static void replay(int argc, char **argv) {
   if (argc < 1 || !is_failed_command(argv)) return;
   FILE *output = open_part("stdout"), *errors = open_part("stderr"), *status = open_part("status");
-  if (!output || !errors || !status) return;
+  if (!output || !errors || !status || unlink(path_of("command"))) return;
   copy(output, stdout);
   copy(errors, stderr);
   _exit(getc(status));

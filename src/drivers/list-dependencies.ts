@@ -2,7 +2,7 @@
 // trace gives the facts. The rule's paths follow the checkout, as a dependency file's do.
 import fs from 'node:fs';
 import { statOf, under } from '../base/files.ts';
-import { asText } from '../base/roots.ts';
+import { asText, bytesIn } from '../base/roots.ts';
 import { Bypass } from '../engine/bypass.ts';
 import type { Built } from '../engine/whole-result.ts';
 import { isCallersStream, USES_STREAM } from '../inputs/streams.ts';
@@ -10,6 +10,14 @@ import type { DriverReply } from './ask-driver.ts';
 import { blamesTheSource } from './blame.ts';
 import { withoutHalfOutputs } from './in-place.ts';
 import type { CompilerCall } from './nodes.ts';
+
+/**
+ * Whether each line is a rule for make. With `-MD` clang prints the preprocessed text as well, and with `-dM` gcc prints
+ * the macros. NUL marks a root in stored text.
+ */
+const hasOnlyRules = (text: string): boolean =>
+  text.split(/(?<!\\)\n/).every((line) => /^$|^# __CLANG_OFFLOAD_BUNDLE__|^[^#].*?:(\s|$)/s.test(line)) &&
+  !text.includes('\0');
 
 /** `files` are those that the plan writes. With none, the rule is printed. */
 export async function listDependencies(
@@ -34,10 +42,8 @@ export async function listDependencies(
     throw new Bypass('the compile failed', asText(stderr).slice(0, 300));
   if (status !== 0) return ended;
   const outputs = writes.filter(fs.existsSync).map((path) => ({ path, content: fs.readFileSync(path) }));
-  // NUL marks a root in stored text.
   const areRules =
-    outputs.length === writes.length &&
-    ![stdout, ...outputs.map(({ content }) => content)].some((text) => text.includes('\0'));
+    outputs.length === writes.length && [stdout, ...outputs.map(({ content }) => bytesIn(content))].every(hasOnlyRules);
   return areRules
     ? { ...ended, outputs, verbatimTargets, printsDependencies: true }
     : { ...ended, uncacheableReason: 'unfamiliar plan' };

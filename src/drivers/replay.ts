@@ -64,7 +64,7 @@ export async function reportFailure(
   // The wrappers find the files that the driver would have left, and wait for no step that it would not have reached.
   await publish(engine.store, outputs, request.umask);
   await session.close();
-  const own = new Session(session);
+  const own = new Session(session.context);
   const ended = await runWrappers(own, argv, reply, failure).finally(() => own.close());
   return { ...ended, cpuMs, reused, outputs: [], inPlace: true };
 }

@@ -27,7 +27,7 @@ export interface Attempt {
 export class Session implements StepContext {
   static readonly #open = new Set<Session>();
   declare readonly engine: Context['engine'];
-  declare readonly request: Context['request'];
+  declare request: Context['request'];
   declare readonly settings: Context['settings'];
   declare readonly observer: Context['observer'];
   declare readonly behindReply: Context['behindReply'];
@@ -49,7 +49,7 @@ export class Session implements StepContext {
   readonly #unpacked = new Map<Digest, Promise<string>>();
 
   constructor(
-    context: Context,
+    readonly context: Context,
     private readonly attempt: Attempt = { ranKeys: new Set(), requireSameLines: false },
   ) {
     Object.assign(this, context);
@@ -73,6 +73,11 @@ export class Session implements StepContext {
 
   get uncacheableReason(): string | undefined {
     return this.#uncacheableReason;
+  }
+
+  /** The steps that start from now on run, and are looked up, as if the messages went to a file. */
+  hideTerminal(): void {
+    this.request = { ...this.request, columns: undefined };
   }
 
   /** Finds a step's result, or runs it. Unless the step ran on a guess, the call comes to depend on all that the result does. */

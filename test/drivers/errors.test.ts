@@ -100,6 +100,17 @@ test('under --threads, the steps that run beside the failing one print their mes
   }
 });
 
+test('on a terminal, gcc has colours unless nvcc collects its messages for --threads', async () => {
+  const p = new Launcher({ 'a.cpp': 'int f(int a, unsigned b) { return a < b; }\n' });
+  const onTerminal = async (command) =>
+    (await p.run(['script', '-qec', command, '/dev/null'], { env: { TERM: 'xterm' } })).stdout;
+  for (const threads of ['', '-t 2']) {
+    const command = `nvcc ${threads} -Xcompiler -Wall -c a.cpp`;
+    const cached = await onTerminal(`'${KILN}' ${command}`);
+    expect([cached, cached.includes('\x1b[')]).toEqual([await onTerminal(command), threads === '']);
+  }
+});
+
 /** The steps of the last call that ran a front end. */
 const frontEndsRun = async (p) =>
   (await p.json('why --last')).steps
@@ -121,14 +132,17 @@ test('a wrapper acts on the failure, and nvcc does not compile again', async () 
   expect(await ranPlain(p)).toBe(false);
 });
 
-test('a wrapper that recovers from the failure gives its own output', async () => {
-  const p = new Launcher({
-    'k.cu': 'int f() { return X; }\n',
-    'bin/nvcc': '#!/bin/sh\nnvcc "$@" || nvcc -DX=1 "$@"\n',
-  });
-  await p.same('bin/nvcc -ptx k.cu');
-  expect(Object.keys(p.last.files)).toEqual(['k.ptx']);
-});
+test.each(['nvcc -DX=1', 'NVCC_APPEND_FLAGS=-DX=1 nvcc'])(
+  'a wrapper that recovers with %s gives its own output',
+  async (again) => {
+    const p = new Launcher({
+      'k.cu': 'int f() { return X; }\n',
+      'bin/nvcc': `#!/bin/sh\nnvcc "$@" || ${again} "$@"\n`,
+    });
+    await p.same('bin/nvcc -ptx k.cu');
+    expect(Object.keys(p.last.files)).toEqual(['k.ptx']);
+  },
+);
 
 const HIP_MISTAKES = [
   ['in every pass', 'int f() { int idle; return x; }\n'],

@@ -53,6 +53,15 @@ test('a missing header fails the call once, and an option for another tool asks 
   expect((await p.served('gcc -Xpreprocessor -M -c l.c')).how).toBe('does not compile');
 });
 
+test.each(['clang-19 -MM -MMD k.c', 'clang-19 -M -MD -MF k.d k.c -o k.i', 'gcc -MM -dM k.c'])(
+  '%s gives source text too, and is not stored',
+  async (command) => {
+    const p = new Launcher({ 'k.c': '#define WHEN __TIME__\nconst char *s = WHEN;\n' });
+    const { status, stats } = await p.served(command);
+    expect([status, stats.notStored]).toEqual([0, { 'unfamiliar plan': 1 }]);
+  },
+);
+
 const KERNEL = '#include "v.h"\n__global__ void k(int *p) { *p = V; }\n';
 
 test.each([
@@ -76,6 +85,35 @@ test.each([
   const command = ['nvcc', '-ptx', '-Xcompiler', option, 'k.cu'];
   const { stats } = await p.follows(command, () => ({ env: { FLAG: '-DV=2' } }), { env: { FLAG: '-DV=1' } });
   expect(stats.notSplit).toEqual(notSplit);
+});
+
+test("so does a wrapper's value for it", async () => {
+  const p = new Launcher({ 'k.cu': KERNEL, 'v.h': '', 'bin/nvcc': '#!/bin/sh\nFLAG=-DV=$MINE exec nvcc "$@"\n' });
+  const command = ['bin/nvcc', '-ptx', '-Xcompiler', '$FLAG', 'k.cu'];
+  await p.follows(command, () => ({ env: { MINE: '2' } }), { env: { MINE: '1' } });
+});
+
+test("under relative paths, a whole call's dependency file has the caller's", async () => {
+  const p = new Launcher({ 'k.cu': KERNEL, 'v.h': '#define V 1\n', 'kiln.toml': '', 'out/.keep': '' });
+  const command = ['nvcc', '-MMD', '-odir', 'out', '-ptx', p.path('k.cu')];
+  await p.twice(command, { env: { KILN_RELATIVE_PATHS: '1' } });
+  expect(Object.keys(p.last.files)).toContain('out/k.d');
+});
+
+test('the time is found behind a wrapper that has taken the name of nvcc', async () => {
+  const p = new Launcher({
+    'k.cu': '__device__ char when[] = __TIME__;\n',
+    'bin/nvcc': '#!/bin/sh\nexec "$0.real" "$@"\n',
+  });
+  const [, folder] = /^#\$ _HERE_=(.*)/m.exec((await p.run('nvcc --dryrun -ptx k.cu')).stderr);
+  fs.copyFileSync(`${folder}/nvcc`, p.path('bin/nvcc.real'));
+  p.write({ 'bin/nvcc.profile': fs.readFileSync(`${folder}/nvcc.profile`, 'utf8').replaceAll('$(_HERE_)', folder) });
+  expect((await p.served('bin/nvcc -ptx k.cu')).stats.notStored).toEqual({ 'uses the date or time': 1 });
+});
+
+test("a whole call does not keep the host compiler's intermediate files", async () => {
+  const p = new Launcher({ 'a.cpp': 'int n;\n', 'bin/nvcc': '#!/bin/sh\nnvcc "$@" 2>&1 | cat\n' });
+  expect((await p.served('bin/nvcc -Xcompiler -save-temps -c a.cpp')).how).toBe('keeps intermediate files');
 });
 
 test('a whole call of nvcc is not stored if its text has the time, and reports an error once', async () => {

@@ -114,14 +114,23 @@ const MOVES_TEMPORARIES = /^(--objdir-as-tempdir|-objtemp)$/;
 export async function nvcc(call: CompilerCall): Promise<PlannedCompile> {
   const reply = await askDriver({ ...call, argv: without(call.argv, MOVES_TEMPORARIES) }, ['--dryrun']);
   const { wrappers, build } = await planCall(call, reply);
+  // nvcc runs each command through the shell, which expands any variable that an option names.
+  const names = [...variablesIn(reply.stdout + reply.stderr)];
+  if (names.length === 0) return { wrappers, build };
+  const { resolver } = call.session;
+  const values = names.map((name) => reply.env[name] && resolver.roots.text.mask(reply.env[name]));
   const withVariables = async (): Promise<Built> => {
     const built = await build();
     const facts = new Map(built.facts);
-    // nvcc runs each command through the shell, which expands any variable that an option names.
-    for (const name of variablesIn(reply.stdout + reply.stderr)) call.session.resolver.note(facts, 'variable', name);
+    for (const name of names) resolver.note(facts, 'variable', name);
+    if (values.some((value) => value?.includes('=native'))) resolver.note(facts, 'processor', '');
     return { ...built, facts };
   };
-  return { wrappers, build: withVariables };
+  // A wrapper may give nvcc other values than the request has.
+  return {
+    wrappers: wrappers && { ...wrappers, digest: digestOfRecord([wrappers.digest, values]) },
+    build: withVariables,
+  };
 }
 
 async function planCall(call: CompilerCall, reply: DriverReply): Promise<PlannedCompile> {
@@ -188,6 +197,8 @@ async function runPlan(
     ...{ ...call, graph, commands, env: plan.env, toolkit: versionOf(plan), newToolkit, output, hostRuns },
     ...exposureOfPlan(reply, options, plan, hostRuns),
   };
+  // With threads nvcc collects its commands' messages in files, so none of them sees a terminal.
+  if (plan.isThreaded) session.hideTerminal();
   for (const command of commands) graph.add(command, () => runCommand(planned, command));
   const { results, failed, ...built } = await graph.finish(reply.temporary, {
     rounds: plan.isThreaded ? roundsOf(planned, plan, options) : undefined,

@@ -2,7 +2,6 @@
 // it writes is an output, and its trace gives the facts. Kiln does not know what such outputs hold, so they serve only
 // this very command in this checkout.
 import fs from 'node:fs';
-import path from 'node:path';
 import { under } from '../../base/files.ts';
 import { asText } from '../../base/roots.ts';
 import { seesPositions, unsplittableOption, without } from '../../command/options.ts';
@@ -18,14 +17,18 @@ import { keepSideOutputs, withoutHalfOutputs } from '../in-place.ts';
 import type { CompilerCall } from '../nodes.ts';
 import { preprocessJob } from '../preprocess.ts';
 import { blamesAnyStep } from './failure.ts';
+import { depfilesIn } from './plan.ts';
 import { FAILED_IN_THREAD } from './threads.ts';
 
-const isNvcc = (program: Started | undefined): boolean => path.basename(program?.executable ?? '') === 'nvcc';
+/** nvcc may have any name behind a wrapper, but it gives each of its commands this variable. */
+const isStartedByNvcc = ({ env, parent }: Started): boolean =>
+  env._HERE_ !== undefined && parent?.env._HERE_ === undefined;
 
 /** The commands by which nvcc had the host compiler read a file that is not one of nvcc's own temporary ones. */
 function readersOfSources(programs: readonly Started[]): Started[] {
-  return programs.filter(({ argv, parent }) => {
-    const isStep = isNvcc(parent) || (parent?.argv[0] === 'sh' && isNvcc(parent.parent));
+  return programs.filter((program) => {
+    const { argv, parent } = program;
+    const isStep = isStartedByNvcc(parent?.argv[0] === 'sh' ? parent : program);
     const inputs = without(argv, undefined, /^-o$/);
     return (
       isStep &&
@@ -55,7 +58,14 @@ async function runWhole({ session, argv }: CompilerCall, reply: DriverReply, nam
   if (status !== 0 && !blamesAnyStep(status === FAILED_IN_THREAD ? [1, 4, status] : [status], stderr))
     throw new Bypass('the compile failed', asText(stderr).slice(0, 300));
   if (status !== 0) return { ...ended, outputs: [] };
-  const kept = keepSideOutputs(session, sideOutputs);
+  const printed = reply.stdout + reply.stderr;
+  const { facts, outputs: copies } = keepSideOutputs(session, sideOutputs);
+  // As text, a dependency file gets the caller's paths back where Kiln has made them relative.
+  const depfiles = depfilesIn(printed).map((file) => under(request.cwd, file));
+  const outputs = copies.map((output) => {
+    const text = depfiles.includes(output.path) && fs.readFileSync(output.path);
+    return text && !text.includes(0) ? { ...output, content: text } : output;
+  });
   // Each pass's preprocessor runs once more, which shows whether the text has the date or time.
   const clang = reply.stderr.includes(' --clang ');
   const passes = await Promise.allSettled(
@@ -64,9 +74,10 @@ async function runWhole({ session, argv }: CompilerCall, reply: DriverReply, nam
     ),
   );
   const isKnown = sideOutputs.length > 0 && named.every((file) => sideOutputs.includes(file) || !fs.existsSync(file));
-  const failed = passes.some((pass) => pass.status === 'rejected');
+  const hasUnseenPass = passes.length === 0 && printed.includes(' -E ');
+  const failed = hasUnseenPass || passes.some((pass) => pass.status === 'rejected');
   const uncacheableReason = failed ? 'cannot be preprocessed' : isKnown ? undefined : 'unfamiliar plan';
-  return { ...ended, ...kept, uncacheableReason, boundTo: 'call' };
+  return { ...ended, outputs, facts, uncacheableReason, boundTo: 'call' };
 }
 
 /** Throws a `Bypass` for a call that cannot be cached whole either. */
@@ -79,7 +90,8 @@ export function wholeCall(
   const printed = reply.stdout + reply.stderr;
   if (!/^#\$ TOP=/m.test(printed)) throw new Bypass('unknown compiler', call.argv[0]);
   if (printed.includes(' -Wl,--start-group')) throw new Bypass(LINKS, unsplitReason);
-  const refused = unsplittableOption([...options, ...printed.split(/[\s"]+/).filter((word) => word.startsWith('-f'))]);
+  const ofHost = printed.split(/[\s"]+/).filter((word) => /^(-f|--?save-temps)/.test(word));
+  const refused = unsplittableOption([...options, ...ofHost]);
   if (refused) throw new Bypass(...refused);
   const named = [...printed.matchAll(/ (?:-o |--create=)"([^"]+)"/g)].flatMap(([, file = '']) =>
     file.startsWith(reply.temporary) ? [] : under(call.session.request.cwd, file),
