@@ -20,6 +20,12 @@ test.each([
   await project().twice(`nvcc ${args}`);
 });
 
+test('with clang for the host, cicc runs in halves and reads UTF-8 as it does whole', async () => {
+  const p = new Launcher({ 'k.cu': '__device__ char16_t text[] = u"é€";\n' });
+  await p.same('nvcc -ccbin clang++-19 -ptx k.cu');
+  expect((await p.json('why --last')).steps.map(({ name }) => name.split(' ')[0])).toContain('nvvm');
+});
+
 test.each([
   [
     'CMake',
