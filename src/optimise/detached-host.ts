@@ -10,6 +10,7 @@ import { spliceSection } from '../binary/splice.ts';
 import { seesMoreThanTokens } from '../command/harmless-options.ts';
 import { type NvccTool, type Optimisation, Refused } from '../drivers/nodes.ts';
 import { binaryBeside, includedBy } from '../drivers/nvcc/host.ts';
+import { hasClangHost } from '../drivers/nvcc/plan.ts';
 import { artifactOf } from '../engine/artifact.ts';
 import { outputOf } from '../engine/step.ts';
 import { emptyPlaceholder, frameOf, sizedPlaceholder } from './fatbin-placeholder.ts';
@@ -44,10 +45,10 @@ const unlistedSectionIn = (object: string): string | undefined =>
 function refuseNvccHost({ call, command, exposure }: NvccTool): string | undefined {
   const reason = seesMoreThanTokens(exposure);
   if (!reason) return undefined;
-  const { hostRuns, commands } = call;
+  const { hostRuns } = call;
   const [compiler = '', ...args] =
     (hostRuns.has(command) ? hostRuns.get(command)?.compilers.at(-1) : command)?.argv ?? [];
-  if (!GCC.test(compiler) || commands.some(({ argv }) => argv.includes('--clang'))) return reason;
+  if (!GCC.test(compiler) || hasClangHost(call)) return reason;
   const option = args.find((arg) => KEEPS_ASSEMBLY.test(arg));
   return option && `${option} may copy the device code into another section`;
 }
@@ -77,6 +78,8 @@ export const detachedHost: Optimisation = {
           ...node,
           inputs: { ...graph.inputs([...command.reads, ...others]), [name]: Promise.resolve(placeholder.text) },
         });
+        if (exposure.unknown && host.stdout !== '')
+          return new Refused("the host compile prints what may be the assembler's listing of the data");
         const real = await realText();
         const splice = {
           object: await session.fileOf(outputOf(host, object)),

@@ -50,6 +50,46 @@ test('with -g, the stub follows the lines of a kernel in a header', async () => 
   expect(await stepsRun(p)).toEqual(['cicc compute_80', 'cudafe', 'host']);
 });
 
+test("the assembler's listing shows the device code, and not a placeholder", async () => {
+  const p = new Launcher({ 'k.cu': KERNEL });
+  const command = `${NVCC} -Xcompiler=-Xassembler,-al`.split(' ');
+  const dataIn = ({ stdout }) => stdout.match(/\.quad 0x\w{16},.*/g);
+  const plain = dataIn(await p.run(command));
+  expect(plain).not.toBeNull();
+  expect(dataIn(await p.kiln(command))).toEqual(plain);
+});
+
+test.each([
+  ['a configuration file', '-Xcompiler=--config=./a.cfg', 'int f(int a) { return a + 1; }\n'],
+  [
+    "a lambda's name",
+    '-O1',
+    `template <class T> constexpr int sum(T) { int n = 0; for (char c : __PRETTY_FUNCTION__) n += c; return n; }
+    int f() { auto lambda = [] {}; constexpr int n = sum(lambda); return n; }\n`,
+  ],
+])("clang as nvcc's host compiler sees lines through %s", async (_, option, source) => {
+  const p = new Launcher({ 'k.cu': source, 'a.cfg': '-fsanitize=signed-integer-overflow\n' });
+  const command = `${NVCC} -ccbin clang++-19 ${option}`;
+  await p.same(command);
+  const before = p.last;
+  p.write({ 'k.cu': `// A comment.\n${source}` });
+  expect((await p.same(command)).how).toMatch(/^(miss|partial)$/);
+  expect(p.last).not.toEqual(before);
+});
+
+test("bitcode with an unlisted attribute holds its own checkout's paths", async () => {
+  const p = new Launcher();
+  const options = '-nogpuinc -nogpulib --offload-arch=gfx906 -cuid=k -fgpu-rdc -c k.hip'.split(' ');
+  for (const cwd of ['a', 'b']) {
+    p.write({
+      [`${cwd}/kiln.toml`]: '',
+      [`${cwd}/k.hip`]: '#include <h.h>\n',
+      [`${cwd}/h.h`]: '__attribute__((device, used, annotate("a"))) void f() {}\n',
+    });
+    await p.same(['clang++-19', `-I${p.path(cwd)}`, ...options], { cwd });
+  }
+});
+
 test('HIP is split with an unlisted attribute or host option, but not with a pragma that may turn on a warning of the back end', async () => {
   const p = new Launcher({
     'tiny.h': TINY_HIP,

@@ -69,7 +69,8 @@ export async function compilePass(pass: HipPass): Promise<StepResult<boolean>> {
   const bitcode = job.includes('-emit-llvm-bc');
   // Bitcode that is an output names its source file, and holds offsets into it.
   const published = bitcode && !isFront && !pass.isTemporary;
-  const opaque = exposure.unknown || ((published || makesPtx(job)) && debug);
+  // No search finds the paths that debug information or an unlisted construct puts into bitcode or PTX.
+  const opaque = exposure.unknown || ((published || makesPtx(job)) && (debug || tokens.unlisted));
   // The host names the module of relocatable CUDA code after a hash of its source's path.
   const hashesSourceName = isCudaPass(job) && architecture === 'host' && job.includes('-fgpu-rdc');
   const step: Step<boolean> = {

@@ -195,7 +195,7 @@ async function runPlan(
   const output = optionValue(options, ['-o', '--output-file']) ?? commands.at(-1)?.finals[0] ?? '';
   const planned: NvccCall = {
     ...{ ...call, graph, commands, env: plan.env, toolkit: versionOf(plan), newToolkit, output, hostRuns },
-    ...exposureOfPlan(reply, options, plan, hostRuns),
+    ...(await exposureOfPlan(session, reply, options, plan, hostRuns)),
   };
   // With threads nvcc collects its commands' messages in files, so none of them sees a terminal.
   if (plan.isThreaded) session.hideTerminal();

@@ -15,7 +15,7 @@ import { made, type NvccCall, type NvccTool, runNode, runStep } from '../nodes.t
 import { preprocessedFiles } from '../source-reads.ts';
 import { type HostNotes, type NvccDone, type NvccFile, sourcesOf } from './files.ts';
 import { mustRunInPlace, runInPlace } from './host-in-place.ts';
-import type { NvccCommand } from './plan.ts';
+import { hasClangHost, type NvccCommand } from './plan.ts';
 import { preprocess, textKey } from './text.ts';
 
 /** The binary itself is written beside the C text, under the same name less `.c`. */
@@ -51,11 +51,11 @@ function hiddenRoots(
   { argv }: NvccCommand,
   objects: StepFile[],
 ): Record<'roots' | 'mentions', RootName[]> {
-  const { session, exposure, hostExposure, commands } = call;
+  const { session, exposure, hostExposure } = call;
   const { names } = session.resolver.roots;
   // clang cuts an unmapped name in two where that leaves the working folder.
   const isMapped = argv.some((arg) => /^-f(debug|file)-prefix-map=/.test(arg));
-  const isDivided = hostExposure.debug && commands.some((one) => one.argv.includes('--clang')) && !isMapped;
+  const isDivided = hostExposure.debug && hasClangHost(call) && !isMapped;
   const isCompressed = exposure.debug && objects.some((object) => hasCompressedSections(object.path));
   return { roots: exposure.unknown ? names : [], mentions: isDivided || isCompressed ? names : [] };
 }

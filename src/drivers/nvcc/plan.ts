@@ -126,3 +126,7 @@ export function parseNvccPlan(text: string, driverEnv: Environment, temporary: s
   if (plan.commands.length === 0 || !env.TOP) throw new Unsplittable('nvcc listed no steps');
   return plan;
 }
+
+/** nvcc tells its front ends which host compiler's dialect to read. */
+export const hasClangHost = ({ commands }: { commands: readonly NvccCommand[] }): boolean =>
+  commands.some(({ argv }) => argv.includes('--clang'));

@@ -10,7 +10,7 @@ import { ofDates } from '../preprocess.ts';
 import { enteredSources } from '../source-reads.ts';
 import type { NvccDone, NvccFile } from './files.ts';
 import { seedNeedsTexts } from './module-id.ts';
-import type { NvccCommand } from './plan.ts';
+import { hasClangHost, type NvccCommand } from './plan.ts';
 
 /** PyTorch's headers make a text of this size, and CUB's or CUTLASS's do not. */
 const LARGE_TEXT_BYTES = 8 << 20;
@@ -19,9 +19,18 @@ const LARGE_TEXT_BYTES = 8 << 20;
 export const isLargeText = async ({ session }: NvccCall, text: NvccFile): Promise<boolean> =>
   fs.statSync(await session.fileOf(text)).size >= LARGE_TEXT_BYTES;
 
-/** nvcc spells the paths of its own headers from `TOP`. */
-export const scanForNvcc = ({ session, env }: NvccCall, text: Buffer, options: ScanOptions): Scanned =>
-  scanText(session.resolver.roots, text, { ...options, readsThisText: true, toolkit: asBytes(`${env.TOP}/`) });
+/** For the preprocessor's text, and for the C++ that the front ends make of it for the host compiler. */
+export function scanForNvcc(call: NvccCall, text: Buffer, options: ScanOptions): Scanned {
+  const scanned = scanText(call.session.resolver.roots, text, {
+    ...options,
+    clang: hasClangHost(call),
+    readsThisText: true,
+    // nvcc spells the paths of its own headers from `TOP`.
+    toolkit: asBytes(`${call.env.TOP}/`),
+  });
+  scanned.tokens.positional ??= scanned.computesWithNames;
+  return scanned;
+}
 
 /**
  * Settles when the front end that makes the module id has started or has a result, if nvcc runs that before `command`.
@@ -44,7 +53,7 @@ export async function preprocess(
   { call, command, omitsUnused }: NvccPreprocess,
   more: Pick<Step, 'extra' | 'explainsWrappers'> = {},
 ): Promise<NvccDone> {
-  const { session, env, commands, hostRuns } = call;
+  const { session, env, hostRuns } = call;
   const [name = ''] = command.makes.values();
   const result = await session.run({
     explainsWrappers: hostRuns.get(command)?.predicts,
@@ -54,13 +63,10 @@ export async function preprocess(
     yieldsTo: frontEndBefore(call, command),
     downstreamSteps: ['cudafe', 'cicc', 'ptxas'].slice(command.name === 'preprocess' ? 0 : 1),
     inspectOutputs(file, { startedAt }) {
-      const clang = commands.some(({ argv }) => argv.includes('--clang'));
-      const { tokens, main, computesWithNames, reduced, ...scanned } = scanForNvcc(call, file(name).bytes(), {
+      const { tokens, main, reduced, ...scanned } = scanForNvcc(call, file(name).bytes(), {
         startedAt,
-        clang,
         omitsUnused,
       });
-      tokens.positional ??= computesWithNames;
       const headers = [{ file: main, system: false }, ...scanned.headers];
       const sourceReads = enteredSources(
         session.resolver,
