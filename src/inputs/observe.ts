@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { isInside, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
-import { isInstalled, type MaskedPath } from '../base/roots.ts';
+import { isInIncludeRoot, isInstalled, type MaskedPath } from '../base/roots.ts';
 import { noteCanonicalPaths } from './canonical-paths.ts';
 import { isExempt, withoutProcSelf } from './exempt.ts';
 import {
@@ -113,16 +113,18 @@ class Observer {
   add({ kind, path: spelled, state }: Access, forExistence: boolean): void {
     const { resolver } = this;
     // Most accesses of a preprocessor add nothing: gcc asks whether a header is a link, and looks below absent folders.
-    if (kind === 'l' && state === ABSENT && this.#read.has(spelled)) return;
+    const isPlainFile = kind === 'l' && state === ABSENT && this.#read.has(spelled);
+    if (isPlainFile && resolver.roots.includes.length === 0) return;
     const subject = resolver.roots.text.mask(spelled);
+    // Another include folder may have a link in the file's place, and gcc would then look for its neighbours beside the target.
+    if (isPlainFile && !isInIncludeRoot(subject)) return;
     const folder = kind !== 'l' && state === ABSENT ? subject.slice(0, subject.lastIndexOf('/') + 1) : '';
     if (this.#absentFolders.has(folder)) return;
     const file = under(resolver.cwd, spelled);
     if (kind === 'l') {
       const target = state.slice(1);
       this.checks.push(() => resolver.files.linkTarget(file) === target);
-      const plainFile = this.#read.has(spelled) || resolver.files.kind(file) === ABSENT;
-      if (target || !(plainFile || this.#leadsToRoot(file)))
+      if (target || !(resolver.files.kind(file) === ABSENT || this.#leadsToRoot(file)))
         this.#set('link', subject, resolver.roots.text.mask(target));
     } else if (state === ABSENT) {
       const onPath = this.#searched.has(path.basename(spelled)) && resolver.searchPath.includes(path.dirname(spelled));
@@ -157,11 +159,13 @@ class Observer {
     // For `#pragma once`, gcc takes identical files with one time for one file, and clang those with one inode.
     for (const subjects of [...byContent.values()].filter(({ length }) => length > 1)) {
       const sources = subjects.filter((subject) => !LIBRARY.test(subject));
-      const copies = new Map(sources.map((subject) => [path.resolve(resolver.locate(subject)), subject]));
-      if (copies.size < 2) continue;
-      const [[file] = ['']] = copies;
+      // Two names of one file count too, since in another checkout or include folder they may name two.
+      const copies = [...new Set(sources)].sort();
+      const [first, second] = copies;
+      if (!first || !second) continue;
+      const file = resolver.locate(first);
       if (resolver.files.derive(file, 'once', () => (saysOnce(file) ? 'yes' : '')))
-        resolver.note(facts, 'copies', JSON.stringify([...copies.values()].sort()));
+        resolver.note(facts, 'copies', JSON.stringify(copies));
     }
   }
 

@@ -37,6 +37,8 @@ export function noteSearchPath(resolver: InputResolver, facts: Facts, run: Trace
   );
   const tools = run.accesses.filter(({ kind, path: file }) => kind === 'x' || (kind === 'r' && LIBRARY.test(file)));
   const ofTools = includeRootsHolding(resolver, tools);
+  // Messages then have each header's real path, which follows the links in and above its root.
+  const resolvesLinks = argv.includes('-fdiagnostics-absolute-paths');
   for (const [name, root] of roots.includes) {
     // The trace has an absent folder only once.
     const listed = (folders: readonly string[]): string =>
@@ -46,7 +48,8 @@ export function noteSearchPath(resolver: InputResolver, facts: Facts, run: Trace
         .sort()
         .join('\0');
     const given = givenFolders.filter((folder) => isInside(root, folder));
-    if (ofTools.includes(name) || listed(searched) !== listed(given)) resolver.note(facts, 'root', name);
+    if (resolvesLinks || ofTools.includes(name) || listed(searched) !== listed(given))
+      resolver.note(facts, 'root', name);
   }
   resolver.note(facts, 'folders', JSON.stringify([...new Set(searched.map((folder) => resolver.mask(folder)))].sort()));
 }

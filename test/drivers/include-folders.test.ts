@@ -88,6 +88,31 @@ test.each(['gcc', 'clang-19'])('%s drops a folder that is also a system folder, 
     await second(p, command, folders, { env: { KILN_TOKEN_KEYS: String(Number(folders[0] === own)) } });
 });
 
+test.each(['gcc', 'clang-19'])(
+  '%s includes a copy of a header with #pragma once, but not its second name',
+  async (compiler) => {
+    const files = { 'a.c': '#include "../one/include/dep.h"\n#include <dep.h>\n' };
+    const [p, one, two] = libraries({ 'dep.h': '#pragma once\nint n = 1;\n' }, undefined, files);
+    fs.utimesSync(`${two}/dep.h`, 1000, 1000);
+    await p.same(`${compiler} -I${one} -c a.c`);
+    await p.same(`${compiler} -I${two} -c a.c`, { fails: true });
+  },
+);
+
+test("gcc looks for a system header's neighbour beside the target of its link", async () => {
+  const outer = '#include "inner.h"\n';
+  const [p, one, two] = libraries({ 'dep.h': outer, 'inner.h': HEADER }, { 'inner.h': HEADER });
+  p.write({ '../dep.h': outer, '../inner.h': HEADER.replace('1', '2') });
+  fs.symlinkSync(`${p.base}/dep.h`, `${two}/dep.h`);
+  expect(await second(p, 'gcc -MD -isystem DIR -c a.c', [one, two])).toBe('miss');
+});
+
+test('absolute paths in messages follow a link above the folder', async () => {
+  const [p, one] = libraries({ 'dep.h': HEADER });
+  fs.symlinkSync('two', `${p.base}/lnk`);
+  await second(p, 'clang-19 -Wall -fdiagnostics-absolute-paths -IDIR -c a.c', [one, `${p.base}/lnk/include`]);
+});
+
 test("a folder in the sysroot is not the one that the option's text names", async () => {
   const [p, ...folders] = libraries({}, {}, { 'a.c': '#include <dep.h>\n' });
   for (const [at, folder] of folders.entries()) p.write({ [`../sysroot${folder}/dep.h`]: `int n = ${at};\n` });
