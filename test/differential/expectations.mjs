@@ -18,7 +18,7 @@ const STEPS = {
     hostBack: /^(back|compile) host$/,
     perTarget: /^(front|back|compile|lld|ld\.lld|lto) /,
   },
-  // A device pass is one step, since CUDA's contraction is fast.
+  // A device pass is one step, since it writes PTX.
   clangCuda: {
     deviceFront: /^compile sm_/,
     optimiser: /^compile sm_/,

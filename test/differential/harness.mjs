@@ -29,9 +29,10 @@ function reuseToAssert(edit, state, recent) {
     return isDeepStrictEqual(previous.edit.unrelatedEnv, edit.unrelatedEnv) ? 'unchanged' : 'unrelatedVariable';
   if (recent.some((earlier) => earlier.stored === 'now' && earlier.state === state)) return 'earlierState';
   if (!previous.stored) return undefined;
-  // With a macro in a pragma every `-D` counts, and clang passes one with the list of CUDA architectures.
-  if (edit.namesInPragmas && edit.pipeline === 'clangCuda' && edit.reuse?.startsWith('architecture')) return undefined;
-  const keepsTokens = ['comment', 'headerComment', 'unusedDefine', 'unusedDeclaration'].includes(edit.reuse);
+  // clang passes the list of CUDA architectures as a `-D`, which the program does not use.
+  const changesList = edit.pipeline === 'clangCuda' && edit.reuse?.startsWith('architecture');
+  const keepsTokens =
+    changesList || ['comment', 'headerComment', 'unusedDefine', 'unusedDeclaration'].includes(edit.reuse);
   if (!keepsTokens || !edit.namesInPragmas || edit.pipeline === 'nvcc') return edit.reuse;
   return edit.pipeline === 'gcc' ? undefined : 'sameBitcode';
 }

@@ -106,6 +106,7 @@ export const KNOBS = {
       calm: ['-O2', '-O1', '-O3', '-O2 -fPIC'],
       exact: [
         '-O0',
+        // Its passes are not split, so an edit to either side runs both.
         '-O3 -ffast-math',
         '-O2 -g',
         '-O2 -fgpu-rdc',

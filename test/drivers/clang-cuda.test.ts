@@ -35,12 +35,9 @@ test('only the steps that an edit calls for run', async () => {
   expect(await stepsOf(p, `${command} --cuda-gpu-arch=sm_90`)).toEqual(['compile sm_90', 'ptxas sm_90']);
 });
 
-test('device code is cut off at its bitcode once contraction is not fast', async () => {
-  const p = project();
-  const command = `${clang(19)} -ffp-contract=on --cuda-device-only -c k.cu -o out/k.cubin`;
-  expect(await stepsOf(p, command)).toEqual(['back sm_80', 'front sm_80', 'ptxas sm_80']);
-  p.edit('k.cu', 'return 1', 'return 2');
-  expect(await stepsOf(p, command)).toEqual(['front sm_80']);
+test("PTX has the plain compiler's comments, also when contraction is not fast", async () => {
+  const p = project(`${SOURCE}__global__ void sum(float *x, int n) { for (int i = 1; i < n; i++) *x += x[i]; }\n`);
+  await p.same(`${clang(19)} -ffp-contract=on --cuda-device-only -S k.cu -o out/k.ptx`);
 });
 
 test.each([

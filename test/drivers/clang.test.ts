@@ -66,12 +66,15 @@ test("a new #warning, and a back end's warning, are reported as the compiler doe
   );
 });
 
-test('-ffp-contract=fast fuses what a pragma or a library left apart, as the plain compiler does', async () => {
-  const apart = '{\n#pragma clang fp contract(off)\n  return x[0] * x[1] + x[2];\n}\n';
-  const fma = process.arch === 'x64' ? '-mfma ' : '';
-  const p = project({ 'k.hip': `${KERNEL}float host(float *x) ${apart}` });
-  await p.same(`${CLANG} ${fma}-ffp-contract=fast --offload-host-only -c k.hip`);
-});
+test.each(['-ffp-contract=fast', '-cl-unsafe-math-optimizations'])(
+  '%s fuses what a pragma left apart, as the plain compiler does',
+  async (option) => {
+    const apart = '{\n#pragma clang fp contract(off)\n  return x[0] * x[1] + x[2];\n}\n';
+    const fma = process.arch === 'x64' ? '-mfma ' : '';
+    const p = project({ 'k.hip': `${KERNEL}float host(float *x) ${apart}` });
+    await p.same(`${CLANG} ${fma}${option} --offload-host-only -c k.hip`);
+  },
+);
 
 test('a pass that is parked whole follows its own source as data', async () => {
   const p = project({ 'k.hip': `${KERNEL}asm(".incbin \\"k.hip\\"");\n` });

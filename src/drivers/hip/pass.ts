@@ -48,9 +48,18 @@ const makesPtx = (job: readonly string[]): boolean =>
   valuesOf(job, '-triple').some((triple) => triple.startsWith('nvptx'));
 
 /** Whether the code generator may fuse any multiplication and addition, whatever their flags say. */
-export function contractsFast(job: readonly string[]): boolean {
+function contractsFast(job: readonly string[]): boolean {
   const given = job.findLast((arg) => arg.startsWith('-ffp-contract='));
-  return given ? given === '-ffp-contract=fast' : isCudaPass(job);
+  // OpenCL's options for fast math change the default in any language.
+  return given ? given === '-ffp-contract=fast' : isCudaPass(job) || job.some((arg) => arg.startsWith('-cl-'));
+}
+
+/** Why the job would give another output from its own bitcode, if it would: clang ignores some options when it reads bitcode. */
+export function lostInBitcode(job: readonly string[]): string | undefined {
+  if (makesPtx(job)) return "from bitcode, clang keeps the optimiser's names for blocks, and PTX has them in comments";
+  return contractsFast(job)
+    ? 'bitcode does not hold all the effect of -ffp-contract=fast, which is part of -ffast-math'
+    : undefined;
 }
 
 /** Whether machine code is made from the job's bitcode, as it is, within this call. */

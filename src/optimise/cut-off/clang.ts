@@ -5,7 +5,7 @@ import { namedModuleOf } from '../../binary/bitcode.ts';
 import { seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { without } from '../../command/options.ts';
 import { enablesUnlistedWarning } from '../../cxx/reasons.ts';
-import { contractsFast, endsInCode } from '../../drivers/hip/pass.ts';
+import { endsInCode, lostInBitcode } from '../../drivers/hip/pass.ts';
 import { joinCosts } from '../../drivers/join.ts';
 import { type HipPass, Refused, type Rule } from '../../drivers/nodes.ts';
 import { withoutDisplay, withoutPreprocessing } from '../../drivers/preprocess.ts';
@@ -39,21 +39,15 @@ async function backEnd({ call, job, env, architecture, output }: HipPass, bitcod
   };
 }
 
-/** clang tells its code generator of this mode directly, not in the bitcode, and ignores the option when it reads bitcode. */
-const ofContraction = (job: readonly string[]): string | undefined =>
-  contractsFast(job)
-    ? "bitcode does not hold all the effect of -ffp-contract=fast, which is CUDA's default and part of -ffast-math"
-    : undefined;
-
 export const clangInHalves: Rule<HipPass, StepResult<unknown>> = {
   refuse: ({ exposure, job, isTemporary, preprocessed }) =>
     seesMoreThanTokens(exposure) ??
-    ofContraction(job) ??
+    lostInBitcode(job) ??
     (endsInCode(job, isTemporary)
       ? enablesUnlistedWarning(preprocessed.notes.tokens)
       : 'the call makes no machine code from it'),
   async run(pass, next) {
-    const job = pass.job.flatMap((arg) => (/^-(emit-obj|emit-llvm-bc|S)$/.test(arg) ? FRONT_HALF : arg));
+    const job = pass.job.flatMap((arg) => (/^-(emit-obj|emit-llvm-bc)$/.test(arg) ? FRONT_HALF : arg));
     const isFront = { passEndsInBitcode: pass.job.includes('-emit-llvm-bc') };
     const front = await next({ ...pass, job, output: BITCODE, isFront }).catch((error) =>
       // The bitcode writer parses file-scope assembly, without the search path of `.incbin`.

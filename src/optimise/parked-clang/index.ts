@@ -3,7 +3,7 @@
 import { usesFarm } from '../../base/settings.ts';
 import { seesMoreThanTokens, unlistedWarningIn } from '../../command/harmless-options.ts';
 import { isUnlisted } from '../../cxx/reasons.ts';
-import { contractsFast } from '../../drivers/hip/pass.ts';
+import { lostInBitcode } from '../../drivers/hip/pass.ts';
 import { type JobPreprocess, type Optimisation, Refused } from '../../drivers/nodes.ts';
 import { isListedJob } from './conditions.ts';
 import { frontOnStandIn } from './front.ts';
@@ -51,7 +51,7 @@ export const parkedClang: Optimisation = {
           preprocessed,
         } = node;
         // A pass that cannot be split is parked whole. Any other runs whole only to give its back end's messages.
-        const isParkable = node.isFront || contractsFast(job);
+        const isParkable = node.isFront || lostInBitcode(job) !== undefined;
         // Only a preprocessor that ran under this optimisation has noted the leading includes.
         const source = isParkable && preprocessed.notes.leading && readSource(job.at(-1) ?? '', session.request.cwd);
         if (!source) return next(node);
