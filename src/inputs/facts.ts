@@ -5,7 +5,7 @@
 //   stat:PATH    the content of a file that was only passed to stat, as Python does with a compiled module
 //   stamp:PATH   a file's size and modification time, which line tables and precompiled headers hold
 //   copies:PATHS which of some identical files are one file or have one time, as `#pragma once` asks
-//   folders:PATHS  which folders of a search path exist, and which are one folder (search-path.ts)
+//   folders:PATHS  which folders of a search path exist, and which are one folder (search-path.ts, named-roots.ts)
 //   device:PATH  NVIDIA's sections of an object file
 //   kind:PATH    whether a path is absent, a folder or a file
 //   link:PATH    where a symbolic link points

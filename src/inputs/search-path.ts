@@ -6,6 +6,7 @@ import { isInside, withoutEndSlash } from '../base/files.ts';
 import type { RootName } from '../base/roots.ts';
 import { eachFact, type Facts, type InputResolver, type ReadonlyFacts } from './facts.ts';
 import { ABSENT, FOLDER } from './file-cache.ts';
+import { noteNamedRoots } from './named-roots.ts';
 import type { Access, Trace } from './trace.ts';
 
 const CLANG_OPTION = /^-(I|i(system|quote|dirafter)|internal-(externc-)?isystem|c(xx)?-isystem)$/;
@@ -31,10 +32,11 @@ export const includeRootsHolding = ({ roots }: InputResolver, accesses: readonly
 /** For a run that preprocesses. It is tied to each include root that something besides the command's options leads to. */
 export function noteSearchPath(resolver: InputResolver, facts: Facts, run: Trace, argv: readonly string[]): void {
   const { roots, files, givenFolders } = resolver;
-  if (roots.includes.length === 0) return;
   const searched = (argv[1] === '-cc1' ? searchPathOfClang(argv) : searchPathOfGcc(run, givenFolders)).map(
     withoutEndSlash,
   );
+  noteNamedRoots(resolver, facts, run, argv, [...searched, ...givenFolders]);
+  if (roots.includes.length === 0) return;
   const tools = run.accesses.filter(({ kind, path: file }) => kind === 'x' || (kind === 'r' && LIBRARY.test(file)));
   const ofTools = includeRootsHolding(resolver, tools);
   // Messages then have each header's real path, which follows the links in and above its root.
