@@ -3,6 +3,7 @@ import { type Digest, digestOf, digestOfRecord } from '../base/digest.ts';
 import { errorMessage, NeedsWorker } from '../base/errors.ts';
 import { escapeRegExp } from '../base/patterns.ts';
 import { asBytes, type ByteString, bytesIn, type MaskedPath } from '../base/roots.ts';
+import { check, type Stamp } from '../binary/rewrite/move.ts';
 import { type Fact, type Facts, factName, factsWhere, type InputResolver } from '../inputs/facts.ts';
 import { type Artifact, isOnDisk, isStored, type Output, publish, stored } from './artifact.ts';
 import { Restart } from './bypass.ts';
@@ -159,7 +160,15 @@ async function relocated(
     const sources = placement.sources.filter((file) => facts.some(([kind, read]) => kind === 'file' && read === file));
     const was = hasMoved(resolver, placement) ? placement.roots : Object.fromEntries(resolver.roots.list);
     const move = moveFrom(resolver, was, sources);
-    for (const [artifact, content] of contents) contents.set(artifact, await rewriteOutput(content, move));
+    const unwritten = new Set<string>(placement.stamps.map(([file]) => asBytes(resolver.roots.text.expand(file))));
+    const stamp = (file: string): Stamp => {
+      unwritten.delete(file);
+      return move.stamp(file);
+    };
+    for (const [artifact, content] of contents)
+      contents.set(artifact, await rewriteOutput(content, { ...move, stamp }));
+    // The host's LTO, for one, hides the fat binary.
+    check(unwritten.size === 0, 'the output holds its line tables in an unknown form');
   } catch (error) {
     observer.optimisationOff('relocation', 'relocate', errorMessage(error));
     observer.lookup.rejected.unshift([...facts, ...factsOfPlacement(placement)]);

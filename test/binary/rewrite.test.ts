@@ -1,5 +1,6 @@
 // The rewriter of debug information, on random paths and on damaged objects.
 import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Cursor, ulebOf } from '../../src/binary/rewrite/dwarf.ts';
@@ -92,3 +93,30 @@ test('a damaged object is refused, or loses its old path all the same', async ()
     { numRuns: 500 },
   );
 });
+
+test.each(['ptx', 'cubin', 'fatbin'])(
+  "nvcc's %s comes back from any folder, and damage hangs nothing",
+  async (kind) => {
+    const p = new Project({ 'k.cu': '__global__ void k(int *p) { *p = 1; }\n' });
+    fs.utimesSync(p.path('k.cu'), 0, 0);
+    await p.run(`nvcc -G -no-compress -${kind} ${p.path('k.cu')} -o out`);
+    const { size } = fs.statSync(p.path('k.cu'));
+    const move = (output, from, to) => rewriteOutput(output, { ...moveOf(from, to), stamp: () => [0, size] });
+    const first = await move(p.read('out', null), p.root, '/first');
+    await fc.assert(
+      fc.asyncProperty(folders, async (folder) => {
+        const moved = await move(first, '/first', folder);
+        expect([moved.includes('/first'), moved.includes(folder)]).toEqual([false, true]);
+        expect((await move(moved, folder, '/first')).equals(first)).toBe(true);
+      }),
+      { numRuns: 30 },
+    );
+    await fc.assert(
+      fc.asyncProperty(fc.nat(first.length - 1), fc.nat(255), async (at, byte) => {
+        const moved = await move(Buffer.from(first).fill(byte, at, at + 1), '/first', '/second').catch(() => []);
+        expect(moved.length).toBeLessThan(3 * first.length);
+      }),
+      { numRuns: 300 },
+    );
+  },
+);

@@ -1,6 +1,8 @@
 // Paths, times, sizes and checksums that only debug information or line tables hold are written anew.
 import fs from 'node:fs';
-import { expect, test } from 'vitest';
+import path from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { ulebOf } from '../../src/binary/rewrite/dwarf.ts';
 import { clangHip, nvccOf, TINY_HIP } from '../support/compilers.mjs';
 import { decoded } from '../support/decoded.mjs';
 import { Launcher } from '../support/launcher.ts';
@@ -154,6 +156,74 @@ test('a path that a binary input gives stays as it is', async () => {
   expect(await p.second(`g++ -w -g ${HOST}`)).toBe('miss');
 });
 
+test('a checksum follows a root whose spaces are escaped', async () => {
+  const source = (root) => ({ 'src/h.cpp': `// ${root.replaceAll(' ', '\\ ')}\nint n;\n` });
+  expect(await new Checkouts(source, ['the first', SECOND]).second(`clang++-19 -g ${HOST}`)).toBe('hit');
+});
+
+test('clang numbers its source otherwise in a folder that shares nothing with it', async () => {
+  const p = new Checkouts(() => ({ 'src/h.cpp': 'int n;\n' }));
+  const far = fs.mkdtempSync(p.root.startsWith('/var/') ? '/tmp/kiln-' : '/var/tmp/kiln-');
+  onTestFinished(() => fs.rmSync(far, { recursive: true }));
+  const command = p.commandIn(FIRST, `clang++-19 -g ${HOST}`);
+  expect(await p.kiln(command, { cwd: path.relative(p.root, far) })).toMatchObject({ status: 0 });
+  expect(await p.decodesAlike(command, `${FIRST}/build`)).toBe('miss');
+});
+
+test("a name that lld stores as the end of the checkout's path stays", async () => {
+  const source = () => ({ 'src/k.hip': '#include "tiny.h"\n__global__ void k(float *one) { *one = 1; }\n' });
+  const p = new Checkouts(source, ['one', 'two']);
+  expect(await p.second(`${hip(19)} -gdwarf-4 -Xoffload-linker -O2 -o k.o`, '.')).not.toBe('hit');
+});
+
+test('a device link keeps the paths that its objects hold', async () => {
+  const p = new Checkouts();
+  await p.run(p.commandIn(FIRST, `nvcc -lineinfo -dc ${CUDA}`), { cwd: `${FIRST}/build` });
+  fs.copyFileSync(p.path(`${FIRST}/build/k.o`), p.path(`${SECOND}/build/k.o`));
+  expect(await p.second('nvcc -dlink -cubin k.o -o linked.cubin')).toBe('miss');
+});
+
+test("a source's new time reaches a fat binary that the host's LTO hides", async () => {
+  const p = new Checkouts();
+  const [command, cwd] = [p.commandIn(FIRST, `nvcc -lineinfo -Xcompiler -flto -c ${CUDA}`), `${FIRST}/build`];
+  await p.kiln(command, { cwd });
+  fs.utimesSync(p.path(`${FIRST}/src/k.cu`), 1.5e9, 1.5e9);
+  await p.kiln(command, { cwd });
+  await p.run('g++ -r -flinker-output=nolto-rel k.o -o linked.o', { cwd });
+  expect(p.read(`${cwd}/linked.o`, null).includes(ulebOf(1.5e9))).toBe(true);
+});
+
+test('IR for link-time optimisation names the real working folder', async () => {
+  const p = new Checkouts();
+  const options = '-lineinfo -rdc=true -frandom-seed=1 -gencode arch=compute_80,code=[sm_80,lto_80] -fatbin';
+  const [command, cwd] = [p.commandIn(FIRST, `nvcc ${options} ${CUDA}`), `${FIRST}/build`];
+  const sizeOfIr = () => {
+    const fatbin = p.read(`${cwd}/k.fatbin`, null);
+    const second = 16 + fatbin.readUInt32LE(20) + fatbin.readUInt32LE(24);
+    return fatbin.readUInt32LE((fatbin[16] === 8 ? 16 : second) + 56);
+  };
+  await p.run(command, { cwd });
+  const plain = sizeOfIr();
+  await p.kiln(command, { cwd });
+  expect(sizeOfIr()).toBe(plain);
+});
+
+test("a header whose name leads into a root is not taken for another root's", async () => {
+  const header = (n) => `int f() { return ${n}; }\n`;
+  const p = new Checkouts(() => ({
+    'src/h.cpp': '#include "build/made.h"\n',
+    'src/up.cpp': `#include "${FIRST}/inc/pair.h"\nint n = sum({});\n`,
+    'build/made.h': header(1),
+    'other/made.h': header(1),
+    'other/build.ninja': '',
+  }));
+  const command = 'g++ -g -IROOT -c ROOT/src/h.cpp -o h.o';
+  expect(await p.second(command)).toBe('hit');
+  p.write({ [`${FIRST}/build/made.h`]: header(2) });
+  expect(await p.decodesAlike(p.commandIn(FIRST, command), `${FIRST}/other`)).toBe('miss');
+  expect(await p.second(`g++ -g -I${p.root} -c ROOT/src/up.cpp -o up.o`)).toBe('miss');
+});
+
 test('KILN_VERIFY accepts a rewritten object, and KILN_RELOCATE=0 makes it a miss', async () => {
   const p = new Checkouts();
   for (const command of [`${hip(19)} -g -o k.o`, `g++ -gdwarf-4 ${HOST}`]) {
@@ -171,5 +241,7 @@ test('a map for debug information counts only where it shows', async () => {
   expect(await ranForSecond(`gcc -fdebug-prefix-map=${p.root}=/NEW -c ${p.path('app.c')}`)).toBe(0);
   expect(await ranForSecond(`gcc -g -fdebug-prefix-map=${p.root}=/NEW -c ${p.path('app.c')}`)).toBe(1);
   expect(await ranForSecond('gcc -fdebug-prefix-map=ap=NEW -c app.c')).toBe(1);
+  p.write({ 'a=b/app.c': 'int n;\n' });
+  expect(await ranForSecond('gcc -fdebug-prefix-map=a=b/ap=NEW -c a=b/app.c')).toBe(1);
   expect(await ranForSecond('clang-19 -fdebug-prefix-map=/top=/NEW -c lines.c')).toBe(1);
 });

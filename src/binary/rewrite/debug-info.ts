@@ -40,14 +40,18 @@ function stringOf(editor: ElfEditor, { section, unit }: DebugInfo, { form, at, s
 
 /** A linked file has no relocations, so each offset of a string is changed where it stands. */
 function followStrings(editor: ElfEditor, info: DebugInfo | undefined, table: LineTable | undefined): void {
-  const maps = Object.entries(STRING_SECTIONS).map(([form, name]) => {
+  const tables = Object.entries(STRING_SECTIONS).map(([form, name]) => {
     const strings = editor.section(name);
-    return [Number(form), strings && editor.offsetsIn(strings)] as const;
+    return [Number(form), strings && { bytes: editor.bytes(strings), map: editor.offsetsIn(strings) }] as const;
   });
-  const mapOf = new Map(maps);
+  const stringsOf = new Map(tables);
   const follow = (section: Section, { at, form }: { at: number; form: number }): void => {
-    const map = mapOf.get(form);
-    if (map) editor.edit(section, [numberEdit(at, map(editor.bytes(section).readUInt32LE(at)))]);
+    const strings = stringsOf.get(form);
+    if (!strings) return;
+    const offset = editor.bytes(section).readUInt32LE(at);
+    // At -O2, lld stores a string that ends another one only as that end.
+    check(offset === 0 || strings.bytes[offset - 1] === 0, 'two strings share their end');
+    if (strings.map) editor.edit(section, [numberEdit(at, strings.map(offset))]);
   };
   info?.unit.visit((attribute) => follow(info.section, attribute));
   if (table) for (const field of table.offsets) follow(table.section, field);

@@ -34,6 +34,7 @@ function place(file: Buffer, parts: Part[]): [offset: number, bytes: Buffer][] {
     }
     check(part.offset >= end || (part.size === 0 && end === newEnd), 'two sections overlap');
     if (part.offset < end) continue;
+    check(part.size === 0 || part.alignment <= file.length, "a section's alignment is larger than the file");
     const isPadding = part.offset === alignUp(end, part.alignment);
     part.newOffset = isPadding ? alignUp(newEnd, part.alignment) : newEnd + part.offset - end;
     if (!isPadding || end === newEnd) pieces.push([newEnd, file.subarray(end, part.offset)]);

@@ -25,11 +25,18 @@ export function movedNames({ folders, files }: LineTable, move: Move): Names {
   return names;
 }
 
+const partsOf = (path: string): string[] => path.split('/').filter(Boolean);
+
+/** How many names an absolute path has in common with the working folder, at its start. */
+function commonParts(file: string, workingFolder: string): number {
+  const [parts, own] = [partsOf(file), partsOf(workingFolder)];
+  const differing = own.findIndex((part, at) => part !== parts[at]);
+  return workingFolder[0] !== '/' ? 0 : differing < 0 ? own.length : differing;
+}
+
 /** clang's folder is what the path has in common with the working folder, if that is more than `/`. */
 function dividedByClang(file: string, workingFolder: string): [folder: string, name: string] {
-  const [parts = [], own = []] = [file, workingFolder].map((path) => path.split('/').filter(Boolean));
-  const differing = own.findIndex((part, at) => part !== parts[at]);
-  const common = workingFolder[0] !== '/' ? 0 : differing < 0 ? own.length : differing;
+  const [parts, common] = [partsOf(file), commonParts(file, workingFolder)];
   if (common > 0) return [`/${parts.slice(0, common).join('/')}`, parts.slice(common).join('/')];
   const slash = file.lastIndexOf('/');
   return [file.slice(0, slash) || '/', file.slice(slash + 1)];
@@ -43,7 +50,12 @@ export function movedNamesOfClang({ folders, files }: LineTable, move: Move, wor
   );
   const renamed = files.map(({ name: { text: name }, folder: number }) => {
     const folder = number === 0 ? undefined : folders[number]?.text;
-    if (name[0] === '/') return move.path(name);
+    if (name[0] === '/') {
+      // The unit's own source has a second entry only if its path is divided.
+      const [wasWhole, isWhole] = [commonParts(name, workingFolder) === 0, commonParts(move.path(name), here) === 0];
+      check(wasWhole === isWhole, 'clang would number the sources otherwise');
+      return move.path(name);
+    }
     if (folder?.[0] !== '/') {
       // The source may have had this name, or an absolute one inside the working folder.
       const relative = pathOf(folder, name);

@@ -5,7 +5,7 @@ import { DISCARDED, listsDependencies, unsplittableOption, without } from '../..
 import { Bypass, Unsplittable } from '../../engine/bypass.ts';
 import { LINKS } from '../../engine/call.ts';
 import type { Built } from '../../engine/whole-result.ts';
-import type { Facts } from '../../inputs/facts.ts';
+import { type Facts, factName } from '../../inputs/facts.ts';
 import { askDriver, type DriverReply } from '../ask-driver.ts';
 import type { PlannedCompile } from '../driver.ts';
 import { type DryRun, dryRun, type Wrappers } from '../dry-run.ts';
@@ -76,6 +76,14 @@ async function boundTo(
   // Inside a fat binary the id is private to its module; only the host object's symbols can clash.
   const isLinkable = commands.some(({ role }) => role === 'host');
   return isLinkable && !another && !fileHolds(await session.fileOf(object), [id.text]) ? undefined : 'place';
+}
+
+/** nvlink copies the paths that its objects hold, packed or not. Those do not follow a root to another checkout. */
+function tiesOfDeviceLink({ session: { resolver, facts }, commands }: NvccCall): Facts {
+  const ties: Facts = new Map();
+  for (const name of commands.some(({ role }) => role === 'nvlink') ? resolver.roots.names : [])
+    if (facts.has(factName('mention', name))) resolver.note(ties, 'root', name);
+  return ties;
 }
 
 /** nvcc's dry run starts the host compiler once. If that met a wrapper, each of its commands gets a dry run of its own. */
@@ -234,7 +242,7 @@ async function runPlan(
     ...built,
     ...joinMessages([preamble, built, ...listed]),
     ...joinCosts([reply, built, ...listed]),
-    facts: new Map([...facts, ...beside.flatMap((one) => [...one.facts])]),
+    facts: new Map([...facts, ...tiesOfDeviceLink(planned), ...beside.flatMap((one) => [...one.facts])]),
     verbatimTargets: [optionValue(options, ['-MT', '--dependency-target-name']) ?? output],
     stamps: [...new Map(results.flatMap(({ stamps = [] }) => stamps.map((stamp) => [stamp.join(), stamp]))).values()],
     uncacheableReason: commands.some(({ role }) => role === 'link') ? LINKS : undefined,

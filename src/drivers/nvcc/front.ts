@@ -24,7 +24,8 @@ export const UNUSED = /\.cudafe1\.(c|gpu)$/;
 export const ANY_FOLDER = '/proc/self/cwd';
 
 /** Whether an output is packed IR, which varies with the source's path and cannot be searched for it. */
-const isPacked = ({ argv }: NvccCommand): boolean => argv.some((arg) => /^(-olto|-lto|--emit-optix-ir)$/.test(arg));
+export const isPacked = ({ argv }: NvccCommand): boolean =>
+  argv.some((arg) => /^(-olto|-lto|--emit-optix-ir)$/.test(arg));
 
 /** In the bitcode of Kiln's own split, a path reaches the PTX only through line tables. */
 const hasLinesInBitcode = ({ argv }: NvccCommand): boolean =>

@@ -5,7 +5,7 @@ import { fileHolds } from '../../base/files.ts';
 import { namedMarkers } from '../../cxx/markers.ts';
 import { type NvccTool, Refused, type Rule } from '../../drivers/nodes.ts';
 import type { FrontNotes } from '../../drivers/nvcc/files.ts';
-import { ANY_FOLDER, describesDeviceCode, writesLineTables } from '../../drivers/nvcc/front.ts';
+import { ANY_FOLDER, describesDeviceCode, isPacked, writesLineTables } from '../../drivers/nvcc/front.ts';
 import type { StepResult } from '../../engine/step.ts';
 import { whyNotRewritten } from './toolkit.ts';
 
@@ -22,7 +22,7 @@ export const ciccWithoutFolder: Rule<NvccTool, StepResult<FrontNotes>> = {
     const reason = await whyNotRewritten(call, command);
     if (reason) return new Refused(reason);
     const node = { ...given, hasComparedLineTables: true };
-    if (describesDeviceCode(command) || !text || env.PWD === ANY_FOLDER) return next(node);
+    if (describesDeviceCode(command) || isPacked(command) || !text || env.PWD === ANY_FOLDER) return next(node);
     if (hasRelativeName(fs.readFileSync(await session.fileOf(text), 'latin1'))) return next(node);
     const result = await next({ ...node, env: { ...env, PWD: ANY_FOLDER } });
     const [, ptx] = Object.entries(result.outputs).find(([name]) => name.endsWith('.ptx')) ?? [];

@@ -5,7 +5,8 @@ import { OBJECT } from '../../drivers/host/driver.ts';
 import type { Rule, SourceStep } from '../../drivers/nodes.ts';
 import type { Step, StepResult } from '../../engine/step.ts';
 
-const DEBUG_MAP = /^-fdebug-prefix-map=([^=]*)=/;
+/** gcc ends the old path at the last `=`. */
+const DEBUG_MAP = /^-fdebug-prefix-map=(.*)=/s;
 
 /** gcc maps the source's path before it takes the last name for the FILE symbol. */
 const reachesLastName = (old: string, source: string): boolean =>

@@ -15,7 +15,9 @@ const SEARCHED_BYTES = 1 << 20;
 
 /** `masked` are the roots that a project's text file holds, and `fixed` those of them with code beside them. */
 function rootsInSource(text: string, roots: Roots): { masked: string; fixed: string } {
-  const lines = roots.within(text).length > 0 ? text.split('\n') : [];
+  // A digest also leaves out a root whose spaces are escaped.
+  const plain = text.replaceAll('\\ ', ' ');
+  const lines = roots.within(plain).length > 0 ? plain.split('\n') : [];
   const namesIn = (some: string[]): string => roots.within(some.join('\n')).join('');
   return { masked: namesIn(lines), fixed: namesIn(lines.filter((line) => !HAS_NO_CODE.test(line))) };
 }
@@ -29,7 +31,7 @@ function rootsInFile(resolver: InputResolver, subject: MaskedPath): ReturnType<t
     const text = maskableText(file, size);
     return text === undefined ? '' : JSON.stringify(rootsInSource(text, roots));
   };
-  const known = isOutside ? '' : files.derive(file, `roots in code ${roots.id}`, ofText);
+  const known = isOutside ? '' : files.derive(file, `roots in lines ${roots.id}`, ofText);
   if (known) return JSON.parse(known);
   const held = isOutside && size <= SEARCHED_BYTES ? [] : roots.list.filter(([, folder]) => files.holds(file, folder));
   return { masked: '', fixed: held.map(([name]) => name).join('') };
