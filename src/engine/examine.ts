@@ -121,8 +121,11 @@ export function examine<Notes>(
 
   const inPlace = copies ? [] : writes.slice(0, 1).filter(fs.existsSync);
   const visible = [...made, ...inPlace].filter((name) => !step.outputsWithLineMarkers?.includes(name));
+  // Such messages have each file's real path, which follows the links in and above its root.
+  const hasRealPaths = hasDiagnostics && run.programs.some(({ argv }) => argv.includes('-fdiagnostics-absolute-paths'));
   for (const [name, folder] of resolver.roots.list) {
-    if (inspection.roots?.includes(name)) resolver.note(facts, 'root', name);
+    if (hasRealPaths) resolver.note(facts, 'canonical', resolver.mask(folder));
+    if (hasRealPaths || inspection.roots?.includes(name)) resolver.note(facts, 'root', name);
     else if (inspection.mentions?.includes(name) || visible.some((output) => file(output).holds([folder])))
       resolver.note(facts, 'mention', name);
   }

@@ -26,13 +26,14 @@ export function noteNamedRoots(
     const above = starts.filter((start) => start !== root && isInside(start, root));
     if (above.length === 0 || !accesses.some((access) => isInside(root, path.dirname(access.path)))) continue;
     const sources = read.map((file) => resolver.mask(file)).filter((file) => !isInstalled(file));
-    for (const start of above) {
-      const name = root.slice(start.length + 1);
-      const isNamed =
-        options.some((option) => resolver.mask(option).includes(name)) ||
-        sources.some((file) => files.holds(resolver.locate(file), `${name}/`));
-      if (isNamed)
-        resolver.note(facts, 'folders', JSON.stringify([`${resolver.mask(start)}/${name}`, resolver.mask(root)]));
+    // Macros may put the way together, so its last name alone counts.
+    const name = path.basename(root);
+    const isNamed =
+      options.some((option) => resolver.mask(option).includes(name)) ||
+      sources.some((file) => files.holds(resolver.locate(file), name));
+    for (const start of isNamed ? above : []) {
+      const way = resolver.mask(start) + root.slice(start.length);
+      resolver.note(facts, 'folders', JSON.stringify([way, resolver.mask(root)]));
     }
   }
 }

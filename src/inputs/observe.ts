@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { isInside, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
-import { isInIncludeRoot, isInstalled, type MaskedPath } from '../base/roots.ts';
+import { isInstalled, type MaskedPath } from '../base/roots.ts';
 import { noteCanonicalPaths } from './canonical-paths.ts';
 import { isExempt, withoutProcSelf } from './exempt.ts';
 import {
@@ -42,6 +42,7 @@ const UNREPEATABLE =
 const SCRATCH = /\/kiln-steps-[^/]+$/;
 const GPU_QUERY = /^(__nvcc_device_query|rocm_agent_enumerator|rocminfo|(amdgpu|nvptx|offload)-arch)\b/;
 const SOURCE = /\/include\/|\.(h|hh|hpp|hxx|cuh|inc|inl|tcc|c|cc|cpp|cxx|cu|hip|cl|so[.\d]*)$/;
+const PACKAGED = /^\/usr\/(include|lib\w*)\//;
 const LIBRARY = /\.so[.\d]*$/;
 /** With these directives gcc compares the modification times of files. */
 const COMPARES_TIMES = /^[ \t]*#[ \t]*(import\b|pragma[ \t]+GCC[ \t]+dependency)/m;
@@ -112,12 +113,10 @@ class Observer {
 
   add({ kind, path: spelled, state }: Access, forExistence: boolean): void {
     const { resolver } = this;
-    // Most accesses of a preprocessor add nothing: gcc asks whether a header is a link, and looks below absent folders.
-    const isPlainFile = kind === 'l' && state === ABSENT && this.#read.has(spelled);
-    if (isPlainFile && resolver.roots.includes.length === 0) return;
+    // gcc asks whether each system header is a link, and looks for a link's neighbours beside its target. The answer is
+    // no fact for the headers of the machine's own packages, which are most of them. Nor are look-ups below absent folders.
+    if (kind === 'l' && state === ABSENT && PACKAGED.test(spelled) && this.#read.has(spelled)) return;
     const subject = resolver.roots.text.mask(spelled);
-    // Another include folder may have a link in the file's place, and gcc would then look for its neighbours beside the target.
-    if (isPlainFile && !isInIncludeRoot(subject)) return;
     const folder = kind !== 'l' && state === ABSENT ? subject.slice(0, subject.lastIndexOf('/') + 1) : '';
     if (this.#absentFolders.has(folder)) return;
     const file = under(resolver.cwd, spelled);

@@ -39,8 +39,6 @@ export function noteSearchPath(resolver: InputResolver, facts: Facts, run: Trace
   if (roots.includes.length === 0) return;
   const tools = run.accesses.filter(({ kind, path: file }) => kind === 'x' || (kind === 'r' && LIBRARY.test(file)));
   const ofTools = includeRootsHolding(resolver, tools);
-  // Messages then have each header's real path, which follows the links in and above its root.
-  const resolvesLinks = argv.includes('-fdiagnostics-absolute-paths');
   for (const [name, root] of roots.includes) {
     // The trace has an absent folder only once.
     const listed = (folders: readonly string[]): string =>
@@ -50,8 +48,7 @@ export function noteSearchPath(resolver: InputResolver, facts: Facts, run: Trace
         .sort()
         .join('\0');
     const given = givenFolders.filter((folder) => isInside(root, folder));
-    if (resolvesLinks || ofTools.includes(name) || listed(searched) !== listed(given))
-      resolver.note(facts, 'root', name);
+    if (ofTools.includes(name) || listed(searched) !== listed(given)) resolver.note(facts, 'root', name);
   }
   resolver.note(facts, 'folders', JSON.stringify([...new Set(searched.map((folder) => resolver.mask(folder)))].sort()));
 }

@@ -107,10 +107,26 @@ test("gcc looks for a system header's neighbour beside the target of its link", 
   expect(await second(p, 'gcc -MD -isystem DIR -c a.c', [one, two])).toBe('miss');
 });
 
+test("a system header in the checkout that becomes a link has its target's neighbours", async () => {
+  const outer = '#include "inner.h"\n';
+  const p = new Launcher({ 'a.c': SOURCE, 'sys/deep/dep.h': outer, 'sys/deep/inner.h': HEADER });
+  p.write({ 'x/dep.h': outer, 'x/inner.h': HEADER.replace('1', '2') });
+  const command = `gcc -isystem ${p.path('sys/deep')} -c a.c`;
+  await p.same(command);
+  fs.rmSync(p.path('sys/deep/dep.h'));
+  fs.symlinkSync('../../x/dep.h', p.path('sys/deep/dep.h'));
+  expect((await p.same(command)).how).toBe('miss');
+});
+
 test('absolute paths in messages follow a link above the folder', async () => {
   const [p, one] = libraries({ 'dep.h': HEADER });
   fs.symlinkSync('two', `${p.base}/lnk`);
   await second(p, 'clang-19 -Wall -fdiagnostics-absolute-paths -IDIR -c a.c', [one, `${p.base}/lnk/include`]);
+});
+
+test('absolute paths in messages name the checkout, though the command does not', async () => {
+  const p = new Launcher({ 'one/a.c': HEADER, 'one/.git/HEAD': '', 'two/a.c': HEADER, 'two/.git/HEAD': '' });
+  for (const cwd of ['one', 'two']) await p.same('clang-19 -Wall -fdiagnostics-absolute-paths -c a.c', { cwd });
 });
 
 test("a folder in the sysroot is not the one that the option's text names", async () => {
