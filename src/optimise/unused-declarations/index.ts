@@ -20,10 +20,11 @@ import { DeclarationCheck } from './checked.ts';
 const numbersByDeclaration = (gcc: number | undefined): string | undefined =>
   gcc !== undefined && gcc < 10 ? `gcc ${gcc} numbers static variables by declaration` : undefined;
 
-/** Those of a preprocessor's files that are not sources identify the compiler. */
-const toolsIn = (facts: Facts, sources: ReadonlySet<MaskedPath>): string[] => [
-  ...factsWhere(facts, (kind, file) => kind === 'file' && !sources.has(file)).values(),
-];
+/** Those of a preprocessor's files that are not sources identify the compiler. A copy that `#pragma once` skips is a source too. */
+function toolsIn(facts: Facts, sources: ReadonlySet<MaskedPath>): string[] {
+  const ofSources = new Set(factsWhere(facts, (kind, file) => kind === 'file' && sources.has(file)).values());
+  return [...factsWhere(facts, (kind) => kind === 'file').values()].filter((digest) => !ofSources.has(digest));
+}
 
 /** cicc compiles the declarations of its architecture's text, and cudafe++ and then the host compiler those of the host's. */
 function compilersOf({ call: { commands }, command }: NvccPreprocess): NvccCommand[] {
