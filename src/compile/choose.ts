@@ -10,7 +10,7 @@ import {
   widest,
 } from '../command/harmless-options.ts';
 import { isHostLink, type Jobs, parseJobs } from '../command/jobs.ts';
-import { joinedValuesOf, listsDependencies, uncacheableWhole, without } from '../command/options.ts';
+import { joinedValuesOf, listsDependencies, uncacheableOption, uncacheableWhole, without } from '../command/options.ts';
 import { askDriver, type DriverReply } from '../drivers/ask-driver.ts';
 import type { Driver, PlannedCompile } from '../drivers/driver.ts';
 import { compileHip } from '../drivers/hip/driver.ts';
@@ -24,13 +24,19 @@ import { Bypass, StepFailed } from '../engine/bypass.ts';
 export const isHipLink = (args: readonly string[]): boolean =>
   args.includes('--hip-link') || args.includes('-fgpu-rdc');
 
-/** The driver also takes options from its configuration files, and edits to them from a variable. */
-function exposureOfCall({ args, env }: DriverReply, plan: Jobs, cwd: string): SidedExposure {
-  const configured = plan.configurations.flatMap((file) => configuredOptions(under(cwd, file)));
+/** clang puts the options of its configuration files before those of the command. */
+function withConfiguredOptions(reply: DriverReply, { configurations }: Jobs, cwd: string): DriverReply {
+  const configured = configurations.flatMap((file) => configuredOptions(under(cwd, file)));
+  const refused = uncacheableOption(configured);
+  if (refused) throw new Bypass(...refused);
+  return { ...reply, args: [...configured, ...reply.args] };
+}
+
+function exposureOfCall({ args, env }: DriverReply, plan: Jobs): SidedExposure {
   const ofStandard = exposureOfStandard(plan.jobs.flat(), plan.family ?? 'gcc', plan.release);
   if (env.CCC_OVERRIDE_OPTIONS) return { unknown: 'CCC_OVERRIDE_OPTIONS edits the options' };
   const less = (option?: RegExp): Exposure =>
-    widest([exposureOf(without([...configured, ...args], undefined, option)), ofStandard]);
+    widest([exposureOf(without(args, undefined, option)), ofStandard]);
   return { ...less(), sides: { host: less(/^-Xarch_device$/), device: less(/^-Xarch_host$/) } };
 }
 
@@ -41,9 +47,10 @@ const reachedNvcc = (error: unknown): boolean => error instanceof StepFailed && 
 async function gccOrClang(call: CompilerCall): Promise<PlannedCompile> {
   const linksDeviceCode = isHipLink(call.argv) && !call.argv.some((arg) => /^-[cS]$/.test(arg));
   const flags = linksDeviceCode ? ['-###', '-fhip-dump-offload-linker-script'] : ['-###'];
-  const reply = await askDriver(call, flags).catch((error) => (reachedNvcc(error) ? undefined : Promise.reject(error)));
-  if (!reply) return nvcc(call);
-  const parsed = parseJobs(reply.stderr);
+  const asked = await askDriver(call, flags).catch((error) => (reachedNvcc(error) ? undefined : Promise.reject(error)));
+  if (!asked) return nvcc(call);
+  const parsed = parseJobs(asked.stderr);
+  const reply = withConfiguredOptions(asked, parsed, call.session.request.cwd);
   const { family, jobs } = parsed;
   if (!family) throw new Bypass('unknown compiler', call.argv[0]);
   // clang prints its plan and exits with 0 even when it would refuse to run it.
@@ -56,7 +63,7 @@ async function gccOrClang(call: CompilerCall): Promise<PlannedCompile> {
     const { objects, depfiles } = outputsOf(jobs, reply.temporary);
     return { wrappers, build: () => listDependencies(call, reply, [...objects, ...depfiles], verbatimTargets) };
   }
-  const exposure = exposureOfCall(reply, parsed, call.session.request.cwd);
+  const exposure = exposureOfCall(reply, parsed);
   const forGpu = family === 'clang' && isForGpu(parsed, reply);
   const obstacle = forGpu ? obstacleIn(parsed, reply) : undefined;
   const isSplit = forGpu && !obstacle;

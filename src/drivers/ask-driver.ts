@@ -17,7 +17,10 @@ export interface DriverReply
   /** Text, not byte strings. */
   stdout: string;
   stderr: string;
-  /** The arguments and variables that the real driver received, with response files expanded. */
+  /**
+   * The arguments and variables that the real driver received, with response files expanded. Once clang's plan has
+   * named its configuration files, `compile/choose.ts` puts their options first.
+   */
   args: string[];
   env: Environment;
   /** The real driver, and its arguments as they were given. */

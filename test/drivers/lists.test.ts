@@ -193,4 +193,6 @@ test('a configuration file includes others from its own folder, and an option in
   p.write({ 'etc/amd/more.cfg': '-O2 -fsanitize=address\n' });
   await p.same(command);
   expect((await p.kiln('why --last')).stdout).toContain('-fsanitize=address is not known');
+  p.write({ 'etc/amd/more.cfg': '-ftime-report\n' });
+  expect((await p.served(command)).how).toBe('reports timings');
 });

@@ -86,3 +86,17 @@ test.each([
   expect(verified).toMatchObject({ ...SUCCEEDS, how: 'hit' });
   expect(verified.stats.events).not.toHaveProperty('hits that could not be verified');
 });
+
+test.each([
+  ['a configuration file', '-cuid=mine', {}],
+  ['a file that one includes by its bare name', '--config=pin.cfg', {}],
+  ['CCC_OVERRIDE_OPTIONS', '', { CCC_OVERRIDE_OPTIONS: '#+-cuid=mine' }],
+])('HIP: an id that is pinned in %s is kept', async (_, configured, env) => {
+  const p = new Launcher({
+    'k.hip': `${TINY_HIP}\n__global__ void k(int *p) { *p = 1; }\n`,
+    'a.cfg': configured,
+    'etc/pin.cfg': '-cuid=mine',
+  });
+  const options = '-nogpuinc --offload-arch=gfx906 --config-user-dir=etc --config=./a.cfg -c k.hip';
+  await p.twice([...clangHip(19), ...options.split(' ')], { env });
+});

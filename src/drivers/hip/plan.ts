@@ -65,6 +65,9 @@ export function obstacleIn({ jobs, familiar, embedder }: Jobs, reply: DriverRepl
   const records = (job: string[]): boolean =>
     recordsOptions(job) ? job.includes('-dependency-file') : job.some((arg) => RECORDS_COMMAND.test(arg));
   if (!reply.replayable) return 'a wrapper does more than start the compiler';
+  // Either may hide an option that pins the unit id.
+  if (reply.env.CCC_OVERRIDE_OPTIONS) return 'CCC_OVERRIDE_OPTIONS edits the options';
+  if (reply.args.some((arg) => arg[0] === '@')) return 'a configuration file includes one that Kiln cannot find';
   if (!familiar) return 'the plan has a line that Kiln does not know';
   if (!reply.stdout.split('\n').every((line) => OF_HIPCC.test(line)) || /#\\?#/.test(ownOutput(reply)))
     return 'a wrapper prints a line that Kiln does not know';
