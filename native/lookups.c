@@ -103,6 +103,3 @@ int stat(const char *path, struct stat *s) {
 
 // From glibc 2.33 to 2.38 this is a call that takes a path, and so stops.
 int fstat(int descriptor, struct stat *s) { return is_listing ? syscall(SYS_fstat, descriptor, s) : NEXT(fstat)(descriptor, s); }
-
-// The names by which a program that was built for large files calls them.
-__asm__(".globl open64, stat64, fstat64\n.set open64, open\n.set stat64, stat\n.set fstat64, fstat");

@@ -63,3 +63,13 @@ test('a program that ends without handing over its list has an incomplete report
   expect(whole.accesses).toContainEqual(expect.objectContaining({ kind: 'r', path: p.path('a.c') }));
   expect((await run('abruptly')).unknowns).toEqual(['uses a path that cannot be read']);
 });
+
+test.each(['open', 'open64'])("a wrapper's own preloaded library gets each call of %s", async (name) => {
+  const p = new Project({
+    'own.c': `int ${name}(const char *path, int flags) { return 42; }\n`,
+    'a.c': `int ${name}(const char *, int, ...);\nint main(void) { return ${name}("/none", 0); }\n`,
+  });
+  await p.run('gcc -shared -fPIC own.c -o own.so');
+  await p.run('gcc a.c -o cc1');
+  expect((await trace(p, ['./cc1'], { LD_PRELOAD: `${NATIVE}/realpath ${p.path('own.so')}` })).status).toBe(42);
+});
