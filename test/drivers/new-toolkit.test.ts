@@ -86,12 +86,12 @@ async function afterTouch(p, command, comparisons) {
   p.edit('k.cu', '= 1', '= 2');
   const { off } = await compile(p, command);
   fs.utimesSync(p.path('k.cu'), 1e9, 1e9);
-  return [(await p.served(command)).how, off.relocation];
+  return [(await p.served(command)).how, off.relocation, off['parked front ends']];
 }
 
 test("a new toolkit's line tables get new times once they have passed", async () => {
   const p = new Launcher({ 'k.cu': KERNEL });
-  expect(await afterTouch(p, `${await renumbered(p)} -lineinfo -cubin k.cu`, 1)).toEqual(['hit', undefined]);
+  expect(await afterTouch(p, `${await renumbered(p)} -lineinfo -cubin k.cu`, 1)).toEqual(['hit', undefined, undefined]);
   expect((await p.run('readelf --debug-dump=rawline k.cubin')).stdout).toContain('\t1000000000\t');
 });
 
