@@ -35,8 +35,7 @@ function withConfiguredOptions(reply: DriverReply, { configurations }: Jobs, cwd
 function exposureOfCall({ args, env }: DriverReply, plan: Jobs): SidedExposure {
   const ofStandard = exposureOfStandard(plan.jobs.flat(), plan.family ?? 'gcc', plan.release);
   if (env.CCC_OVERRIDE_OPTIONS) return { unknown: 'CCC_OVERRIDE_OPTIONS edits the options' };
-  const less = (option?: RegExp): Exposure =>
-    widest([exposureOf(without(args, undefined, option)), ofStandard]);
+  const less = (option?: RegExp): Exposure => widest([exposureOf(without(args, undefined, option)), ofStandard]);
   return { ...less(), sides: { host: less(/^-Xarch_device$/), device: less(/^-Xarch_host$/) } };
 }
 

@@ -77,6 +77,11 @@ test.each([
   expect(p.last).not.toEqual(before);
 });
 
+test("a time report that the configuration of nvcc's host compiler asks for is not stored", async () => {
+  const p = new Launcher({ 'k.cu': 'int n;\n', 'a.cfg': '-ftime-report\n' });
+  expect((await p.served(`${NVCC} -ccbin clang++-19 -Xcompiler=--config=./a.cfg`)).how).toBe('reports timings');
+});
+
 test("bitcode with an unlisted attribute holds its own checkout's paths", async () => {
   const p = new Launcher();
   const options = '-nogpuinc -nogpulib --offload-arch=gfx906 -cuid=k -fgpu-rdc -c k.hip'.split(' ');

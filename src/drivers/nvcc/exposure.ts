@@ -5,6 +5,8 @@ import { asText } from '../../base/roots.ts';
 import { configuredOptions } from '../../command/clang-config.ts';
 import { type Exposure, exposureOf, exposureOfJob, widest } from '../../command/harmless-options.ts';
 import { parseJobs } from '../../command/jobs.ts';
+import { unsplittableOption } from '../../command/options.ts';
+import { Bypass } from '../../engine/bypass.ts';
 import type { Session } from '../../engine/session.ts';
 import type { DriverReply } from '../ask-driver.ts';
 import { dryRun } from '../dry-run.ts';
@@ -28,7 +30,10 @@ async function configuredForHost(session: Session, plan: NvccPlan, hostRuns: Nvc
   const isClang = hasClangHost(plan) || path.basename(command.argv[0] ?? '').includes('clang');
   const asked = hostRuns.get(command) ?? (isClang && (await dryRun(session, command.argv, plan.env, ['-###'], false)));
   const files = asked ? parseJobs(asText(asked.run.stderr)).configurations : [];
-  return files.flatMap((file) => configuredOptions(under(session.request.cwd, file)));
+  const options = files.flatMap((file) => configuredOptions(under(session.request.cwd, file)));
+  const refused = unsplittableOption(options);
+  if (refused) throw new Bypass(...refused);
+  return options;
 }
 
 export async function exposureOfPlan(
