@@ -3,10 +3,11 @@
 import path from 'node:path';
 import { isInside } from '../base/files.ts';
 import { isIncludeRoot, isInstalled } from '../base/roots.ts';
-import { joinedValuesOf } from '../command/options.ts';
 import type { Facts, InputResolver } from './facts.ts';
 import { ABSENT, FOLDER } from './file-cache.ts';
 import type { Trace } from './trace.ts';
+
+const MAY_NAME_HEADER = ['-D', '-include', '-imacros'];
 
 /** Notes that a root is still the folder of that name. `searched` is the run's search path. */
 export function noteNamedRoots(
@@ -20,7 +21,7 @@ export function noteNamedRoots(
   const opened = accesses.filter(({ kind, state }) => kind === 'r' && state !== ABSENT && state !== FOLDER);
   const read = [...new Set(opened.map((access) => access.path))];
   const starts = [...new Set([...searched, ...read.map(path.dirname)])].filter((start) => /^\/./.test(start));
-  const options = ['-D', '-include', '-imacros'].flatMap((option) => joinedValuesOf(argv, option));
+  const options = argv.filter((arg, at) => MAY_NAME_HEADER.some((one) => arg.startsWith(one) || argv[at - 1] === one));
   // search-path.ts ties a result to an include root that has a searched folder above it.
   for (const [, root] of roots.list.filter(([name]) => !isIncludeRoot(name))) {
     const above = starts.filter((start) => start !== root && isInside(start, root));
