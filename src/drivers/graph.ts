@@ -142,6 +142,11 @@ export class Graph<
     this.#followUps.push(Promise.allSettled([Promise.all(results).then(work)]));
   }
 
+  /** Resolves once all earlier commands of the plan have succeeded, as when a driver without threads starts this one. */
+  turnOf(command: Command): Promise<unknown> {
+    return Promise.all(this.#results.slice(0, this.#commands.indexOf(command)));
+  }
+
   async file(planned: string): Promise<File> {
     const made = this.#files.get(planned);
     if (!made) throw new Unsplittable('no step makes a file that the plan reads');

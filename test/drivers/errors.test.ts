@@ -1,7 +1,7 @@
 // A mistake in the source is reported from the step that met it, as the driver would report it, with no second compile.
 import { expect, test } from 'vitest';
 import { isUsersError } from '../../src/drivers/nvcc/failure.ts';
-import { clangHip, TINY_HIP } from '../support/compilers.mjs';
+import { clangHip, nvccOf, TINY_HIP } from '../support/compilers.mjs';
 import { Launcher } from '../support/launcher.ts';
 import { KILN } from '../support/paths.ts';
 
@@ -100,6 +100,30 @@ test('under --threads, the steps that run beside the failing one print their mes
   }
 });
 
+test('under --threads, an error that only a later step would meet is left out, as nvcc may leave it out', async () => {
+  // The host's preprocessor ends last, so cudafe++ never starts.
+  const slow = '#!/bin/sh\ncase "$*" in *.cpp4.ii*) until [ -s log ]; do sleep 0.05; done;; esac\nexec g++ "$@"\n';
+  const source = '#ifdef __CUDA_ARCH__\n#error device\n#else\nint f() { return x; }\n#endif\n';
+  const p = new Launcher({ 'k.cu': source, 'cc/g++': slow });
+  const { status, stderr } = await p.served('nvcc -t 2 -c k.cu');
+  const plain = await p.run(['sh', '-c', 'nvcc -ccbin cc/g++ -t 2 -c k.cu 2>log']);
+  expect([status, stderr, await ranPlain(p)]).toEqual([plain.status, p.read('log'), false]);
+});
+
+test.each([
+  ['every pass', '#include "none.h"\n', 'nvcc -t 2 -ptx'],
+  ['the host pass', '#ifndef __CUDA_ARCH__\n#error host\n#endif\n', `${nvccOf('12.9')} -t 2 -arch=sm_80 -c`],
+  [
+    'the second architecture',
+    '#if __CUDA_ARCH__ == 900\n#include "none.h"\n#endif\n',
+    `${nvccOf('13.2')} -t 2 -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=sm_90 -c`,
+  ],
+])('under --threads with -MD, nvcc misses the text of %s after its preprocessor fails', async (_, source, command) => {
+  const p = new Launcher({ 'k.cu': source });
+  await p.same(`${command} -MD k.cu`, { fails: true });
+  expect([p.last.stderr.includes('Could not open input file'), await ranPlain(p)]).toEqual([true, false]);
+});
+
 test('on a terminal, gcc has colours unless nvcc collects its messages for --threads', async () => {
   const p = new Launcher({ 'a.cpp': 'int f(int a, unsigned b) { return a < b; }\n' });
   const onTerminal = async (command) =>
@@ -148,15 +172,18 @@ const HIP_MISTAKES = [
   ['in every pass', 'int f() { int idle; return x; }\n'],
   ['for the second architecture', '#warning all\n#ifdef __gfx90a__\nint f() { return x; }\n#endif\n'],
   ['for the host', '#warning all\n#ifndef __HIP_DEVICE_COMPILE__\nint f() { return x; }\n#endif\n'],
+  ['before a missing header', 'int f() { return x; }\n#include "none.h"\n'],
+  ["of the host's preprocessor", '#warning all\n#ifndef __HIP_DEVICE_COMPILE__\n#error host\n#endif\n'],
+  ["of the second architecture's preprocessor", '#warning all\n#ifdef __gfx90a__\n#include "none.h"\n#endif\n'],
   ['in a header', '#include "bad.h"\n'],
   ['at the end of the file', 'namespace n {\nint f() {\n'],
   ['past the limit of errors', 'static_assert(false, "");\n'.repeat(30)],
 ];
 
 test.each([
-  ['hipcc', ['hipcc'], HIP_MISTAKES.slice(0, 3)],
+  ['hipcc', ['hipcc'], HIP_MISTAKES.slice(0, 4)],
   ['clang 19', clangHip(19), HIP_MISTAKES],
-  ['the new offload driver', [...clangHip(22), '--offload-new-driver'], HIP_MISTAKES.slice(0, 3)],
+  ['the new offload driver', [...clangHip(22), '--offload-new-driver'], HIP_MISTAKES.slice(0, 4)],
 ])('%s gives the plain messages, status and files for a mistake in HIP', async (_, compiler, mistakes) => {
   const p = new Launcher({ 'tiny.h': TINY_HIP, 'bad.h': 'int g() { return y; }\n' });
   const command = [
@@ -171,19 +198,49 @@ test.each([
   }
 });
 
-test("on one core, the error of HIP's first pass comes before any work for the others", async () => {
-  const p = new Launcher({ 'k.hip': 'int f() { return 1; }\n' });
-  const command = [
-    ...clangHip(19),
-    ...'-nogpuinc -nogpulib --offload-arch=gfx906 --offload-arch=gfx90a -c k.hip'.split(' '),
-  ];
-  const env = { KILN_JOBS: '1' };
-  expect((await p.served(command, { env })).status).toBe(0);
-  p.edit('k.hip', '1', 'x');
-  await p.same(command, { fails: true, env });
-  const { steps } = await p.json('why --last');
-  expect(steps.map(({ name }) => name)).toEqual(['plan', 'preprocess gfx906', 'front gfx906']);
+const UNDEFINED_ON_DEVICE = `#warning all
+__attribute__((device)) int g();
+#ifdef __gfx90a__
+__attribute__((device, used)) int f() { return g(); }
+#endif
+`;
+
+test.each([
+  ['hipcc', ['hipcc']],
+  ['clang 19', [...clangHip(19), '-fcolor-diagnostics', '-Wfatal-errors']],
+])('%s gives the plain messages, status and files for an undefined device function', async (_, compiler) => {
+  const p = new Launcher({ 'k.hip': UNDEFINED_ON_DEVICE });
+  const options = '-nogpuinc -nogpulib --offload-arch=gfx906 --offload-arch=gfx90a -MD -c k.hip';
+  await p.same([...compiler, ...options.split(' ')], { fails: true });
+  expect([p.last.stderr.includes('amdgcn-link command failed'), await ranPlain(p)]).toEqual([true, false]);
 });
+
+test('a missing header in HIP removes an earlier dependency file, as in clang', async () => {
+  const p = new Launcher({ 'k.hip': '#ifndef __HIP_DEVICE_COMPILE__\n#include "none.h"\n#endif\n' });
+  const command = [...clangHip(19), ...'-nogpuinc -nogpulib --offload-arch=gfx906 -MD -c k.hip'.split(' ')];
+  for (const launcher of [[], [KILN]]) {
+    p.write({ 'k.d': 'old', 'k.o': 'old' });
+    expect([(await p.run([...launcher, ...command])).status, p.files()]).toEqual([1, ['k.hip']]);
+  }
+  expect(await ranPlain(p)).toBe(false);
+});
+
+test.each(['1', '2'])(
+  "with KILN_JOBS=%s, the error of HIP's first pass of three comes before any work for the others",
+  async (jobs) => {
+    const p = new Launcher({ 'k.hip': 'int f() { return 1; }\n' });
+    const command = [
+      ...clangHip(19),
+      ...'-nogpuinc -nogpulib --offload-arch=gfx906 --offload-arch=gfx90a -c k.hip'.split(' '),
+    ];
+    const env = { KILN_JOBS: jobs };
+    expect((await p.served(command, { env })).status).toBe(0);
+    p.edit('k.hip', '1', 'x');
+    await p.same(command, { fails: true, env });
+    const { steps } = await p.json('why --last');
+    expect(steps.map(({ name }) => name)).toEqual(['plan', 'preprocess gfx906', 'front gfx906']);
+  },
+);
 
 test("only the failure of HIP's host pass removes an earlier object", async () => {
   const p = new Launcher();

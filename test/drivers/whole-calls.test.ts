@@ -125,6 +125,15 @@ test('a whole call of nvcc is not stored if its text has the time, and reports a
   expect(fs.existsSync(`${p.store}/bypass.log`)).toBe(false);
 });
 
+test("nvcc's -cuda, which preprocesses generated code, is cached whole", async () => {
+  const p = new Launcher({ 'k.cu': 'int first;\n' });
+  const served = async () => [(await p.served('nvcc -lineinfo -cuda k.cu')).how, p.read('k.cu.cpp.ii')];
+  const [how, text] = await served();
+  expect([how, text.includes('int first')]).toEqual(['miss', true]);
+  fs.rmSync(p.path('k.cu.cpp.ii'));
+  expect(await served()).toEqual(['hit', text]);
+});
+
 test("a tile kernel's plan is not split", () => {
   const plan = '#$ TOP=/cuda\n#$ tileiras -arch=sm_100 "/t/tmpxft_0-7_k.tilebc" -o "/t/tmpxft_0-9_k.tile.cubin"\n';
   expect(() => parseNvccPlan(plan, {}, '/t')).toThrow(new Unsplittable('the plan runs tileiras'));

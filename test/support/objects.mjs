@@ -62,5 +62,6 @@ export function meaning(file) {
 export function wording(text) {
   return text
     .replace(/tmpxft_[0-9a-f]+_[0-9a-f]+(-\d+)?/g, 'tmpxft')
+    .replace(/(?<=\/tmp\/[\w-]+)-[0-9a-f]{6}(?=\.o\b|\/[\w-]+\.o\b)/g, '')
     .replace(/Compile time = [\d.]+ ms/g, 'Compile time');
 }

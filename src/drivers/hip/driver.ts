@@ -4,16 +4,15 @@
 // clang's plan for CUDA has the same shape, with ptxas for lld and fatbinary for the bundler, so its passes are HIP's nodes too.
 import fs from 'node:fs';
 import path from 'node:path';
+import { deferred } from '../../base/aborts.ts';
 import { under } from '../../base/files.ts';
-import { affinityOf } from '../../base/machine.ts';
 import { escapeRegExp } from '../../base/patterns.ts';
 import { asBytes } from '../../base/roots.ts';
-import { usesFarm } from '../../base/settings.ts';
 import { type SidedExposure, seesMoreThanTokens } from '../../command/harmless-options.ts';
 import { isHostLink, type Jobs, parseJobs } from '../../command/jobs.ts';
 import { DISCARDED, valuesOf, without } from '../../command/options.ts';
 import type { Artifact } from '../../engine/artifact.ts';
-import { Restart } from '../../engine/bypass.ts';
+import { Restart, StepFailed } from '../../engine/bypass.ts';
 import { LINKS } from '../../engine/call.ts';
 import { outputOf, type Step, type StepResult } from '../../engine/step.ts';
 import type { Built } from '../../engine/whole-result.ts';
@@ -28,6 +27,7 @@ import { DEPFILE, type Preprocessed, withoutDependencies } from '../preprocess.t
 import { reportFailure } from '../replay.ts';
 import { preprocessForKey } from '../source-key.ts';
 import { cannotBeLinkedTwice, unitIdentity, withLinkableId } from '../unit-id.ts';
+import { coresOf, driversLastWords, firstPassLeads, isUndefinedSymbol, meetPreprocessorError } from './failure.ts';
 import { architectureOf, compilePass, endsInCode, exposureOfPass } from './pass.ts';
 import {
   isCudaPass,
@@ -131,13 +131,19 @@ async function runPlan(
   const depfiles: { depfile: string; command: PlannedCommand; pass: Promise<Preprocessed> }[] = [];
   const passes: [source: string, Promise<Preprocessed>][] = [];
   let packager: PlannedCommand | undefined;
-  const unitIds = new UnitIds(call, reply.args, idFollows, (source) =>
-    Promise.all(passes.filter(([one]) => one === source).map(async ([, pass]) => (await pass).notes)),
-  );
-  // On one core the first pass, which finds most errors, ends before any other starts, as under the plain driver.
-  // An id that follows the other passes' text rules that out.
-  const hasOneCore = (session.settings.jobs ?? affinityOf(session.request.pid).count) === 1;
-  const takesTurns = hasOneCore && !usesFarm(session.settings) && (pinned || idFollows === 'name');
+  const unitIds = new UnitIds(call, reply.args, idFollows, async (source) => {
+    // If a preprocessor has failed, so will the call, but the passes before that one still give their messages.
+    const settled = await Promise.allSettled(passes.flatMap(([one, pass]) => (one === source ? pass : [])));
+    return settled.flatMap((pass) => (pass.status === 'fulfilled' ? pass.value.notes : []));
+  });
+  const sources = jobs.filter(isPass).map((job) => job.at(-1));
+  // After an error in any other source, the driver may go on to the next.
+  const endsThePlan = (job: readonly string[]): boolean => isPass(job) && job.at(-1) === sources.at(-1);
+  /** The passes that ran as planned, and so dealt with their dependency files themselves. */
+  const ranAsPlanned = new Set<PlannedCommand>();
+  // An id that follows the other passes' text cannot wait for the first pass.
+  const takesTurns = firstPassLeads(session, sources.length) && (pinned || idFollows === 'name');
+  const firstParsed = deferred<void>();
   let firstPass: Promise<unknown> | undefined;
   const addPass = (command: PlannedCommand, depfile: string | undefined): void => {
     const { argv } = command;
@@ -161,8 +167,22 @@ async function runPlan(
     preprocessing.catch(() => {});
     passes.push([source, preprocessing]);
     if (depfile !== undefined) depfiles.push({ depfile, command, pass: preprocessing });
+    const leads = takesTurns && passes.length === 1 && architecture !== 'host';
+    const compileLeading = async (step: HipPass): Promise<StepResult<boolean>> => {
+      // A pass that is not split also generates code, for which other cores should not wait.
+      if (!step.isFront && coresOf(session) > 1) firstParsed.resolve();
+      const done = await compilePass(step);
+      if (coresOf(session) > 1) firstParsed.resolve();
+      return done;
+    };
     const result = graph.add(command, async () => {
-      const preprocessed = await preprocessing;
+      const preprocessed = await preprocessing.catch(async (error) => {
+        if (!(error instanceof StepFailed && endsThePlan(argv))) throw error;
+        await graph.turnOf(command);
+        ranAsPlanned.add(command);
+        await meetPreprocessorError(session, command, env, await made(graph.inputs(command.reads)));
+        throw error;
+      });
       const planned = without(recordsOptions(argv) ? argv : withoutDependencies(argv), undefined, /^-o$/);
       const at = pinned ? -1 : planned.findIndex((arg) => arg.startsWith('-cuid='));
       const job = at < 0 ? planned : planned.with(at, await unitIds.optionFor(source));
@@ -171,7 +191,8 @@ async function runPlan(
         ...{ ...node, name: `compile ${architecture}`, job, architecture, preprocessed },
         ...{ inputs: graph.inputs(command.reads), output, isTemporary, startMs: reply.cpuMs },
       };
-      const runPass = (one: HipPass): Promise<StepResult<unknown>> => runNode('HIP pass', one, compilePass);
+      const runPass = (one: HipPass): Promise<StepResult<unknown>> =>
+        runNode('HIP pass', one, leads ? compileLeading : compilePass);
       const done = await (command.reads.size > 0 ? runNode('HIP host pass', pass, runPass) : runPass(pass));
       const hostObject = architecture === 'host' ? outputOf(done, output) : undefined;
       const isMarked = hostObject && !pinned && embedsDeviceCode(job);
@@ -182,7 +203,8 @@ async function runPlan(
         pass: { hostObject, hasStaleOffsets: done.hasStaleLineInfo && job.includes('-emit-llvm-bc') },
       };
     });
-    if (takesTurns && passes.length === 1 && architecture !== 'host') firstPass = result;
+    if (leads) firstPass = Promise.race([firstParsed.promise, result]);
+    firstPass?.catch(() => {});
   };
   for (const [at, job] of jobs.entries()) {
     const links = isHostLink(job, jobs[at - 1]);
@@ -227,9 +249,10 @@ async function runPlan(
   }
 
   const { results, failed, ...built } = await graph.finish(temporary, {
-    // The driver adds a line of its own for any other tool, and may go on to another source.
     mayReport: ({ argv }, { status, stderr }) =>
-      isPass(argv) && passes.at(-1)?.[0] === argv.at(-1) && blamesTheSource(status, stderr),
+      isPass(argv)
+        ? endsThePlan(argv) && blamesTheSource(status, stderr)
+        : new Set(sources).size === 1 && !embedder && isUndefinedSymbol(argv, status, stderr),
   });
   // Back-end diagnostics cite source offsets, so bitcode that came from an older source is compiled again.
   const hasLinkMessages = results.some(({ pass, stdout, stderr }) => !pass && stdout + stderr !== '');
@@ -237,19 +260,24 @@ async function runPlan(
   const reached = commands.slice(0, results.length + failed.length);
   // Each pass overwrites the dependency file, so the last one's stays.
   const written = depfiles.flatMap(({ depfile, command, pass }) =>
-    reached.includes(command) ? [[depfile, pass] as const] : [],
+    reached.includes(command) ? [[depfile, ranAsPlanned.has(command) ? undefined : pass] as const] : [],
   );
   for (const [depfile, pass] of new Map(written)) {
+    if (!pass) continue;
     const content = fs.readFileSync(await session.fileOf(outputOf(await pass, DEPFILE)));
     built.outputs.push({ path: under(cwd, depfile), content });
   }
   const preamble = { stdout: asBytes(ownOutput(reply)), stderr: asBytes(notices) };
   if (failed.length > 0) {
+    const last = failed.some(({ argv }) => !isPass(argv)) ? [await driversLastWords(session, reply)] : [];
     removeEarlierOutputs(
       session,
       failed.flatMap(({ finals }) => finals),
     );
-    return reportFailure(call, reply, { ...built, preamble, noticesIn: (printed) => parseJobs(printed).notices });
+    return reportFailure(call, reply, {
+      ...{ ...built, ...joinMessages([built, ...last]), preamble },
+      noticesIn: (printed) => parseJobs(printed).notices,
+    });
   }
   const linked = jobs.some((job, at) => isHostLink(job, jobs[at - 1]));
   const objects = await Promise.all(

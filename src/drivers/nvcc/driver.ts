@@ -26,7 +26,7 @@ import { mustRunInPlace } from './host-in-place.ts';
 import { depfilesIn, type NvccCommand, type NvccPlan, parseNvccPlan, variablesIn } from './plan.ts';
 import { ptxas } from './ptxas.ts';
 import { preprocess } from './text.ts';
-import { FAILED_IN_THREAD, roundsOf } from './threads.ts';
+import { FAILED_IN_THREAD, feedsDepfile, knowsMissingText, missingTextMessage, roundsOf } from './threads.ts';
 import { newToolkitOf, versionOf } from './toolkit.ts';
 import { wholeCall } from './whole.ts';
 
@@ -213,8 +213,7 @@ async function runPlan(
     mayReport: (command, { status, stderr }) =>
       isUsersError(command.role, status, stderr) &&
       removesOutputs(planned, command) !== undefined &&
-      // With threads nvcc goes on to write the dependency file, and fails in its own words for want of the text.
-      !(plan.isThreaded && commands.indexOf(command) < plan.depfileAfter),
+      (!feedsDepfile(plan, command) || knowsMissingText(planned, command)),
   });
 
   const beside = results.flatMap((done) => done.beside ?? []);
@@ -230,8 +229,11 @@ async function runPlan(
       session,
       failed.flatMap((command) => (removesOutputs(planned, command) ? command.finals : [])),
     );
+    const [missing] = failed.flatMap((command) => (feedsDepfile(plan, command) ? [...command.makes.keys()] : []));
+    const last = missing ? missingTextMessage(missing.replace(reply.temporary, () => session.scratch.parent)) : '';
     return reportFailure(call, reply, {
-      ...{ ...built, preamble, status: plan.isThreaded ? FAILED_IN_THREAD : built.status },
+      ...{ ...built, preamble, status: missing ? 1 : plan.isThreaded ? FAILED_IN_THREAD : built.status },
+      ...joinMessages([built, { stdout: '', stderr: asBytes(last) }]),
       noticesIn: (printed, temporary) => parseNvccPlan(printed, reply.env, temporary).notices,
     });
   }

@@ -115,6 +115,9 @@ export function parseNvccPlan(text: string, driverEnv: Environment, temporary: s
         wiring,
         role !== 'link',
       );
+      // `-cuda` ends with this, and its output holds the names of the temporary files.
+      if (role === 'preprocess' && command.reads.size > 0)
+        throw new Unsplittable('the plan preprocesses generated code');
       plan.commands.push({
         ...command,
         role,
