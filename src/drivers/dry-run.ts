@@ -46,7 +46,7 @@ export interface DryRun extends Delegation {
 
 const LINE_OF_PLAN = /(?<=^|\0)( |#\$ |COLLECT_|COMPILER_PATH|LIBRARY_PATH).*\n?/gm;
 
-/** `flags` start with the option that asks for the plan. Only `required` makes a failure a bypass. */
+/** `flags` start with the option that asks for the plan. A failure is the step's if the plan is `required`, and else a bypass. */
 export async function dryRun(
   session: Session,
   [program = '', ...args]: readonly string[],
@@ -74,6 +74,7 @@ export async function dryRun(
       roots: includeRootsHolding(session.resolver, run.accesses),
     }),
   });
+  if (result.status !== 0) throw new Bypass('unfamiliar plan', `${program} ${flags[0]} ended with ${result.status}`);
   const { run, facts, temporary } = result.notes;
   const delegation = delegationOf(run);
   const commandsOf = ({ compilers }: Delegation): string =>

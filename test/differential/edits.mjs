@@ -123,7 +123,7 @@ export function* scriptedEdits(driver, parts) {
   const known = [...Object.keys(SCRIPTS), ...faultsOf(editor.driver.family)];
   for (const part of parts ?? known) {
     if (!known.includes(part)) throw new Error(`${driver} has no part ${part}; it has ${known.join(', ')}`);
-    yield* SCRIPTS[part]?.(editor) ?? editor.fault(part, editor.initial);
+    yield* Object.hasOwn(SCRIPTS, part) ? SCRIPTS[part](editor) : editor.fault(part, editor.initial);
   }
 }
 

@@ -39,7 +39,8 @@ function rootsInFile(resolver: InputResolver, subject: MaskedPath): ReturnType<t
 
 export const movableResult: Rule<WholeResultNode, Built> = {
   run(node, next) {
-    const { resolver, facts: ofSteps } = node.call.session;
+    const { resolver, facts: ofSteps, uncacheableReason } = node.call.session;
+    if (uncacheableReason) return next(node);
     const facts = new Map(node.built.facts);
     const sources = filesIn(ofSteps).filter((subject) => {
       if (OF_THE_SYSTEM.test(subject)) return false;
