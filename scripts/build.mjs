@@ -4,6 +4,7 @@ import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { parseArgs } from 'node:util';
 import { build } from 'esbuild';
 import { buildNative } from '../native/build.mjs';
@@ -67,24 +68,42 @@ const libraries = await build({
   outExtension: { '.js': '.cjs' },
   format: 'cjs',
 });
-const main = await build({
+const ofKiln = {
   ...forNode,
+  plugins: [toCommonJsFiles],
+  external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
+  define: { KILN_BUILD: JSON.stringify({ id, version }) },
+};
+const main = await build({
+  ...ofKiln,
   entryPoints: {
     index: 'src/index.ts',
     cli: 'src/cli/main.ts',
     plain: 'src/cli/plain.ts',
-    server: 'src/server/main.ts',
-    worker: 'src/server/worker.ts',
     bzip2: 'src/miopen/bzip2-worker.ts',
   },
   splitting: true,
   format: 'esm',
-  plugins: [toCommonJsFiles],
-  external: Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)),
-  define: { KILN_BUILD: JSON.stringify({ id, version }) },
 });
 
-const inputs = Object.keys({ ...libraries.metafile.inputs, ...main.metafile.inputs });
+// The server's code is one function, which src/server/start/code-cache.ts calls. It loads packages with `require`.
+const server = await build({
+  ...ofKiln,
+  entryPoints: { 'server-bundle': 'src/server/start/bundle.ts' },
+  format: 'cjs',
+  supported: { 'dynamic-import': false },
+  define: { ...ofKiln.define, 'import.meta.url': 'moduleUrl' },
+  banner: { js: '(function (require, moduleUrl, module) {' },
+  footer: { js: 'return module.exports; })' },
+});
+await build({
+  ...forNode,
+  entryPoints: ['server', 'worker', 'write-code-cache'].map((name) => `src/server/start/${name}.ts`),
+  format: 'esm',
+});
+await import(pathToFileURL(`${dist}/write-code-cache.js`));
+
+const inputs = [libraries, main, server].flatMap(({ metafile }) => Object.keys(metafile.inputs));
 const packages = new Set(inputs.flatMap((file) => /.*node_modules\/(@[^/]+\/)?[^/]+/.exec(file)?.[0] ?? []));
 const notices = [...packages].sort().map((folder) => {
   const { name, license } = JSON.parse(read(`${folder}/package.json`));

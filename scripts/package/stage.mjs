@@ -51,6 +51,7 @@ export async function stage(folder, project) {
   run(process.execPath, ['scripts/build.mjs', '--no-native', `${folder}/dist`]);
   copyDependencies(folder);
   copyNode(`${folder}/runtime`);
+  run(`${folder}/runtime/node`, [`${folder}/dist/write-code-cache.js`]);
   await compileNative(folder);
 }
 

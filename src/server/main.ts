@@ -12,6 +12,7 @@ process.title = SERVER_TITLE;
 process.chdir('/');
 process.on('SIGTERM', () => void server.end());
 // A server that cannot load this must end before any client can reach it.
-await loadZstd();
-tuneForShortWork();
-await server.listen();
+void loadZstd().then(() => {
+  tuneForShortWork();
+  return server.listen();
+});

@@ -1,0 +1,4 @@
+// dist/server.js, which native/client/start.c starts.
+import { loadBundle } from './code-cache.ts';
+
+await loadBundle().server();
