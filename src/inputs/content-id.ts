@@ -55,12 +55,18 @@ export function rootsMaskedIn(file: string, roots: Roots): RootName[] {
   return roots.names.filter((name) => masked.includes(`\0${name}`) || masked.includes(`\0${name.toLowerCase()}`));
 }
 
+/** The toolchain's folder, if the path is in it. A `contentId` depends on nothing else of the path. */
+export function toolchainHolding(file: string, roots: Roots | undefined): string | undefined {
+  const toolchain = roots?.folder('T');
+  return toolchain && file.startsWith(`${toolchain}/`) ? toolchain : undefined;
+}
+
 /** `roots` are those that the file's own path lies under, or none. */
 export function contentId(file: string, size: number, roots: Roots | undefined): Digest {
   if (!roots) return digestOfFile(file);
   const text = maskableText(file, size);
   if (text !== undefined) return digestOf(Buffer.from(roots.bytes.mask(text), 'latin1'));
-  const toolchain = roots.folder('T');
-  const relocated = toolchain && file.startsWith(`${toolchain}/`) && fileHolds(file, [toolchain]);
+  const toolchain = toolchainHolding(file, roots);
+  const relocated = toolchain && fileHolds(file, [toolchain]);
   return relocated ? relocatedBinaryId(file, roots) : digestOfFile(file);
 }

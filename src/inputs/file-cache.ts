@@ -10,7 +10,7 @@ import { NeedsWorker } from '../base/errors.ts';
 import { fileHolds, listIfPresent, statOf } from '../base/files.ts';
 import type { Roots } from '../base/roots.ts';
 import type { Store } from '../store/store.ts';
-import { CONTENT_ID_VERSION, contentId } from './content-id.ts';
+import { CONTENT_ID_VERSION, contentId, toolchainHolding } from './content-id.ts';
 import { isFile, isFolder, same, settled, type Version, versionOf } from './file-version.ts';
 
 export const ABSENT = '-';
@@ -135,7 +135,9 @@ export class FileCache {
     const read = (): string => this.#read(stats, () => contentId(file, stats.size, roots));
     const version = stats.size > WORTH_KEEPING && settled(stats);
     if (!version) return read();
-    const key = digestOfRecord(['content', CONTENT_ID_VERSION, file, version, roots?.id]);
+    // A tool goes by several names, as in `bin/../nvvm/bin/cicc`, and is hashed once for them all.
+    const place = [fs.realpathSync.native(file), toolchainHolding(file, roots)];
+    const key = digestOfRecord(['content', CONTENT_ID_VERSION, place, version, roots?.id]);
     const known = this.store.readEntry<string>(key);
     if (known) return known;
     const id = read();
