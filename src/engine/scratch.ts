@@ -3,6 +3,15 @@ import fs from 'node:fs';
 import type { Environment } from '../base/files.ts';
 import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 
+/** `fs.promises.rm` makes three times the system calls, and wakes a thread for each. */
+function removeTree(folder: string): void {
+  for (const entry of fs.readdirSync(folder, { withFileTypes: true })) {
+    if (entry.isDirectory()) removeTree(`${folder}/${entry.name}`);
+    else fs.unlinkSync(`${folder}/${entry.name}`);
+  }
+  fs.rmdirSync(folder);
+}
+
 export class Scratch {
   readonly parent: string;
   #root: string | undefined;
@@ -25,6 +34,12 @@ export class Scratch {
   }
 
   async remove(): Promise<void> {
-    if (this.#root) await fs.promises.rm(this.#root, { recursive: true, force: true, maxRetries: 2 });
+    if (!this.#root) return;
+    try {
+      removeTree(this.#root);
+    } catch {
+      // A tool that is being killed may still be writing there.
+      await fs.promises.rm(this.#root, { recursive: true, force: true, maxRetries: 2 });
+    }
   }
 }

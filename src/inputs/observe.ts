@@ -89,6 +89,8 @@ class Observer {
   readonly #searched: Set<string>;
   /** The folders, masked, whose absence is a fact already. */
   readonly #absentFolders = new Set<string>();
+  /** The state in which each file was last opened. A header without an include guard is opened many times. */
+  readonly #opened = new Map<string, string>();
 
   constructor(
     private readonly resolver: InputResolver,
@@ -113,6 +115,10 @@ class Observer {
 
   add({ kind, path: spelled, state }: Access, forExistence: boolean): void {
     const { resolver } = this;
+    if (kind === 'r' && state !== ABSENT) {
+      if (this.#opened.get(spelled) === state) return;
+      this.#opened.set(spelled, state);
+    }
     // gcc asks whether each system header is a link, and looks for a link's neighbours beside its target. The answer is
     // no fact for the headers of the machine's own packages, which are most of them. Nor are look-ups below absent folders.
     if (kind === 'l' && state === ABSENT && PACKAGED.test(spelled) && this.#read.has(spelled)) return;

@@ -5,6 +5,7 @@ import { Roots } from '../../src/base/roots.ts';
 import { isExempt } from '../../src/inputs/exempt.ts';
 import { InputResolver } from '../../src/inputs/facts.ts';
 import { FileCache } from '../../src/inputs/file-cache.ts';
+import { settled } from '../../src/inputs/file-version.ts';
 import { observe } from '../../src/inputs/observe.ts';
 import { stateOf } from '../../src/inputs/trace.ts';
 import { Store } from '../../src/store/store.ts';
@@ -101,4 +102,28 @@ test('on NFS a version comes from an open file, since stat may answer from old a
     return open(file, flags);
   });
   expect(versionOf(p.path('a.h')).size).toBe(3);
+});
+
+test('a file that was opened in two states has changed, whichever of them it is in now', () => {
+  const p = new Project({ 'a.h': 'a' });
+  const now = seen(p, 'r', 'a.h');
+  const other = { ...now, state: FILE };
+  const changed = (...accesses) => observed(p, accesses).changedSince();
+  expect([changed(now, now), changed(now, other, now), changed(other, now)]).toEqual([false, true, true]);
+});
+
+test('a large file is hashed once for all its names, and again when it changes', async () => {
+  const p = new Project({ 'bin/tool': 'a'.repeat(3 << 20) });
+  const store = new Store(p.store);
+  const writes = vi.spyOn(store, 'writeEntry');
+  const content = async (name) => {
+    await vi.waitUntil(() => settled(fs.statSync(p.path('bin/tool'))), 10_000);
+    return new FileCache(store).content(`${p.root}/${name}`);
+  };
+  fs.symlinkSync('bin', p.path('link'));
+  const first = await content('bin/tool');
+  expect([await content('bin/../bin/tool'), await content('link/tool')]).toEqual([first, first]);
+  expect(writes).toHaveBeenCalledTimes(1);
+  p.write({ 'bin/tool': 'b'.repeat(3 << 20) });
+  expect(await content('link/tool')).not.toBe(first);
 });

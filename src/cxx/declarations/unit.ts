@@ -14,12 +14,12 @@ class Prefix {
 }
 
 const EMPTY = new Prefix(0);
-const NONE: readonly Declaration[] = [];
 
 export class Unit {
   /** For each segment that declares something, those up to its first occurrence. */
   readonly #prefixes = new Map<Segment, Prefix>();
   readonly #declarers = new Map<string, Declaration[]>();
+  readonly #declarersBySegment: Segment['declarers'][];
   readonly #mentions: WordCounts[];
 
   /** `pieces` has those of each segment. A piece that recurs in the same state has the same segment. */
@@ -34,6 +34,7 @@ export class Unit {
       prefix = memoized(longer, segment, () => new Prefix(length + 1));
       this.#prefixes.set(segment, prefix);
     }
+    this.#declarersBySegment = [...this.#prefixes.keys()].map(({ declarers }) => declarers);
     this.#mentions = segments.map(({ mentions }) => mentions).filter(({ size }) => size > 0);
   }
 
@@ -79,8 +80,10 @@ export class Unit {
       const isNew = ({ isNamespace, scope }: Declaration): boolean =>
         !isNamespace || opened.size < opened.add(scope.path).size;
       const found: Declaration[] = [];
-      for (const { declarers } of this.#prefixes.keys())
-        for (const one of declarers.get(name) ?? NONE) if (isNew(one)) found.push(one);
+      for (const declarers of this.#declarersBySegment) {
+        const some = declarers.get(name);
+        if (some) for (const one of some) if (isNew(one)) found.push(one);
+      }
       return found;
     });
   }
