@@ -159,7 +159,7 @@ class Observer {
     if (this.#comparesTimes) mergeFacts(facts, withStamps(resolver, facts));
     const byContent = new Map<string, MaskedPath[]>();
     for (const [kind, subject, value] of eachFact(facts))
-      if (kind === 'file' || kind === 'stat')
+      if ((kind === 'file' || kind === 'stat') && value !== UNREADABLE)
         memoized(byContent, value.slice(0, 64), (): MaskedPath[] => []).push(subject);
     // For `#pragma once`, gcc takes identical files with one time for one file, and clang those with one inode.
     for (const subjects of [...byContent.values()].filter(({ length }) => length > 1)) {
