@@ -1,6 +1,7 @@
 // `bypass.log`: why calls were not cached, and examples of faults. It shows commands, so only its owner may read it.
 import fs from 'node:fs';
 import { readIfPresent, statOf } from '../base/files.ts';
+import { makeStoreFolder } from '../base/store-folder.ts';
 
 const MAX_BYTES = 1 << 20;
 
@@ -17,10 +18,11 @@ export function appendToLog(dir: string, text: string): void {
   const stats = statOf(file);
   const fresh = !stats || stats.size > MAX_BYTES;
   try {
+    makeStoreFolder(dir);
     if (stats?.isFile() && stats.mode & 0o077) fs.chmodSync(file, 0o600);
     fs.writeFileSync(file, `${new Date().toISOString()} ${text}\n`, { flag: fresh ? 'w' : 'a', mode: 0o600 });
   } catch {
-    // The store is read-only or gone.
+    // The store is read-only or full.
   }
 }
 

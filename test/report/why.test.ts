@@ -73,6 +73,13 @@ test("tells of another checkout's path, and of a result that was not stored", as
   ]);
 });
 
+test("a new store's first bypass is logged", async () => {
+  const p = new Explained(FILES);
+  await p.kiln('gcc -E k.c');
+  await p.kiln('server stop');
+  expect(fs.readFileSync(`${p.store}/bypass.log`, 'utf8')).toContain('gcc -E k.c');
+});
+
 test('gives the reason for a bypass, its cure and its time, and the messages of a failure', async () => {
   const p = new Explained({ ...FILES, 'slow-gcc': '#!/bin/sh\nsleep 0.3\nexec gcc "$@"\n', 'bad.c': 'int x = ;\n' });
   const bypass = await p.explain(`${GCC.replace('gcc', './slow-gcc')} -save-temps`);
