@@ -13,7 +13,9 @@ const { createHash }: typeof import('node:crypto') = require('node:crypto');
 const fs: typeof import('node:fs') = require('node:fs');
 const { Script }: typeof import('node:vm') = require('node:vm');
 
-const SCRIPT = require.resolve('./server-bundle.js');
+/** The bytecode holds the script's name, which therefore has no folder. */
+const NAME = 'server-bundle.js';
+const SCRIPT = require.resolve(`./${NAME}`);
 const CACHE = SCRIPT.replace(/js$/, 'cache');
 const SEAL_BYTES = 32;
 
@@ -36,7 +38,7 @@ function bytecodeOf(source: Buffer): Buffer | undefined {
 /** Without bytecode that fits, V8 compiles the source. */
 export function loadBundle(): typeof Bundle {
   const source = fs.readFileSync(SCRIPT);
-  const script = new Script(source.toString(), { filename: SCRIPT, cachedData: bytecodeOf(source) });
+  const script = new Script(source.toString(), { filename: NAME, cachedData: bytecodeOf(source) });
   return script.runInThisContext()(require, import.meta.url, {});
 }
 
@@ -44,7 +46,7 @@ export function writeCodeCache(): void {
   const source = fs.readFileSync(SCRIPT);
   // V8 otherwise compiles a function when it is first called. The cache records the flags, so they are put back first.
   setFlagsFromString('--no-lazy');
-  const script = new Script(source.toString(), { filename: SCRIPT });
+  const script = new Script(source.toString(), { filename: NAME });
   setFlagsFromString('--lazy');
   const bytecode = script.createCachedData();
   fs.writeFileSync(CACHE, Buffer.concat([sealOf(source, bytecode), bytecode]));
