@@ -93,7 +93,7 @@ test('servers of two stores keep to one bound on memory together', async () => {
 });
 
 test("a bypassed compile's memory is measured and remembered, whichever thread starts its programs", async () => {
-  const holdMemory = `const held = Buffer.alloc(300 << 20, 1); for (const end = Date.now() + 1500; Date.now() < end; );`;
+  const holdMemory = `globalThis.held = Buffer.alloc(300 << 20, 1); for (const end = Date.now() + 1500; Date.now() < end; );`;
   const inThread = `require('child_process').execFileSync('node', ['hold.cjs']);`;
   const p = new Launcher({
     'a.c': 'int x;\n',
