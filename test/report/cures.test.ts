@@ -19,7 +19,7 @@ const found = (pattern, text = sources) => [...text.matchAll(pattern)].map(([, p
 
 /** Every way in which the source spells a reason. */
 function reasonsInSource() {
-  const constants = found(/new Bypass\(\s*([A-Z_]+)\b/g).concat('REFUSED', 'INPUT_CHANGED', 'USES_CLOCK');
+  const constants = found(/new Bypass\(\s*([A-Z_]+)\b/g).concat('REFUSED', 'INPUT_CHANGED', 'USES_CLOCK', 'otherKind');
   const spelled = [
     ...found(/new Bypass\(\s*(['"`].*?['"`])\s*[,)]/g),
     ...constants.flatMap((name) => found(new RegExp(`const ${name} =\\s*(.*);`, 'g'))),
