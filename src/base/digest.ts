@@ -1,11 +1,10 @@
-import crypto from 'node:crypto';
+import { createHash } from 'node:crypto';
 
 /** A SHA-256 in lower-case hex. */
 export type Digest = string;
 
 export function digestOf(data: string | Uint8Array): Digest {
-  // Node has had `hash` since 20.12. It leaves no native object for the garbage collector to finalise.
-  return crypto.hash?.('sha256', data) ?? crypto.createHash('sha256').update(data).digest('hex');
+  return createHash('sha256').update(data).digest('hex');
 }
 
 /** Hashes ordered data. JSON keeps neighbouring values apart, so different records never share a digest. */

@@ -1,9 +1,9 @@
 import fs from 'node:fs';
 import path from 'node:path';
-import { type Environment, statOf, under } from './files.ts';
+import { type Environment, statOf, under, withoutEndSlash } from './files.ts';
 
 export function searchPath(env: Environment): string[] {
-  return (env.PATH ?? '/usr/bin:/bin').split(':').map((folder) => folder.replace(/(?<=.)\/+$/, '') || '.');
+  return (env.PATH ?? '/usr/bin:/bin').split(':').map((folder) => withoutEndSlash(folder) || '.');
 }
 
 export function isProgram(stats: fs.Stats | undefined): boolean {

@@ -2,7 +2,7 @@
 // the option tables of gcc 16, clang 22 and nvcc 13.2, which keep the spellings of earlier releases.
 // Except for `DEBUG`, none lets a line number, a comment or a path reach the output, records the command line or writes another
 // file. An option that is not listed costs reuse and nothing else, so add one only after checking that.
-import { anyOf } from '../base/patterns.ts';
+import { alternatives, anyOf } from '../base/patterns.ts';
 
 /** Each may also start with `no-`. */
 const CODE_GENERATION = String.raw`
@@ -66,7 +66,7 @@ const OF_GCC_AND_CLANG = String.raw`
   -i(system|quote|dirafter|sysroot|macros|nclude(?!-pch)).* --(include|sysroot|target|param|gcc-toolchain|gcc-install-dir|driver-mode)(=.*)?
   --?std=(${STANDARDS}) -ansi -pedantic(-errors)? -pipe -pthread -pg -nostd\S+ --?(stdlib|rtlib|unwindlib)=.* -shared -static\S* -rdynamic -(no-)?pie
   -no-canonical-prefixes -Qunused-arguments --(start|end)-no-unused-arguments -g0 -gno-.* -emit-llvm -m(?!odule).* -cl-.*
-  -f(no-)?(${(CODE_GENERATION + PASSES).trim().split(/\s+/).join('|')})(=.*)? -fno-(lto|openmp|sanitize.*|(implicit-|cxx-)?modules)
+  -f(no-)?(${alternatives(CODE_GENERATION + PASSES)})(=.*)? -fno-(lto|openmp|sanitize.*|(implicit-|cxx-)?modules)
   -X(clang|arch_\w+) -nogpu\w+ -nocuda\w+ -nohipwrapperinc -no-hip-rt -(no-)?use-spirv-backend -cuid=.* -parallel-jobs=.* --genco
   --(no-)?(rocm|hip|cuda|offload|gpu|amdgpu)-[a-z-]+(=.*)? --(no-)?offloadlib
   -fopenmp(=lib(g?omp|iomp5)|-version=\d+)? -fdiagnostics-format=(text|clang|msvc|vi) -Q[ny] -undef -canonical-prefixes -(no|i)builtininc

@@ -6,6 +6,7 @@ import path from 'node:path';
 import { type Digest, digestOfRecord } from '../base/digest.ts';
 import { InputError } from '../base/errors.ts';
 import { isInside, listIfPresent } from '../base/files.ts';
+import { LIBRARY } from '../base/patterns.ts';
 import { asText } from '../base/roots.ts';
 import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
 import { Bypass } from '../engine/bypass.ts';
@@ -39,7 +40,7 @@ export function sampleFor(compiler: string, options: string[]): { file: string; 
 
 function kindOf(file: string, value: string): ToolchainPart['kind'] | undefined {
   if (file.endsWith('.bc')) return 'bitcode';
-  if (/\.so[.\d]*$/.test(file)) return 'library';
+  if (LIBRARY.test(file)) return 'library';
   if (value.endsWith('x')) return 'program';
   return /\.(p[lm]|py|sh|profile|cfg)$|\/specs$/.test(file) ? 'script' : undefined;
 }

@@ -2,14 +2,12 @@
 // them only through the preprocessor, whose output is in the key, and through `__builtin_source_location`.
 // The names are drawn from the tables of gcc 16 and clang 22, which keep those of earlier releases, for x86-64, arm64
 // and the GPUs. docs/reuse.md names those that do see positions, and test/drivers/lists.test.ts keeps them off these lists.
-import { anyOf } from '../base/patterns.ts';
+import { alternatives, anyOf } from '../base/patterns.ts';
 
-export const MATH =
-  `a?(sin|cos|tan)(h|pi)? atan2(pi)? sincos(pi)? exp(2|10|m1|i)? log(2|10|1p|b)? ilogb pow powi pow10 sqrt cbrt hypot erfc? [lt]?gamma f?abs
+export const MATH = alternatives(`
+  a?(sin|cos|tan)(h|pi)? atan2(pi)? sincos(pi)? exp(2|10|m1|i)? log(2|10|1p|b)? ilogb pow powi pow10 sqrt cbrt hypot erfc? [lt]?gamma f?abs
   (l{0,2}|i)(ceil|floor|round|rint) trunc roundeven nearbyint fmod remainder drem remquo modf frexp ldexp scalb(l?n)? next(after|toward) significand
-  fdim fma f(max|min)(imum(_num)?)? copysign signbit nans? inf huge_val canonicalize arg proj conj real imag finite isinf isnan [jy][01n]`
-    .split(/\s+/)
-    .join('|');
+  fdim fma f(max|min)(imum(_num)?)? copysign signbit nans? inf huge_val canonicalize arg proj conj real imag finite isinf isnan [jy][01n]`);
 
 const OF_THE_C_LIBRARY = String.raw`
   c?(${MATH})([flq]|[fd]\d+[xb]?)?(_r)? u?(l{1,2}|i?max)?abs is(finite|normal|greater|less|unordered|signaling|subnormal|zero|inf_|fpclass|eqsig)\w*
@@ -72,7 +70,6 @@ const PRAGMAS = String.raw`
 const OF_GCC_AND_CLANG = `
   visibility system_header (push|pop|reset)_options target optimize unroll ivdep novector poison aarch64
   loop fp section attribute force_cuda_host_device`;
-const alternatives = (list: string): string => list.trim().split(/\s+/).join('|');
 export const PRAGMA = new RegExp(`^(${alternatives(PRAGMAS)}|(GCC|clang) +(${alternatives(OF_GCC_AND_CLANG)}))\\b`);
 
 /** The words that those pragmas take. Any other may be a macro, which `clang -E` does not expand there. */

@@ -1,16 +1,9 @@
 // A request's temporary folder, in the place where its compiler would have put temporary files.
+
 import fs from 'node:fs';
 import type { Environment } from '../base/files.ts';
+import { withoutEndSlash } from '../base/files.ts';
 import { temporaryFolder, temporaryParent } from '../base/temporary.ts';
-
-/** `fs.promises.rm` makes three times the system calls, and wakes a thread for each. */
-function removeTree(folder: string): void {
-  for (const entry of fs.readdirSync(folder, { withFileTypes: true })) {
-    if (entry.isDirectory()) removeTree(`${folder}/${entry.name}`);
-    else fs.unlinkSync(`${folder}/${entry.name}`);
-  }
-  fs.rmdirSync(folder);
-}
 
 export class Scratch {
   readonly parent: string;
@@ -18,7 +11,7 @@ export class Scratch {
   #count = 0;
 
   constructor(env: Environment, cwd: string) {
-    this.parent = temporaryParent(env, cwd).replace(/(?<=.)\/+$/, '');
+    this.parent = withoutEndSlash(temporaryParent(env, cwd));
   }
 
   /** False for a `TMPDIR` of the call's own, which its caller may remove as soon as it has the reply. */
@@ -34,12 +27,6 @@ export class Scratch {
   }
 
   async remove(): Promise<void> {
-    if (!this.#root) return;
-    try {
-      removeTree(this.#root);
-    } catch {
-      // A tool that is being killed may still be writing there.
-      await fs.promises.rm(this.#root, { recursive: true, force: true, maxRetries: 2 });
-    }
+    if (this.#root) await fs.promises.rm(this.#root, { recursive: true, force: true, maxRetries: 2 });
   }
 }

@@ -1,7 +1,9 @@
 // gcc opens a system header by its real path if that is shorter than the path that led to it. The trace then holds
 // only the real path. From another checkout the same search may lead to another file, or name the same file otherwise.
+
 import path from 'node:path';
 import { ancestors, isInside, withoutEndSlash } from '../base/files.ts';
+import { LIBRARY } from '../base/patterns.ts';
 import { isIncludeRoot, isInIncludeRoot, isInstalled, type MaskedPath } from '../base/roots.ts';
 import { eachFact, type Facts, type InputResolver } from './facts.ts';
 import type { Started } from './trace.ts';
@@ -36,7 +38,7 @@ function noteRelativeHeaders(resolver: InputResolver, facts: Facts, folder: Mask
 function noteParents(resolver: InputResolver, facts: Facts, programs: readonly Started[], read: MaskedPath[]): void {
   const outside = read
     .map((name) => (isInIncludeRoot(name) ? resolver.locate(name) : name))
-    .filter((name) => name[0] === '/' && !OF_THE_SYSTEM.test(name) && !/\.so[.\d]*$/.test(name));
+    .filter((name) => name[0] === '/' && !OF_THE_SYSTEM.test(name) && !LIBRARY.test(name));
   const words = programs.flatMap(({ executable, argv, env }) => [
     ...[executable, ...argv],
     ...[env.CPATH, env.C_INCLUDE_PATH, env.CPLUS_INCLUDE_PATH].flatMap((list) => list ?? []),

@@ -1,9 +1,11 @@
 // Turns what a program was seen to do into facts. Absences, links and listings are taken from the trace,
 // as the program saw them. Contents are read afterwards, and count only if `changedSince` finds no change.
+
 import fs from 'node:fs';
 import path from 'node:path';
 import { isInside, under } from '../base/files.ts';
 import { memoized } from '../base/memoize.ts';
+import { LIBRARY } from '../base/patterns.ts';
 import { isInstalled, type MaskedPath } from '../base/roots.ts';
 import { noteCanonicalPaths } from './canonical-paths.ts';
 import { isExempt, withoutProcSelf } from './exempt.ts';
@@ -43,7 +45,6 @@ const SCRATCH = /\/kiln-steps-[^/]+$/;
 const GPU_QUERY = /^(__nvcc_device_query|rocm_agent_enumerator|rocminfo|(amdgpu|nvptx|offload)-arch)\b/;
 const SOURCE = /\/include\/|\.(h|hh|hpp|hxx|cuh|inc|inl|tcc|c|cc|cpp|cxx|cu|hip|cl|so[.\d]*)$/;
 const PACKAGED = /^\/usr\/(include|lib\w*)\//;
-const LIBRARY = /\.so[.\d]*$/;
 /** With these directives gcc compares the modification times of files. */
 const COMPARES_TIMES = /^[ \t]*#[ \t]*(import\b|pragma[ \t]+GCC[ \t]+dependency)/m;
 

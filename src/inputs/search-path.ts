@@ -1,8 +1,10 @@
 // When one include folder may stand for another. The facts of a run say what it found in the folder and what it did not.
 // That is all that the folder does, provided that only the command's own options led the compiler there, and that
 // the same folders of the search path are one folder: gcc and clang drop a repeat, and keep its place as a system folder.
+
 import path from 'node:path';
 import { isInside, withoutEndSlash } from '../base/files.ts';
+import { LIBRARY } from '../base/patterns.ts';
 import type { RootName } from '../base/roots.ts';
 import { eachFact, type Facts, type InputResolver, type ReadonlyFacts } from './facts.ts';
 import { ABSENT, FOLDER } from './file-cache.ts';
@@ -10,7 +12,6 @@ import { noteNamedRoots } from './named-roots.ts';
 import type { Access, Trace } from './trace.ts';
 
 const CLANG_OPTION = /^-(I|i(system|quote|dirafter)|internal-(externc-)?isystem|c(xx)?-isystem)$/;
-const LIBRARY = /\.so[.\d]*$/;
 
 /** A front-end job of clang is given its whole search path. */
 export const searchPathOfClang = (job: readonly string[]): string[] =>

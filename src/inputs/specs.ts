@@ -1,7 +1,9 @@
 // gcc's specs, in a file or built into the driver as OpenWrt's are, may read any variable with `%:getenv(NAME SUFFIX)`.
 // A spec must spell out the function's name, so a search of all that the driver read finds every use.
+
 import fs from 'node:fs';
 import { under } from '../base/files.ts';
+import { LIBRARY } from '../base/patterns.ts';
 import { type Facts, factName, type InputResolver } from './facts.ts';
 import type { Trace } from './trace.ts';
 import { GCC_DRIVER, pidsOf } from './wrappers.ts';
@@ -20,7 +22,7 @@ export function noteSpecsVariables(resolver: InputResolver, facts: Facts, run: T
   const read = run.accesses.filter(({ kind, pid = 0 }) => kind === 'r' && drivers.has(pid)).map(({ path }) => path);
   const programs = run.programs.filter(({ pid }) => drivers.has(pid)).map(({ executable }) => executable);
   for (const name of new Set([...programs, ...read])) {
-    if (/\.so[.\d]*$/.test(name) || !facts.has(factName('file', resolver.mask(name)))) continue;
+    if (LIBRARY.test(name) || !facts.has(factName('file', resolver.mask(name)))) continue;
     const file = under(resolver.cwd, name);
     const found = resolver.files.derive(file, 'specs', () => variablesInSpecs(fs.readFileSync(file, 'latin1')).join());
     for (const variable of found.split(',').filter(Boolean)) {

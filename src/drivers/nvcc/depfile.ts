@@ -30,6 +30,10 @@ const isAmong = (options: readonly string[], names: string[]): boolean => names.
 const ALL_HEADERS = ['-MD', '--generate-dependencies-with-compile'];
 const OWN_HEADERS = ['-MMD', '--generate-nonsystem-dependencies-with-compile'];
 
+/** The rule's target, if the user has named one. */
+export const givenTarget = (options: readonly string[]): string | undefined =>
+  optionValue(options, ['-MT', '--dependency-target-name']);
+
 /** The source that a plan's dependency file is for. Throws `Unsplittable` if Kiln cannot write that file. */
 export function depfileSource(options: readonly string[], commands: readonly NvccCommand[]): string {
   const hasFolder = optionValue(options, ['-odir', '--output-directory']) !== undefined;
@@ -45,9 +49,7 @@ export function formatDepfile(options: readonly string[], source: string, header
   const has = (...names: string[]): boolean => isAmong(options, names);
   const all = has(...ALL_HEADERS);
   const target =
-    optionValue(options, ['-MT', '--dependency-target-name']) ??
-    optionValue(options, ['-o', '--output-file']) ??
-    `${path.parse(source).name}.o`;
+    givenTarget(options) ?? optionValue(options, ['-o', '--output-file']) ?? `${path.parse(source).name}.o`;
   const listed = [...headers].filter(({ system }) => all || !system).map(({ file }) => file);
   const files = [...new Set([asBytes(source), ...listed])].map((file) => file.replaceAll(' ', '\\ '));
   const phony = has('-MP', '--generate-dependency-targets') ? files.slice(1).map((file) => `\n${file}:\n`) : [];

@@ -16,7 +16,7 @@ import { listDependencies } from '../list-dependencies.ts';
 import { type CompilerCall, made, type NvccCall, runNode, runStep } from '../nodes.ts';
 import { reportFailure } from '../replay.ts';
 import { runDependencyCall } from './dependency-call.ts';
-import { depfileSource, formatDepfile, optionValue, ownOptions } from './depfile.ts';
+import { depfileSource, formatDepfile, givenTarget, optionValue, ownOptions } from './depfile.ts';
 import { exposureOfCommand, exposureOfPlan } from './exposure.ts';
 import { isUsersError, removesOutputs } from './failure.ts';
 import { type ModuleId, type NvccDone, sourcesOf } from './files.ts';
@@ -147,7 +147,7 @@ async function planCall(call: CompilerCall, reply: DriverReply): Promise<Planned
   // A dry run does not show what a wrapper of the host compiler does in a run of the whole command.
   const wrappers = reply.nested ? undefined : reply.wrappers;
   if (listsDependencies(options)) {
-    const targets = [optionValue(options, ['-MT', '--dependency-target-name']) ?? []].flat();
+    const targets = [givenTarget(options) ?? []].flat();
     return { wrappers, build: () => listDependencies(call, reply, depfilesIn(reply.stderr), targets) };
   }
   try {
@@ -245,7 +245,7 @@ async function runPlan(
     ...joinMessages([preamble, built, ...listed]),
     ...joinCosts([reply, built, ...listed]),
     facts: new Map([...facts, ...tiesOfDeviceLink(planned), ...beside.flatMap((one) => [...one.facts])]),
-    verbatimTargets: [optionValue(options, ['-MT', '--dependency-target-name']) ?? output],
+    verbatimTargets: [givenTarget(options) ?? output],
     stamps: [...new Map(results.flatMap(({ stamps = [] }) => stamps.map((stamp) => [stamp.join(), stamp]))).values()],
     uncacheableReason: commands.some(({ role }) => role === 'link') ? LINKS : undefined,
     boundTo: await boundTo(planned, built, ids),

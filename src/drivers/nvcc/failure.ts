@@ -1,10 +1,12 @@
 // Which failures of nvcc's steps are plainly the user's. Their messages are given as they are; after any other
 // the plain compiler runs, since a step may have failed for want of something that the plain compiler would have had.
+
 import { stripVTControlCharacters } from 'node:util';
 import { statOf, under } from '../../base/files.ts';
 import { blamesTheSource } from '../blame.ts';
 import type { NvccCall } from '../nodes.ts';
 import type { NvccCommand, Role } from './plan.ts';
+import { hasClangHost } from './plan.ts';
 
 type Judge = (status: number, text: string) => boolean;
 
@@ -52,7 +54,7 @@ export function removesOutputs({ commands, hostRuns, session }: NvccCall, comman
   const received = planned ? planned.wrappers && planned.compilers.at(-1)?.argv : command.argv;
   const options = commands.flatMap(({ argv }) => argv);
   if (!received) return undefined;
-  if (options.includes('--clang')) return true;
+  if (hasClangHost({ commands })) return true;
   return options.some((arg) => arg.startsWith('--gnu_version=')) ? received.includes('-pipe') : undefined;
 }
 

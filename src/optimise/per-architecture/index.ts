@@ -1,8 +1,10 @@
 // Each architecture's steps have keys of their own, so adding one compiles that one and dropping one compiles nothing.
 // Two commands would spoil that: nvcc's host compile is told the architectures, and clang's linker wrapper builds them all.
+
 import fs from 'node:fs';
 import path from 'node:path';
 import { fileHolds } from '../../base/files.ts';
+import { LIBRARY } from '../../base/patterns.ts';
 import { seesMoreThanTokens } from '../../command/harmless-options.ts';
 import type { Optimisation } from '../../drivers/nodes.ts';
 import { isExempt } from '../../inputs/exempt.ts';
@@ -35,7 +37,7 @@ export const perArchitecture: Optimisation = {
         const args = (step.key.args ?? step.argv).map((arg) => arg.replace(PLAIN_ARCHITECTURE, '$1'));
         const inspectOutputs: typeof step.inspectOutputs = (file, run, facts) => {
           const headers = run.accesses.filter(
-            (access) => access.kind === 'r' && !isExempt(access) && !/\.so[.\d]*$/.test(access.path),
+            (access) => access.kind === 'r' && !isExempt(access) && !LIBRARY.test(access.path),
           );
           const texts = [
             ...Object.keys(step.inputs).map((name) => file(name).path),

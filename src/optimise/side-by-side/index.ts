@@ -14,7 +14,7 @@ import { made, type NvccCall, type NvccTool, type Optimisation } from '../../dri
 import type { FrontNotes, NvccFile } from '../../drivers/nvcc/files.ts';
 import { tokensOfGenerated } from '../../drivers/nvcc/front.ts';
 import { includedBy } from '../../drivers/nvcc/host.ts';
-import { isStub } from '../../drivers/nvcc/stub.ts';
+import { isStub, makesHostStub } from '../../drivers/nvcc/stub.ts';
 import { isLargeText } from '../../drivers/nvcc/text.ts';
 import type { Artifact } from '../../engine/artifact.ts';
 import type { Scheduling, StepResult } from '../../engine/step.ts';
@@ -75,9 +75,7 @@ export const sideBySide: Optimisation = {
         // A build of many files seldom edits them, so their parked processes would not be repaid.
         const isWorthIt = last !== undefined || isLarge || session.isAlone;
         const [plannedStub = '', stubName = ''] = [...command.makes].find(([file]) => isStub(file)) ?? [];
-        const hostAwaitsStub = call.commands.some(
-          (one) => one.role === 'host' && includedBy(call, one).has(plannedStub),
-        );
+        const hostAwaitsStub = makesHostStub(call, command);
         const actual = graph.file(planned);
         const guess = (isWorthIt ? graph.startOf(maker).promise : never()).then(() => ({
           file: session.artifactFrom(last ?? PLACEHOLDER),
